@@ -1,0 +1,43 @@
+# `make` builds build/tkc. See README.md for the other targets.
+BUILD ?= build
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Werror
+ALL_CFLAGS = -std=c11 -D_GNU_SOURCE -fPIC -pthread -I. -I$(BUILD) -Iruntime/base -Icompiler/api \
+	$(WARNINGS) $(CFLAGS)
+LDLIBS += -lm -ldl -pthread
+
+LIBRARY_SOURCES := $(filter-out compiler/cli/% compiler/python/%, \
+	$(wildcard runtime/*.c runtime/base/*.c grammar/*.c compiler/*/*.c))
+GENERATED_SOURCES := $(if $(wildcard grammar/parser.y),$(BUILD)/grammar/parser.c $(BUILD)/grammar/lexer.c)
+LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o) $(GENERATED_SOURCES:.c=.o)
+CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard compiler/cli/*.c))
+
+.PHONY: all objects clean
+all: $(BUILD)/tkc
+objects: $(LIBRARY_OBJECTS) $(CLI_OBJECTS)
+
+$(BUILD)/tkc: $(CLI_OBJECTS) $(LIBRARY_OBJECTS)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+$(BUILD)/%.o: %.c | $(GENERATED_SOURCES)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(GENERATED_SOURCES:.c=.o): %.o: %.c | $(GENERATED_SOURCES)
+	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/grammar/parser.c: grammar/parser.y
+	@mkdir -p $(@D)
+	bison -Wall -Werror --defines=$(@:.c=.h) -o $@ $<
+
+$(BUILD)/grammar/lexer.c: grammar/lexer.l
+	@mkdir -p $(@D)
+	flex --header-file=$(@:.c=.h) -o $@ $<
+
+# The device helpers are embedded with .incbin, which the dependency files do not see.
+$(BUILD)/compiler/cuda/unit.o: $(wildcard compiler/cuda/device/*.cuh)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(LIBRARY_OBJECTS:.o=.d) $(CLI_OBJECTS:.o=.d)

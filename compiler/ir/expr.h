@@ -1,0 +1,97 @@
+// Expressions are an interned DAG: equal expressions are one pointer.
+//
+// An index is a level and a range, so a node means the same wherever it stands, and what is known
+// of it is worked out once. A reduction binds one index, whose level is above that of every other
+// index that the reduction needs. Outside reductions, walks treat an index as a leaf.
+#ifndef TKC_IR_EXPR_H
+#define TKC_IR_EXPR_H
+
+#include "compiler/ir/value.h"
+#include "grammar/source.h"
+
+enum { MAX_RANK = 16, MAX_LEVELS = 64 };
+
+typedef uint64_t Levels; // a set of index levels
+
+// Both ends are included.
+typedef struct {
+  int64_t low, high;
+} Range;
+
+typedef union {
+  Value value;
+  int number;
+  Type target;
+  const struct Tensor *tensor;
+  struct {
+    int parameter;
+    int16_t dimension, zeros; // it is a multiple of 2^zeros
+  } stride;
+  const struct Local *local;
+  const char *function;
+  uint64_t bits; // zero this before setting a narrower member
+} Payload;
+
+typedef struct Expr Expr;
+struct Expr {
+  Op op;
+  Type type; // a computed type
+  int count;
+  Payload as;
+
+  // These follow from the above.
+  int id;          // counts up from 0, so operands have smaller ones
+  uint8_t zeros;   // an integer is a multiple of 2^zeros
+  uint8_t nesting; // reductions on the longest path down from here, up to 255
+  Range range;     // of an integer or bool
+  Levels uses;     // indices that the value depends on
+  Levels needs;    // those, and the indices that their ranges depend on
+
+  // Hints for people, which take no part in equality: the first one given stays.
+  const char *name;
+  Span span;
+
+  const Expr *args[];
+};
+
+typedef LIST(const Expr *) ExprList;
+
+// Holds the nodes of one compilation. Start one as `Ir ir = {.arena = arena}`.
+typedef struct {
+  Arena *arena;
+  const Expr **table;
+  int count, capacity;
+} Ir;
+
+// Constructors intern, and never simplify.
+const Expr *ir_node(Ir *ir, Op op, Type type, Payload as, int count, const Expr *const *args);
+const Expr *ir_constant(Ir *ir, Type type, Value value);
+const Expr *ir_integer(Ir *ir, int64_t value); // an i64
+const Expr *ir_real(Ir *ir, Type type, double value);
+const Expr *ir_bool(Ir *ir, bool value);
+const Expr *ir_leaf(Ir *ir, Op op, Type type, int number); // a size or a scalar
+const Expr *ir_index(Ir *ir, int level, const Expr *low, const Expr *end, const char *name);
+const Expr *ir_cast(Ir *ir, Type target, const Expr *value);
+
+// Any operation with no payload, a reduction too; the op's row says how many operands follow.
+const Expr *ir_op(Ir *ir, Op op, ...);
+Type ir_result_type(Op op, const Expr *const *args);
+
+const Expr *ir_name(const Expr *expr, const char *name);
+const Expr *ir_locate(const Expr *expr, Span span);
+
+static inline bool is_reduction(const Expr *expr) {
+  return op_info[expr->op].form == FORM_REDUCTION;
+}
+static inline bool is_constant(const Expr *expr) { return expr->op == OP_CONSTANT; }
+static inline bool is_integer(const Expr *expr, int64_t value) {
+  return is_constant(expr) && !type_is_float(expr->type) && expr->as.value.integer == value;
+}
+static inline Levels level_bit(int level) { return (Levels)1 << level; }
+static inline int levels_above(Levels levels) { return levels ? 64 - __builtin_clzll(levels) : 0; }
+static inline const Expr *index_low(const Expr *index) { return index->args[0]; }
+static inline const Expr *index_end(const Expr *index) { return index->args[1]; }
+static inline const Expr *reduction_index(const Expr *reduction) { return reduction->args[0]; }
+static inline const Expr *reduction_body(const Expr *reduction) { return reduction->args[1]; }
+
+#endif

@@ -1,0 +1,75 @@
+// A checked kernel: its signature, and one tensor for each input and each statement.
+#ifndef TKC_IR_KERNEL_H
+#define TKC_IR_KERNEL_H
+
+#include "compiler/ir/expr.h"
+
+typedef enum {
+  TENSOR_INPUT,   // an input or inout, as the caller gave it
+  TENSOR_LET,     // `value` at each point of `indices`; only the elements that are read count
+  TENSOR_DEFINED, // the same for an output or inout, with `value` cast to `type`
+  TENSOR_UPDATED, // `previous`, combined with `value` at `subscripts` for each point of `indices`
+} TensorKind;
+
+typedef enum { UPDATE_ASSIGN, UPDATE_ADD, UPDATE_MAX, UPDATE_MIN } Update;
+
+// Tensors never change: a write makes a new one with the same name and parameter.
+typedef struct Tensor Tensor;
+struct Tensor {
+  TensorKind kind;
+  int number; // its place in the kernel's list
+  const char *name;
+  Span span;     // of the parameter, or of the statement's target
+  int parameter; // whose memory it ends up in, or -1 for a let
+  Type type;     // as stored; a let's is a computed type
+  int rank;
+  const Expr *const *shape; // i64 expressions of sizes; a let's may be negative, which is empty
+
+  ExprList indices; // at levels 0, 1, ...; an update's ranges may use the indices before them
+  const Expr *value;
+
+  // For an update. With UPDATE_ADD, `value` has the type that the sum is kept in until it is cast
+  // once to `type`; otherwise it is already cast to `type`.
+  const Tensor *previous;
+  Update update;
+  const Expr *const *subscripts;
+  const Expr *condition; // never null; the value and subscripts are evaluated only where it holds
+};
+
+typedef enum { ROLE_SCALAR, ROLE_INPUT, ROLE_INOUT, ROLE_OUTPUT } Role;
+
+typedef struct {
+  const char *name;
+  Span span;
+  Role role;
+  Type type;
+  int type_variable; // the one that it is declared with, or -1
+  int rank;
+  const Expr *const *shape;
+  const Tensor *result; // what an inout or output holds at the end
+} Parameter;
+
+typedef struct {
+  const char *name;
+  const Source *source;
+  Span span;                  // of the whole kernel
+  LIST(Parameter) parameters; // in declared order, so outputs come last
+  LIST(const char *) sizes;
+  LIST(const char *) type_variables;
+  LIST(const Tensor *) tensors; // each reads only those before it
+} Kernel;
+
+// A variable of the generated code. Only lowering makes these.
+typedef struct Local {
+  const char *name;
+  const char *type; // as CUDA spells it
+  Range range;      // of an integer's values
+  bool wide;        // an i64 that is held as a long long rather than an int
+} Local;
+
+static inline const Expr *ir_read(Ir *ir, const Tensor *tensor, const Expr *const *subscripts) {
+  return ir_node(ir, OP_READ, type_info[tensor->type].computed, (Payload){.tensor = tensor},
+                 tensor->rank, subscripts);
+}
+
+#endif

@@ -1,0 +1,117 @@
+// The operations, stated once. Operands have one computed type, which is also the result's, unless
+// the row says otherwise.
+#ifndef TKC_IR_OP_H
+#define TKC_IR_OP_H
+
+typedef enum {
+  FORM_SPECIAL,    // each is described in the table
+  FORM_ARITHMETIC, // an operator on numbers
+  FORM_BITWISE,    // an operator on integers; those that are no shift take bool too
+  FORM_COMPARISON, // gives bool
+  FORM_LOGICAL,    // on bool; the second operand is evaluated only if it decides
+  FORM_NUMERIC,    // a built-in on any number
+  FORM_MATH,       // a built-in on floats
+  FORM_TEST,       // a built-in from a float to bool
+  FORM_REDUCTION,  // (index, body), over the index's range
+} OpForm;
+
+// X(id, spelling, operands or -1 for any number, form, rough cost in GPU instructions)
+#define OPS(X)                                                                                     \
+  X(CONSTANT, "constant", 0, SPECIAL, 0) /* as.value */                                            \
+  X(SIZE, "size", 0, SPECIAL, 0)         /* size as.number of the kernel */                        \
+  X(SCALAR, "scalar", 0, SPECIAL, 0)     /* parameter as.number */                                 \
+  X(INDEX, "index", 2, SPECIAL, 0)       /* at level as.number, from args[0] to below args[1] */   \
+  X(READ, "read", -1, SPECIAL, 2)        /* of as.tensor, at i64 subscripts */                     \
+  X(CAST, "cast", 1, SPECIAL, 1)         /* to as.target, then on to its computed type */          \
+  X(SELECT, "?:", 3, SPECIAL, 1)         /* evaluates only the chosen side */                      \
+  X(NEGATE, "-", 1, ARITHMETIC, 0)                                                                 \
+  X(ADD, "+", 2, ARITHMETIC, 1)                                                                    \
+  X(SUBTRACT, "-", 2, ARITHMETIC, 1)                                                               \
+  X(MULTIPLY, "*", 2, ARITHMETIC, 1)                                                               \
+  X(DIVIDE, "/", 2, ARITHMETIC, 8)        /* floats only */                                        \
+  X(FLOOR_DIVIDE, "//", 2, ARITHMETIC, 4) /* integers only */                                      \
+  X(MODULO, "%", 2, ARITHMETIC, 4)        /* integers only */                                      \
+  X(BIT_NOT, "~", 1, BITWISE, 1)                                                                   \
+  X(BIT_AND, "&", 2, BITWISE, 1)                                                                   \
+  X(BIT_OR, "|", 2, BITWISE, 1)                                                                    \
+  X(BIT_XOR, "^", 2, BITWISE, 1)                                                                   \
+  X(SHIFT_LEFT, "<<", 2, BITWISE, 1)                                                               \
+  X(SHIFT_RIGHT, ">>", 2, BITWISE, 1)                                                              \
+  X(LESS, "<", 2, COMPARISON, 1)                                                                   \
+  X(LESS_EQUAL, "<=", 2, COMPARISON, 1)                                                            \
+  X(GREATER, ">", 2, COMPARISON, 1)                                                                \
+  X(GREATER_EQUAL, ">=", 2, COMPARISON, 1)                                                         \
+  X(EQUAL, "==", 2, COMPARISON, 1)                                                                 \
+  X(NOT_EQUAL, "!=", 2, COMPARISON, 1)                                                             \
+  X(NOT, "!", 1, LOGICAL, 0)                                                                       \
+  X(AND, "&&", 2, LOGICAL, 1)                                                                      \
+  X(OR, "||", 2, LOGICAL, 1)                                                                       \
+  X(ABS, "abs", 1, NUMERIC, 0)                                                                     \
+  X(MIN, "min", 2, NUMERIC, 1)                                                                     \
+  X(MAX, "max", 2, NUMERIC, 1)                                                                     \
+  X(SQRT, "sqrt", 1, MATH, 8)                                                                      \
+  X(RSQRT, "rsqrt", 1, MATH, 6)                                                                    \
+  X(CBRT, "cbrt", 1, MATH, 20)                                                                     \
+  X(EXP, "exp", 1, MATH, 8)                                                                        \
+  X(EXP2, "exp2", 1, MATH, 6)                                                                      \
+  X(EXP10, "exp10", 1, MATH, 10)                                                                   \
+  X(EXPM1, "expm1", 1, MATH, 20)                                                                   \
+  X(LOG, "log", 1, MATH, 20)                                                                       \
+  X(LOG2, "log2", 1, MATH, 20)                                                                     \
+  X(LOG10, "log10", 1, MATH, 20)                                                                   \
+  X(LOG1P, "log1p", 1, MATH, 20)                                                                   \
+  X(SIN, "sin", 1, MATH, 40)                                                                       \
+  X(COS, "cos", 1, MATH, 40)                                                                       \
+  X(TAN, "tan", 1, MATH, 40)                                                                       \
+  X(ASIN, "asin", 1, MATH, 20)                                                                     \
+  X(ACOS, "acos", 1, MATH, 20)                                                                     \
+  X(ATAN, "atan", 1, MATH, 20)                                                                     \
+  X(SINH, "sinh", 1, MATH, 20)                                                                     \
+  X(COSH, "cosh", 1, MATH, 20)                                                                     \
+  X(TANH, "tanh", 1, MATH, 15)                                                                     \
+  X(ASINH, "asinh", 1, MATH, 40)                                                                   \
+  X(ACOSH, "acosh", 1, MATH, 40)                                                                   \
+  X(ATANH, "atanh", 1, MATH, 40)                                                                   \
+  X(ERF, "erf", 1, MATH, 25)                                                                       \
+  X(ERFC, "erfc", 1, MATH, 40)                                                                     \
+  X(LGAMMA, "lgamma", 1, MATH, 100)                                                                \
+  X(TGAMMA, "tgamma", 1, MATH, 100)                                                                \
+  X(SIGMOID, "sigmoid", 1, MATH, 16)                                                               \
+  X(FLOOR, "floor", 1, MATH, 2)                                                                    \
+  X(CEIL, "ceil", 1, MATH, 2)                                                                      \
+  X(TRUNC, "trunc", 1, MATH, 2)                                                                    \
+  X(ROUND, "round", 1, MATH, 2)                                                                    \
+  X(POW, "pow", 2, MATH, 60)                                                                       \
+  X(ATAN2, "atan2", 2, MATH, 40)                                                                   \
+  X(HYPOT, "hypot", 2, MATH, 20)                                                                   \
+  X(COPYSIGN, "copysign", 2, MATH, 1)                                                              \
+  X(FMA, "fma", 3, MATH, 1)                                                                        \
+  X(IS_NAN, "isnan", 1, TEST, 1)                                                                   \
+  X(IS_INF, "isinf", 1, TEST, 1)                                                                   \
+  X(IS_FINITE, "isfinite", 1, TEST, 1)                                                             \
+  X(SUM, "sum", 2, REDUCTION, 1)                                                                   \
+  X(PRODUCT, "prod", 2, REDUCTION, 1)                                                              \
+  X(MAXIMUM, "max", 2, REDUCTION, 1)   /* on bool, this is `any` */                                \
+  X(MINIMUM, "min", 2, REDUCTION, 1)   /* on bool, this is `all` */                                \
+  X(ARGMAX, "argmax", 2, REDUCTION, 3) /* gives i64 */                                             \
+  X(ARGMIN, "argmin", 2, REDUCTION, 3) /* gives i64 */                                             \
+  /* The checker makes none of the rest. */                                                        \
+  X(STRIDE, "stride", 0, SPECIAL, 0)     /* as.stride, known only at run time */                   \
+  X(POSITION, "position", 2, SPECIAL, 0) /* args[0], which lies from 0 to below args[1] */         \
+  X(LOCAL, "local", -1, SPECIAL, 0) /* a variable as.local of the CUDA code, or its element */     \
+  X(CALL, "call", -1, SPECIAL, 4)   /* of the CUDA function as.function */
+
+#define OP_ID(id, ...) OP_##id,
+typedef enum { OPS(OP_ID) OP_COUNT } Op;
+#undef OP_ID
+
+typedef struct {
+  const char *spelling;
+  int operands;
+  OpForm form;
+  int cost;
+} OpInfo;
+
+extern const OpInfo op_info[OP_COUNT];
+
+#endif

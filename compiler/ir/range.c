@@ -1,0 +1,121 @@
+#include "compiler/ir/range.h"
+
+#include "compiler/ir/kernel.h"
+#include "runtime/plan.h"
+
+typedef __int128 Wide;
+
+typedef struct {
+  Wide low, high;
+} WideRange;
+
+static Range whole(Type type) { return (Range){type_info[type].lowest, type_info[type].highest}; }
+
+static Range either(Range a, Range b) {
+  return (Range){smaller(a.low, b.low), larger(a.high, b.high)};
+}
+
+static WideRange product_range(Range a, Range b) {
+  Wide corners[] = {(Wide)a.low * b.low, (Wide)a.low * b.high, (Wide)a.high * b.low,
+                    (Wide)a.high * b.high};
+  WideRange range = {corners[0], corners[0]};
+  for (int i = 1; i < 4; i++) {
+    if (corners[i] < range.low) range.low = corners[i];
+    if (corners[i] > range.high) range.high = corners[i];
+  }
+  return range;
+}
+
+static WideRange unwrapped_range(const Expr *expr) {
+  Range a = expr->args[0]->range, b = expr->args[expr->count - 1]->range;
+  switch (expr->op) {
+  case OP_ADD: return (WideRange){(Wide)a.low + b.low, (Wide)a.high + b.high};
+  case OP_SUBTRACT: return (WideRange){(Wide)a.low - b.high, (Wide)a.high - b.low};
+  case OP_MULTIPLY: return product_range(a, b);
+  default: return (WideRange){-(Wide)a.high, -(Wide)a.low};
+  }
+}
+
+bool range_may_wrap(const Expr *expr) {
+  WideRange range = unwrapped_range(expr);
+  return range.low < type_info[expr->type].lowest || range.high > type_info[expr->type].highest;
+}
+
+static Range quotient_range(Range a, Range b, Type type) {
+  if (b.low < 0) return whole(type);
+  int64_t least = larger(b.low, 1), most = larger(b.high, 1);
+  Range range = {divide_down(a.low, a.low < 0 ? least : most),
+                 divide_down(a.high, a.high < 0 ? most : least)};
+  return b.low == 0 ? either(range, (Range){0, 0}) : range;
+}
+
+static Range binary_range(const Expr *expr) {
+  Range a = expr->args[0]->range, b = expr->args[1]->range;
+  switch (expr->op) {
+  case OP_FLOOR_DIVIDE: return quotient_range(a, b, expr->type);
+  case OP_MODULO:
+    if (b.low < 0) break;
+    return (Range){0, smaller(larger(b.high, 1) - 1, a.low >= 0 ? a.high : INT64_MAX)};
+  case OP_BIT_AND:
+    if (a.low < 0 && b.low < 0) break;
+    return (Range){0, smaller(a.low < 0 ? INT64_MAX : a.high, b.low < 0 ? INT64_MAX : b.high)};
+  case OP_SHIFT_RIGHT: return either(a, (Range){0, 0});
+  case OP_MIN: return (Range){smaller(a.low, b.low), smaller(a.high, b.high)};
+  case OP_MAX: return (Range){larger(a.low, b.low), larger(a.high, b.high)};
+  case OP_INDEX: return (Range){a.low, b.high > a.low ? b.high - 1 : a.low};
+  case OP_POSITION: return (Range){0, larger(b.high, 1) - 1};
+  case OP_ARGMAX:
+  case OP_ARGMIN: return either(a, (Range){-1, -1});
+  default: break;
+  }
+  return whole(expr->type);
+}
+
+static Range range_of(const Expr *expr) {
+  switch (expr->op) {
+  case OP_CONSTANT: return (Range){expr->as.value.integer, expr->as.value.integer};
+  case OP_SIZE: return (Range){0, LARGEST_RUN_TIME_SIZE};
+  case OP_READ: return whole(expr->as.tensor->type);
+  case OP_LOCAL: return expr->as.local->range;
+  case OP_CALL: return whole(expr->type);
+  case OP_SELECT: return either(expr->args[1]->range, expr->args[2]->range);
+  case OP_CAST: {
+    const Expr *from = expr->args[0];
+    bool exact = !type_is_float(from->type) && range_fits(from->range, expr->as.target);
+    return exact ? from->range : whole(expr->as.target);
+  }
+  case OP_NEGATE:
+  case OP_ADD:
+  case OP_SUBTRACT:
+  case OP_MULTIPLY: {
+    WideRange range = unwrapped_range(expr);
+    return range_may_wrap(expr) ? whole(expr->type)
+                                : (Range){(int64_t)range.low, (int64_t)range.high};
+  }
+  default: return expr->count == 2 ? binary_range(expr) : whole(expr->type);
+  }
+}
+
+static int64_t zeros_of(const Expr *expr) {
+  const Expr *const *args = expr->args;
+  switch (expr->op) {
+  case OP_CONSTANT:
+    return expr->as.value.integer ? __builtin_ctzll((uint64_t)expr->as.value.integer) : 64;
+  case OP_STRIDE: return expr->as.stride.zeros;
+  case OP_NEGATE: return args[0]->zeros;
+  case OP_MULTIPLY: return smaller(args[0]->zeros + args[1]->zeros, 64);
+  case OP_ADD:
+  case OP_SUBTRACT:
+  case OP_MODULO:
+  case OP_MIN:
+  case OP_MAX: return smaller(args[0]->zeros, args[1]->zeros);
+  case OP_SELECT: return smaller(args[1]->zeros, args[2]->zeros);
+  default: return 0;
+  }
+}
+
+void range_derive(Expr *expr) {
+  if (type_is_float(expr->type)) return;
+  expr->range = range_of(expr);
+  expr->zeros = (uint8_t)zeros_of(expr);
+}

@@ -1,0 +1,31 @@
+// What is known of an integer from its operands alone.
+#ifndef TKC_IR_RANGE_H
+#define TKC_IR_RANGE_H
+
+#include "compiler/ir/expr.h"
+
+// Sets `range` and `zeros` of a node that is being made.
+void range_derive(Expr *expr);
+
+// Whether an integer sum, difference, product or negation may leave its type.
+bool range_may_wrap(const Expr *expr);
+
+static inline bool range_within(Range range, int64_t low, int64_t high) {
+  return low <= range.low && range.high <= high;
+}
+static inline bool range_fits(Range range, Type type) {
+  return range_within(range, type_info[type].lowest, type_info[type].highest);
+}
+
+static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
+
+// `divisor` is positive.
+static inline int64_t divide_down(int64_t value, int64_t divisor) {
+  return value / divisor - (value % divisor < 0);
+}
+static inline int64_t divide_up(int64_t value, int64_t divisor) {
+  return value / divisor + (value % divisor > 0);
+}
+
+#endif

@@ -1,0 +1,80 @@
+#include "compiler/ir/walk.h"
+
+struct ExprMapEntry {
+  const Expr *key;
+  const void *value;
+};
+
+static struct ExprMapEntry *find_entry(const ExprMap *map, const Expr *key) {
+  for (uint32_t at = (uint32_t)key->id * 2654435761U;; at++) {
+    struct ExprMapEntry *entry = &map->entries[at & (uint32_t)(map->capacity - 1)];
+    if (!entry->key || entry->key == key) return entry;
+  }
+}
+
+const void *map_get(const ExprMap *map, const Expr *key) {
+  return map->count ? find_entry(map, key)->value : NULL;
+}
+
+static void grow(ExprMap *map) {
+  ExprMap old = *map;
+  map->capacity = old.capacity ? 4 * old.capacity : 16;
+  map->entries = NEW_ARRAY(map->arena, struct ExprMapEntry, map->capacity);
+  for (int i = 0; i < old.capacity; i++)
+    if (old.entries[i].key) *find_entry(map, old.entries[i].key) = old.entries[i];
+}
+
+void map_put(ExprMap *map, const Expr *key, const void *value) {
+  if (4 * map->count >= 3 * map->capacity) grow(map);
+  struct ExprMapEntry *entry = find_entry(map, key);
+  map->count += !entry->key;
+  *entry = (struct ExprMapEntry){key, value};
+}
+
+// The operand that a walk takes `step`th, or null after the last.
+static const Expr *walked_operand(const Expr *expr, int step) {
+  if (expr->op == OP_INDEX) return NULL;
+  if (!is_reduction(expr)) return step < expr->count ? expr->args[step] : NULL;
+  if (step < 2) return reduction_index(expr)->args[step];
+  return step == 2 ? reduction_body(expr) : NULL;
+}
+
+typedef struct {
+  const Expr *expr;
+  int step;
+} Visit;
+
+ExprList walk_all(Arena *arena, const Expr *const *roots, int count, Enter *enter,
+                  const void *context) {
+  ExprList order = {0};
+  ExprMap seen = {.arena = arena};
+  LIST(Visit) path = {0};
+  for (int i = 0; i < count; i++) {
+    const Expr *next = roots[i];
+    while (next || path.count) {
+      if (next && !map_get(&seen, next)) {
+        map_put(&seen, next, next);
+        if (next->count && (!enter || enter(next, context)))
+          PUSH(arena, path, (Visit){next, 0});
+        else
+          PUSH(arena, order, next);
+      }
+      if (!path.count) break;
+      Visit *top = &path.items[path.count - 1];
+      next = walked_operand(top->expr, top->step++);
+      if (!next) PUSH(arena, order, path.items[--path.count].expr);
+    }
+  }
+  return order;
+}
+
+bool outside_reductions(const Expr *expr, const void *context) {
+  (void)context;
+  return !is_reduction(expr);
+}
+
+bool list_holds(const ExprList *list, const Expr *expr) {
+  FOR_EACH (item, *list)
+    if (*item == expr) return true;
+  return false;
+}

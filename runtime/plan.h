@@ -1,0 +1,73 @@
+// A plan is what running one specialised kernel takes, as flat data that never changes once made.
+// The JIT launches it and the ahead-of-time C output spells it out.
+#ifndef TKC_RUNTIME_PLAN_H
+#define TKC_RUNTIME_PLAN_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// A size that is left to run time is at most this, so that index arithmetic is proved not to wrap.
+#define LARGEST_RUN_TIME_SIZE (INT64_C(1) << 48)
+
+typedef enum {
+  FORMULA_CONSTANT, // pushes `value`
+  FORMULA_SIZE,     // pushes the kernel's size number `value`
+  FORMULA_STRIDE,   // pushes the stride, in elements, of `dimension` of parameter number `value`
+  FORMULA_ADD,      // the rest pop two and push one
+  FORMULA_SUBTRACT,
+  FORMULA_MULTIPLY,
+  FORMULA_DIVIDE, // rounds down; 0 for a divisor of 0
+  FORMULA_MODULO, // has the divisor's sign; 0 for a divisor of 0
+  FORMULA_MIN,
+  FORMULA_MAX,
+} FormulaOp;
+
+typedef struct {
+  FormulaOp op;
+  int dimension;
+  int64_t value;
+} FormulaStep;
+
+// An integer that depends on the arguments, in postfix order.
+typedef struct {
+  const FormulaStep *steps;
+  int count;
+} Formula;
+
+typedef enum {
+  ARGUMENT_TENSOR,  // the address of element 0 of `parameter`
+  ARGUMENT_SCALAR,  // `parameter`, in the type that it is computed as
+  ARGUMENT_INTEGER, // `value`, as a long long
+  ARGUMENT_SCRATCH, // the address `value` bytes into the workspace
+  ARGUMENT_FAULT,   // the address of an int, where a bounds error leaves its number in `faults` + 1
+} PlanArgumentKind;
+
+typedef struct {
+  PlanArgumentKind kind;
+  int parameter;
+  Formula value;
+} PlanArgument;
+
+typedef struct {
+  const char *symbol;
+  Formula blocks;   // a one-dimensional grid; the launch is skipped if it is not positive
+  int threads;      // in a one-dimensional block
+  int shared_bytes; // dynamic shared memory
+  const PlanArgument *arguments;
+  int argument_count;
+} PlanLaunch;
+
+typedef struct {
+  const char *kernels; // CUDA C of the launches, without the helpers that they call
+  bool arch_specific;  // needs sm_90a in place of sm_90
+  const PlanLaunch *launches;
+  int launch_count;
+  Formula workspace_bytes;   // aligned to 256 bytes; its contents on entry do not matter
+  const char *const *faults; // the whole message for each bounds error that a launch may report
+  int fault_count;
+  const char *report; // each launch's schedule and cost, in words
+  double operations;  // floating-point operations and bytes that the mathematics needs at least;
+  double bytes;       // 0 if a size is left to run time
+} Plan;
+
+#endif
