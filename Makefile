@@ -1,9 +1,13 @@
-# `make` builds build/tkc. See README.md for the other targets.
+# `make` builds build/tkc. docs/testing.md lists the other targets.
 BUILD ?= build
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror
-ALL_CFLAGS = -std=c11 -D_GNU_SOURCE -fPIC -pthread -I. -I$(BUILD) -Iruntime/base -Icompiler/api \
-	$(WARNINGS) $(CFLAGS)
+INCLUDES = -I. -I$(BUILD) -Iruntime/base -Icompiler/api
+# A variant, such as `make BUILD=build/asan SANITIZE=address,undefined`, has a folder of its own.
+SANITIZER_FLAGS = $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer)
+LANGUAGE_FLAGS = -std=c11 -D_GNU_SOURCE $(INCLUDES) $(CPPFLAGS)
+ALL_CFLAGS = $(LANGUAGE_FLAGS) -fPIC -pthread $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
 LDLIBS += -lm -ldl -pthread
 
 LIBRARY_SOURCES := $(filter-out compiler/cli/% compiler/python/%, \
@@ -12,6 +16,7 @@ GENERATED_SOURCES := $(if $(wildcard grammar/parser.y),$(BUILD)/grammar/parser.c
 LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o) $(GENERATED_SOURCES:.c=.o)
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard compiler/cli/*.c))
 
+.DELETE_ON_ERROR:
 .PHONY: all objects clean
 all: $(BUILD)/tkc
 objects: $(LIBRARY_OBJECTS) $(CLI_OBJECTS)
@@ -40,4 +45,6 @@ $(BUILD)/compiler/cuda/unit.o: $(wildcard compiler/cuda/device/*.cuh)
 clean:
 	rm -rf $(BUILD)
 
+include tests/tests.mk
+-include runtime/install.mk compiler/python/python.mk tests/bench/bench.mk
 -include $(LIBRARY_OBJECTS:.o=.d) $(CLI_OBJECTS:.o=.d)

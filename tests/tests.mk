@@ -1,0 +1,49 @@
+# Tests and linters. docs/testing.md explains the targets.
+VENV ?= build/venv
+PYTHON := $(VENV)/bin/python
+ASAN := BUILD=build/asan SANITIZE=address,undefined CFLAGS='-O1 -g'
+
+.PHONY: unit unit-asan pytest shim gpu-kit tidy
+
+$(VENV)/ready: tests/requirements.txt
+	python3 -m venv $(VENV)
+	$(PYTHON) -m pip install --quiet -r $<
+	touch $@
+
+# Check suites: tests/unit/NAME_test.c defines NAME_suite. CK_RUN_SUITE=NAME runs just that one.
+UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
+UNIT_SUITES := $(patsubst tests/unit/%_test.c,SUITE(%),$(wildcard tests/unit/*_test.c))
+CHECK_LIBRARIES := -l:libcheck_pic.a -l:libsubunit.a -lrt
+
+$(BUILD)/internals.a: $(LIBRARY_OBJECTS) $(filter-out %/main.o,$(CLI_OBJECTS))
+	rm -f $@
+	$(AR) rcs $@ $^
+
+# The folder changes when a suite comes or goes.
+$(BUILD)/tests/unit/main.o: tests/unit
+$(BUILD)/tests/unit/main.o tidy: CPPFLAGS += -D'SUITES=$(UNIT_SUITES)'
+$(UNIT_OBJECTS) tidy: CPPFLAGS += -DBUILD_DIR='"$(BUILD)"'
+
+$(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/internals.a
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(CHECK_LIBRARIES) $(LDLIBS)
+
+unit: $(BUILD)/unit-tests shim
+	$(BUILD)/unit-tests
+
+unit-asan:
+	$(MAKE) $(ASAN) unit
+
+pytest: $(BUILD)/tkc shim $(VENV)/ready
+	TKC=$(BUILD)/tkc $(PYTHON) -m pytest $(or $(TESTS),tests)
+
+# What a GPU machine without the build tools needs to run the tests.
+gpu-kit: $(BUILD)/kit/unit-tests
+
+$(BUILD)/kit/%: $(BUILD)/%
+	@mkdir -p $(@D)
+	strip --strip-debug -o $@ $<
+
+tidy: $(GENERATED_SOURCES)
+	clang-tidy --quiet $(FILES) -- $(LANGUAGE_FLAGS)
+
+-include $(UNIT_OBJECTS:.o=.d)
