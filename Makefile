@@ -17,7 +17,7 @@ LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o) $(GENERATED_SOURCES:.c=.o
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard compiler/cli/*.c))
 
 .DELETE_ON_ERROR:
-.PHONY: all objects clean
+.PHONY: all objects reserved clean
 all: $(BUILD)/tkc
 objects: $(LIBRARY_OBJECTS) $(CLI_OBJECTS)
 
@@ -41,6 +41,10 @@ $(BUILD)/grammar/lexer.c: grammar/lexer.l
 
 # The device helpers are embedded with .incbin, which the dependency files do not see.
 $(BUILD)/compiler/cuda/unit.o: $(wildcard compiler/cuda/device/*.cuh)
+
+reserved:
+	compiler/cuda/reserved.py > $(BUILD)/reserved.inc
+	mv $(BUILD)/reserved.inc compiler/cuda
 
 clean:
 	rm -rf $(BUILD)

@@ -1,5 +1,7 @@
 """Fixtures for the tests that drive tkc."""
 
+import shutil
+
 import pytest
 from harness import Device, Tkc, has_gpu
 
@@ -31,3 +33,10 @@ def cpu(tkc):
 def device(request):
     """Runs the test once on each kind of device."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def nvcc():
+    if not shutil.which("nvcc"):
+        pytest.skip("there is no nvcc")
+    return "nvcc"
