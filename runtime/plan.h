@@ -3,6 +3,8 @@
 #ifndef TKC_RUNTIME_PLAN_H
 #define TKC_RUNTIME_PLAN_H
 
+#include "runtime/base/arena.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -27,6 +29,8 @@ typedef struct {
   int dimension;
   int64_t value;
 } FormulaStep;
+
+enum { MAX_FORMULA_DEPTH = 1024 };
 
 // An integer that depends on the arguments, in postfix order.
 typedef struct {
@@ -69,5 +73,28 @@ typedef struct {
   double operations;  // floating-point operations and bytes that the mathematics needs at least;
   double bytes;       // 0 if a size is left to run time
 } Plan;
+
+// What one call gives for a parameter.
+typedef struct {
+  char *data;                     // element 0 of a tensor
+  const int64_t *shape, *strides; // null strides mean row-major
+  int rank;
+  uint64_t scalar; // starts with the bytes of a scalar, in the type that it is computed as
+} Operand;
+
+// What one call gives.
+typedef struct {
+  int64_t *sizes;
+  Operand *operands;
+} Call;
+
+// 0 for a dimension of under two elements, whose stride never matters.
+int64_t operand_stride(const Operand *operand, int dimension);
+
+// INT64_MAX if a step overflows.
+int64_t formula_value(Formula formula, const Call *call);
+
+// A copy that shares no memory with `plan`.
+Plan plan_copy(Arena *arena, const Plan *plan);
 
 #endif

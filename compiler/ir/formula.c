@@ -1,0 +1,53 @@
+#include "compiler/ir/formula.h"
+
+// A formula repeats what the expression shares, so it could be far longer.
+enum { MAX_STEPS = 1 << 20 };
+
+typedef struct {
+  const Expr *expr;
+  bool entered;
+} Visit;
+
+static FormulaStep step_of(Arena *arena, const Expr *expr) {
+  switch (expr->op) {
+  case OP_CONSTANT: return (FormulaStep){FORMULA_CONSTANT, 0, expr->as.value.integer};
+  case OP_SIZE: return (FormulaStep){FORMULA_SIZE, 0, expr->as.number};
+  case OP_STRIDE:
+    return (FormulaStep){FORMULA_STRIDE, expr->as.stride.dimension, expr->as.stride.parameter};
+  case OP_ADD: return (FormulaStep){.op = FORMULA_ADD};
+  case OP_NEGATE:
+  case OP_SUBTRACT: return (FormulaStep){.op = FORMULA_SUBTRACT};
+  case OP_MULTIPLY: return (FormulaStep){.op = FORMULA_MULTIPLY};
+  case OP_FLOOR_DIVIDE: return (FormulaStep){.op = FORMULA_DIVIDE};
+  case OP_MODULO: return (FormulaStep){.op = FORMULA_MODULO};
+  case OP_MIN: return (FormulaStep){.op = FORMULA_MIN};
+  case OP_MAX: return (FormulaStep){.op = FORMULA_MAX};
+  default:
+    arena_abandon(arena, fail(TK_ERROR_INTERNAL, "a launch cannot work out `%s`",
+                              op_info[expr->op].spelling));
+  }
+}
+
+Formula formula_of(Arena *arena, const Expr *expr) {
+  static const Expr zero = {.op = OP_CONSTANT, .type = TYPE_I64};
+  LIST(FormulaStep) steps = {0};
+  LIST(Visit) pending = {0};
+  int depth = 0;
+  PUSH(arena, pending, (Visit){expr, false});
+  while (pending.count) {
+    Visit visit = pending.items[--pending.count];
+    FormulaStep step = step_of(arena, visit.expr);
+    if (visit.expr->count && !visit.entered) {
+      PUSH(arena, pending, (Visit){visit.expr, true});
+      for (int i = visit.expr->count; i--;)
+        PUSH(arena, pending, (Visit){visit.expr->args[i], false});
+      if (visit.expr->op == OP_NEGATE) PUSH(arena, pending, (Visit){&zero, false});
+      continue;
+    }
+    PUSH(arena, steps, step);
+    depth += visit.entered ? -1 : 1;
+    if (depth > MAX_FORMULA_DEPTH || steps.count > MAX_STEPS)
+      arena_abandon(arena, fail(TK_ERROR_PROGRAM, "a size expression is too long or too deep"));
+  }
+  return (Formula){steps.items, steps.count};
+}

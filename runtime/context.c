@@ -1,0 +1,146 @@
+#include "runtime/context.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+enum { MAX_DEVICES = 256 };
+
+// The pool keeps this much between launches. Memory that it gives back is slow to get again.
+static const uint64_t kept_scratch_bytes = UINT64_C(1) << 30;
+
+// Readers take no lock: the list only grows, at its head.
+static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic(Context *) contexts;
+static _Atomic(CUcontext) primaries[MAX_DEVICES];
+
+static tk_status check_device(int device) {
+  TRY(driver_start());
+  if (device >= 0 && device < driver.device_count && device < MAX_DEVICES) return TK_OK;
+  return fail(TK_ERROR_NO_DEVICE, "there is no GPU %d: this machine has %d, numbered from 0",
+              device, driver.device_count);
+}
+
+tk_status gpu_describe(int device, Gpu *gpu) {
+  int major, minor;
+  TRY(check_device(device));
+  TRY(CU(cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device));
+  TRY(CU(cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device));
+  gpu->arch = 10 * major + minor;
+  TRY(CU(cuDeviceGetAttribute, &gpu->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+         device));
+  return CU(cuDeviceGetAttribute, &gpu->shared_bytes,
+            CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device);
+}
+
+static Context *find_context(unsigned long long id) {
+  Context *context = contexts;
+  while (context && context->id != id) context = context->next;
+  return context;
+}
+
+static tk_status add_context(CUcontext handle, unsigned long long id, Context **context) {
+  if ((*context = find_context(id))) return TK_OK;
+  Context made = {.next = contexts, .handle = handle, .id = id};
+  TRY(CU(cuCtxGetDevice, &made.device));
+  TRY(gpu_describe(made.device, &made.gpu));
+  if (!(*context = malloc(sizeof made))) return out_of_host_memory();
+  **context = made;
+  pthread_mutex_init(&(*context)->lock, NULL);
+  contexts = *context;
+  return TK_OK;
+}
+
+// `handle` is current.
+static tk_status identify(CUcontext handle, Context **context) {
+  unsigned long long id;
+  TRY(CU(cuCtxGetId, handle, &id));
+  if ((*context = find_context(id))) return TK_OK;
+  pthread_mutex_lock(&adding);
+  tk_status status = add_context(handle, id, context);
+  pthread_mutex_unlock(&adding);
+  return status;
+}
+
+// A primary context is retained once and for good, as the CUDA runtime does.
+static tk_status retain_primary(int device) {
+  CUcontext handle;
+  if (primaries[device]) return TK_OK;
+  TRY(CU(cuDevicePrimaryCtxRetain, &handle, device));
+  primaries[device] = handle;
+  return TK_OK;
+}
+
+static tk_status enter_primary(int device, Scope *scope) {
+  if (!primaries[device]) {
+    pthread_mutex_lock(&adding);
+    tk_status status = retain_primary(device);
+    pthread_mutex_unlock(&adding);
+    TRY(status);
+  }
+  TRY(CU(cuCtxPushCurrent, primaries[device]));
+  scope->pushed = true;
+  tk_status status = identify(primaries[device], &scope->context);
+  return status == TK_OK ? TK_OK : scope_leave(scope, status);
+}
+
+tk_status scope_enter(int device, Scope *scope) {
+  CUcontext current;
+  *scope = (Scope){0};
+  TRY(check_device(device));
+  TRY(CU(cuCtxGetCurrent, &current));
+  if (current) {
+    TRY(identify(current, &scope->context));
+    if (scope->context->device == device) return TK_OK;
+  }
+  return enter_primary(device, scope);
+}
+
+tk_status scope_reenter(Context *context, Scope *scope) {
+  CUcontext current;
+  *scope = (Scope){.context = context};
+  TRY(driver_start());
+  TRY(CU(cuCtxGetCurrent, &current));
+  if (current == context->handle) return TK_OK;
+  TRY(CU(cuCtxPushCurrent, context->handle));
+  scope->pushed = true;
+  return TK_OK;
+}
+
+tk_status scope_leave(const Scope *scope, tk_status status) {
+  CUcontext popped;
+  return scope->pushed ? CU_AFTER(status, cuCtxPopCurrent, &popped) : status;
+}
+
+tk_status outside_capture(tk_status (*work)(void *argument), void *argument) {
+  int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  TRY(CU(cuThreadExchangeStreamCaptureMode, &mode));
+  tk_status status = work(argument);
+  return CU_AFTER(status, cuThreadExchangeStreamCaptureMode, &mode);
+}
+
+void release_in(Context *context, tk_status (*release)(void *argument), void *argument) {
+  unsigned long long id;
+  if (!driver_is_usable() || driver.cuCtxGetId(context->handle, &id) || id != context->id) return;
+  Scope scope;
+  if (scope_reenter(context, &scope) == TK_OK)
+    scope_leave(&scope, outside_capture(release, argument));
+}
+
+static tk_status make_pool(void *argument) {
+  Context *context = argument;
+  CUmemoryPool pool, none = NULL;
+  CUmemPoolProps properties = {.allocation_type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                               .location_type = CU_MEM_LOCATION_TYPE_DEVICE,
+                               .device = context->device};
+  TRY(CU(cuMemPoolCreate, &pool, &properties));
+  uint64_t kept = kept_scratch_bytes;
+  tk_status status = CU(cuMemPoolSetAttribute, pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept);
+  if (status == TK_OK && atomic_compare_exchange_strong(&context->pool, &none, pool)) return TK_OK;
+  return CU_AFTER(status, cuMemPoolDestroy, pool);
+}
+
+tk_status context_pool(Context *context, CUmemoryPool *pool) {
+  if (!context->pool) TRY(outside_capture(make_pool, context));
+  *pool = context->pool;
+  return TK_OK;
+}

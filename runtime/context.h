@@ -1,0 +1,53 @@
+// Which CUDA context work goes to, and what is kept for each.
+#ifndef TKC_RUNTIME_CONTEXT_H
+#define TKC_RUNTIME_CONTEXT_H
+
+#include "runtime/driver.h"
+
+#include <pthread.h>
+
+typedef struct {
+  int arch; // 90 for sm_90
+  int multiprocessors, shared_bytes;
+} Gpu;
+
+// Needs no context.
+tk_status gpu_describe(int device, Gpu *gpu);
+
+// One is made for each context that tkc meets, and lasts as long as the process.
+typedef struct Context {
+  struct Context *next;
+  CUcontext handle;
+  unsigned long long id; // a handle may be used again by a later context, but an id never is
+  int device;
+  Gpu gpu;
+  _Atomic(CUmemoryPool) pool;
+  pthread_mutex_t lock; // guards `boards`
+  struct FaultBoard *boards;
+} Context;
+
+// A stretch of code in which `context` is current.
+typedef struct {
+  Context *context;
+  bool pushed;
+} Scope;
+
+// Enters the thread's current context if it is on `device`, and else the device's primary one.
+tk_status scope_enter(int device, Scope *scope);
+
+// Enters a context that was met before.
+tk_status scope_reenter(Context *context, Scope *scope);
+
+// Puts the caller's context back, after work that ended with `status`.
+tk_status scope_leave(const Scope *scope, tk_status status);
+
+// Runs `work`, whose calls would otherwise spoil a graph that this or another thread is capturing.
+tk_status outside_capture(tk_status (*work)(void *argument), void *argument);
+
+// Runs `release` in `context` and outside capture, unless the context has gone, and all with it.
+void release_in(Context *context, tk_status (*release)(void *argument), void *argument);
+
+// The pool that scratch comes from. The context is current.
+tk_status context_pool(Context *context, CUmemoryPool *pool);
+
+#endif

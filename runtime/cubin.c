@@ -1,0 +1,87 @@
+// A cubin's key holds NVRTC's version, but loading NVRTC to ask for it takes longer than all the
+// rest of a cache hit. So the cache also keeps a note of the NVRTC that was last found. The note
+// is believed while the search would go the same way and that file is unchanged, and on a machine
+// with no NVRTC at all, which can then run from a cache that was filled elsewhere.
+#include "runtime/cubin.h"
+
+#include "runtime/cache.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+typedef struct {
+  int64_t version;
+  Hash stamp;
+  char path[1024];
+} NvrtcNote;
+
+static Hash note_key(void) { return hash_string((Hash){0}, "NVRTC note, version 1"); }
+
+static Hash stamp_file(Hash hash, const char *path) {
+  struct stat file = {0};
+  stat(path, &file);
+  int64_t facts[] = {file.st_ino, file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec};
+  return hash_bytes(hash, facts, sizeof facts);
+}
+
+static Hash stamp_of(const char *path) {
+  return stamp_file(stamp_file((Hash){nvrtc_search_hash(), 0}, "/etc/ld.so.cache"), path);
+}
+
+static NvrtcNote read_note(void) {
+  NvrtcNote note = {0};
+  Bytes found;
+  if (cache_read(CACHE_NOTE, note_key(), &found) && found.size == sizeof note)
+    memcpy(&note, found.data, sizeof note);
+  free(found.data);
+  return note;
+}
+
+static bool is_current(const NvrtcNote *note) {
+  Hash stamp = stamp_of(note->path);
+  return note->version && !memcmp(&stamp, &note->stamp, sizeof stamp);
+}
+
+static void renew_note(const NvrtcNote *old, int version, const char *path) {
+  NvrtcNote note = {.version = version, .stamp = stamp_of(path)};
+  snprintf(note.path, sizeof note.path, "%s", path);
+  if (memcmp(&note, old, sizeof note) != 0) cache_write(CACHE_NOTE, note_key(), &note, sizeof note);
+}
+
+static Hash key_of(const Compilation *compilation, const char *release, int64_t version) {
+  int64_t numbers[] = {version, compilation->arch, compilation->arch_specific,
+                       compilation->generated};
+  Hash key = hash_bytes(hash_string((Hash){0}, release), numbers, sizeof numbers);
+  key = hash_string(hash_string(key, compilation->source), compilation->name);
+  for (const char *const *option = compilation->options; option && *option; option++)
+    key = hash_string(key, *option);
+  return key;
+}
+
+// The key cannot cover other files.
+static bool may_include(const Compilation *compilation) {
+  for (const char *const *option = compilation->options; option && *option; option++)
+    if (strstr(*option, "include")) return true;
+  return !compilation->generated && strstr(compilation->source, "include");
+}
+
+tk_status cubin_of(const Compilation *compilation, const char *release, Bytes *cubin) {
+  if (may_include(compilation)) return nvrtc_compile(compilation, cubin);
+  NvrtcNote note = read_note();
+  Hash noted_key = key_of(compilation, release, note.version);
+  if (!nvrtc_is_loaded() && is_current(&note) && cache_read(CACHE_CUBIN, noted_key, cubin))
+    return TK_OK;
+
+  int version;
+  const char *path;
+  tk_status status = nvrtc_describe(&version, &path);
+  if (status != TK_OK)
+    return status == TK_ERROR_LIBRARY && cache_read(CACHE_CUBIN, noted_key, cubin) ? TK_OK : status;
+  renew_note(&note, version, path);
+  Hash key = key_of(compilation, release, version);
+  if (cache_read(CACHE_CUBIN, key, cubin)) return TK_OK;
+  TRY(nvrtc_compile(compilation, cubin));
+  cache_write(CACHE_CUBIN, key, cubin->data, cubin->size);
+  return TK_OK;
+}

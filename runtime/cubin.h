@@ -1,0 +1,10 @@
+// From CUDA source to a cubin, by way of the disk cache.
+#ifndef TKC_RUNTIME_CUBIN_H
+#define TKC_RUNTIME_CUBIN_H
+
+#include "runtime/nvrtc.h"
+
+// `release` is tkc's version, which is part of the key.
+tk_status cubin_of(const Compilation *compilation, const char *release, Bytes *cubin);
+
+#endif

@@ -1,0 +1,123 @@
+#include "runtime/launch.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+// Finding a function loads its code, if the driver is lazy about that.
+static tk_status find_functions_of(void *argument) {
+  LoadedPlan *loaded = argument;
+  for (int i = 0; i < loaded->plan->launch_count; i++) {
+    const PlanLaunch *launch = &loaded->plan->launches[i];
+    TRY(CU(cuModuleGetFunction, &loaded->functions[i], loaded->module.handle, launch->symbol));
+    if (launch->shared_bytes)
+      TRY(CU(cuFuncSetAttribute, loaded->functions[i],
+             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, launch->shared_bytes));
+  }
+  return TK_OK;
+}
+
+static bool needs_scratch(const Plan *plan) {
+  Formula bytes = plan->workspace_bytes;
+  return bytes.count > 1 ||
+         (bytes.count && (bytes.steps->op != FORMULA_CONSTANT || bytes.steps->value));
+}
+
+tk_status plan_load(LoadedPlan *loaded, const Plan *plan, Context *context, const void *cubin) {
+  CUmemoryPool pool;
+  loaded->plan = plan;
+  loaded->module.context = context;
+  if (!plan->launch_count) return TK_OK;
+  if (!(loaded->functions = calloc(plan->launch_count, sizeof(CUfunction))))
+    return out_of_host_memory();
+  TRY(module_load(&loaded->module, context, cubin));
+  TRY(outside_capture(find_functions_of, loaded));
+  if (needs_scratch(plan)) TRY(context_pool(context, &pool));
+  return plan->fault_count ? faults_open(&loaded->faults, context, plan) : TK_OK;
+}
+
+void plan_unload(LoadedPlan *loaded) {
+  module_unload(&loaded->module);
+  faults_close(&loaded->faults, loaded->module.context, loaded->module.captured);
+  free(loaded->functions);
+}
+
+// What the launches of one call share.
+typedef struct {
+  const Call *call;
+  CUstream stream;
+  bool capturing;
+  char *scratch;
+  atomic_int *fault;
+} Run;
+
+static uint64_t argument_bits(const PlanArgument *argument, const Run *run) {
+  switch (argument->kind) {
+  case ARGUMENT_TENSOR: return (uintptr_t)run->call->operands[argument->parameter].data;
+  case ARGUMENT_SCALAR: return run->call->operands[argument->parameter].scalar;
+  case ARGUMENT_INTEGER: return formula_value(argument->value, run->call);
+  case ARGUMENT_SCRATCH: return (uintptr_t)run->scratch + formula_value(argument->value, run->call);
+  case ARGUMENT_FAULT: return (uintptr_t)run->fault;
+  }
+  return 0;
+}
+
+static tk_status launch_one(const PlanLaunch *launch, CUfunction function, const Run *run) {
+  int64_t blocks = formula_value(launch->blocks, run->call);
+  if (blocks <= 0) return TK_OK;
+  if (blocks > INT32_MAX)
+    return fail(TK_ERROR_OUT_OF_RESOURCES, "%s needs %" PRId64 " blocks, and a grid holds 2^31 - 1",
+                launch->symbol, blocks);
+  uint64_t values[launch->argument_count + 1];
+  void *pointers[launch->argument_count + 1];
+  for (int i = 0; i < launch->argument_count; i++) {
+    values[i] = argument_bits(&launch->arguments[i], run);
+    pointers[i] = &values[i];
+  }
+  tk_status status = CU(cuLaunchKernel, function, blocks, 1, 1, launch->threads, 1, 1,
+                        launch->shared_bytes, run->stream, pointers, NULL);
+  return launch_settle(status, launch->symbol, run->stream, run->capturing);
+}
+
+static tk_status launch_all(const LoadedPlan *loaded, const Run *run) {
+  for (int i = 0; i < loaded->plan->launch_count; i++)
+    TRY(launch_one(&loaded->plan->launches[i], loaded->functions[i], run));
+  if (run->fault && driver.synchronous && !run->capturing)
+    return faults_collect(loaded->module.context, &run->stream);
+  return TK_OK;
+}
+
+static tk_status launch_with_pool(const LoadedPlan *loaded, Run *run, size_t bytes) {
+  CUmemoryPool pool;
+  void *scratch;
+  TRY(context_pool(loaded->module.context, &pool));
+  TRY(CU(cuMemAllocFromPoolAsync, &scratch, bytes, pool, run->stream));
+  run->scratch = scratch;
+  tk_status status = launch_all(loaded, run);
+  return CU_AFTER(status, cuMemFreeAsync, scratch, run->stream);
+}
+
+static tk_status take_scratch(const Workspace *workspace, size_t bytes, char **scratch) {
+  size_t has = workspace->data ? workspace->bytes : 0;
+  if (workspace->given && has < bytes)
+    return fail(TK_ERROR_ARGUMENT, "the workspace needs %zu bytes, but has %zu", bytes, has);
+  *scratch = workspace->given ? workspace->data : workspace->allocate(bytes, workspace->context);
+  if (!*scratch)
+    return fail(TK_ERROR_OUT_OF_MEMORY, "the allocator has no %zu bytes for the workspace", bytes);
+  if ((uintptr_t)*scratch % WORKSPACE_ALIGNMENT)
+    return fail(TK_ERROR_ARGUMENT, "the workspace must be aligned to %d bytes, but is at %p",
+                WORKSPACE_ALIGNMENT, (void *)*scratch);
+  return TK_OK;
+}
+
+tk_status plan_launch(LoadedPlan *loaded, const Call *call, const Workspace *workspace,
+                      CUstream stream) {
+  Run run = {.call = call, .stream = stream};
+  TRY(module_meet_stream(&loaded->module, stream, &run.capturing));
+  if (loaded->faults.words) run.fault = faults_word(&loaded->faults, stream, run.capturing);
+  int64_t bytes = formula_value(loaded->plan->workspace_bytes, call);
+  if (bytes > 0) {
+    if (!workspace->given && !workspace->allocate) return launch_with_pool(loaded, &run, bytes);
+    TRY(take_scratch(workspace, bytes, &run.scratch));
+  }
+  return launch_all(loaded, &run);
+}

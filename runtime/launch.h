@@ -1,0 +1,34 @@
+// Loading a plan in a context, and launching it.
+#ifndef TKC_RUNTIME_LAUNCH_H
+#define TKC_RUNTIME_LAUNCH_H
+
+#include "runtime/faults.h"
+#include "runtime/module.h"
+
+enum { WORKSPACE_ALIGNMENT = 256 };
+
+typedef struct {
+  const Plan *plan;
+  Module module;
+  CUfunction *functions; // one for each launch
+  FaultBoard faults;
+} LoadedPlan;
+
+// Where scratch comes from: `data`, else `allocate`, else the context's pool.
+typedef struct {
+  bool given;
+  void *data;
+  size_t bytes;
+  void *(*allocate)(size_t bytes, void *context);
+  void *context;
+} Workspace;
+
+// `context` is current, and `loaded` zeroed. Unload it even if this fails.
+tk_status plan_load(LoadedPlan *loaded, const Plan *plan, Context *context, const void *cubin);
+void plan_unload(LoadedPlan *loaded);
+
+// The plan's context is current. This takes no lock and no heap memory.
+tk_status plan_launch(LoadedPlan *loaded, const Call *call, const Workspace *workspace,
+                      CUstream stream);
+
+#endif
