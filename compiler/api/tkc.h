@@ -147,6 +147,9 @@ const tk_parameter *tk_kernel_parameter(const tk_kernel *kernel,
  * stream during the call; or null if there is none. */
 typedef void *tk_allocator(size_t bytes, void *context);
 
+/* Told when a call starts to compile, and when it has finished: the time to let go of a lock. */
+typedef void tk_compile_hook(bool starting, void *context);
+
 typedef enum tk_arg_kind {
   TK_ARG_NONE,
   TK_ARG_TENSOR,
@@ -157,7 +160,8 @@ typedef enum tk_arg_kind {
   TK_ARG_TYPE,
   TK_ARG_DYNAMIC,
   TK_ARG_WORKSPACE,
-  TK_ARG_ALLOCATOR
+  TK_ARG_ALLOCATOR,
+  TK_ARG_COMPILE_HOOK
 } tk_arg_kind;
 
 typedef struct tk_arg {
@@ -176,6 +180,10 @@ typedef struct tk_arg {
       tk_allocator *allocate;
       void *context;
     } allocator;
+    struct {
+      tk_compile_hook *call;
+      void *context;
+    } hook;
   } as;
 } tk_arg;
 
@@ -246,6 +254,14 @@ static inline tk_arg tk_allocator_arg(tk_allocator *allocate, void *context) {
   tk_arg arg = tk_blank_arg(TK_ARG_ALLOCATOR, NULL);
   arg.as.allocator.allocate = allocate;
   arg.as.allocator.context = context;
+  return arg;
+}
+
+/* Setting: a hook for tk_launch and tk_prepare, which a warm call never reaches. */
+static inline tk_arg tk_compile_hook_arg(tk_compile_hook *call, void *context) {
+  tk_arg arg = tk_blank_arg(TK_ARG_COMPILE_HOOK, NULL);
+  arg.as.hook.call = call;
+  arg.as.hook.context = context;
   return arg;
 }
 
