@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-enum { OLDEST_DRIVER = 12000, NOT_INITIALIZED = 3, SHUTTING_DOWN = 4 };
+enum { OLDEST_DRIVER = 12000 };
 
 Driver driver;
 static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
@@ -26,7 +26,7 @@ static tk_status status_of(int code) {
   case 222:
   case 803:
   case 804: return TK_ERROR_LIBRARY;
-  case SHUTTING_DOWN:
+  case CUDA_ERROR_DEINITIALIZED:
   case 214:
   case 220:
   case 226:
@@ -50,7 +50,8 @@ tk_status driver_failed(const CallSite *site, int code) {
 }
 
 tk_status driver_released(tk_status status, const CallSite *site, int code) {
-  return status != TK_OK || !code || code == SHUTTING_DOWN ? status : driver_failed(site, code);
+  return status != TK_OK || !code || code == CUDA_ERROR_DEINITIALIZED ? status
+                                                                      : driver_failed(site, code);
 }
 
 static void note_fork(void) {
@@ -71,7 +72,7 @@ static tk_status load(void) {
 static tk_status start(void) {
   TRY(load());
   tk_status status = CU(cuInit, 0);
-  if (status != TK_OK && failed_call_code() == NOT_INITIALIZED)
+  if (status != TK_OK && failed_call_code() == CUDA_ERROR_NOT_INITIALIZED)
     return fail(status, "%s; was this process forked after CUDA started?", failure_message());
   TRY(status);
   TRY(CU(cuDriverGetVersion, &driver.version));

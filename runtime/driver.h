@@ -20,6 +20,8 @@ typedef struct {
 } CUmemPoolProps;
 
 enum {
+  CUDA_ERROR_NOT_INITIALIZED = 3,
+  CUDA_ERROR_DEINITIALIZED = 4, // the driver is shutting down
   CUDA_ERROR_NOT_FOUND = 500,
   CUDA_ERROR_NOT_READY = 600,
   CU_DEVICE_ATTRIBUTE_CLOCK_RATE = 13,

@@ -1,0 +1,86 @@
+// Matching one call's arguments to a kernel's parameters. Every launch does this, so all of it
+// lives on the stack.
+#ifndef TKC_API_BIND_H
+#define TKC_API_BIND_H
+
+#include "compiler/api/program.h"
+#include "runtime/launch.h"
+
+// Where a size or a type came from: a parameter's number, or one of these.
+enum { NOT_KNOWN = -1, FROM_SETTING = -2, FROM_PLAN = -3 };
+
+typedef struct {
+  int16_t origin;
+  bool dynamic;
+} SizeState;
+
+typedef struct {
+  const tk_arg *arg; // null if it is left out
+  Type type;         // TYPE_COUNT if nothing gives it
+  Value scalar;
+
+  // Set by bind_layouts, for a tensor that is there.
+  bool contiguous, empty;
+  uintptr_t start, end; // its lowest byte, and one past its highest
+} Bound;
+
+typedef struct {
+  const tk_kernel *kernel;
+  Call call;
+  Bound *parameters;
+  SizeState *sizes;
+  Type *types; // TYPE_COUNT for one that nothing gives
+  Workspace workspace;
+  const tk_arg *compile_hook;
+  bool ignores_strangers; // settings for names that the kernel lacks
+} Binding;
+
+// Declares a Binding in which nothing is known yet.
+#define BINDING(name, of)                                                                          \
+  int64_t name##_values[(of)->is.size_count + 1];                                                  \
+  Operand name##_operands[(of)->is.parameter_count];                                               \
+  Bound name##_parameters[(of)->is.parameter_count];                                               \
+  SizeState name##_sizes[(of)->is.size_count + 1];                                                 \
+  Type name##_types[(of)->is.type_variable_count + 1];                                             \
+  Binding name = {.kernel = (of),                                                                  \
+                  .call = {name##_values, name##_operands},                                        \
+                  .parameters = name##_parameters,                                                 \
+                  .sizes = name##_sizes,                                                           \
+                  .types = name##_types};                                                          \
+  binding_clear(&name)
+
+void binding_clear(Binding *binding);
+
+// Reads the arguments, solves what sizes it can, and checks every rank, type and dimension that is
+// there. Whatever is left out, it leaves unknown.
+tk_status bind_arguments(Binding *binding, const tk_arg *args, int count);
+
+// Each of these is an error that names the first thing missing.
+tk_status require_types(const Binding *binding);
+tk_status require_sizes(const Binding *binding);
+tk_status require_parameters(const Binding *binding, unsigned roles);
+
+#define ROLE_BIT(role) (1U << (role))
+#define EVERY_ROLE                                                                                 \
+  (ROLE_BIT(TK_SCALAR) | ROLE_BIT(TK_INPUT) | ROLE_BIT(TK_INOUT) | ROLE_BIT(TK_OUTPUT))
+
+// The size that `formula` could be solved for: it is linear in it, and all its others are known.
+// Otherwise -1.
+int solvable_size(Formula formula, const SizeState *sizes);
+
+int find_name(const char *const *names, int count, const char *name);
+
+// A TK_ERROR_ARGUMENT whose message starts with the kernel's name.
+tk_status refuse(const Binding *binding, const char *format, ...)
+    __attribute__((format(printf, 2, 3), cold));
+
+static inline const DLTensor *bound_tensor(const Binding *binding, int parameter) {
+  const tk_arg *arg = binding->parameters[parameter].arg;
+  return arg && arg->kind == TK_ARG_TENSOR ? arg->as.tensor : NULL;
+}
+
+static inline const tk_parameter *declared(const Binding *binding, int parameter) {
+  return &binding->kernel->parameters[parameter].is;
+}
+
+#endif

@@ -1,0 +1,179 @@
+// Devices, their memory, streams and timers.
+#include "compiler/api/program.h"
+#include "runtime/context.h"
+#include "runtime/nvml.h"
+
+#include <stdlib.h>
+
+// The status of `work`, which is evaluated with the context of `device` current.
+#define ON_DEVICE(device, work)                                                                    \
+  __extension__({                                                                                  \
+    Scope scope;                                                                                   \
+    tk_status entered = scope_enter(device, &scope);                                               \
+    entered == TK_OK ? scope_leave(&scope, work) : entered;                                        \
+  })
+
+tk_status tk_device_count(int *count) {
+  REQUIRE(count);
+  *count = 0;
+  TRY(driver_start());
+  *count = driver.device_count;
+  return TK_OK;
+}
+
+tk_status tk_driver_version(int *version) {
+  REQUIRE(version);
+  TRY(driver_start());
+  *version = driver.version;
+  return TK_OK;
+}
+
+tk_status tk_device_describe(int device, tk_device_info *info) {
+  Gpu gpu;
+  Sensors sensors;
+  int kilohertz, memory_kilohertz;
+  REQUIRE(info);
+  TRY(gpu_describe(device, &gpu));
+  tk_device_info ours = {
+      .arch = gpu.arch, .multiprocessors = gpu.multiprocessors, .shared_bytes = gpu.shared_bytes};
+  TRY(CU(cuDeviceGetName, ours.name, sizeof ours.name, device));
+  TRY(CU(cuDeviceTotalMem, &ours.memory_bytes, device));
+  TRY(CU(cuDeviceGetAttribute, &ours.l2_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device));
+  TRY(CU(cuDeviceGetAttribute, &ours.memory_bus_bits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH,
+         device));
+  TRY(CU(cuDeviceGetAttribute, &kilohertz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE, device));
+  TRY(CU(cuDeviceGetAttribute, &memory_kilohertz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, device));
+  ours.peak_clock_mhz = kilohertz / 1000;
+  ours.peak_memory_clock_mhz = memory_kilohertz / 1000;
+  if (nvml_read(device, &sensors) == TK_OK) {
+    ours.clock_mhz = sensors.clock_mhz;
+    ours.memory_clock_mhz = sensors.memory_clock_mhz;
+    ours.power_watts = (sensors.milliwatts + 500) / 1000;
+    ours.power_limit_watts = (sensors.milliwatt_limit + 500) / 1000;
+  }
+  return write_struct(info, &ours, sizeof ours, "tk_device_info");
+}
+
+// ---- Memory ----
+
+tk_status tk_device_alloc(int device, size_t bytes, void **memory) {
+  void *made = NULL;
+  REQUIRE(memory);
+  tk_status status = ON_DEVICE(device, bytes ? CU(cuMemAlloc, &made, bytes) : TK_OK);
+  if (status != TK_OK && made) CU_AFTER(status, cuMemFree, made);
+  *memory = status == TK_OK ? made : NULL;
+  return status;
+}
+
+// A driver that is shutting down has taken everything back already.
+static tk_status unless_shutting_down(tk_status status) {
+  return status != TK_OK && failed_call_code() == CUDA_ERROR_DEINITIALIZED ? TK_OK : status;
+}
+
+tk_status tk_device_free(int device, void *memory) {
+  return memory ? unless_shutting_down(ON_DEVICE(device, CU_AFTER(TK_OK, cuMemFree, memory)))
+                : TK_OK;
+}
+
+static tk_status then_wait(tk_status status, tk_stream stream) {
+  return status == TK_OK ? CU(cuStreamSynchronize, stream) : status;
+}
+
+tk_status tk_copy_to_device(int device, void *to, const void *from, size_t bytes,
+                            tk_stream stream) {
+  if (!bytes) return TK_OK;
+  return ON_DEVICE(device, then_wait(CU(cuMemcpyHtoDAsync, to, from, bytes, stream), stream));
+}
+
+tk_status tk_copy_to_host(int device, void *to, const void *from, size_t bytes, tk_stream stream) {
+  if (!bytes) return TK_OK;
+  return ON_DEVICE(device, then_wait(CU(cuMemcpyDtoHAsync, to, from, bytes, stream), stream));
+}
+
+tk_status tk_copy_on_device(int device, void *to, const void *from, size_t bytes,
+                            tk_stream stream) {
+  return bytes ? ON_DEVICE(device, CU(cuMemcpyDtoDAsync, to, from, bytes, stream)) : TK_OK;
+}
+
+tk_status tk_device_fill(int device, void *to, unsigned char byte, size_t bytes, tk_stream stream) {
+  return bytes ? ON_DEVICE(device, CU(cuMemsetD8Async, to, byte, bytes, stream)) : TK_OK;
+}
+
+// ---- Streams ----
+
+tk_status tk_stream_create(int device, tk_stream *stream) {
+  CUstream made = NULL;
+  REQUIRE(stream);
+  tk_status status = ON_DEVICE(device, CU(cuStreamCreate, &made, CU_STREAM_NON_BLOCKING));
+  if (status != TK_OK && made) CU_AFTER(status, cuStreamDestroy, made);
+  *stream = status == TK_OK ? made : NULL;
+  return status;
+}
+
+tk_status tk_stream_destroy(int device, tk_stream stream) {
+  return stream ? unless_shutting_down(ON_DEVICE(device, CU_AFTER(TK_OK, cuStreamDestroy, stream)))
+                : TK_OK;
+}
+
+// ---- Timers ----
+
+struct tk_timer {
+  Context *context;
+  CUevent start, stop;
+};
+
+static tk_status make_events(tk_timer *timer, Context *context) {
+  timer->context = context;
+  TRY(CU(cuEventCreate, &timer->start, 0));
+  return CU(cuEventCreate, &timer->stop, 0);
+}
+
+static tk_status destroy_events(void *argument) {
+  tk_timer *timer = argument;
+  tk_status status = CU_AFTER(TK_OK, cuEventDestroy, timer->start);
+  return timer->stop ? CU_AFTER(status, cuEventDestroy, timer->stop) : status;
+}
+
+tk_status tk_timer_create(int device, tk_timer **timer) {
+  REQUIRE(timer);
+  if (!(*timer = calloc(1, sizeof **timer))) return out_of_host_memory();
+  tk_status status = ON_DEVICE(device, make_events(*timer, scope.context));
+  if (status != TK_OK) {
+    tk_timer_destroy(*timer);
+    *timer = NULL;
+  }
+  return status;
+}
+
+static tk_status record(tk_timer *timer, CUevent event, tk_stream stream) {
+  Scope scope;
+  TRY(scope_reenter(timer->context, &scope));
+  return scope_leave(&scope, CU(cuEventRecord, event, stream));
+}
+
+tk_status tk_timer_start(tk_timer *timer, tk_stream stream) {
+  REQUIRE(timer);
+  return record(timer, timer->start, stream);
+}
+
+tk_status tk_timer_stop(tk_timer *timer, tk_stream stream) {
+  REQUIRE(timer);
+  return record(timer, timer->stop, stream);
+}
+
+tk_status tk_timer_seconds(tk_timer *timer, double *seconds) {
+  Scope scope;
+  float milliseconds = 0;
+  REQUIRE(timer);
+  REQUIRE(seconds);
+  TRY(scope_reenter(timer->context, &scope));
+  tk_status status = CU(cuEventSynchronize, timer->stop);
+  if (status == TK_OK) status = CU(cuEventElapsedTime, &milliseconds, timer->start, timer->stop);
+  *seconds = milliseconds / 1e3;
+  return scope_leave(&scope, status);
+}
+
+void tk_timer_destroy(tk_timer *timer) {
+  if (timer && timer->start) release_in(timer->context, destroy_events, timer);
+  free(timer);
+}

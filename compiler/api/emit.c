@@ -1,0 +1,255 @@
+// Generated code for people and for other builds. None of it needs a GPU.
+#include "compiler/api/launcher.h"
+#include "compiler/api/memory.h"
+#include "compiler/api/specialise.h"
+#include "compiler/cuda/unit.h"
+#include "compiler/ir/print.h"
+#include "runtime/cubin.h"
+
+#include <stdio.h>
+#include <string.h>
+
+// With no GPU to ask, the count of multiprocessors is an H100's from sm_90 on, and else an A100's.
+static const Gpu typical_gpus[] = {
+    {121, 132, 99 << 10},  {120, 132, 99 << 10}, {110, 132, 227 << 10}, {103, 132, 227 << 10},
+    {100, 132, 227 << 10}, {90, 132, 227 << 10}, {89, 108, 99 << 10},   {88, 108, 99 << 10},
+    {87, 108, 163 << 10},  {86, 108, 99 << 10},  {80, 108, 163 << 10},  {75, 108, 64 << 10}};
+
+typedef struct {
+  Gpu gpu;
+  bool arch_specific; // asked for by name
+} Aim;
+
+typedef struct {
+  const tk_program *program;
+  const tk_kernel *kernels;
+  int kernel_count;
+  bool whole_program;
+  const tk_arg *args;
+  int count;
+  tk_emit_options options;
+
+  Arena *arena;
+  LIST(Aim) aims; // by falling architecture
+  Launchers launchers;
+  Text text;
+  Bytes compiled, output; // on the heap, for tk_emit to free or hand over
+} Emission;
+
+static bool is_c(const Emission *emission) {
+  return emission->options.kind == TK_EMIT_C || emission->options.kind == TK_EMIT_C_HEADER;
+}
+
+// ---- What to aim at ----
+
+static tk_status parse_architectures(Emission *emission, const char *list) {
+  Aim named[COUNT_OF(typical_gpus)] = {0};
+  for (const char *word = list;; word++) {
+    int length = (int)strcspn(word, ","), i = 0;
+    bool specific = length && word[length - 1] == 'a';
+    for (; i < COUNT_OF(typical_gpus); i++) {
+      int arch = typical_gpus[i].arch;
+      const char *name =
+          arena_printf(emission->arena, "sm_%d%s", arch, specific && arch >= 90 ? "a" : "");
+      if (strlen(name) == (size_t)length && !strncmp(word, name, length)) break;
+    }
+    if (i == COUNT_OF(typical_gpus))
+      return fail(TK_ERROR_ARGUMENT,
+                  "`%.*s` is no architecture that tkc knows, such as sm_75, sm_80, sm_86, sm_89, "
+                  "sm_90, sm_100 or sm_120",
+                  length, word);
+    named[i] = (Aim){typical_gpus[i], specific};
+    if (!*(word += length)) break;
+  }
+  for (int i = 0; i < COUNT_OF(named); i++)
+    if (named[i].gpu.arch) PUSH(emission->arena, emission->aims, named[i]);
+  if (emission->aims.count == 1 || is_c(emission)) return TK_OK;
+  return fail(TK_ERROR_ARGUMENT, "only C output takes several architectures, as in `%s`", list);
+}
+
+static tk_status choose_aims(Emission *emission) {
+  tk_emit_kind kind = emission->options.kind;
+  Gpu gpu;
+  if (emission->options.arch) return parse_architectures(emission, emission->options.arch);
+  if (kind == TK_EMIT_IR || kind == TK_EMIT_C_HEADER || gpu_describe(0, &gpu) != TK_OK)
+    return parse_architectures(emission, "sm_80");
+  PUSH(emission->arena, emission->aims, (Aim){gpu, false});
+  return TK_OK;
+}
+
+// A setting for a whole program is for the kernels that have its name, and some kernel must.
+static tk_status check_shared_settings(const Emission *emission) {
+  for (int i = 0; i < emission->count; i++) {
+    const tk_arg *arg = &emission->args[i];
+    if (arg->kind < TK_ARG_SIZE)
+      return fail(TK_ERROR_ARGUMENT, "a whole program takes only settings");
+    if (arg->kind > TK_ARG_DYNAMIC || !arg->name) continue;
+    bool type = arg->kind == TK_ARG_TYPE, found = false;
+    for (int k = 0; k < emission->kernel_count && !found; k++) {
+      const tk_kernel_info *kernel = &emission->kernels[k].is;
+      found = (type ? find_name(kernel->type_variables, kernel->type_variable_count, arg->name)
+                    : find_name(kernel->sizes, kernel->size_count, arg->name)) >= 0;
+    }
+    if (!found)
+      return fail(TK_ERROR_ARGUMENT, "no kernel of %s has a %s `%s`",
+                  emission->program->source.name, type ? "type variable" : "size", arg->name);
+  }
+  return TK_OK;
+}
+
+// ---- Each kernel ----
+
+static void export_kernel(Emission *emission, Binding *binding) {
+  int count = binding->kernel->is.parameter_count;
+  Type *types = NEW_ARRAY(emission->arena, Type, count);
+  for (int p = 0; p < count; p++) {
+    types[p] = binding->parameters[p].type;
+    binding->parameters[p].arg = NULL; // launchers take packed tensors, whatever the examples are
+  }
+  Facts facts = facts_of(emission->arena, binding, (Gpu){0});
+  PUSH(emission->arena, emission->launchers.exports, (Export){binding->kernel, types, facts.sizes});
+}
+
+typedef struct {
+  Emission *emission;
+  const Binding *binding;
+  Gpu gpu;
+  Plan *plan;
+} Lowering;
+
+static tk_status keep_plan(Arena *kept, void *plan) {
+  *(Plan *)plan = plan_copy(kept, plan);
+  return TK_OK;
+}
+
+// Each kernel has an arena to itself, so a long file takes no more memory than its largest kernel.
+static tk_status lower(Arena *arena, void *context) {
+  const Lowering *lowering = context;
+  Facts facts = facts_of(arena, lowering->binding, lowering->gpu);
+  TRY(specialise(arena, lowering->binding, &facts, lowering->plan));
+  return arena_run(lowering->emission->arena, keep_plan, lowering->plan);
+}
+
+static tk_status print_ir(Emission *emission, const Binding *binding) {
+  const Kernel *kernel;
+  TRY(kernel_at_types(binding->kernel, binding->types, &(Ir){.arena = emission->arena}, &kernel));
+  if (emission->text.length) text_add(&emission->text, "\n");
+  print_kernel(&emission->text, kernel);
+  return TK_OK;
+}
+
+static tk_status take_kernel(Emission *emission, int k) {
+  BINDING(binding, &emission->kernels[k]);
+  binding.ignores_strangers = emission->whole_program;
+  TRY(bind_arguments(&binding, emission->args, emission->count));
+  TRY(require_types(&binding));
+  TRY(bind_layouts(&binding));
+  if (emission->options.kind == TK_EMIT_IR) return print_ir(emission, &binding);
+  if (is_c(emission)) export_kernel(emission, &binding);
+  for (int i = 0; i < emission->launchers.builds.count; i++) {
+    Build *build = &emission->launchers.builds.items[i];
+    TRY(with_arena(lower,
+                   &(Lowering){emission, &binding, emission->aims.items[i].gpu, &build->plans[k]}));
+    build->arch_specific |= build->plans[k].arch_specific;
+  }
+  return TK_OK;
+}
+
+// ---- All of them together ----
+
+static const char *join(const Emission *emission, const Build *build, bool reports) {
+  Text text = {.arena = emission->arena};
+  for (int k = 0; k < emission->kernel_count; k++)
+    text_printf(&text, "%s%s", k ? "\n" : "",
+                reports ? build->plans[k].report : build->plans[k].kernels);
+  return text_string(&text);
+}
+
+static tk_status compile(Emission *emission, Build *build) {
+  Compilation compilation = {.source = cuda_unit(emission->arena, join(emission, build, false)),
+                             .name = "tkc.cu",
+                             .arch = build->arch,
+                             .arch_specific = build->arch_specific,
+                             .generated = true,
+                             .ptx = emission->options.kind == TK_EMIT_PTX};
+  Bytes *code = &emission->compiled;
+  free(code->data);
+  *code = (Bytes){0};
+  TRY(compilation.ptx ? nvrtc_compile(&compilation, code)
+                      : cubin_of(&compilation, TK_VERSION, code));
+  build->cubin = arena_copy(emission->arena, code->data, code->size);
+  build->cubin_bytes = code->size;
+  return TK_OK;
+}
+
+static tk_status write_text(Emission *emission) {
+  Text *text = &emission->text;
+  Build *only = emission->launchers.builds.items;
+  switch (emission->options.kind) {
+  case TK_EMIT_IR: break;
+  case TK_EMIT_CUDA: text_add(text, cuda_unit(emission->arena, join(emission, only, false))); break;
+  case TK_EMIT_PLAN: text_add(text, join(emission, only, true)); break;
+  case TK_EMIT_PTX:
+  case TK_EMIT_CUBIN:
+    TRY(compile(emission, only));
+    text_append(text, only->cubin, only->cubin_bytes);
+    break;
+  case TK_EMIT_C:
+    FOR_EACH (build, emission->launchers.builds) TRY(compile(emission, build));
+    write_launcher_source(text, &emission->launchers);
+    break;
+  case TK_EMIT_C_HEADER: write_launcher_header(text, &emission->launchers); break;
+  }
+  return TK_OK;
+}
+
+// The name goes into an #include line, which has no escapes.
+static tk_status choose_name(Emission *emission) {
+  const char *path = emission->options.name ? emission->options.name : "kernels";
+  const char *name = emission->launchers.name = basename(path);
+  bool plain = *name && !strpbrk(name, "\"\\") && !strstr(name, "??");
+  for (const char *at = name; *at; at++) plain &= (unsigned char)*at >= ' ';
+  return plain ? TK_OK : fail(TK_ERROR_ARGUMENT, "`%s` cannot name a C header", name);
+}
+
+static tk_status emit(Arena *arena, void *context) {
+  Emission *emission = context;
+  tk_emit_kind kind = emission->options.kind;
+  emission->arena = emission->text.arena = arena;
+  if ((unsigned)kind > TK_EMIT_C_HEADER)
+    return fail(TK_ERROR_ARGUMENT, "%d is no kind of output", (int)kind);
+  if (is_c(emission)) TRY(choose_name(emission));
+  if (emission->whole_program) TRY(check_shared_settings(emission));
+  TRY(choose_aims(emission));
+  if (kind != TK_EMIT_IR && kind != TK_EMIT_C_HEADER)
+    FOR_EACH (aim, emission->aims)
+      PUSH(arena, emission->launchers.builds,
+           (Build){.arch = aim->gpu.arch,
+                   .arch_specific = aim->arch_specific,
+                   .plans = NEW_ARRAY(arena, Plan, emission->kernel_count)});
+  for (int k = 0; k < emission->kernel_count; k++) TRY(take_kernel(emission, k));
+  TRY(write_text(emission));
+  TRY(bytes_make(emission->text.length, &emission->output));
+  memcpy(emission->output.data, text_string(&emission->text), emission->text.length);
+  return TK_OK;
+}
+
+tk_status tk_emit(const tk_program *program, const tk_kernel *kernel, const tk_arg *args, int count,
+                  const tk_emit_options *options, char **output, size_t *bytes) {
+  REQUIRE(output);
+  *output = NULL;
+  if (!kernel) REQUIRE(program);
+  if (count) REQUIRE(args);
+  Emission emission = {.program = program,
+                       .kernels = kernel ? kernel : program->kernels,
+                       .kernel_count = kernel ? 1 : program->kernel_count,
+                       .whole_program = !kernel,
+                       .args = args,
+                       .count = count};
+  TRY(read_struct(&emission.options, sizeof emission.options, options, "tk_emit_options"));
+  tk_status status = with_arena(emit, &emission);
+  free(emission.compiled.data);
+  *output = emission.output.data;
+  if (bytes) *bytes = emission.output.size;
+  return status;
+}

@@ -1,0 +1,107 @@
+// Running kernels on a GPU.
+#include "compiler/api/memory.h"
+#include "compiler/api/plans.h"
+
+static tk_status bind_for_gpu(Binding *binding, const tk_arg *args, int count, unsigned roles,
+                              int *device) {
+  TRY(bind_arguments(binding, args, count));
+  TRY(require_parameters(binding, roles));
+  TRY(require_types(binding));
+  TRY(require_sizes(binding));
+  TRY(require_dynamic_sizes_fit(binding));
+  TRY(bind_layouts(binding));
+  return require_gpu(binding, device);
+}
+
+tk_status tk_launch(tk_kernel *kernel, const tk_arg *args, int count, tk_stream stream) {
+  int device;
+  Scope scope;
+  tk_plan *plan;
+  REQUIRE(kernel);
+  BINDING(binding, kernel);
+  TRY(bind_for_gpu(&binding, args, count, EVERY_ROLE, &device));
+  TRY(require_own_memory(&binding));
+  TRY(scope_enter(device, &scope));
+  tk_status status = plans_find(&kernel->plans, &binding, scope.context, &plan);
+  if (status == TK_OK)
+    status = plan_launch(plan->loaded, &binding.call, &binding.workspace, stream);
+  return scope_leave(&scope, status);
+}
+
+tk_status tk_prepare(tk_kernel *kernel, const tk_arg *args, int count, tk_plan **plan) {
+  int device;
+  Scope scope;
+  REQUIRE(kernel);
+  REQUIRE(plan);
+  *plan = NULL;
+  BINDING(binding, kernel);
+  TRY(bind_for_gpu(&binding, args, count, EVERY_ROLE & ~ROLE_BIT(TK_SCALAR), &device));
+  TRY(scope_enter(device, &scope));
+  return scope_leave(&scope, plans_find(&kernel->plans, &binding, scope.context, plan));
+}
+
+static void assume_plan(Binding *binding, const tk_plan *plan) {
+  for (int t = 0; t < plan->kernel->is.type_variable_count; t++) binding->types[t] = plan->types[t];
+  for (int s = 0; s < plan->kernel->is.size_count; s++) {
+    Quantity size = plan->facts.sizes[s];
+    binding->sizes[s] = (SizeState){size.known ? FROM_PLAN : NOT_KNOWN, !size.known};
+    binding->call.sizes[s] = size.value;
+  }
+}
+
+tk_status tk_plan_launch(const tk_plan *plan, const tk_arg *args, int count, tk_stream stream) {
+  int device;
+  Scope scope;
+  REQUIRE(plan);
+  BINDING(binding, plan->kernel);
+  assume_plan(&binding, plan);
+  TRY(bind_for_gpu(&binding, args, count, EVERY_ROLE, &device));
+  if (device != plan->context->device)
+    return refuse(&binding, "the plan is for the device cuda:%d, but the tensors are on cuda:%d",
+                  plan->context->device, device);
+  TRY(require_layouts(&binding, &plan->facts));
+  TRY(require_own_memory(&binding));
+  TRY(scope_reenter(plan->loaded->module.context, &scope));
+  return scope_leave(&scope, plan_launch(plan->loaded, &binding.call, &binding.workspace, stream));
+}
+
+tk_status tk_plan_workspace(const tk_plan *plan, const tk_arg *args, int count, size_t *bytes) {
+  REQUIRE(plan);
+  REQUIRE(bytes);
+  BINDING(binding, plan->kernel);
+  assume_plan(&binding, plan);
+  TRY(bind_arguments(&binding, args, count));
+  TRY(require_sizes(&binding));
+  TRY(require_dynamic_sizes_fit(&binding));
+  int64_t needed = formula_value(plan->plan.workspace_bytes, &binding.call);
+  *bytes = needed > 0 ? needed : 0;
+  return TK_OK;
+}
+
+const tk_plan_info *tk_plan_describe(const tk_plan *plan) { return &plan->is; }
+
+tk_status tk_wait(int device, tk_stream stream) {
+  Scope scope;
+  TRY(scope_enter(device, &scope));
+  TRY(scope_leave(&scope, CU(cuStreamSynchronize, stream)));
+  return faults_collect(scope.context, &stream);
+}
+
+tk_status tk_wait_all(int device) {
+  Scope scope;
+  TRY(scope_enter(device, &scope));
+  TRY(scope_leave(&scope, CU(cuCtxSynchronize)));
+  return faults_collect(scope.context, NULL);
+}
+
+tk_status tk_poll(int device, tk_stream stream, bool *idle) {
+  Scope scope;
+  REQUIRE(idle);
+  *idle = false;
+  TRY(scope_enter(device, &scope));
+  int code = driver.cuStreamQuery(stream);
+  bool failed = code && code != CUDA_ERROR_NOT_READY;
+  TRY(scope_leave(&scope, failed ? driver_failed(CALL_SITE(cuStreamQuery), code) : TK_OK));
+  *idle = !code;
+  return faults_collect(scope.context, &stream);
+}

@@ -1,0 +1,113 @@
+#include <stdlib.h>
+#include <string.h>
+
+/* From libcuda. They are declared here so that no CUDA header is needed. */
+struct CUfunc_st;
+struct CUmod_st;
+int cuCtxGetDevice(int *device);
+int cuDeviceGetAttribute(int *value, int attribute, int device);
+int cuModuleLoadData(struct CUmod_st **module, const void *image);
+int cuModuleUnload(struct CUmod_st *module);
+int cuModuleGetFunction(struct CUfunc_st **function, struct CUmod_st *module, const char *name);
+int cuFuncSetAttribute(struct CUfunc_st *function, int attribute, int value);
+int cuLaunchKernel(struct CUfunc_st *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                   struct CUstream_st *stream, void **arguments, void **extra);
+
+#ifdef __GNUC__
+#define TK_HELPER static inline __attribute__((unused))
+#else
+#define TK_HELPER static inline
+#endif
+
+enum { TK_INVALID_VALUE = 1, TK_NO_MEMORY = 2, TK_NO_BINARY_FOR_GPU = 209 };
+
+/* Size arithmetic. A result that overflows is TK_HUGE, and stays so. */
+#define TK_HUGE INT64_MAX
+
+TK_HELPER bool tk_fits(int64_t a, int64_t b, double result) {
+  return a != TK_HUGE && b != TK_HUGE && result > -9e18 && result < 9e18;
+}
+TK_HELPER int64_t tk_add(int64_t a, int64_t b) {
+  return tk_fits(a, b, (double)a + (double)b) ? a + b : TK_HUGE;
+}
+TK_HELPER int64_t tk_subtract(int64_t a, int64_t b) {
+  return tk_fits(a, b, (double)a - (double)b) ? a - b : TK_HUGE;
+}
+TK_HELPER int64_t tk_multiply(int64_t a, int64_t b) {
+  return tk_fits(a, b, (double)a * (double)b) ? a * b : TK_HUGE;
+}
+TK_HELPER int64_t tk_divide(int64_t a, int64_t b) {
+  return !tk_fits(a, b, (double)a) ? TK_HUGE : b ? a / b - (a % b && (a < 0) != (b < 0)) : 0;
+}
+TK_HELPER int64_t tk_modulo(int64_t a, int64_t b) {
+  return b ? tk_subtract(a, tk_multiply(tk_divide(a, b), b)) : 0;
+}
+TK_HELPER int64_t tk_min(int64_t a, int64_t b) { return !tk_fits(a, b, 0) ? TK_HUGE : a < b ? a : b; }
+TK_HELPER int64_t tk_max(int64_t a, int64_t b) { return a > b ? a : b; }
+
+TK_HELPER bool tk_is_size(int64_t size) { return size >= 0 && size <= (int64_t)1 << 48; }
+TK_HELPER bool tk_is_extent(int64_t extent) { return extent >= 0 && extent != TK_HUGE; }
+TK_HELPER bool tk_is_aligned(const void *data, unsigned bytes) { return (uintptr_t)data % bytes == 0; }
+
+/* A 16-bit scalar is passed as a float, rounded to nearest even at `dropped` bits fewer. */
+TK_HELPER float tk_round(float value, int dropped) {
+  uint32_t bits;
+  if (value != value) return value;
+  memcpy(&bits, &value, sizeof bits);
+  bits = (bits + (1u << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped << dropped;
+  memcpy(&value, &bits, sizeof bits);
+  return value;
+}
+TK_HELPER float tk_bf16(float value) { return tk_round(value, 16); }
+TK_HELPER float tk_f16(float value) {
+  float size = value < 0 ? -value : value;
+  if (size >= 65520) return value * 3e38f;
+  if (size == 0 || !(size < 1.0f / 16384)) return tk_round(value, 13);
+  volatile float shifted = size + 0.5f; /* floats here are as far apart as f16's subnormals */
+  return value < 0 ? -(shifted - 0.5f) : shifted - 0.5f;
+}
+
+typedef struct {
+  const char *symbol;
+  int shared_bytes;
+} tk_entry;
+
+/* The code for one architecture. Its entries end with a null symbol. */
+typedef struct {
+  int major, minor;
+  bool exact; /* it runs on no later minor version */
+  const unsigned char *cubin;
+  const tk_entry *entries;
+} tk_build;
+
+/* Picks the first of `builds` that the current context's GPU runs. */
+TK_HELPER int tk_pick(const tk_build *builds, int count, int *picked) {
+  int device, major, minor, error;
+  if ((error = cuCtxGetDevice(&device)) || (error = cuDeviceGetAttribute(&major, 75, device)) ||
+      (error = cuDeviceGetAttribute(&minor, 76, device)))
+    return error;
+  for (*picked = 0; *picked < count; ++*picked, builds++)
+    if (builds->major == major && (builds->exact ? builds->minor == minor : builds->minor <= minor))
+      return 0;
+  return TK_NO_BINARY_FOR_GPU;
+}
+
+TK_HELPER int tk_load(const tk_build *build, struct CUmod_st **code, struct CUfunc_st **functions) {
+  int error = cuModuleLoadData(code, build->cubin);
+  if (error) return error;
+  for (const tk_entry *entry = build->entries; entry->symbol && !error; entry++, functions++) {
+    error = cuModuleGetFunction(functions, *code, entry->symbol);
+    if (!error && entry->shared_bytes) error = cuFuncSetAttribute(*functions, 8, entry->shared_bytes);
+  }
+  if (error) cuModuleUnload(*code);
+  return error;
+}
+
+TK_HELPER int tk_start(struct CUfunc_st *function, int64_t blocks, unsigned threads,
+                       unsigned shared_bytes, struct CUstream_st *stream, void **arguments) {
+  if (blocks <= 0) return 0;
+  if (blocks > INT32_MAX) return TK_INVALID_VALUE;
+  return cuLaunchKernel(function, (unsigned)blocks, 1, 1, threads, 1, 1, shared_bytes, stream,
+                        arguments, NULL);
+}

@@ -1,0 +1,18 @@
+// Where a call's tensors lie. Each check passes over the tensors that are left out.
+#ifndef TKC_API_MEMORY_H
+#define TKC_API_MEMORY_H
+
+#include "compiler/api/bind.h"
+
+// Fills in the layout of each Bound. The rest need it.
+tk_status bind_layouts(Binding *binding);
+
+tk_status require_host(const Binding *binding);
+
+// All on one GPU, and aligned as it needs.
+tk_status require_gpu(const Binding *binding, int *device);
+
+// Every tensor has memory, and one that is written has it to itself.
+tk_status require_own_memory(const Binding *binding);
+
+#endif

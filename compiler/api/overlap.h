@@ -1,0 +1,20 @@
+// Whether strided tensors share memory. Views that only interleave do not.
+#ifndef TKC_API_OVERLAP_H
+#define TKC_API_OVERLAP_H
+
+#include "runtime/plan.h"
+
+// A tensor that is not empty, and spans at most 2^62 bytes.
+typedef struct {
+  const Operand *operand;
+  int element_bytes;
+  uintptr_t start, end; // its lowest byte, and one past its highest
+} View;
+
+// The question is NP-hard, so contrived strides may leave it open.
+typedef enum { OVERLAP_NONE, OVERLAP_FOUND, OVERLAP_UNDECIDED } Overlap;
+
+Overlap views_overlap(const View *a, const View *b);
+Overlap view_overlaps_itself(const View *view);
+
+#endif

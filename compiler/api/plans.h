@@ -1,0 +1,27 @@
+// A kernel's table of plans: one for each context, and each set of types and facts.
+#ifndef TKC_API_PLANS_H
+#define TKC_API_PLANS_H
+
+#include "compiler/api/specialise.h"
+
+struct tk_plan {
+  tk_plan *next; // in its bucket
+  const Context *context;
+  const int64_t *key;
+  int key_length;
+  LoadedPlan *loaded;
+
+  Arena arena; // holds all that the plan points to
+  const tk_kernel *kernel;
+  const Type *types;
+  Facts facts;
+  Plan plan;
+  tk_plan_info is;
+};
+
+// Finds the plan for a call, or compiles and loads it. `context` is current.
+tk_status plans_find(PlanTable *table, const Binding *binding, Context *context, tk_plan **plan);
+
+void plans_destroy(PlanTable *table);
+
+#endif

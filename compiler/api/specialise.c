@@ -1,0 +1,143 @@
+#include "compiler/api/specialise.h"
+
+#include "compiler/lower/lower.h"
+
+#include <inttypes.h>
+
+enum { WIDEST_ACCESS = 16 }; // bytes; more alignment than this gains nothing
+
+static bool is_fixed(const Binding *binding, int size) {
+  return binding->sizes[size].origin != NOT_KNOWN && !binding->sizes[size].dynamic;
+}
+
+static bool is_dynamic_dimension(const Binding *binding, int p, int d) {
+  Formula formula = binding->kernel->parameters[p].dimensions[d].formula;
+  for (int i = 0; i < formula.count; i++)
+    if (formula.steps[i].op == FORMULA_SIZE && !is_fixed(binding, (int)formula.steps[i].value))
+      return true;
+  return false;
+}
+
+// The largest power of two that divides `value`, up to `most`, which is one too.
+static int64_t power_dividing(uint64_t value, int64_t most) {
+  return (int64_t)((value | most) & -(value | most));
+}
+
+static uint64_t magnitude(int64_t value) { return value < 0 ? -(uint64_t)value : (uint64_t)value; }
+
+static int alignment_of(const Binding *binding, int p) {
+  if (!bound_tensor(binding, p) || binding->parameters[p].empty) return WIDEST_ACCESS;
+  int bytes = type_info[binding->parameters[p].type].bytes;
+  int alignment = (int)power_dividing((uintptr_t)binding->call.operands[p].data, WIDEST_ACCESS);
+  return alignment < bytes ? bytes : alignment;
+}
+
+static bool is_contiguous(const Binding *binding, int p) {
+  return !bound_tensor(binding, p) || binding->parameters[p].contiguous;
+}
+
+// A stride steps over the dimensions with smaller ones, so it may change with any of those.
+static Quantity stride_of(const Binding *binding, int p, int d) {
+  const Operand *operand = &binding->call.operands[p];
+  if (operand->shape[d] < 2 && !is_dynamic_dimension(binding, p, d)) return (Quantity){true, 0};
+  int64_t stride = operand->strides[d];
+  for (int inner = 0; inner < operand->rank && magnitude(stride) > 1; inner++)
+    if (inner != d && operand->strides[inner] &&
+        magnitude(operand->strides[inner]) <= magnitude(stride) &&
+        is_dynamic_dimension(binding, p, inner)) {
+      int widest = WIDEST_ACCESS / type_info[binding->parameters[p].type].bytes;
+      return (Quantity){false, power_dividing(stride, widest)};
+    }
+  return (Quantity){true, stride};
+}
+
+Facts facts_of(Arena *arena, const Binding *binding, Gpu gpu) {
+  const tk_kernel *kernel = binding->kernel;
+  Quantity *sizes = NEW_ARRAY(arena, Quantity, kernel->is.size_count);
+  TensorFacts *tensors = NEW_ARRAY(arena, TensorFacts, kernel->is.parameter_count);
+  for (int s = 0; s < kernel->is.size_count; s++)
+    if (is_fixed(binding, s)) sizes[s] = (Quantity){true, binding->call.sizes[s]};
+  for (int p = 0; p < kernel->is.parameter_count; p++) {
+    tensors[p].alignment = alignment_of(binding, p);
+    tensors[p].contiguous = is_contiguous(binding, p);
+    for (int d = 0; d < declared(binding, p)->rank && !tensors[p].contiguous; d++)
+      tensors[p].strides[d] = stride_of(binding, p, d);
+  }
+  return (Facts){.sizes = sizes,
+                 .tensors = tensors,
+                 .target = {.arch = gpu.arch,
+                            .multiprocessors = gpu.multiprocessors,
+                            .shared_bytes = gpu.shared_bytes},
+                 .fast_math = kernel->program->fast_math};
+}
+
+// A tensor's word holds its alignment, then a bit if strides follow, then one for each known
+// stride.
+int key_of(const Binding *binding, int64_t *key) {
+  enum { STRIDED = 2 * WIDEST_ACCESS, FIRST_KNOWN = 2 * STRIDED };
+  const tk_kernel_info *kernel = &binding->kernel->is;
+  int length = 0;
+  for (int t = 0; t < kernel->type_variable_count; t++) key[length++] = binding->types[t];
+  for (int s = 0; s < kernel->size_count; s++)
+    key[length++] = is_fixed(binding, s) ? binding->call.sizes[s] : -1;
+  for (int p = 0; p < kernel->parameter_count; p++) {
+    int64_t *word = &key[length++];
+    *word = alignment_of(binding, p);
+    if (is_contiguous(binding, p)) continue;
+    *word |= STRIDED;
+    for (int d = 0; d < declared(binding, p)->rank; d++) {
+      Quantity stride = stride_of(binding, p, d);
+      key[length++] = stride.value;
+      if (stride.known) *word |= FIRST_KNOWN << d;
+    }
+  }
+  return length;
+}
+
+tk_status require_dynamic_sizes_fit(const Binding *binding) {
+  for (int s = 0; s < binding->kernel->is.size_count; s++)
+    if (binding->sizes[s].dynamic && binding->sizes[s].origin != NOT_KNOWN &&
+        binding->call.sizes[s] > LARGEST_RUN_TIME_SIZE)
+      return refuse(binding, "size `%s` is %" PRId64 ", but a dynamic size is at most 2^48",
+                    binding->kernel->is.sizes[s], binding->call.sizes[s]);
+  return TK_OK;
+}
+
+static tk_status require_strides(const Binding *binding, int p, const TensorFacts *facts) {
+  const Operand *operand = &binding->call.operands[p];
+  for (int d = 0; d < operand->rank; d++) {
+    Quantity wanted = facts->strides[d];
+    int64_t stride = operand_stride(operand, d);
+    if (operand->shape[d] > 1 &&
+        (wanted.known ? stride != wanted.value : (stride & (wanted.value - 1)) != 0))
+      return refuse(
+          binding, "the plan needs stride %d of `%s` to be %s%" PRId64 ", but it is %" PRId64, d,
+          declared(binding, p)->name, wanted.known ? "" : "a multiple of ", wanted.value, stride);
+  }
+  return TK_OK;
+}
+
+tk_status require_layouts(const Binding *binding, const Facts *facts) {
+  for (int p = 0; p < binding->kernel->is.parameter_count; p++) {
+    const TensorFacts *wanted = &facts->tensors[p];
+    const char *name = declared(binding, p)->name;
+    if (!bound_tensor(binding, p) || binding->parameters[p].empty) continue;
+    if (alignment_of(binding, p) < wanted->alignment)
+      return refuse(binding, "the plan needs `%s` aligned to %d bytes, but it is aligned to %d",
+                    name, wanted->alignment, alignment_of(binding, p));
+    if (!wanted->contiguous)
+      TRY(require_strides(binding, p, wanted));
+    else if (!is_contiguous(binding, p))
+      return refuse(binding, "the plan needs `%s` row-major with no gaps, but it is strided", name);
+  }
+  return TK_OK;
+}
+
+tk_status specialise(Arena *arena, const Binding *binding, const Facts *facts, Plan *plan) {
+  Ir *ir = NEW(arena, Ir);
+  const Kernel *kernel;
+  ir->arena = arena;
+  *plan = (Plan){0};
+  TRY(kernel_at_types(binding->kernel, binding->types, ir, &kernel));
+  return lower_kernel(ir, kernel, facts, plan);
+}

@@ -1,0 +1,29 @@
+// From a call's arguments to the facts that a kernel is compiled for, and on to a plan.
+#ifndef TKC_API_SPECIALISE_H
+#define TKC_API_SPECIALISE_H
+
+#include "compiler/api/bind.h"
+#include "compiler/ir/facts.h"
+
+// Each of these takes a binding that has been through bind_layouts.
+
+Facts facts_of(Arena *arena, const Binding *binding, Gpu gpu);
+
+// The types and facts, packed: calls with equal keys share a plan. It gives the number of words.
+int key_of(const Binding *binding, int64_t *key);
+
+static inline int longest_key(const tk_kernel *kernel) {
+  return kernel->is.type_variable_count + kernel->is.size_count + kernel->is.parameter_count +
+         kernel->dimension_count;
+}
+
+// A size that is left to run time has a limit of its own.
+tk_status require_dynamic_sizes_fit(const Binding *binding);
+
+// Whether a plan that was made for `facts` serves the call's tensors.
+tk_status require_layouts(const Binding *binding, const Facts *facts);
+
+// Checks and lowers the kernel in `arena`, inside arena_run.
+tk_status specialise(Arena *arena, const Binding *binding, const Facts *facts, Plan *plan);
+
+#endif
