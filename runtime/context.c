@@ -118,12 +118,17 @@ tk_status outside_capture(tk_status (*work)(void *argument), void *argument) {
   return CU_AFTER(status, cuThreadExchangeStreamCaptureMode, &mode);
 }
 
-void release_in(Context *context, tk_status (*release)(void *argument), void *argument) {
+void release_in(Context *context, int (*release)(void *argument), void *argument) {
   unsigned long long id;
-  if (!driver_is_usable() || driver.cuCtxGetId(context->handle, &id) || id != context->id) return;
-  Scope scope;
-  if (scope_reenter(context, &scope) == TK_OK)
-    scope_leave(&scope, outside_capture(release, argument));
+  CUcontext popped;
+  int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  if (!driver_is_usable() || driver.cuCtxGetId(context->handle, &id) || id != context->id ||
+      driver.cuCtxPushCurrent(context->handle))
+    return;
+  bool relaxed = !driver.cuThreadExchangeStreamCaptureMode(&mode);
+  release(argument);
+  if (relaxed) driver.cuThreadExchangeStreamCaptureMode(&mode);
+  driver.cuCtxPopCurrent(&popped);
 }
 
 static tk_status make_pool(void *argument) {

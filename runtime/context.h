@@ -45,7 +45,8 @@ tk_status scope_leave(const Scope *scope, tk_status status);
 tk_status outside_capture(tk_status (*work)(void *argument), void *argument);
 
 // Runs `release` in `context` and outside capture, unless the context has gone, and all with it.
-void release_in(Context *context, tk_status (*release)(void *argument), void *argument);
+// It is for destructors, which have no one to tell of a failure and must not hide an earlier one.
+void release_in(Context *context, int (*release)(void *argument), void *argument);
 
 // The pool that scratch comes from. The context is current.
 tk_status context_pool(Context *context, CUmemoryPool *pool);

@@ -11,8 +11,6 @@ static tk_status allocate_words(void *argument) {
   return TK_OK;
 }
 
-static tk_status free_words(void *words) { return CU_AFTER(TK_OK, cuMemFreeHost, words); }
-
 tk_status faults_open(FaultBoard *board, Context *context, const Plan *plan) {
   TRY(outside_capture(allocate_words, board));
   for (int i = 0; i < FAULT_WORDS; i++) atomic_init(&board->words[i], 0);
@@ -31,7 +29,7 @@ void faults_close(FaultBoard *board, Context *context, bool captured) {
   while (*link && *link != board) link = &(*link)->next;
   if (*link) *link = board->next;
   pthread_mutex_unlock(&context->lock);
-  if (!captured) release_in(context, free_words, board->words);
+  if (!captured) release_in(context, driver.cuMemFreeHost, board->words);
 }
 
 atomic_int *faults_word(FaultBoard *board, CUstream stream, bool capturing) {

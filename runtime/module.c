@@ -18,7 +18,7 @@ tk_status module_load(Module *module, Context *context, const void *cubin) {
   return outside_capture(load, &(Loading){module, cubin});
 }
 
-static tk_status unload(void *handle) { return CU_AFTER(TK_OK, cuModuleUnload, handle); }
+static int unload(void *handle) { return driver.cuModuleUnload(handle); }
 
 void module_unload(Module *module) {
   if (module->handle && !module->captured) release_in(module->context, unload, module->handle);

@@ -66,13 +66,14 @@ tk_status tk_device_alloc(int device, size_t bytes, void **memory) {
 }
 
 // A driver that is shutting down has taken everything back already.
-static tk_status unless_shutting_down(tk_status status) {
-  return status != TK_OK && failed_call_code() == CUDA_ERROR_DEINITIALIZED ? TK_OK : status;
+static bool is_shutting_down(void) {
+  CUcontext current;
+  return driver_is_usable() && driver.cuCtxGetCurrent(&current) == CUDA_ERROR_DEINITIALIZED;
 }
 
 tk_status tk_device_free(int device, void *memory) {
-  return memory ? unless_shutting_down(ON_DEVICE(device, CU_AFTER(TK_OK, cuMemFree, memory)))
-                : TK_OK;
+  if (!memory || is_shutting_down()) return TK_OK;
+  return ON_DEVICE(device, CU_AFTER(TK_OK, cuMemFree, memory));
 }
 
 static tk_status then_wait(tk_status status, tk_stream stream) {
@@ -111,8 +112,8 @@ tk_status tk_stream_create(int device, tk_stream *stream) {
 }
 
 tk_status tk_stream_destroy(int device, tk_stream stream) {
-  return stream ? unless_shutting_down(ON_DEVICE(device, CU_AFTER(TK_OK, cuStreamDestroy, stream)))
-                : TK_OK;
+  if (!stream || is_shutting_down()) return TK_OK;
+  return ON_DEVICE(device, CU_AFTER(TK_OK, cuStreamDestroy, stream));
 }
 
 // ---- Timers ----
@@ -128,10 +129,10 @@ static tk_status make_events(tk_timer *timer, Context *context) {
   return CU(cuEventCreate, &timer->stop, 0);
 }
 
-static tk_status destroy_events(void *argument) {
+static int destroy_events(void *argument) {
   tk_timer *timer = argument;
-  tk_status status = CU_AFTER(TK_OK, cuEventDestroy, timer->start);
-  return timer->stop ? CU_AFTER(status, cuEventDestroy, timer->stop) : status;
+  if (timer->stop) driver.cuEventDestroy(timer->stop);
+  return driver.cuEventDestroy(timer->start);
 }
 
 tk_status tk_timer_create(int device, tk_timer **timer) {
