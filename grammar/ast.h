@@ -72,16 +72,11 @@ struct Node {
   };
 };
 
-// A read, or a statement's target, that has a name alone as one subscript.
-typedef struct {
-  const Node *read, *subscript;
-  int dimension, rank;
-} SubscriptUse;
-
 typedef struct {
   const char *text;
-  int function;            // the first one of this name, or -1
-  LIST(SubscriptUse) uses; // ordered by where their reads end
+  int function; // the first one of this name, or -1
+  // The reads and targets that have this name alone as a subscript, ordered by where they end.
+  LIST(const Node *) subscripted;
 } Name;
 
 typedef enum {
