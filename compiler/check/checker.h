@@ -1,0 +1,186 @@
+// What the parts of the checker share.
+//
+// After an error, the value at fault is FAULTY, and all that is made from it is FAULTY in silence.
+// So one run finds many errors and none that merely follows from another.
+#ifndef TKC_CHECK_CHECKER_H
+#define TKC_CHECK_CHECKER_H
+
+#include "compiler/check/check.h"
+#include "compiler/check/table.h"
+#include "compiler/ir/polynomial.h"
+#include "runtime/base/text.h"
+
+// An operand made of several has the last of their kinds, unless one is faulty.
+typedef enum {
+  OPERAND_FAULTY,
+  OPERAND_LITERAL, // a constant of literals alone, in `value`
+  OPERAND_SIZED,   // a constant that holds a size
+  OPERAND_TYPED,
+} OperandKind;
+
+// A constant is a bool, an i64 or an f64 until it meets something that has a type.
+typedef struct {
+  OperandKind kind;
+  Type type;
+  Span span;
+  union {
+    Value value;
+    const Expr *expr;
+  };
+} Operand;
+
+#define FAULTY ((Operand){.kind = OPERAND_FAULTY})
+
+typedef enum {
+  BINDING_VALUE, // a scalar, a constant let, or a function's parameter or let
+  BINDING_SIZE,
+  BINDING_INDEX,
+  BINDING_TENSOR,
+  BINDING_TYPE,
+  BINDING_FAULTY,  // its declaration had an error
+  BINDING_MISSING, // it has been reported as unknown
+} BindingKind;
+
+typedef struct Binding Binding;
+struct Binding {
+  BindingKind kind;
+  int calls; // open when it was declared; it is seen only among as many
+  const Node *name;
+  Operand operand;      // of a value, size or index
+  const Tensor *tensor; // as it is now
+  int type_variable;
+  bool undefined; // an output before its first statement
+  Binding *hidden, *before;
+};
+
+typedef struct {
+  enum { CALLEE_NONE, CALLEE_FUNCTION, CALLEE_CAST, CALLEE_OP, CALLEE_CLAMP, CALLEE_PAD } kind;
+  int number; // the function, Type or Op
+} Callee;
+
+// A node whose children are being checked; their operands start at `base`.
+typedef struct {
+  const Node *node;
+  int base;
+  Callee callee;
+} Frame;
+
+typedef struct {
+  Arena *arena;
+  Ir *ir;
+  const File *file;
+  Diagnostics *diagnostics;
+  int reports;          // errors so far, with those that were repeats
+  bool quiet_functions; // their faults have been reported already
+  bool past_limit;
+
+  const KernelSyntax *syntax;
+  Kernel *kernel;
+  const Type *types; // null for f32 throughout
+  Type default_float;
+  bool in_shape;      // where a new name declares a size
+  bool lost_a_target; // so an output that seems undefined may only be misspelt
+  const Tensor *updating;
+  Polynomials polynomials;
+
+  Table bindings; // by NameId
+  Binding *innermost, *spare;
+  const Expr *indices[MAX_LEVELS];
+  int levels;
+
+  LIST(Frame) frames;
+  LIST(Operand) operands;
+  LIST(const Node *) calls; // of functions, outermost first
+  int deepest_call;
+  Table expansions; // of functions, by a hash of their arguments
+
+  int operations, nodes_counted;
+  int64_t steps;
+} Checker;
+
+#define FORMAT(checker, ...) arena_printf((checker)->arena, __VA_ARGS__)
+
+static inline const char *name_of(const Checker *checker, const Node *node) {
+  return node_name(checker->file, node);
+}
+static inline Type variable_type(const Checker *checker, int variable) {
+  return checker->types ? checker->types[variable] : TYPE_F32;
+}
+static inline Operand typed(const Expr *expr) {
+  return (Operand){OPERAND_TYPED, expr->type, .expr = expr};
+}
+static inline Operand integer_literal(int64_t value) {
+  return (Operand){OPERAND_LITERAL, TYPE_I64, .value.integer = value};
+}
+
+// report.c. Those that return an operand return FAULTY.
+Operand report(Checker *checker, Diagnostic diagnostic);
+Operand report_at(Checker *checker, Span span, const char *message, const char *hint);
+Operand report_type(Checker *checker, Span span, const char *message, const char *hint);
+_Noreturn void report_limit(Checker *checker, Span span, const char *what, int limit);
+const Expr *count_operation(Checker *checker, const Expr *expr, Span span);
+void count_steps(Checker *checker, int64_t steps, Span span);
+Span name_span(const Checker *checker, const Node *node);
+const char *counted(Checker *checker, int count, const char *noun);
+const char *size_text(Checker *checker, const Expr *size);
+
+// suggest.c. Each gives a hint or null.
+const char *suggest_value(Checker *checker, const Node *name);
+const char *suggest_target(Checker *checker, const Node *name);
+const char *suggest_function(Checker *checker, const Node *call);
+const char *suggest_type(Checker *checker, const char *name);
+const char *suggest_reduction(Checker *checker, const char *name);
+
+// scope.c
+Binding *find_binding(const Checker *checker, NameId name);
+Binding *use_binding(Checker *checker, const Node *name); // reports one that is unknown
+Binding *declare(Checker *checker, const Node *name, BindingKind kind);
+void excuse_names(Checker *checker, const Node *node);
+void leave_scope(Checker *checker, const Binding *innermost);
+
+// types.c
+Type common_type(const Checker *checker, const Operand *operands, int count, bool constant);
+Operand settle(Checker *checker, Operand operand);
+const Expr *convert(Checker *checker, Operand operand, Type type);
+const char *type_phrase(Checker *checker, Operand operand);
+bool require_bool(Checker *checker, Operand operand, const char *what);
+const Expr *require_integer(Checker *checker, Operand operand, const char *what);
+const Expr *require_size(Checker *checker, Operand operand, const char *what);
+
+// operation.c
+Operand operate(Checker *checker, Op op, const Operand *operands, Span span);
+Operand operate_on(Checker *checker, Op op, Operand a, Operand b, Span span);
+Operand choose(Checker *checker, Operand condition, Operand yes, Operand no, Span span);
+Operand raise_to(Checker *checker, Operand base, int64_t exponent, Span span);
+
+// expression.c
+Operand check_expression(Checker *checker, const Node *root);
+bool check_rank(Checker *checker, const Node *read, const Binding *binding);
+
+// call.c
+bool is_builtin(Op op);
+Op builtin_named(const char *name); // or OP_COUNT
+Callee find_callee(Checker *checker, const Node *call);
+Operand check_call(Checker *checker, const Node *call, Callee callee, const Operand *arguments);
+
+// function.c
+Operand expand_function(Checker *checker, const Node *call, int function, const Operand *arguments);
+
+// binder.c. Each index takes the next level; one at fault is still declared, and gives false.
+bool bind_index(Checker *checker, const Node *name, const Expr *low, const Expr *end);
+bool check_binder(Checker *checker, const Node *binder, Span scope, bool of_let);
+
+// reduction.c
+bool is_reduction_name(const char *name);
+const char *reduction_name(int number); // null after the last
+Operand check_reduction(Checker *checker, const Node *node);
+
+// signature.c
+void check_parameters(Checker *checker);
+Binding *declare_size(Checker *checker, const Node *name);
+const Tensor *add_tensor(Checker *checker, Tensor tensor);
+
+// statement.c
+void check_statements(Checker *checker);
+
+#endif

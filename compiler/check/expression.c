@@ -1,0 +1,197 @@
+// Walks an expression with a stack of its own: with functions expanded, one may be 65,536 deep.
+// Only a function call or a reduction recurses.
+#include "compiler/check/checker.h"
+
+#define OPERATOR_OP(id, ...) OP_##id,
+static const Op operator_ops[] = {OPERATORS(OPERATOR_OP)};
+
+static const char *rank_hint(Checker *checker, const Binding *binding, int given) {
+  if (binding->kind != BINDING_TENSOR) return NULL;
+  const Tensor *tensor = binding->tensor;
+  Text shape = {.arena = checker->arena};
+  for (int i = 0; i < tensor->rank; i++)
+    text_printf(&shape, "%s%s", i ? ", " : "", size_text(checker, tensor->shape[i]));
+  return FORMAT(checker, "its shape is [%s]%s", text_string(&shape),
+                given < tensor->rank ? "; nothing is sliced or broadcast, so give each a subscript"
+                                     : "");
+}
+
+// `read` may be a name alone. The binding is that of a value, size, index or tensor.
+bool check_rank(Checker *checker, const Node *read, const Binding *binding) {
+  int rank = binding->kind == BINDING_TENSOR ? binding->tensor->rank : 0;
+  int given = node_count(node_children(read));
+  if (given == rank) return true;
+  report_at(checker, read->span,
+            FORMAT(checker, "'%s' takes %s, but has %d here", name_of(checker, read),
+                   counted(checker, rank, "subscript"), given),
+            rank_hint(checker, binding, given));
+  return false;
+}
+
+static Operand check_size_name(Checker *checker, const Node *node) {
+  const Binding *binding = find_binding(checker, node->name);
+  if (node->kind == NODE_NAME && !binding) binding = declare_size(checker, node);
+  if (node->kind == NODE_NAME && binding->kind == BINDING_SIZE) return binding->operand;
+  return report_at(
+      checker, node->span,
+      FORMAT(checker, "a shape holds only sizes, and '%s' is not one", name_of(checker, node)),
+      "a size is declared by its use in a shape, or after the kernel's name: 'kernel f[N](...)'");
+}
+
+// The binding that a name or read stands for; null if it is at fault.
+static const Binding *readable_binding(Checker *checker, const Node *node) {
+  Binding *binding = use_binding(checker, node);
+  const char *name = name_of(checker, node);
+  if (binding->kind == BINDING_FAULTY || binding->kind == BINDING_MISSING) return NULL;
+  if (binding->kind == BINDING_TYPE) {
+    report_at(checker, node->span, FORMAT(checker, "'%s' is a type, not a value", name),
+              FORMAT(checker, "a cast is written %s(...)", name));
+    return NULL;
+  }
+  if (binding->undefined) {
+    report_at(checker, node->span, FORMAT(checker, "'%s' is read before it is defined", name),
+              "an output starts with no value; to read the caller's, make it an 'inout' input");
+    return NULL;
+  }
+  return check_rank(checker, node, binding) ? binding : NULL;
+}
+
+static void warn_of_own_target(Checker *checker, const Node *read) {
+  diagnostics_add(
+      checker->diagnostics,
+      (Diagnostic){
+          .severity = SEVERITY_WARNING,
+          .span = read->span,
+          .message =
+              FORMAT(checker, "this update reads its own target '%s'", name_of(checker, read)),
+          .hint = "it is no recurrence: every read sees the values from before the statement",
+      });
+}
+
+static Operand read_binding(Checker *checker, const Node *node, const Binding *binding,
+                            const Operand *subscripts) {
+  if (binding->kind != BINDING_TENSOR) return binding->operand;
+  const Tensor *tensor = binding->tensor;
+  const Expr *places[MAX_RANK];
+  bool sound = true;
+  for (int i = 0; i < tensor->rank; i++) {
+    places[i] = require_integer(checker, subscripts[i], "a subscript");
+    sound = sound && places[i];
+  }
+  if (!sound) return FAULTY;
+  if (tensor == checker->updating) warn_of_own_target(checker, node);
+  const Expr *read = ir_locate(ir_read(checker->ir, tensor, places), node->span);
+  return typed(count_operation(checker, read, node->span));
+}
+
+static bool names_a_size(const Checker *checker, const Node *node) {
+  return checker->in_shape && !checker->calls.count &&
+         (node->kind == NODE_NAME || node->kind == NODE_READ || node->kind == NODE_REDUCTION);
+}
+
+static bool is_equality(const Node *operand) {
+  return operand->joiner == OPERATOR_EQUAL || operand->joiner == OPERATOR_NOT_EQUAL;
+}
+
+static bool check_comparison_chain(Checker *checker, const Node *chain) {
+  for (const Node *operand = chain->first->next; operand->next; operand = operand->next)
+    if (is_equality(operand) != is_equality(operand->next)) {
+      report_at(checker, chain->span,
+                "a chain may not mix '==' or '!=' with '<', '<=', '>' or '>='",
+                "to compare the results of comparisons, put them in parentheses");
+      return false;
+    }
+  return true;
+}
+
+// Either finds the node's result, or gives false when its children must be checked first.
+static bool check_at_once(Checker *checker, Frame *frame, Operand *result) {
+  const Node *node = frame->node;
+  *result = FAULTY;
+  if (names_a_size(checker, node)) {
+    *result = check_size_name(checker, node);
+    return true;
+  }
+  switch ((NodeKind)node->kind) {
+  case NODE_INTEGER: *result = integer_literal(node->integer); return true;
+  case NODE_REAL:
+    *result = (Operand){OPERAND_LITERAL, TYPE_F64, .value.real = node->real};
+    return true;
+  case NODE_BOOL:
+    *result = (Operand){OPERAND_LITERAL, TYPE_BOOL, .value.integer = node->integer};
+    return true;
+  case NODE_NAME:
+  case NODE_READ: {
+    const Binding *binding = readable_binding(checker, node);
+    if (binding && node_children(node)) return false;
+    if (binding) *result = read_binding(checker, node, binding, result);
+    return true;
+  }
+  case NODE_CALL:
+    frame->callee = find_callee(checker, node);
+    if (frame->callee.kind && node->first) return false;
+    if (frame->callee.kind) *result = check_call(checker, node, frame->callee, result);
+    return true;
+  case NODE_REDUCTION: *result = check_reduction(checker, node); return true;
+  case NODE_COMPARISON: return !check_comparison_chain(checker, node);
+  default: return false;
+  }
+}
+
+// A chain keeps its result so far. A comparison keeps that and its last operand.
+static void extend(Checker *checker, const Frame *frame, const Node *child) {
+  const Node *chain = frame->node;
+  if ((chain->kind != NODE_CHAIN && chain->kind != NODE_COMPARISON) || child == chain->first)
+    return;
+  Operand *first = &checker->operands.items[frame->base];
+  Operand *last = &checker->operands.items[checker->operands.count - 1];
+  Span span = {chain->span.start, child->span.end};
+  Operand result = operate_on(checker, operator_ops[child->joiner], last[-1], *last, span);
+  if (last - first == 2) result = operate_on(checker, OP_AND, *first, result, span);
+  first[0] = result;
+  first[1] = *last;
+  checker->operands.count = frame->base + (chain->kind == NODE_COMPARISON ? 2 : 1);
+}
+
+static Operand finish(Checker *checker, const Frame *frame) {
+  const Node *node = frame->node;
+  const Operand *operands = &checker->operands.items[frame->base];
+  switch (node->kind) {
+  case NODE_READ: return read_binding(checker, node, find_binding(checker, node->name), operands);
+  case NODE_CALL: return check_call(checker, node, frame->callee, operands);
+  case NODE_UNARY: return operate(checker, operator_ops[node->op], operands, node->span);
+  case NODE_CHOICE: return choose(checker, operands[0], operands[1], operands[2], node->span);
+  case NODE_POWER: {
+    const Node *exponent = node->first->next;
+    if (exponent->kind != NODE_INTEGER || exponent->integer < 0)
+      return operate(checker, OP_POW, operands, node->span);
+    return raise_to(checker, operands[0], exponent->integer, node->span);
+  }
+  default: return operands[0];
+  }
+}
+
+Operand check_expression(Checker *checker, const Node *root) {
+  int outer_frames = checker->frames.count;
+  for (const Node *node = root;; node = node->next) {
+    Operand result;
+    for (;; node = node->first) {
+      Frame frame = {.node = node, .base = checker->operands.count};
+      count_steps(checker, 1, node->span);
+      if (check_at_once(checker, &frame, &result)) break;
+      PUSH(checker->arena, checker->frames, frame);
+    }
+    for (;;) {
+      result.span = node->span;
+      if (checker->frames.count == outer_frames) return result;
+      Frame frame = checker->frames.items[checker->frames.count - 1];
+      PUSH(checker->arena, checker->operands, result);
+      extend(checker, &frame, node);
+      if (node->next) break;
+      result = finish(checker, &frame);
+      checker->frames.count--;
+      checker->operands.count = frame.base;
+      node = frame.node;
+    }
+  }
+}

@@ -1,0 +1,81 @@
+// The names of values. None may shadow another, but a function sees only its own.
+#include "compiler/check/checker.h"
+
+Binding *find_binding(const Checker *checker, NameId name) {
+  Binding *binding = table_get(&checker->bindings, (uint32_t)name);
+  return binding && binding->calls == checker->calls.count ? binding : NULL;
+}
+
+Binding *use_binding(Checker *checker, const Node *name) {
+  Binding *binding = find_binding(checker, name->name);
+  if (binding) return binding;
+  report_at(checker, name_span(checker, name),
+            FORMAT(checker, "unknown name '%s'", name_of(checker, name)),
+            suggest_value(checker, name));
+  return declare(checker, name, BINDING_MISSING);
+}
+
+static const char *describe(const Binding *binding) {
+  switch (binding->kind) {
+  case BINDING_SIZE: return "a size";
+  case BINDING_INDEX: return "an index";
+  case BINDING_TENSOR: return "a tensor";
+  case BINDING_TYPE: return "a type variable";
+  default: return "a value";
+  }
+}
+
+static void report_shadowing(Checker *checker, const Node *name, const Binding *old) {
+  const char *text = name_of(checker, name);
+  report(checker,
+         (Diagnostic){
+             .span = name_span(checker, name),
+             .message = FORMAT(checker, "'%s' is already the name of %s", text, describe(old)),
+             .note_span = name_span(checker, old->name),
+             .note = FORMAT(checker, "'%s' is declared here", text),
+             .hint = old->undefined && name->kind == NODE_READ
+                         ? "to define an output, leave out 'let'"
+                         : "no value may shadow another: choose another name",
+         });
+}
+
+// Where the name is taken, neither meaning can be trusted, so the new binding is faulty.
+Binding *declare(Checker *checker, const Node *name, BindingKind kind) {
+  const Binding *old = find_binding(checker, name->name);
+  if (old && old->kind != BINDING_MISSING) {
+    report_shadowing(checker, name, old);
+    kind = BINDING_FAULTY;
+  }
+  Binding *binding = checker->spare ? checker->spare : NEW(checker->arena, Binding);
+  checker->spare = binding->before;
+  *binding = (Binding){.kind = kind,
+                       .calls = checker->calls.count,
+                       .name = name,
+                       .hidden = table_get(&checker->bindings, (uint32_t)name->name),
+                       .before = checker->innermost};
+  table_put(&checker->bindings, (uint32_t)name->name, binding);
+  return checker->innermost = binding;
+}
+
+// Declares the names that a faulty binder may have meant, so that their uses draw no more errors.
+void excuse_names(Checker *checker, const Node *node) {
+  LIST(const Node *) waiting = {0};
+  PUSH(checker->arena, waiting, node);
+  while (waiting.count) {
+    node = waiting.items[--waiting.count];
+    if (node->kind == NODE_NAME && !find_binding(checker, node->name))
+      declare(checker, node, BINDING_MISSING);
+    for (const Node *child = node_children(node); child; child = child->next)
+      PUSH(checker->arena, waiting, child);
+  }
+}
+
+void leave_scope(Checker *checker, const Binding *innermost) {
+  while (checker->innermost != innermost) {
+    Binding *binding = checker->innermost;
+    table_put(&checker->bindings, (uint32_t)binding->name->name, binding->hidden);
+    checker->innermost = binding->before;
+    binding->before = checker->spare;
+    checker->spare = binding;
+  }
+}

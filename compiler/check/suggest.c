@@ -1,0 +1,211 @@
+// Hints for a name that is unknown: a slip of the fingers, or another language's word.
+#include "compiler/check/checker.h"
+
+#include "compiler/ir/range.h"
+
+#include <string.h>
+
+enum { LONGEST_COMPARED = 48 };
+
+typedef struct {
+  const char *wanted, *best;
+  int64_t cost;
+} Search;
+
+// A change of case costs 1; adding, dropping, changing or swapping letters costs EDIT.
+enum { EDIT = 3 };
+
+static int64_t edit_cost(const char *a, int a_length, const char *b, int b_length) {
+  uint8_t costs[LONGEST_COMPARED + 1][LONGEST_COMPARED + 1];
+  for (int i = 0; i <= a_length; i++) costs[i][0] = (uint8_t)(EDIT * i);
+  for (int j = 0; j <= b_length; j++) costs[0][j] = (uint8_t)(EDIT * j);
+  for (int i = 1; i <= a_length; i++)
+    for (int j = 1; j <= b_length; j++) {
+      int change = a[i - 1] == b[j - 1] ? 0 : EDIT;
+      if ((a[i - 1] ^ b[j - 1]) == ('a' ^ 'A')) change = 1;
+      int64_t cost =
+          smaller(costs[i - 1][j - 1] + change, smaller(costs[i - 1][j], costs[i][j - 1]) + EDIT);
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+        cost = smaller(cost, costs[i - 2][j - 2] + EDIT);
+      costs[i][j] = (uint8_t)cost;
+    }
+  return costs[a_length][b_length];
+}
+
+// One edit is allowed for every three letters.
+static Search search_for(const char *wanted) {
+  return (Search){wanted, NULL, (int64_t)strlen(wanted) + 1};
+}
+
+static void consider(Search *search, const char *candidate) {
+  int wanted = (int)strlen(search->wanted), length = (int)strlen(candidate);
+  int64_t least = EDIT * larger(wanted - length, length - wanted);
+  if (larger(wanted, length) > LONGEST_COMPARED || least >= search->cost) return;
+  int64_t cost = edit_cost(search->wanted, wanted, candidate, length);
+  if (cost < search->cost) *search = (Search){search->wanted, candidate, cost};
+}
+
+static const char *did_you_mean(Checker *checker, const char *name) {
+  return name ? FORMAT(checker, "did you mean '%s'?", name) : NULL;
+}
+
+// Each row is a list of words, each between spaces, and what stands for them here.
+typedef const char *const Translation[2];
+
+static const char *translate(Checker *checker, const Translation *rows, int count,
+                             const char *name) {
+  const char *word = FORMAT(checker, " %s ", name);
+  for (int i = 0; i < count; i++)
+    if (strstr(rows[i][0], word)) return rows[i][1];
+  return NULL;
+}
+
+static Translation type_words[] = {
+    {" float float32 fp32 ", "f32"},
+    {" double float64 fp64 ", "f64"},
+    {" half __half float16 fp16 __float2half ", "f16"},
+    {" bfloat16 __nv_bfloat16 nv_bfloat16 __float2bfloat16 ", "bf16"},
+    {" int int32 int32_t ", "i32"},
+    {" long int64 int64_t size_t u64 uint64 ", "i64"},
+    {" unsigned uint uint32 uint32_t ", "u32"},
+    {" short int16 int16_t ", "i16"},
+    {" uint16 uint16_t ", "u16"},
+    {" char int8 int8_t ", "i8"},
+    {" byte uint8 uint8_t ", "u8"},
+};
+
+static Translation function_words[] = {
+    {" ln ", "log"},      {" rint nearbyint ", "round"}, {" power ", "pow"},
+    {" clip ", "clamp"},  {" absolute ", "abs"},         {" maximum ", "max"},
+    {" minimum ", "min"}, {" arcsin ", "asin"},          {" arccos ", "acos"},
+    {" arctan ", "atan"}, {" arctan2 ", "atan2"},        {" expit ", "sigmoid"},
+};
+
+static Translation function_idioms[] = {
+    {" where select ", "write a choice as 'condition ? a : b'"},
+    {" relu ", "write max(v, 0)"},
+    {" square ", "write v ** 2"},
+    {" mod fmod ", "'%' gives the remainder of integers"},
+    {" not ", "write '!' for 'not'"},
+    {" dot matmul einsum ", "write a product as 'c[m, n] = sum[k](a[m, k] * b[k, n])'"},
+    {" len size range ", "use the sizes that the parameters' shapes name, as N in 'x: f32[N]'"},
+};
+
+static Translation value_idioms[] = {
+    {" pi PI M_PI ", "there are no named constants: write 'let pi = 3.141592653589793'"},
+    {" INFINITY infinity FLT_MAX ", "infinity is 'inf'"},
+    {" None ", "nothing is broadcast: leave the index out, as in x[m, n] + b[n]"},
+    {" threadIdx blockIdx blockDim ", "there are no threads: 'y[i] = ...' defines every element"},
+};
+
+#define TRANSLATE(checker, rows, name) translate(checker, rows, COUNT_OF(rows), name)
+
+static void consider_types(Checker *checker, Search *search) {
+  for (int type = 0; type < TYPE_COUNT; type++) consider(search, type_info[type].name);
+  FOR_EACH (variable, checker->kernel->type_variables) consider(search, *variable);
+}
+
+const char *suggest_type(Checker *checker, const char *name) {
+  Search search = search_for(name);
+  consider_types(checker, &search);
+  const char *known = TRANSLATE(checker, type_words, name);
+  if (known || search.best) return did_you_mean(checker, known ? known : search.best);
+  return FORMAT(checker,
+                "declare a type variable after the kernel's name, as in 'kernel %s[%s](...)'",
+                checker->kernel->name, name);
+}
+
+const char *suggest_reduction(Checker *checker, const char *name) {
+  Search search = search_for(name);
+  for (int i = 0; reduction_name(i); i++) consider(&search, reduction_name(i));
+  if (search.best) return did_you_mean(checker, search.best);
+  return "the reductions are sum, prod, mean, max, min, argmax, argmin, any and all";
+}
+
+static const char *own_word(Checker *checker, const char *name) {
+  Op op = builtin_named(name);
+  return op < OP_COUNT ? op_info[op].spelling : TRANSLATE(checker, function_words, name);
+}
+
+// CUDA marks a function's precision before or after its name: __expf, fmaxf, h2exp.
+static const char *without_cuda_marks(Checker *checker, const char *name) {
+  static const char *const prefixes[] = {"", "__", "f", "h", "h2", "__h"};
+  for (int i = 0; i < COUNT_OF(prefixes); i++) {
+    size_t length = strlen(prefixes[i]);
+    if (strncmp(name, prefixes[i], length) != 0 || !name[length]) continue;
+    char *stem = FORMAT(checker, "%s", name + length), *last = stem + strlen(stem) - 1;
+    const char *word = own_word(checker, stem);
+    if (word) return word;
+    if (*last != 'f') continue;
+    *last = 0;
+    word = own_word(checker, stem);
+    if (word) return word;
+  }
+  return NULL;
+}
+
+const char *suggest_function(Checker *checker, const Node *call) {
+  const char *name = name_of(checker, call);
+  const Binding *binding = find_binding(checker, call->name);
+  if (binding && binding->kind == BINDING_TENSOR)
+    return FORMAT(checker, "read a tensor with brackets: %s[...]", name);
+  if (is_reduction_name(name))
+    return FORMAT(checker, "a reduction names its index: %s[k](x[k])", name);
+  const char *known = TRANSLATE(checker, type_words, name);
+  if (!known) known = without_cuda_marks(checker, name);
+  if (known) return did_you_mean(checker, known);
+  const char *idiom = TRANSLATE(checker, function_idioms, name);
+  if (idiom) return idiom;
+
+  Search search = search_for(name);
+  FOR_EACH (function, checker->file->functions) consider(&search, name_of(checker, function->name));
+  for (int op = 0; op < OP_COUNT; op++)
+    if (is_builtin((Op)op)) consider(&search, op_info[op].spelling);
+  consider(&search, "clamp");
+  consider(&search, "pad");
+  consider_types(checker, &search);
+  return did_you_mean(checker, search.best);
+}
+
+static bool follows_slashes(const Source *source, int at) {
+  while (at > 0 && source->text[at - 1] == ' ') at--;
+  return at >= 2 && memcmp(source->text + at - 2, "//", 2) == 0;
+}
+
+static const char *nearest_value(Checker *checker, const char *name) {
+  static const char *const literals[] = {"true", "false", "inf", "nan"};
+  Search search = search_for(name);
+  for (const Binding *binding = checker->innermost;
+       binding && binding->calls == checker->calls.count; binding = binding->before)
+    if (binding->kind != BINDING_MISSING) consider(&search, name_of(checker, binding->name));
+  for (int i = 0; i < COUNT_OF(literals); i++) consider(&search, literals[i]);
+  return search.best;
+}
+
+const char *suggest_target(Checker *checker, const Node *name) {
+  const char *nearest = nearest_value(checker, name_of(checker, name));
+  return nearest ? did_you_mean(checker, nearest) : "a new tensor is named with 'let'";
+}
+
+const char *suggest_value(Checker *checker, const Node *name) {
+  const char *text = name_of(checker, name), *idiom = TRANSLATE(checker, value_idioms, text);
+  if (idiom) return idiom;
+  bool is_read = name->kind == NODE_READ;
+  if (is_read && is_reduction_name(text))
+    return FORMAT(checker, "a reduction's body stands in parentheses: %s[k](x[k])", text);
+  if (is_read && builtin_named(text) < OP_COUNT)
+    return FORMAT(checker, "call a function with parentheses: %s(...)", text);
+
+  // The index n is no slip for the size N.
+  bool is_subscript = !is_read && checker->file->names.items[name->name].subscripted.count;
+  const char *nearest = is_subscript && !text[1] ? NULL : nearest_value(checker, text);
+  if (nearest) return did_you_mean(checker, nearest);
+  if (checker->calls.count) return "a function sees only its own parameters and lets";
+  if (is_subscript && checker->updating) return "name each index of an update after 'for'";
+  if (is_subscript)
+    return FORMAT(checker, "nothing is summed implicitly: to sum over '%s', write sum[%s](...)",
+                  text, text);
+  if (follows_slashes(checker->file->source, name->span.start))
+    return "'//' divides; a comment starts with '#'";
+  return NULL;
+}
