@@ -24,7 +24,7 @@ typedef struct {
   Value value;      // the answer, as value_load would give it
 } Sample;
 
-// Works out only the chosen elements, and so finds only the bounds errors that they depend on. It
+// Works out only the chosen elements and the updates, and finds only their bounds errors. It
 // writes to no argument: an inout holds its values from before the kernel, and an output needs no
 // data. Samples that are close together share work, so give them in order.
 tk_status evaluate_samples(const Kernel *kernel, const int64_t *sizes,

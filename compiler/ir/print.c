@@ -1,5 +1,6 @@
 #include "compiler/ir/print.h"
 
+#include "compiler/ir/roots.h"
 #include "compiler/ir/walk.h"
 
 #include <math.h>
@@ -154,17 +155,6 @@ typedef struct {
 
 enum { LARGEST_REPEATED = 6 };
 
-static void add_tensor_roots(Arena *arena, ExprList *roots, const Tensor *tensor) {
-  FOR_EACH (index, tensor->indices) {
-    PUSH(arena, *roots, index_low(*index));
-    PUSH(arena, *roots, index_end(*index));
-  }
-  if (tensor->value) PUSH(arena, *roots, tensor->value);
-  if (tensor->kind != TENSOR_UPDATED) return;
-  PUSH(arena, *roots, tensor->condition);
-  for (int i = 0; i < tensor->rank; i++) PUSH(arena, *roots, tensor->subscripts[i]);
-}
-
 // The operands that are printed with a node.
 static int shown_operands(const Expr *expr, const Expr *spare[3], const Expr *const **operands) {
   *operands = expr->args;
@@ -269,7 +259,10 @@ static void print_signature(Text *text, const Kernel *kernel) {
 
 void print_kernel(Text *text, const Kernel *kernel) {
   ExprList roots = {0};
-  FOR_EACH (tensor, kernel->tensors) add_tensor_roots(text->arena, &roots, *tensor);
+  FOR_EACH (tensor, kernel->tensors) {
+    ExprList own = statement_roots(text->arena, *tensor);
+    FOR_EACH (root, own) PUSH(text->arena, roots, *root);
+  }
   ExprMap labels = {.arena = text->arena};
   ExprList parts = label_parts(text->arena, roots, &labels);
   Printer printer = {text, kernel, &labels, SIZE_MAX};

@@ -1,0 +1,198 @@
+// Works out steps. Each `advance` function either finishes its step and gives null, or gives a
+// step that must be worked out first, and is then called again.
+#include "compiler/eval/machine.h"
+
+#include "runtime/base/text.h"
+
+#include <math.h>
+
+enum { STARTING, RUNNING };
+
+static bool is_ready(const Step *step) { return step->stamp == *step->clock; }
+
+static void add_integers(Text *text, const int64_t *values, int count) {
+  for (int i = 0; i < count; i++) text_printf(text, "%s%lld", i ? ", " : "", (long long)values[i]);
+}
+
+void fail_outside(Machine *machine, const Store *store, const int64_t *place, Span span,
+                  const char *access) {
+  const Tensor *tensor = store->tensor;
+  Text what = {.arena = machine->arena};
+  text_printf(&what, "the %s %s[", access, tensor->name);
+  add_integers(&what, place, tensor->rank);
+  text_printf(&what, "] is outside '%s', whose shape is [", tensor->name);
+  add_integers(&what, store->shape, tensor->rank);
+  text_add(&what, "]");
+  const char *message =
+      source_error(machine->arena, machine->kernel->source, span, text_string(&what));
+  arena_abandon(machine->arena, fail(TK_ERROR_BOUNDS, "%s", message));
+}
+
+// Leaves alone the outer indices that are already right, so that what uses only them stays good.
+static void move_to(Machine *machine, Store *store, const int64_t *place) {
+  Step **indices = store->indices;
+  int rank = store->tensor->rank, i = 0;
+  while (i < rank && indices[i]->stamp && indices[i]->value.integer == place[i]) i++;
+  for (; i < rank; i++) set_index(machine, indices[i], place[i]);
+}
+
+static Step *advance_read(Machine *machine, Step *step) {
+  Store *store = step->store;
+  int64_t place[MAX_RANK];
+  for (int i = 0; i < step->count; i++) {
+    if (!is_ready(step->args[i])) return step->args[i];
+    place[i] = step->args[i]->value.integer;
+  }
+  if (!is_inside(store, place)) fail_outside(machine, store, place, step->expr->span, "read of");
+  if (!store->lazy) {
+    step->value = value_load(element_address(store, place), store->tensor->type);
+    return NULL;
+  }
+  if (step->phase == STARTING) {
+    if (memo_get(&store->memo, place, &step->value)) return NULL;
+    move_to(machine, store, place);
+    step->phase = RUNNING;
+    if (!is_ready(store->value)) return store->value;
+  }
+  step->value = store->value->value;
+  memo_put(machine->arena, &store->memo, place, step->value, &machine->memo_budget);
+  return NULL;
+}
+
+static bool beats(Op op, Type type, Value term, Value best) {
+  if (type_is_float(type) && isnan(term.real)) return !isnan(best.real);
+  return value_apply(op == OP_ARGMAX ? OP_GREATER : OP_LESS, type, (Value[]){term, best}).integer;
+}
+
+// Floats are summed and multiplied as doubles, so that the order of the terms hardly matters.
+static void accumulate(Step *step, Type type, Value term) {
+  Value *total = &step->value, both[] = {*total, term};
+  Loop *loop = step->loop;
+  switch (step->op) {
+  case OP_SUM:
+    *total = type_is_float(type) ? (Value){.real = total->real + term.real}
+                                 : value_apply(OP_ADD, type, both);
+    break;
+  case OP_PRODUCT:
+    *total = value_apply(OP_MULTIPLY, type_is_float(type) ? TYPE_F64 : type, both);
+    break;
+  case OP_MAXIMUM: *total = value_apply(OP_MAX, type, both); break;
+  case OP_MINIMUM: *total = value_apply(OP_MIN, type, both); break;
+  default:
+    if (loop->index->value.integer == step->args[0]->value.integer ||
+        beats(step->op, type, term, loop->best)) {
+      loop->best = term;
+      *total = loop->index->value;
+    }
+  }
+}
+
+static void read_keys(const Loop *loop, int64_t *key) {
+  for (int i = 0; i < loop->memo.width; i++) key[i] = loop->keys[i]->value.integer;
+}
+
+static bool recall_reduction(Step *step) {
+  int64_t key[MAX_LEVELS];
+  read_keys(step->loop, key);
+  return memo_get(&step->loop->memo, key, &step->value);
+}
+
+static void start_reduction(Machine *machine, Step *step) {
+  Loop *loop = step->loop;
+  bool finds_place = step->op == OP_ARGMAX || step->op == OP_ARGMIN;
+  step->value = finds_place ? (Value){.integer = -1} : value_identity(step->op, step->expr->type);
+  step->phase = RUNNING;
+  loop->outer = loop->index->value;
+  loop->outer_stamp = loop->index->stamp;
+  loop->end = step->args[1]->value.integer;
+  set_index(machine, loop->index, step->args[0]->value.integer);
+}
+
+static void finish_reduction(Machine *machine, Step *step) {
+  Loop *loop = step->loop;
+  loop->index->value = loop->outer;
+  loop->index->stamp = loop->outer_stamp;
+  if (step->expr->type == TYPE_F32) step->value.real = (float)step->value.real;
+  if (!loop->keys) return;
+  int64_t key[MAX_LEVELS];
+  read_keys(loop, key);
+  memo_put(machine->arena, &loop->memo, key, step->value, &machine->memo_budget);
+}
+
+static Step *advance_reduction(Machine *machine, Step *step) {
+  Loop *loop = step->loop;
+  if (step->phase == STARTING) {
+    if (recall_reduction(step)) return NULL;
+    for (int i = 0; i < 2; i++)
+      if (!is_ready(step->args[i])) return step->args[i];
+    start_reduction(machine, step);
+  }
+  Step *index = loop->index, *body = step->args[2];
+  for (; index->value.integer < loop->end; set_index(machine, index, index->value.integer + 1)) {
+    if (!is_ready(body)) return body;
+    accumulate(step, reduction_body(step->expr)->type, body->value);
+  }
+  finish_reduction(machine, step);
+  return NULL;
+}
+
+// For `?:`, `&&` and `||`.
+static Step *advance_choice(Step *step) {
+  Step *condition = step->args[0];
+  if (!is_ready(condition)) return condition;
+  bool holds = condition->value.integer;
+  int chosen = step->op == OP_SELECT ? 2 - holds : holds == (step->op == OP_AND);
+  if (!is_ready(step->args[chosen])) return step->args[chosen];
+  step->value = step->args[chosen]->value;
+  return NULL;
+}
+
+static Step *advance_operation(Step *step) {
+  Value operands[3];
+  for (int i = 0; i < step->count; i++) {
+    if (!is_ready(step->args[i])) return step->args[i];
+    operands[i] = step->args[i]->value;
+  }
+  Type type = step->expr->args[0]->type;
+  step->value = step->op == OP_CAST ? value_cast(step->args[0]->value, type, step->expr->as.target)
+                                    : value_apply(step->op, type, operands);
+  return NULL;
+}
+
+static Step *advance(Machine *machine, Step *step) {
+  switch (step->op) {
+  case OP_READ: return advance_read(machine, step);
+  case OP_SELECT:
+  case OP_AND:
+  case OP_OR: return advance_choice(step);
+  default: return step->loop ? advance_reduction(machine, step) : advance_operation(step);
+  }
+}
+
+Value demand(Machine *machine, Step *step) {
+  const Step *root = step;
+  if (is_ready(root)) return root->value;
+  step->waiting = NULL;
+  while (step) {
+    Step *needed = advance(machine, step);
+    if (needed) {
+      needed->waiting = step;
+      step = needed;
+    } else {
+      step->stamp = *step->clock;
+      step->phase = STARTING;
+      step = step->waiting;
+    }
+  }
+  return root->value;
+}
+
+Value define_element(Machine *machine, Store *store, const int64_t *place) {
+  move_to(machine, store, place);
+  return demand(machine, store->value);
+}
+
+Value element_at(Machine *machine, Store *store, const int64_t *place) {
+  return store->lazy ? define_element(machine, store, place)
+                     : value_load(element_address(store, place), store->tensor->type);
+}

@@ -1,0 +1,245 @@
+// Runs the statements in order. The caller's inouts stay as they were until the end, so whatever
+// reads an old version of a tensor still finds it.
+#include "compiler/eval/machine.h"
+
+enum { MEMO_BUDGET = 256 << 20 };
+
+typedef struct Buffer Buffer;
+struct Buffer {
+  Buffer *next;
+  size_t bytes;
+  Value values[];
+};
+
+typedef struct {
+  Machine machine;
+  bool sampling;
+  Sample *samples;
+  int64_t sample_count;
+  int *last_use;   // for each tensor, the last statement that needs it
+  Buffer **expiry; // for each statement, the buffers that are free after it
+  Buffer *spare;
+} Run;
+
+static bool next_place(const Store *store, int64_t *place) {
+  for (int i = store->tensor->rank; i-- > 0; place[i] = 0)
+    if (++place[i] < store->shape[i]) return true;
+  return false;
+}
+
+// -1 if there are too many for any memory.
+static int64_t count_elements(const Store *store) {
+  int64_t count = 1;
+  bool huge = false;
+  for (int i = 0; i < store->tensor->rank; i++) {
+    if (!store->shape[i]) return 0;
+    huge = huge || __builtin_mul_overflow(count, store->shape[i], &count);
+  }
+  return huge || count > PTRDIFF_MAX / 32 ? -1 : count;
+}
+
+// Room for the tensor's elements at `width` bytes each, until statement `last` has run.
+static Buffer *take_buffer(Run *run, const Store *store, int width, int last) {
+  int64_t count = count_elements(store);
+  if (count < 0)
+    arena_abandon(run->machine.arena,
+                  fail(TK_ERROR_OUT_OF_MEMORY, "'%s' is too large to store", store->tensor->name));
+  size_t bytes = (size_t)count * (size_t)width;
+  Buffer **link = &run->spare;
+  while (*link && (*link)->bytes != bytes) link = &(*link)->next;
+  Buffer *buffer = *link ? *link : arena_alloc(run->machine.arena, sizeof(Buffer) + bytes);
+  *link = buffer->next;
+  buffer->bytes = bytes;
+  buffer->next = run->expiry[last];
+  return run->expiry[last] = buffer;
+}
+
+static void release_buffers(Run *run, int statement) {
+  while (run->expiry[statement]) {
+    Buffer *buffer = run->expiry[statement];
+    run->expiry[statement] = buffer->next;
+    buffer->next = run->spare;
+    run->spare = buffer;
+  }
+}
+
+static void place_in_argument(const Run *run, Store *store) {
+  const Tensor *tensor = store->tensor;
+  const HostArgument *argument = &run->machine.arguments[tensor->parameter];
+  store->data = argument->data;
+  for (int i = 0; i < tensor->rank; i++)
+    if (store->shape[i] > 1)
+      store->strides[i] = argument->strides[i] * type_info[tensor->type].bytes;
+}
+
+static void place_store(Run *run, Store *store) {
+  const Tensor *tensor = store->tensor;
+  if (tensor->parameter >= 0 && !run->sampling) {
+    const Parameter *parameter = &run->machine.kernel->parameters.items[tensor->parameter];
+    if (parameter->role == ROLE_OUTPUT && parameter->result == tensor) {
+      place_in_argument(run, store);
+      return;
+    }
+  }
+  int width = type_info[tensor->type].bytes;
+  store->data = (char *)take_buffer(run, store, width, run->last_use[tensor->number])->values;
+  int64_t stride = width;
+  for (int i = tensor->rank; i-- > 0; stride *= store->shape[i]) store->strides[i] = stride;
+}
+
+static void run_definition(Run *run, Store *store) {
+  int64_t place[MAX_RANK] = {0};
+  do
+    value_store(element_address(store, place), store->tensor->type,
+                define_element(&run->machine, store, place));
+  while (next_place(store, place));
+}
+
+// The type that an update's results are kept in until it ends.
+static Type running_type(const Tensor *tensor) {
+  return type_is_float(tensor->type) ? TYPE_F64 : TYPE_I64;
+}
+
+static void update_element(Machine *machine, Store *store, Value *results) {
+  if (!demand(machine, store->condition).integer) return;
+  const Tensor *tensor = store->tensor;
+  int64_t place[MAX_RANK], position = 0;
+  for (int i = 0; i < tensor->rank; i++) place[i] = demand(machine, store->subscripts[i]).integer;
+  if (!is_inside(store, place)) fail_outside(machine, store, place, tensor->span, "write to");
+  for (int i = 0; i < tensor->rank; i++) position = position * store->shape[i] + place[i];
+
+  static const Op combiners[] = {
+      [UPDATE_ADD] = OP_ADD, [UPDATE_MAX] = OP_MAX, [UPDATE_MIN] = OP_MIN};
+  Value both[] = {results[position], demand(machine, store->value)};
+  results[position] = tensor->update == UPDATE_ASSIGN
+                          ? both[1]
+                          : value_apply(combiners[tensor->update], running_type(tensor), both);
+}
+
+static void update_from_level(Machine *machine, Store *store, int level, Value *results) {
+  if (level == store->tensor->indices.count) {
+    update_element(machine, store, results);
+    return;
+  }
+  int64_t low = demand(machine, store->lows[level]).integer;
+  int64_t end = demand(machine, store->ends[level]).integer;
+  for (int64_t at = low; at < end; at++) {
+    set_index(machine, store->indices[level], at);
+    update_from_level(machine, store, level + 1, results);
+  }
+}
+
+static void run_update(Run *run, Store *store) {
+  Machine *machine = &run->machine;
+  const Tensor *tensor = store->tensor;
+  Value *results = take_buffer(run, store, sizeof(Value), tensor->number)->values;
+  int64_t count = count_elements(store), place[MAX_RANK] = {0};
+  for (int64_t i = 0; i < count; i++, next_place(store, place))
+    results[i] = element_at(machine, &machine->stores[tensor->previous->number], place);
+  update_from_level(machine, store, 0, results);
+  for (int64_t i = 0; i < count; i++, next_place(store, place))
+    value_store(element_address(store, place), tensor->type,
+                value_cast(results[i], running_type(tensor), tensor->type));
+}
+
+static void run_statement(Run *run, Store *store) {
+  bool empty = count_elements(store) == 0;
+  if (!empty) place_store(run, store);
+  if (store->tensor->kind == TENSOR_UPDATED)
+    run_update(run, store);
+  else if (!empty)
+    run_definition(run, store);
+  release_buffers(run, store->tensor->number);
+}
+
+static void prepare_stores(Run *run) {
+  Machine *machine = &run->machine;
+  machine->stores = NEW_ARRAY(machine->arena, Store, machine->kernel->tensors.count);
+  FOR_EACH (item, machine->kernel->tensors) {
+    const Tensor *tensor = *item;
+    Store *store = &machine->stores[tensor->number];
+    store->tensor = tensor;
+    store->lazy = tensor->kind == TENSOR_LET || (tensor->kind == TENSOR_DEFINED && run->sampling);
+    prepare_store(machine, store);
+    if (tensor->kind == TENSOR_INPUT && count_elements(store)) place_in_argument(run, store);
+  }
+}
+
+// What a lazy tensor reads is needed for as long as it is itself.
+static void find_last_uses(Run *run) {
+  const Kernel *kernel = run->machine.kernel;
+  int count = kernel->tensors.count;
+  run->last_use = NEW_ARRAY(run->machine.arena, int, count);
+  run->expiry = NEW_ARRAY(run->machine.arena, Buffer *, count + 1);
+  for (int i = 0; i < count; i++) run->last_use[i] = i;
+  FOR_EACH (parameter, kernel->parameters)
+    if (parameter->result) run->last_use[parameter->result->number] = count;
+  for (int i = count; i-- > 0;) {
+    const Store *store = &run->machine.stores[i];
+    int until = store->lazy ? run->last_use[i] : i;
+    FOR_EACH (source, store->sources) {
+      int *last = &run->last_use[(*source)->tensor->number];
+      if (*last < until) *last = until;
+    }
+  }
+}
+
+static void write_back(Run *run, Store *result) {
+  if (result->tensor->kind == TENSOR_INPUT || !count_elements(result)) return;
+  int64_t place[MAX_RANK] = {0}, strides[MAX_RANK] = {0};
+  Store argument = {.tensor = result->tensor, .shape = result->shape, .strides = strides};
+  place_in_argument(run, &argument);
+  do
+    value_store(element_address(&argument, place), result->tensor->type,
+                element_at(&run->machine, result, place));
+  while (next_place(result, place));
+}
+
+static void take_sample(Machine *machine, Sample *sample) {
+  const Tensor *tensor = machine->kernel->parameters.items[sample->parameter].result;
+  Store *store = &machine->stores[tensor->number];
+  int64_t place[MAX_RANK], rest = sample->position;
+  for (int i = tensor->rank; i-- > 0; rest /= store->shape[i]) place[i] = rest % store->shape[i];
+  sample->value = element_at(machine, store, place);
+}
+
+static tk_status run_kernel(Arena *arena, void *context) {
+  Run *run = context;
+  Machine *machine = &run->machine;
+  machine->arena = machine->constants.arena = arena;
+  machine->for_ever = 1;
+  machine->memo_budget = MEMO_BUDGET;
+  prepare_stores(run);
+  find_last_uses(run);
+  FOR_EACH (tensor, machine->kernel->tensors) {
+    Store *store = &machine->stores[(*tensor)->number];
+    if (!store->lazy && (*tensor)->kind != TENSOR_INPUT) run_statement(run, store);
+  }
+  for (int64_t i = 0; i < run->sample_count; i++) take_sample(machine, &run->samples[i]);
+  FOR_EACH (parameter, machine->kernel->parameters)
+    if (parameter->role == ROLE_INOUT && !run->sampling)
+      write_back(run, &machine->stores[parameter->result->number]);
+  return TK_OK;
+}
+
+static tk_status run_in_own_arena(Run run) {
+  Arena arena = {0};
+  tk_status status = arena_run(&arena, run_kernel, &run);
+  arena_free(&arena);
+  return status;
+}
+
+tk_status evaluate_kernel(const Kernel *kernel, const int64_t *sizes,
+                          const HostArgument *arguments) {
+  return run_in_own_arena(
+      (Run){.machine = {.kernel = kernel, .sizes = sizes, .arguments = arguments}});
+}
+
+tk_status evaluate_samples(const Kernel *kernel, const int64_t *sizes,
+                           const HostArgument *arguments, Sample *samples, int64_t count) {
+  return run_in_own_arena(
+      (Run){.machine = {.kernel = kernel, .sizes = sizes, .arguments = arguments},
+            .sampling = true,
+            .samples = samples,
+            .sample_count = count});
+}

@@ -1,0 +1,96 @@
+// What the parts of the evaluator share.
+//
+// Each tensor has its own copy of its expressions, as steps that hold their last value. A step is
+// worked out only when another demands it, which is what makes bounds errors exact. Tensors read
+// only earlier ones, so no step is ever waiting twice, and the waiting ones form a linked stack.
+#ifndef TKC_EVAL_MACHINE_H
+#define TKC_EVAL_MACHINE_H
+
+#include "compiler/eval/eval.h"
+#include "compiler/eval/memo.h"
+#include "compiler/ir/walk.h"
+
+typedef struct Step Step;
+typedef struct Store Store;
+
+// A reduction in progress.
+typedef struct {
+  Step *index;
+  int64_t end;
+  Value best;  // so far, for argmax and argmin
+  Value outer; // the index's value and stamp from before, put back at the end
+  uint64_t outer_stamp;
+  Step **keys; // the indices that it uses, if it has a memo
+  Memo memo;
+} Loop;
+
+// An index takes a new stamp whenever it or an outer one is set. So a value is good for as long as
+// the innermost index that it uses has the stamp that it was worked out under.
+struct Step {
+  Value value;
+  uint64_t stamp;
+  const uint64_t *clock; // that index's stamp; an index or a constant points to its own
+  Op op;
+  int count, phase;
+  const Expr *expr;
+  Step *waiting; // the step that demanded this one
+  union {
+    Store *store; // of a read
+    Loop *loop;   // of a reduction
+  };
+  Step *args[]; // of a reduction: the two bounds and the body
+};
+
+// A tensor: in memory, or worked out an element at a time from `value`.
+struct Store {
+  const Tensor *tensor;
+  int64_t *shape; // with 0 for a negative dimension
+  bool lazy;
+  char *data;
+  int64_t *strides; // in bytes
+  Memo memo;        // of a lazy one
+
+  Step **indices, **lows, **ends; // one for each of the tensor's indices
+  Step *value, *condition, **subscripts;
+  LIST(Store *) sources; // those that it reads
+};
+
+typedef struct {
+  Arena *arena;
+  const Kernel *kernel;
+  const int64_t *sizes;
+  const HostArgument *arguments;
+  Store *stores;     // by tensor number
+  ExprMap constants; // steps that all tensors share
+  uint64_t time, for_ever;
+  int64_t memo_budget;
+} Machine;
+
+// steps.c
+void prepare_store(Machine *machine, Store *store);
+
+// demand.c
+Value demand(Machine *machine, Step *step);
+Value element_at(Machine *machine, Store *store, const int64_t *place);
+Value define_element(Machine *machine, Store *store, const int64_t *place);
+_Noreturn void fail_outside(Machine *machine, const Store *store, const int64_t *place, Span span,
+                            const char *access);
+
+static inline void set_index(Machine *machine, Step *index, int64_t value) {
+  index->value.integer = value;
+  index->stamp = ++machine->time;
+}
+
+static inline bool is_inside(const Store *store, const int64_t *place) {
+  for (int i = 0; i < store->tensor->rank; i++)
+    if ((uint64_t)place[i] >= (uint64_t)store->shape[i]) return false;
+  return true;
+}
+
+static inline char *element_address(const Store *store, const int64_t *place) {
+  int64_t offset = 0;
+  for (int i = 0; i < store->tensor->rank; i++) offset += place[i] * store->strides[i];
+  return store->data + offset;
+}
+
+#endif
