@@ -8,7 +8,7 @@ bool bind_index(Checker *checker, const Node *name, const Expr *low, const Expr 
   if (!sound) low = end = ir_integer(checker->ir, 0);
   const Expr *index = ir_index(checker->ir, checker->levels, low, end, name_of(checker, name));
   checker->indices[checker->levels++] = index;
-  Binding *binding = declare(checker, name, BINDING_INDEX);
+  Binding *binding = declare_name(checker, name, BINDING_INDEX);
   binding->operand = typed(index);
   return sound && binding->kind == BINDING_INDEX;
 }
@@ -26,17 +26,18 @@ static void report_conflict(Checker *checker, const Inference *inference, const 
                             const Node *subscript, const Expr *extent) {
   const char *name = name_of(checker, inference->name);
   const char *first = size_text(checker, inference->extent);
-  report(checker,
-         (Diagnostic){
-             .span = subscript->span,
-             .message = FORMAT(checker, "index '%s' spans %s in '%s', but %s in '%s'", name,
-                               size_text(checker, extent), name_of(checker, read), first,
-                               name_of(checker, inference->giver)),
-             .note_span = inference->given_at,
-             .note = FORMAT(checker, "it spans %s here", first),
-             .hint = FORMAT(checker, "give both dimensions one size, or bound the index: '%s < %s'",
-                            name, first),
-         });
+  report_error(
+      checker,
+      (Diagnostic){
+          .span = subscript->span,
+          .message = FORMAT(checker, "index '%s' spans %s in '%s', but %s in '%s'", name,
+                            size_text(checker, extent), name_of(checker, read), first,
+                            name_of(checker, inference->giver)),
+          .note_span = inference->given_at,
+          .note = FORMAT(checker, "it spans %s here", first),
+          .hint = FORMAT(checker, "give both dimensions one size, or bound the index: '%s < %s'",
+                         name, first),
+      });
 }
 
 static void learn_from(Checker *checker, Inference *inference, const Node *read) {
@@ -92,8 +93,8 @@ static const Expr *check_bound(Checker *checker, const Node *node, bool add_one)
   const Expr *expr = require_integer(checker, bound, "a bound");
   if (!expr || !add_one) return expr;
   if (bound.kind != OPERAND_LITERAL) bound = typed(expr);
-  return convert(checker, operate_on(checker, OP_ADD, bound, integer_literal(1), node->span),
-                 TYPE_I64);
+  return convert_to(checker, operate_on(checker, OP_ADD, bound, integer_literal(1), node->span),
+                    TYPE_I64);
 }
 
 // The index in `k < e` or `lo <= k < hi`, with either sign; null if the binder has neither form.

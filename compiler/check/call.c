@@ -46,7 +46,7 @@ static void report_arity(Checker *checker, const Node *call, Callee callee) {
   Diagnostic error = {
       .span = call->span,
       .message = FORMAT(checker, "'%s' takes %s, but has %d here", name,
-                        counted(checker, arity(checker, callee), "argument"), given),
+                        count_phrase(checker, arity(checker, callee), "argument"), given),
   };
   if (callee.kind == CALLEE_FUNCTION) {
     error.note_span = checker->file->functions.items[callee.number].name->span;
@@ -54,7 +54,7 @@ static void report_arity(Checker *checker, const Node *call, Callee callee) {
   } else if (given == 1 && is_reduction_name(name)) {
     error.hint = suggest_function(checker, call);
   }
-  report(checker, error);
+  report_error(checker, error);
 }
 
 // CALLEE_NONE if the call is at fault, whatever its arguments hold.
@@ -85,7 +85,7 @@ static Operand pad(Checker *checker, Operand read, Operand fill, Span span) {
     inside = i ? operate_on(checker, OP_AND, inside, from_start, span) : from_start;
     inside = operate_on(checker, OP_AND, inside, before_end, span);
   }
-  return choose(checker, inside, read, fill, span);
+  return choose_side(checker, inside, read, fill, span);
 }
 
 static Operand clamp(Checker *checker, const Operand *arguments, Span span) {
@@ -98,7 +98,7 @@ static Operand clamp(Checker *checker, const Operand *arguments, Span span) {
   // All three meet at once, so that no constant is rounded on its way to a wider type.
   Type type = common_type(checker, arguments, 3, !has_type);
   for (int i = 0; i < 3; i++)
-    met[i] = has_type ? typed(convert(checker, arguments[i], type)) : arguments[i];
+    met[i] = has_type ? typed(convert_to(checker, arguments[i], type)) : arguments[i];
   return operate_on(checker, OP_MIN, operate(checker, OP_MAX, met, span), met[2], span);
 }
 
@@ -110,7 +110,7 @@ Operand check_call(Checker *checker, const Node *call, Callee callee, const Oper
   case CALLEE_PAD: return pad(checker, arguments[0], arguments[1], call->span);
   default: {
     if (!arguments[0].kind) return FAULTY;
-    const Expr *cast = convert(checker, arguments[0], (Type)callee.number);
+    const Expr *cast = convert_to(checker, arguments[0], (Type)callee.number);
     return typed(count_operation(checker, cast, call->span));
   }
   }

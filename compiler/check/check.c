@@ -65,10 +65,11 @@ static void check_unique(Checker *checker, Table *seen, const Node *name, const 
     return;
   }
   const char *text = name_of(checker, name);
-  report(checker, (Diagnostic){.span = name->span,
-                               .message = FORMAT(checker, "%s '%s' is defined twice", what, text),
-                               .note_span = first->span,
-                               .note = "the first is here"});
+  report_error(checker,
+               (Diagnostic){.span = name->span,
+                            .message = FORMAT(checker, "%s '%s' is defined twice", what, text),
+                            .note_span = first->span,
+                            .note = "the first is here"});
 }
 
 // With faulty arguments, a function shows just the errors that it has at any types.

@@ -114,14 +114,14 @@ static inline Operand integer_literal(int64_t value) {
 }
 
 // report.c. Those that return an operand return FAULTY.
-Operand report(Checker *checker, Diagnostic diagnostic);
+Operand report_error(Checker *checker, Diagnostic diagnostic);
 Operand report_at(Checker *checker, Span span, const char *message, const char *hint);
 Operand report_type(Checker *checker, Span span, const char *message, const char *hint);
 _Noreturn void report_limit(Checker *checker, Span span, const char *what, int limit);
 const Expr *count_operation(Checker *checker, const Expr *expr, Span span);
 void count_steps(Checker *checker, int64_t steps, Span span);
 Span name_span(const Checker *checker, const Node *node);
-const char *counted(Checker *checker, int count, const char *noun);
+const char *count_phrase(Checker *checker, int count, const char *noun);
 const char *size_text(Checker *checker, const Expr *size);
 
 // suggest.c. Each gives a hint or null.
@@ -134,14 +134,14 @@ const char *suggest_reduction(Checker *checker, const char *name);
 // scope.c
 Binding *find_binding(const Checker *checker, NameId name);
 Binding *use_binding(Checker *checker, const Node *name); // reports one that is unknown
-Binding *declare(Checker *checker, const Node *name, BindingKind kind);
+Binding *declare_name(Checker *checker, const Node *name, BindingKind kind);
 void excuse_names(Checker *checker, const Node *node);
 void leave_scope(Checker *checker, const Binding *innermost);
 
 // types.c
 Type common_type(const Checker *checker, const Operand *operands, int count, bool constant);
-Operand settle(Checker *checker, Operand operand);
-const Expr *convert(Checker *checker, Operand operand, Type type);
+Operand settle_type(Checker *checker, Operand operand);
+const Expr *convert_to(Checker *checker, Operand operand, Type type);
 const char *type_phrase(Checker *checker, Operand operand);
 bool require_bool(Checker *checker, Operand operand, const char *what);
 const Expr *require_integer(Checker *checker, Operand operand, const char *what);
@@ -150,7 +150,7 @@ const Expr *require_size(Checker *checker, Operand operand, const char *what);
 // operation.c
 Operand operate(Checker *checker, Op op, const Operand *operands, Span span);
 Operand operate_on(Checker *checker, Op op, Operand a, Operand b, Span span);
-Operand choose(Checker *checker, Operand condition, Operand yes, Operand no, Span span);
+Operand choose_side(Checker *checker, Operand condition, Operand yes, Operand no, Span span);
 Operand raise_to(Checker *checker, Operand base, int64_t exponent, Span span);
 
 // expression.c

@@ -23,7 +23,7 @@ bool check_rank(Checker *checker, const Node *read, const Binding *binding) {
   if (given == rank) return true;
   report_at(checker, read->span,
             FORMAT(checker, "'%s' takes %s, but has %d here", name_of(checker, read),
-                   counted(checker, rank, "subscript"), given),
+                   count_phrase(checker, rank, "subscript"), given),
             rank_hint(checker, binding, given));
   return false;
 }
@@ -160,7 +160,7 @@ static Operand finish(Checker *checker, const Frame *frame) {
   case NODE_READ: return read_binding(checker, node, find_binding(checker, node->name), operands);
   case NODE_CALL: return check_call(checker, node, frame->callee, operands);
   case NODE_UNARY: return operate(checker, operator_ops[node->op], operands, node->span);
-  case NODE_CHOICE: return choose(checker, operands[0], operands[1], operands[2], node->span);
+  case NODE_CHOICE: return choose_side(checker, operands[0], operands[1], operands[2], node->span);
   case NODE_POWER: {
     const Node *exponent = node->first->next;
     if (exponent->kind != NODE_INTEGER || exponent->integer < 0)

@@ -46,7 +46,7 @@ static bool recurses(Checker *checker, const Node *call) {
       error.note_span = checker->calls.items[i + 1]->span;
       error.note = "by way of this call";
     }
-    report(checker, error);
+    report_error(checker, error);
     return true;
   }
   return false;
@@ -62,12 +62,12 @@ static Operand check_body(Checker *checker, const FunctionSyntax *function,
                           const Operand *arguments) {
   const Binding *outer = checker->innermost;
   for (const Node *parameter = function->parameters; parameter; parameter = parameter->next)
-    declare(checker, parameter, BINDING_VALUE)->operand = *arguments++;
+    declare_name(checker, parameter, BINDING_VALUE)->operand = *arguments++;
   for (const Statement *let = function->lets; let; let = let->next) {
     Operand value = check_expression(checker, let->value);
     if (value.kind == OPERAND_TYPED && value.expr->count)
       ir_name(value.expr, name_of(checker, let->target));
-    declare(checker, let->target, BINDING_VALUE)->operand = value;
+    declare_name(checker, let->target, BINDING_VALUE)->operand = value;
   }
   Operand result = check_expression(checker, function->value);
   leave_scope(checker, outer);

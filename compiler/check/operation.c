@@ -77,7 +77,7 @@ Operand operate(Checker *checker, Op op, const Operand *operands, Span span) {
   Type type = working_type(checker, op, operands, kind != OPERAND_TYPED);
   if (kind == OPERAND_LITERAL) return fold(op, type, operands, span);
   const Expr *args[3] = {0};
-  for (int i = 0; i < count; i++) args[i] = convert(checker, operands[i], type);
+  for (int i = 0; i < count; i++) args[i] = convert_to(checker, operands[i], type);
   return build(checker, op, kind, args, span);
 }
 
@@ -85,7 +85,7 @@ Operand operate_on(Checker *checker, Op op, Operand a, Operand b, Span span) {
   return operate(checker, op, (Operand[]){a, b, FAULTY}, span);
 }
 
-Operand choose(Checker *checker, Operand condition, Operand yes, Operand no, Span span) {
+Operand choose_side(Checker *checker, Operand condition, Operand yes, Operand no, Span span) {
   const Operand operands[] = {condition, yes, no};
   OperandKind kind = joint_kind(operands, 3);
   if (!require_bool(checker, condition, "a condition") || !kind) return FAULTY;
@@ -97,7 +97,7 @@ Operand choose(Checker *checker, Operand condition, Operand yes, Operand no, Spa
     return (Operand){kind, type, span, .value = value_cast(chosen.value, chosen.type, type)};
   }
   const Expr *args[3];
-  for (int i = 0; i < 3; i++) args[i] = convert(checker, operands[i], i ? type : TYPE_BOOL);
+  for (int i = 0; i < 3; i++) args[i] = convert_to(checker, operands[i], i ? type : TYPE_BOOL);
   return build(checker, OP_SELECT, kind, args, span);
 }
 
@@ -109,7 +109,7 @@ Operand raise_to(Checker *checker, Operand base, int64_t exponent, Span span) {
   if (base.kind == OPERAND_LITERAL)
     power.value = value_cast(power.value, power.type, type);
   else
-    power.expr = convert(checker, power, type);
+    power.expr = convert_to(checker, power, type);
   power.kind = base.kind;
   power.type = type;
   for (int bit = 62 - __builtin_clzll((uint64_t)exponent | 1); bit >= 0; bit--) {

@@ -38,10 +38,10 @@ static const Expr *convert_body(Checker *checker, const Reduction *reduction, Op
     return NULL;
   }
   if (reduction->body == BODY_BOOL || reduction->body == BODY_ANY)
-    return settle(checker, body).expr;
+    return settle_type(checker, body).expr;
   Type type = common_type(checker, &body, 1, false);
   if (reduction->body == BODY_FLOAT && !type_is_float(type)) type = checker->default_float;
-  return convert(checker, body, type);
+  return convert_to(checker, body, type);
 }
 
 static const Expr *reduce(Checker *checker, Op op, int level, const Expr *body, Span span) {

@@ -12,7 +12,7 @@ enum { MOST_REPORTS = 10 * MAX_DIAGNOSTICS };
 // that calls none takes at most a quarter of this many steps.
 enum { MOST_STEPS = 4 * MAX_SOURCE_BYTES };
 
-Operand report(Checker *checker, Diagnostic diagnostic) {
+Operand report_error(Checker *checker, Diagnostic diagnostic) {
   if (!checker->calls.count || !checker->quiet_functions)
     diagnostics_add(checker->diagnostics, diagnostic);
   if (++checker->reports == MOST_REPORTS || checker->diagnostics->errors == MAX_DIAGNOSTICS)
@@ -21,7 +21,7 @@ Operand report(Checker *checker, Diagnostic diagnostic) {
 }
 
 Operand report_at(Checker *checker, Span span, const char *message, const char *hint) {
-  return report(checker, (Diagnostic){.span = span, .message = message, .hint = hint});
+  return report_error(checker, (Diagnostic){.span = span, .message = message, .hint = hint});
 }
 
 // Says too where the types came from, if that is somewhere else.
@@ -39,7 +39,7 @@ Operand report_type(Checker *checker, Span span, const char *message, const char
     error.note_span = checker->syntax->name->span;
     error.note = text_string(&text);
   }
-  return report(checker, error);
+  return report_error(checker, error);
 }
 
 void report_limit(Checker *checker, Span span, const char *what, int limit) {
@@ -71,7 +71,7 @@ Span name_span(const Checker *checker, const Node *node) {
   return (Span){node->span.start, node->span.start + (int)strlen(name_of(checker, node))};
 }
 
-const char *counted(Checker *checker, int count, const char *noun) {
+const char *count_phrase(Checker *checker, int count, const char *noun) {
   return FORMAT(checker, "%d %s%s", count, noun, count == 1 ? "" : "s");
 }
 

@@ -12,7 +12,7 @@ Binding *use_binding(Checker *checker, const Node *name) {
   report_at(checker, name_span(checker, name),
             FORMAT(checker, "unknown name '%s'", name_of(checker, name)),
             suggest_value(checker, name));
-  return declare(checker, name, BINDING_MISSING);
+  return declare_name(checker, name, BINDING_MISSING);
 }
 
 static const char *describe(const Binding *binding) {
@@ -27,20 +27,20 @@ static const char *describe(const Binding *binding) {
 
 static void report_shadowing(Checker *checker, const Node *name, const Binding *old) {
   const char *text = name_of(checker, name);
-  report(checker,
-         (Diagnostic){
-             .span = name_span(checker, name),
-             .message = FORMAT(checker, "'%s' is already the name of %s", text, describe(old)),
-             .note_span = name_span(checker, old->name),
-             .note = FORMAT(checker, "'%s' is declared here", text),
-             .hint = old->undefined && name->kind == NODE_READ
-                         ? "to define an output, leave out 'let'"
-                         : "no value may shadow another: choose another name",
-         });
+  report_error(checker, (Diagnostic){
+                            .span = name_span(checker, name),
+                            .message = FORMAT(checker, "'%s' is already the name of %s", text,
+                                              describe(old)),
+                            .note_span = name_span(checker, old->name),
+                            .note = FORMAT(checker, "'%s' is declared here", text),
+                            .hint = old->undefined && name->kind == NODE_READ
+                                        ? "to define an output, leave out 'let'"
+                                        : "no value may shadow another: choose another name",
+                        });
 }
 
 // Where the name is taken, neither meaning can be trusted, so the new binding is faulty.
-Binding *declare(Checker *checker, const Node *name, BindingKind kind) {
+Binding *declare_name(Checker *checker, const Node *name, BindingKind kind) {
   const Binding *old = find_binding(checker, name->name);
   if (old && old->kind != BINDING_MISSING) {
     report_shadowing(checker, name, old);
@@ -64,7 +64,7 @@ void excuse_names(Checker *checker, const Node *node) {
   while (waiting.count) {
     node = waiting.items[--waiting.count];
     if (node->kind == NODE_NAME && !find_binding(checker, node->name))
-      declare(checker, node, BINDING_MISSING);
+      declare_name(checker, node, BINDING_MISSING);
     for (const Node *child = node_children(node); child; child = child->next)
       PUSH(checker->arena, waiting, child);
   }

@@ -10,7 +10,7 @@ const Tensor *add_tensor(Checker *checker, Tensor tensor) {
 
 Binding *declare_size(Checker *checker, const Node *name) {
   Kernel *kernel = checker->kernel;
-  Binding *binding = declare(checker, name, BINDING_SIZE);
+  Binding *binding = declare_name(checker, name, BINDING_SIZE);
   const Expr *size = ir_leaf(checker->ir, OP_SIZE, TYPE_I64, kernel->sizes.count);
   binding->operand = (Operand){OPERAND_SIZED, TYPE_I64, .expr = size};
   PUSH(checker->arena, kernel->sizes, name_of(checker, name));
@@ -30,7 +30,7 @@ static void declare_bracketed_names(Checker *checker) {
       declare_size(checker, name);
       continue;
     }
-    Binding *binding = declare(checker, name, BINDING_TYPE);
+    Binding *binding = declare_name(checker, name, BINDING_TYPE);
     if (binding->kind != BINDING_TYPE) continue;
     binding->type_variable = checker->kernel->type_variables.count;
     PUSH(checker->arena, checker->kernel->type_variables, name_of(checker, name));
@@ -110,7 +110,7 @@ static void check_parameter(Checker *checker, const ParameterSyntax *syntax) {
                          .role = role_of(checker, syntax)};
   bool sound = check_type(checker, syntax->type, &parameter);
   sound = check_shape(checker, syntax->type, &parameter) && sound;
-  Binding *binding = declare(checker, syntax->name, sound ? BINDING_VALUE : BINDING_FAULTY);
+  Binding *binding = declare_name(checker, syntax->name, sound ? BINDING_VALUE : BINDING_FAULTY);
   if (binding->kind != BINDING_FAULTY) bind_parameter(checker, binding, &parameter);
   PUSH(checker->arena, checker->kernel->parameters, parameter);
 }

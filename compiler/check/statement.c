@@ -39,11 +39,11 @@ static void check_let(Checker *checker, const Statement *statement) {
   sound = sound && value.kind;
   const Tensor *tensor = NULL;
   if (sound && (binders || value.kind == OPERAND_TYPED))
-    tensor = add_tensor(checker, let_tensor(checker, target, settle(checker, value).expr));
+    tensor = add_tensor(checker, let_tensor(checker, target, settle_type(checker, value).expr));
   leave_statement(checker, outer);
 
   BindingKind kind = tensor ? BINDING_TENSOR : BINDING_VALUE;
-  Binding *binding = declare(checker, target, sound ? kind : BINDING_FAULTY);
+  Binding *binding = declare_name(checker, target, sound ? kind : BINDING_FAULTY);
   binding->tensor = tensor;
   binding->operand = value;
 }
@@ -67,7 +67,7 @@ static void report_unwritable(Checker *checker, const Node *target, const Bindin
     error.message = FORMAT(checker, "'%s' is a let, and cannot be defined again", name);
     error.hint = "give the new value a name of its own, or update this one with 'for'";
   }
-  report(checker, error);
+  report_error(checker, error);
 }
 
 static bool is_writable(const Checker *checker, const Binding *binding, bool updates) {
@@ -86,7 +86,7 @@ static Binding *find_target(Checker *checker, const Statement *statement) {
     checker->lost_a_target = true;
     report_at(checker, name_span(checker, target), FORMAT(checker, "unknown name '%s'", name),
               suggest_target(checker, target));
-    declare(checker, target, BINDING_MISSING);
+    declare_name(checker, target, BINDING_MISSING);
     return NULL;
   }
   if (binding->kind == BINDING_FAULTY || binding->kind == BINDING_MISSING) return NULL;
@@ -152,7 +152,7 @@ static void check_definition(Checker *checker, const Statement *statement, Bindi
   target->undefined = false;
   if (!may_store(checker, value, target->tensor) || !sound) return;
   Tensor tensor = next_version(checker, target->tensor, TENSOR_DEFINED, statement->target->span);
-  tensor.value = convert(checker, value, tensor.type);
+  tensor.value = convert_to(checker, value, tensor.type);
   target->tensor = add_tensor(checker, tensor);
 }
 
@@ -165,7 +165,7 @@ static const Expr *convert_term(Checker *checker, Operand value, const Tensor *t
     return NULL;
   }
   bool wider = value.kind == OPERAND_TYPED && value.type == TYPE_F64;
-  return convert(checker, value, wider ? TYPE_F64 : type_info[target->type].computed);
+  return convert_to(checker, value, wider ? TYPE_F64 : type_info[target->type].computed);
 }
 
 static const Expr *const *check_places(Checker *checker, const Node *target) {
@@ -183,7 +183,7 @@ static const Expr *const *check_places(Checker *checker, const Node *target) {
 static const Expr *check_condition(Checker *checker, const Node *node) {
   if (!node) return ir_bool(checker->ir, true);
   Operand condition = check_expression(checker, node);
-  return require_bool(checker, condition, "a condition") ? convert(checker, condition, TYPE_BOOL)
+  return require_bool(checker, condition, "a condition") ? convert_to(checker, condition, TYPE_BOOL)
                                                          : NULL;
 }
 
@@ -231,7 +231,7 @@ static void check_update(Checker *checker, const Statement *statement, Binding *
     return;
   Tensor tensor = next_version(checker, previous, TENSOR_UPDATED, statement->target->span);
   tensor.value =
-      adds ? convert_term(checker, value, previous) : convert(checker, value, tensor.type);
+      adds ? convert_term(checker, value, previous) : convert_to(checker, value, tensor.type);
   tensor.previous = previous;
   tensor.update = updates[statement->kind].update;
   tensor.subscripts = places;

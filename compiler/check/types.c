@@ -36,16 +36,16 @@ Type common_type(const Checker *checker, const Operand *operands, int count, boo
 }
 
 // Gives a constant that meets nothing its type.
-Operand settle(Checker *checker, Operand operand) {
+Operand settle_type(Checker *checker, Operand operand) {
   if (!operand.kind) return operand;
   Type type = has_own_type(operand) ? operand.type : common_type(checker, &operand, 1, false);
-  Operand settled = typed(convert(checker, operand, type));
+  Operand settled = typed(convert_to(checker, operand, type));
   settled.span = operand.span;
   return settled;
 }
 
 // To any type, and then on to its computed one.
-const Expr *convert(Checker *checker, Operand operand, Type type) {
+const Expr *convert_to(Checker *checker, Operand operand, Type type) {
   if (operand.kind != OPERAND_LITERAL && !is_constant(operand.expr))
     return operand.type == type ? operand.expr : ir_cast(checker->ir, type, operand.expr);
   Value value = operand.kind == OPERAND_LITERAL ? operand.value : operand.expr->as.value;
@@ -75,7 +75,7 @@ bool require_bool(Checker *checker, Operand operand, const char *what) {
 // As an i64; null if it is at fault.
 const Expr *require_integer(Checker *checker, Operand operand, const char *what) {
   if (!operand.kind) return NULL;
-  if (type_is_integer(operand.type)) return convert(checker, operand, TYPE_I64);
+  if (type_is_integer(operand.type)) return convert_to(checker, operand, TYPE_I64);
   const Source *source = checker->file->source;
   bool divides = memchr(source->text + operand.span.start, '/',
                         (size_t)(operand.span.end - operand.span.start));
