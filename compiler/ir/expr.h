@@ -22,6 +22,7 @@ typedef union {
   Value value;
   int number;
   Type target;
+  bool approximate; // a float operation may take a faster, slightly less accurate form
   const struct Tensor *tensor;
   struct {
     int parameter;

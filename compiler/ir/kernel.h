@@ -34,6 +34,8 @@ struct Tensor {
   Update update;
   const Expr *const *subscripts;
   const Expr *condition; // never null; the value and subscripts are evaluated only where it holds
+
+  struct Buffer *buffer; // its memory, once it is specialised
 };
 
 typedef enum { ROLE_SCALAR, ROLE_INPUT, ROLE_INOUT, ROLE_OUTPUT } Role;
@@ -61,10 +63,11 @@ typedef struct {
 
 // A variable of the generated code. Only lowering makes these.
 typedef struct Local {
-  const char *name;
+  const char *name; // as wanted; the printer replaces it with one that is safe
   const char *type; // as CUDA spells it
   Range range;      // of an integer's values
   bool wide;        // an i64 that is held as a long long rather than an int
+  bool invented;    // its name gives way to the user's
 } Local;
 
 static inline const Expr *ir_read(Ir *ir, const Tensor *tensor, const Expr *const *subscripts) {

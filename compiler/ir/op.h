@@ -98,8 +98,10 @@ typedef enum {
   /* The checker makes none of the rest. */                                                        \
   X(STRIDE, "stride", 0, SPECIAL, 0)     /* as.stride, known only at run time */                   \
   X(POSITION, "position", 2, SPECIAL, 0) /* args[0], which lies from 0 to below args[1] */         \
+  X(LOAD, "load", 2, SPECIAL, 2)         /* of as.tensor at offset args[0] if args[1], else 0 */   \
+  X(ADDRESS, "address", 1, SPECIAL, 0)   /* of as.tensor at offset args[0] */                      \
   X(LOCAL, "local", -1, SPECIAL, 0) /* a variable as.local of the CUDA code, or its element */     \
-  X(CALL, "call", -1, SPECIAL, 4)   /* of the CUDA function as.function */
+  X(CALL, "call", -1, SPECIAL, 4)   /* of as.function; ".name" is a member of args[0] */
 
 #define OP_ID(id, ...) OP_##id,
 typedef enum { OPS(OP_ID) OP_COUNT } Op;

@@ -75,7 +75,8 @@ static Range range_of(const Expr *expr) {
   switch (expr->op) {
   case OP_CONSTANT: return (Range){expr->as.value.integer, expr->as.value.integer};
   case OP_SIZE: return (Range){0, LARGEST_RUN_TIME_SIZE};
-  case OP_READ: return whole(expr->as.tensor->type);
+  case OP_READ:
+  case OP_LOAD: return whole(expr->as.tensor->type);
   case OP_LOCAL: return expr->as.local->range;
   case OP_CALL: return whole(expr->type);
   case OP_SELECT: return either(expr->args[1]->range, expr->args[2]->range);

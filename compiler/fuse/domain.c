@@ -1,0 +1,138 @@
+#include "compiler/fuse/domain.h"
+
+#include "compiler/ir/range.h"
+#include "compiler/ir/simplify.h"
+#include "runtime/base/text.h"
+
+enum { GUESSED_SIZE = 4096, GUESSED_RAGGED_LENGTH = 64 };
+
+static bool is_formula_op(const Expr *expr) {
+  switch (expr->op) {
+  case OP_CONSTANT:
+  case OP_SIZE:
+  case OP_STRIDE:
+  case OP_MIN:
+  case OP_MAX: return true;
+  default: return op_info[expr->op].form == FORM_ARITHMETIC;
+  }
+}
+
+bool is_known_at_launch(Arena *arena, const Expr *expr) {
+  if (expr->needs || !expr->count) return is_formula_op(expr) && !expr->needs;
+  ExprList nodes = walk(arena, expr);
+  FOR_EACH (node, nodes)
+    if (!is_formula_op(*node)) return false;
+  return true;
+}
+
+bool is_rectangular(Arena *arena, const Expr *index) {
+  return is_known_at_launch(arena, index_low(index)) && is_known_at_launch(arena, index_end(index));
+}
+
+double typical_extent(Ir *ir, const Expr *index) {
+  const Expr *extent = minus(ir, index_end(index), index_low(index));
+  if (extent->range.high < INT32_MAX / 2) return (double)larger(extent->range.high, 0);
+  ExprList nodes = walk(ir->arena, extent);
+  FOR_EACH (node, nodes)
+    if ((*node)->op == OP_READ) return GUESSED_RAGGED_LENGTH;
+  return extent->range.high < INT64_C(1) << 44 ? (double)extent->range.high : GUESSED_SIZE;
+}
+
+double typical_points(Ir *ir, ExprList indices) {
+  double points = 1;
+  FOR_EACH (index, indices) points *= typical_extent(ir, *index);
+  return points;
+}
+
+Reindexing reindexing_start(Ir *ir) { return (Reindexing){.rewrite = rewrite_create(ir)}; }
+
+void reindexing_keep(Reindexing *to, const Expr *old) {
+  Rewrite *with = to->rewrite;
+  const Expr *index = ir_index(with->ir, to->indices.count, rewrite(with, index_low(old)),
+                               rewrite(with, index_end(old)), old->name);
+  with->images[old->as.number] = index;
+  PUSH(with->ir->arena, to->indices, index);
+}
+
+const Expr *point_count(Ir *ir, const Expr *const *indices, int count) {
+  const Expr *points = ir_integer(ir, 1);
+  for (int i = 0; i < count; i++) points = times(ir, points, index_extent(ir, indices[i]));
+  return points;
+}
+
+void unflatten(Rewrite *into, const Expr *flat, const Expr *const *old, int count) {
+  Ir *ir = into->ir;
+  for (int i = count - 1; i >= 0; i--) {
+    const Expr *extent = index_extent(ir, old[i]);
+    const Expr *digit = i ? simple(ir, OP_MODULO, flat, extent) : flat;
+    into->images[old[i]->as.number] = plus(ir, digit, index_low(old[i]));
+    if (i) flat = simple(ir, OP_FLOOR_DIVIDE, flat, extent);
+  }
+}
+
+static const Expr *joined_index(Ir *ir, int level, const Expr *const *old, int count) {
+  Text name = {.arena = ir->arena};
+  for (int i = 0; i < count; i++) text_add(&name, old[i]->name ? old[i]->name : "i");
+  return ir_index(ir, level, ir_integer(ir, 0), point_count(ir, old, count), text_string(&name));
+}
+
+void reindexing_join(Reindexing *to, const Expr *const *old, int count) {
+  Ir *ir = to->rewrite->ir;
+  const Expr *flat = joined_index(ir, to->indices.count, old, count);
+  unflatten(to->rewrite, flat, old, count);
+  PUSH(ir->arena, to->indices, flat);
+}
+
+Stage reindexing_apply(const Reindexing *to, const Stage *stage, int row_count) {
+  Stage result = {.rows = {to->indices.items, row_count, row_count}, .note = stage->note};
+  FOR_EACH (store, stage->stores) {
+    Store moved = store_rewrite(to->rewrite, store);
+    moved.indices = to->indices;
+    PUSH(to->rewrite->ir->arena, result.stores, moved);
+  }
+  return result;
+}
+
+Stage normalise_domain(Ir *ir, const Stage *stage) {
+  ExprList old = stage->stores.items[0].indices;
+  Reindexing to = reindexing_start(ir);
+  FOR_EACH (index, old) {
+    if (!is_rectangular(ir->arena, *index)) continue;
+    const Expr *extent = index_extent(ir, *index);
+    if (is_integer(extent, 0)) return (Stage){0};
+    if (is_integer(extent, 1))
+      to.rewrite->images[(*index)->as.number] = index_low(*index);
+    else
+      reindexing_join(&to, index, 1);
+  }
+  int row_count = to.indices.count;
+  FOR_EACH (index, old)
+    if (!is_rectangular(ir->arena, *index)) reindexing_keep(&to, *index);
+  return reindexing_apply(&to, stage, row_count);
+}
+
+static const Expr *join_nest(Rewrite *self, const Expr *expr, const Expr *const *args) {
+  if (!is_reduction(expr) || expr->op == OP_ARGMAX || expr->op == OP_ARGMIN) return NULL;
+  Ir *ir = self->ir;
+  const Expr *inner = args[1];
+  if (inner->op != expr->op) return NULL;
+  const Expr *pair[] = {args[0], reduction_index(inner)};
+  if (pair[1]->as.number <= pair[0]->as.number || !is_rectangular(ir->arena, pair[0]) ||
+      !is_rectangular(ir->arena, pair[1]))
+    return NULL;
+  const Expr *flat = joined_index(ir, pair[0]->as.number, pair, 2);
+  Rewrite *into = rewrite_create(ir);
+  unflatten(into, flat, pair, 2);
+  return ir_name(simple(ir, expr->op, flat, rewrite(into, reduction_body(inner))), expr->name);
+}
+
+static const Expr *skip_flat(Rewrite *self, const Expr *expr) {
+  return !self->outer && expr->nesting < 2 ? expr : NULL;
+}
+
+Stage join_nested_reductions(Ir *ir, const Stage *stage) {
+  Rewrite *joining = rewrite_create(ir);
+  joining->before = skip_flat;
+  joining->after = join_nest;
+  return stage_rewrite(joining, stage);
+}

@@ -1,0 +1,33 @@
+#include "compiler/fuse/fuse.h"
+
+#include "compiler/fuse/domain.h"
+#include "compiler/fuse/merge.h"
+#include "compiler/fuse/rows.h"
+#include "compiler/fuse/totals.h"
+
+// It recurses as deep as reductions nest, which the rules for storing lets keep small.
+static void place(Compilation *c, StageList *stages, const Stage *given, Claim *claim) {
+  Stage statement = normalise_domain(c->ir, given);
+  if (!statement.stores.count) return;
+  TensorList made = {0};
+  if (claim) claim(c, &statement, &made);
+  Stage shaped = statement;
+  if (!statement.schedule) {
+    shaped = choose_rows(c->ir, &statement);
+    cut_reductions(c, &shaped, &made);
+  }
+  FOR_EACH (tensor, made) {
+    Stage filling = defining_stage(c, *tensor);
+    filling.note = "its reader would repeat this reduction, or run it in single threads";
+    place(c, stages, &filling, claim);
+  }
+  if (statement.schedule || !merge_backward(c, stages, &statement, &shaped))
+    PUSH(c->arena, *stages, shaped);
+}
+
+StageList fuse(Compilation *c, StageList statements, Claim *claim) {
+  StageList stages = {0};
+  FOR_EACH (statement, statements) place(c, &stages, statement, claim);
+  share_column_reductions(c, &stages);
+  return stages;
+}

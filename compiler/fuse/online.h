@@ -1,0 +1,12 @@
+// Online rescaling. If each term of a sum is exp(s - top) times factors without `top`, the maximum
+// of s over the same index, then the sum can be taken against a running maximum and rescaled
+// whenever that moves. The two reductions then need one pass over the data.
+#ifndef TKC_FUSE_ONLINE_H
+#define TKC_FUSE_ONLINE_H
+
+#include "compiler/fuse/stage.h"
+
+// The maximum that `sum` can follow in this way, or null.
+const Expr *followed_maximum(Arena *arena, const Expr *sum);
+
+#endif

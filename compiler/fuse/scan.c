@@ -1,0 +1,55 @@
+#include "compiler/fuse/scan.h"
+
+#include "compiler/fuse/domain.h"
+#include "compiler/ir/simplify.h"
+
+static bool may_scan(Ir *ir, const Expr *expr, const Expr *along) {
+  return is_reduction(expr) && expr->op != OP_ARGMAX && expr->op != OP_ARGMIN &&
+         (expr->uses & along->uses) && !(reduction_body(expr)->uses & along->uses) &&
+         is_integer(index_low(along), 0) && is_rectangular(ir->arena, along);
+}
+
+static bool is_zero_or_one(const Expr *expr) { return is_integer(expr, 0) || is_integer(expr, 1); }
+
+bool is_scan(Ir *ir, const Expr *expr, const Expr *along, Scan *scan) {
+  if (!may_scan(ir, expr, along)) return false;
+  const Expr *index = reduction_index(expr), *newest = along, *left_out;
+  if (is_integer(index_low(index), 0)) {
+    left_out = minus(ir, shifted(ir, newest, 1), index_end(index));
+  } else {
+    if (index_end(index) != index_end(along)) return false;
+    newest = minus(ir, shifted(ir, index_end(along), -1), along);
+    left_out = minus(ir, index_low(index), newest);
+  }
+  if (!is_zero_or_one(left_out)) return false;
+  if (scan)
+    *scan =
+        (Scan){expr, substitute(ir, reduction_body(expr), index, newest), is_integer(left_out, 1)};
+  return true;
+}
+
+bool is_backward_scan(Ir *ir, const Expr *expr, const Expr *along) {
+  if (!may_scan(ir, expr, along)) return false;
+  const Expr *index = reduction_index(expr);
+  return index_end(index) == index_end(along) && is_zero_or_one(minus(ir, index_low(index), along));
+}
+
+ScanList store_scans(Ir *ir, const Stage *stage, const Store *store) {
+  ScanList scans = {0};
+  if (store->indices.count != stage->rows.count + 1 || !store->value->nesting) return scans;
+  const Expr *column = store_column(stage, store);
+  ExprList nodes = walk_all(ir->arena, &store->value, 1, outside_reductions, NULL);
+  FOR_EACH (node, nodes) {
+    Scan scan;
+    if ((*node)->uses == (stage_row_levels(stage) | column->uses) &&
+        is_scan(ir, *node, column, &scan))
+      PUSH(ir->arena, scans, scan);
+  }
+  return scans;
+}
+
+bool stage_has_scans(Ir *ir, const Stage *stage) {
+  FOR_EACH (store, stage->stores)
+    if (store_scans(ir, stage, store).count) return true;
+  return false;
+}

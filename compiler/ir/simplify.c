@@ -1,0 +1,110 @@
+#include "compiler/ir/simplify.h"
+
+#include "compiler/ir/kernel.h"
+#include "compiler/ir/prove.h"
+#include "compiler/ir/range.h"
+#include "compiler/ir/subscript.h"
+
+#include <stdarg.h>
+
+static const Expr *fold(Ir *ir, const Expr *expr) {
+  Value operands[3];
+  for (int i = 0; i < expr->count; i++) {
+    if (!is_constant(expr->args[i])) return NULL;
+    operands[i] = expr->args[i]->as.value;
+  }
+  return ir_constant(ir, expr->type, value_apply(expr->op, expr->args[0]->type, operands));
+}
+
+static const Expr *simplify_cast(Ir *ir, const Expr *cast) {
+  const Expr *value = cast->args[0];
+  Type target = cast->as.target;
+  if (is_constant(value))
+    return ir_constant(ir, cast->type, value_cast(value->as.value, value->type, target));
+  bool already =
+      value->type == target || (value->op == OP_CAST && value->as.target == target) ||
+      (value->op == OP_READ && value->as.tensor->type == target) ||
+      (value->type == cast->type && type_is_integer(target) && range_fits(value->range, target));
+  return already ? value : cast;
+}
+
+static const Expr *simplify_select(Ir *ir, const Expr *select) {
+  const Expr *condition = select->args[0], *yes = select->args[1], *no = select->args[2];
+  if (is_constant(condition)) return is_integer(condition, 1) ? yes : no;
+  if (yes == no) return yes;
+  if (condition->op == OP_NOT) return simple(ir, OP_SELECT, condition->args[0], no, yes);
+  return select;
+}
+
+static const Expr *simplify_logic(const Expr *expr) {
+  const Expr *a = expr->args[0];
+  if (expr->op == OP_NOT) return a->op == OP_NOT ? a->args[0] : expr;
+  const Expr *b = expr->args[1];
+  bool neutral = expr->op == OP_AND;
+  if (a == b || is_integer(a, neutral) || is_integer(b, !neutral)) return b;
+  if (is_integer(b, neutral) || is_integer(a, !neutral)) return a;
+  return expr;
+}
+
+static const Expr *simplify_extreme(Ir *ir, const Expr *expr) {
+  const Expr *a = expr->args[0], *b = expr->args[1];
+  if (a == b) return a;
+  if (prove_ordered(ir, a, 0, b)) return expr->op == OP_MIN ? a : b;
+  if (prove_ordered(ir, b, 0, a)) return expr->op == OP_MIN ? b : a;
+  return expr;
+}
+
+static const Expr *simplify_reduction(Ir *ir, const Expr *expr) {
+  const Expr *index = reduction_index(expr), *body = reduction_body(expr);
+  bool picks = expr->op == OP_ARGMAX || expr->op == OP_ARGMIN;
+  const Expr *identity = picks ? ir_integer(ir, -1)
+                               : ir_constant(ir, expr->type, value_identity(expr->op, expr->type));
+  bool empty = prove_ordered(ir, index_end(index), 0, index_low(index));
+  return empty || (!picks && body == identity) ? identity : expr;
+}
+
+static const Expr *simplify_operation(Ir *ir, const Expr *expr) {
+  OpForm form = op_info[expr->op].form;
+  const Expr *folded = fold(ir, expr);
+  if (folded) return folded;
+  if (form == FORM_LOGICAL) return simplify_logic(expr);
+  if (type_is_float(expr->args[0]->type)) return expr;
+  if (form == FORM_COMPARISON) return simplify_comparison(ir, expr);
+  if (expr->op == OP_MIN || expr->op == OP_MAX) return simplify_extreme(ir, expr);
+  return expr->type == TYPE_I64 ? simplify_arithmetic(ir, expr) : expr;
+}
+
+static const Expr *simplify(Ir *ir, const Expr *expr) {
+  if (!type_is_float(expr->type) && expr->range.low == expr->range.high)
+    return ir_constant(ir, expr->type, (Value){.integer = expr->range.low});
+  if (expr->op == OP_CAST) return simplify_cast(ir, expr);
+  if (expr->op == OP_SELECT) return simplify_select(ir, expr);
+  if (is_reduction(expr)) return simplify_reduction(ir, expr);
+  return op_info[expr->op].form == FORM_SPECIAL ? expr : simplify_operation(ir, expr);
+}
+
+const Expr *simple_like(Ir *ir, const Expr *model, const Expr *const *args) {
+  const Expr *expr =
+      simplify(ir, ir_node(ir, model->op, model->type, model->as, model->count, args));
+  if (expr->count && expr->op != OP_INDEX) ir_locate(ir_name(expr, model->name), model->span);
+  return expr;
+}
+
+const Expr *simple(Ir *ir, Op op, ...) {
+  const Expr *args[3];
+  va_list operands;
+  va_start(operands, op);
+  for (int i = 0; i < op_info[op].operands; i++) args[i] = va_arg(operands, const Expr *);
+  va_end(operands);
+  Payload none = {.bits = 0};
+  return simplify(ir, ir_node(ir, op, ir_result_type(op, args), none, op_info[op].operands, args));
+}
+
+const Expr *simple_cast(Ir *ir, Type target, const Expr *value) {
+  return simplify(ir, ir_cast(ir, target, value));
+}
+
+const Expr *index_extent(Ir *ir, const Expr *index) {
+  const Expr *end = simple(ir, OP_MAX, index_end(index), index_low(index));
+  return minus(ir, end, index_low(index));
+}

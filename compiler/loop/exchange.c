@@ -1,0 +1,61 @@
+#include "compiler/loop/exchange.h"
+
+#include "compiler/ir/range.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/loop/loads.h"
+#include "runtime/base/text.h"
+
+// Which element of the block's tile along axis `number` the place is at, before any clamping.
+static const Expr *within_tile(Ir *ir, const Place *place, int number, Axis axis,
+                               const Expr *thread) {
+  const Expr *slot = place->loops[SLOT_LEVELS + number];
+  return slot ? plus(ir, scaled(ir, slot, axis.threads), thread) : thread;
+}
+
+static const Expr *tile_element(Ir *ir, Local *shared, Type type, const Expr *along,
+                                const Expr *across) {
+  const Expr *subscripts[] = {across, along};
+  return local_element(ir, shared, type, (ExprList){subscripts, 2, 2});
+}
+
+void exchange_read(Tile *tile, const Expr *read) {
+  Ir *ir = tile->ir;
+  Emitter *e = tile->e;
+  int along = tile->layout->axis_count - 2, across = along + 1,
+      threads = block_threads(tile->layout);
+  const Axis *axes = tile->layout->rows;
+  Axis turned[MAX_AXES] = {axes[0], axes[1], axes[2]};
+  turned[along].threads = (int)smaller(axis_tile(axes[along]), 32);
+  turned[across].threads = threads / turned[along].threads;
+  const Expr *thread[MAX_AXES] = {ir_integer(ir, 0)};
+  thread[along] = modulo(ir, tile->thread, turned[along].threads);
+  thread[across] = divided(ir, tile->thread, turned[along].threads);
+
+  Place loading = place_start(ir);
+  for (int i = 0; i <= across; i++) {
+    turned[i].serial = axis_tile(axes[i]) / turned[i].threads;
+    place_sweep(&loading, (Sweep){tile->stage.rows.items[i], i, turned[i], tile->tile_numbers[i],
+                                  thread[i], NULL});
+  }
+  add_comment(
+      e, arena_printf(ir->arena, "Turn a tile of %s through shared memory", read->as.tensor->name));
+  Local *shared =
+      local_of_type(ir, arena_printf(ir->arena, "%s_tile", read->as.tensor->name), read->type);
+  Statement *declaration = add_statement(e, (Statement){STATEMENT_DECLARE, shared, .shared = true});
+  PUSH(ir->arena, declaration->extents, axis_tile(axes[across]));
+  PUSH(ir->arena, declaration->extents, axis_tile(axes[along]) + 1); // so that columns miss banks
+  load_reads(tile, &loading, (ExprList){&read, 1, 1});
+  assign_each(e, place_loops(&loading, SLOT_MASK),
+              tile_element(ir, shared, read->type,
+                           within_tile(ir, &loading, along, turned[along], thread[along]),
+                           within_tile(ir, &loading, across, turned[across], thread[across])),
+              placed(&loading, read));
+  evaluate(e, call(ir, TYPE_BOOL, "__syncthreads", NULL));
+
+  map_put(
+      &tile->results, read,
+      tile_element(ir, shared, read->type,
+                   within_tile(ir, &tile->rows, along, axes[along], tile->row_threads[along]),
+                   within_tile(ir, &tile->rows, across, axes[across], tile->row_threads[across])));
+  PUSH(ir->arena, tile->done, read);
+}

@@ -1,0 +1,11 @@
+// A transposed read. The block loads its tile with threads along the read's own rows, and each
+// thread then takes what it needs from shared memory.
+#ifndef TKC_LOOP_EXCHANGE_H
+#define TKC_LOOP_EXCHANGE_H
+
+#include "compiler/loop/tile.h"
+
+// The last two axes have no vectors, and `read` lies along the first of them.
+void exchange_read(Tile *tile, const Expr *read);
+
+#endif

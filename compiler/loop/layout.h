@@ -1,0 +1,52 @@
+// How a stage's indices are dealt out to blocks, threads and the loops of one thread. The map, row,
+// column and scan schedules only fill this in; one lowering serves them all.
+#ifndef TKC_LOOP_LAYOUT_H
+#define TKC_LOOP_LAYOUT_H
+
+#include "compiler/fuse/stage.h"
+
+enum { MAX_AXES = 3 };
+
+// Along an axis, element ((tile * serial + slot) * threads + thread) * vector + lane is one
+// thread's work at one step of two unrolled loops, over `slot` and `lane`.
+typedef struct {
+  ExprList indices; // of the rows, joined in this order; the column has none
+  int serial, threads, vector;
+} Axis;
+
+typedef struct {
+  const char *schedule;
+  Axis rows[MAX_AXES]; // in blocks and in threads, the last varies fastest
+  int axis_count;
+
+  Axis column;
+  bool column_slowest; // among a block's threads; otherwise it is the fastest
+  bool resident;       // a row's tiles cover it at once, so it is read once and held in registers
+  const Expr *peeled;  // a read whose rows' heads are peeled so that its vectors are aligned
+  int cluster;         // a resident row is spread over a cluster of this many blocks, or 0
+
+  // For a scan with a block for each tile of a row: zeroed scratch that passes sums between them.
+  const Tensor *tile_sums;
+
+  int blocks;  // if not 0, this many blocks take the rows' tiles in turn
+  int tallies; // if not 0, atomic stores go to this many private copies in shared memory
+
+  // A read that lies along the other of two axes, and so goes through a tile in shared memory.
+  const Expr *exchanged;
+
+  int resident_blocks; // see Function
+} Layout;
+
+static inline int axis_tile(Axis axis) { return axis.serial * axis.threads * axis.vector; }
+
+static inline int row_threads(const Layout *layout) {
+  int threads = 1;
+  for (int i = 0; i < layout->axis_count; i++) threads *= layout->rows[i].threads;
+  return threads;
+}
+
+static inline int block_threads(const Layout *layout) {
+  return row_threads(layout) * layout->column.threads;
+}
+
+#endif

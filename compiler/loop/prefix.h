@@ -1,0 +1,23 @@
+// The scans of a pass of stores: running values along the column, in linear work.
+#ifndef TKC_LOOP_PREFIX_H
+#define TKC_LOOP_PREFIX_H
+
+#include "compiler/fuse/scan.h"
+#include "compiler/loop/combiner.h"
+#include "compiler/loop/stores.h"
+
+typedef struct {
+  Tile *tile;
+  ScanList scans;
+  LIST(Accumulator) carries; // what the earlier tiles of the row come to
+} Prefixes;
+
+Prefixes prefixes_start(Tile *tile, OutputList outputs);
+
+// Works out the scans over one tile of the column, and settles them at the place.
+void prefixes_step(Prefixes *prefixes, Place *place);
+
+// How many words of Layout.tile_sums a row takes for each scan, at most, for each of its tiles.
+enum { WORDS_FOR_A_TILE = 4 };
+
+#endif

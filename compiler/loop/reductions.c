@@ -1,0 +1,196 @@
+#include "compiler/loop/reductions.h"
+
+#include "compiler/fuse/arithmetic.h"
+#include "compiler/fuse/online.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/loop/loads.h"
+#include "compiler/loop/passes.h"
+#include "runtime/base/text.h"
+
+enum { COST_WORTH_KEEPING = 6 };
+
+Reductions reductions_start(Tile *tile, ExprList reductions) {
+  Ir *ir = tile->ir;
+  Reductions pass = {.tile = tile};
+  Text heading = {.arena = ir->arena};
+  FOR_EACH (reduction, reductions)
+    text_printf(&heading, "%s%s",
+                heading.length ? ", " : "Reduce the row: ", op_info[(*reduction)->op].spelling);
+  add_comment(tile->e, text_string(&heading));
+  Place rows = place_copy(tile);
+  FOR_EACH (reduction, reductions) {
+    const Expr *column = reduction_index(*reduction),
+               *top = followed_maximum(ir->arena, *reduction);
+    const Expr *range = ir_index(ir, TILE_LEVELS, placed(&rows, index_low(column)),
+                                 placed(&rows, index_end(column)), NULL);
+    ExprList loops = place_loops(&rows, SLOT_MASK | LANE_MASK);
+    Reducer reducer = {*reduction, accumulator_declare(tile->e, *reduction, range, loops), -1};
+    for (int i = 0; i < pass.reducers.count; i++)
+      if (reductions.items[i] == top) reducer.follows = i;
+    PUSH(ir->arena, pass.reducers, reducer);
+  }
+  return pass;
+}
+
+static bool is_open(const Expr *expr, const void *context) {
+  const Expr *known = map_get(&((const Place *)context)->clamped->done, expr);
+  return !is_reduction(expr) && !(known && known->op == OP_LOCAL);
+}
+
+// The largest values under `terms` that `later` needs too, if they cost more than a register.
+static ExprList worth_keeping(const Tile *tile, const Place *place, ExprList terms,
+                              ExprList later) {
+  Arena *arena = tile->ir->arena;
+  ExprList ours = walk_all(arena, terms.items, terms.count, is_open, place), kept = {0};
+  ExprList theirs = walk_all(arena, later.items, later.count, is_open, place);
+  ExprMap needed = {.arena = arena};
+  FOR_EACH (node, theirs) map_put(&needed, *node, *node);
+  Levels column = level_bit(tile->stage.rows.count);
+  FOR_EACH (node, ours) {
+    const Expr *expr = *node, *known = map_get(&place->clamped->done, expr);
+    bool costly = is_reduction(expr) ||
+                  (expr->op != OP_DIVIDE && op_info[expr->op].cost >= COST_WORTH_KEEPING);
+    if (costly && expr->uses & column && map_get(&needed, expr) &&
+        !(known && known->op == OP_LOCAL))
+      PUSH(arena, kept, expr);
+  }
+  return kept;
+}
+
+typedef struct {
+  const Expr *element, *value;
+} Kept;
+
+static void accumulate(Reductions *pass, Place *place, bool followers, ExprList later) {
+  Emitter *e = pass->tile->e;
+  Ir *ir = e->ir;
+  ExprList terms = {0}, roots = {0};
+  FOR_EACH (reducer, pass->reducers) {
+    if ((reducer->follows >= 0) == followers)
+      PUSH(ir->arena, terms, reduction_body(reducer->reduction));
+  }
+  if (!terms.count) return;
+  LIST(Kept) kept = {0};
+  ExprList keeping = later.count ? worth_keeping(pass->tile, place, terms, later) : later;
+  FOR_EACH (expr, keeping) {
+    const Expr *value = placed(place, *expr);
+    const char *name = (*expr)->name ? (*expr)->name : op_info[(*expr)->op].spelling;
+    Local *local = local_like(ir, name, value);
+    local->invented = !(*expr)->name;
+    Kept keep = {declare_array(e, local, value->type, place_loops(place, SLOT_MASK | LANE_MASK)),
+                 value};
+    place_settle(place, *expr, keep.element);
+    PUSH(ir->arena, kept, keep);
+  }
+  FOR_EACH (term, terms) PUSH(ir->arena, roots, placed(place, *term));
+
+  Scope *around = e->scope;
+  open_unrolled(e, place_loops(place, SLOT_MASK), roots);
+  if (!kept.count) open_if(e, place->slots_inside);
+  open_unrolled(e, place_loops(place, LANE_MASK), roots);
+  FOR_EACH (keep, kept) assign(e, keep->element, keep->value);
+  open_if(e, kept.count ? both(ir, place->slots_inside, place->lanes_inside) : place->lanes_inside);
+  const Expr **term = roots.items;
+  FOR_EACH (reducer, pass->reducers) {
+    if ((reducer->follows >= 0) != followers) continue;
+    const Expr *column = reduction_index(reducer->reduction);
+    accumulator_step(e, &reducer->accumulator, *term++, rewrite(place->raw, column));
+  }
+  leave_to(e, around);
+}
+
+// Copies each maximum that a sum follows, before it moves. The list is by follower.
+static const Expr **note_maxima(Reductions *pass) {
+  Emitter *e = pass->tile->e;
+  const Expr **old = NEW_ARRAY(e->ir->arena, const Expr *, pass->reducers.count);
+  for (int i = 0; i < pass->reducers.count; i++) {
+    int follows = pass->reducers.items[i].follows;
+    if (follows < 0) continue;
+    const Accumulator *top = &pass->reducers.items[follows].accumulator;
+    old[i] =
+        declare_array(e, local_like(e->ir, "old_max", top->state), top->state->type, top->loops);
+    assign_each(e, top->loops, old[i], top->state);
+  }
+  return old;
+}
+
+// Moves each follower from the maximum that it was summed against to the present one.
+static void rescale_followers(Reductions *pass, const Expr **old) {
+  Emitter *e = pass->tile->e;
+  for (int i = 0; i < pass->reducers.count; i++) {
+    if (!old[i]) continue;
+    const Reducer *reducer = &pass->reducers.items[i];
+    const Expr *sum = reducer->accumulator.state;
+    const Expr *top = pass->reducers.items[reducer->follows].accumulator.state;
+    assign_each(e, reducer->accumulator.loops, sum,
+                call(e->ir, sum->type, "tk::rescale", sum, old[i], top, NULL));
+  }
+}
+
+// A follower's terms are taken against the running maximum, and may use the fast exponential.
+static void follow_running_maximum(Reductions *pass, Place *place, const Reducer *follower) {
+  Ir *ir = pass->tile->ir;
+  const Reducer *leader = &pass->reducers.items[follower->follows];
+  const Expr *top = leader->accumulator.state, *body = reduction_body(follower->reduction);
+  const Expr *difference =
+      ir_op(ir, OP_SUBTRACT, reduction_body(leader->reduction), leader->reduction);
+  const Expr *against = minus(ir, placed(place, reduction_body(leader->reduction)),
+                              call(ir, top->type, "tk::finite_or_zero", top, NULL));
+  const Expr *term =
+      top->type == TYPE_F32 ? approximately(ir, OP_EXP, &against) : simple(ir, OP_EXP, against);
+  ExprList nodes = walk_all(ir->arena, &body, 1, outside_reductions, NULL);
+  FOR_EACH (node, nodes) {
+    if ((*node)->op == OP_EXP && (*node)->args[0] == difference) place_settle(place, *node, term);
+  }
+}
+
+void reductions_step(Reductions *pass, Place *place, ExprList later) {
+  ExprList terms = {0};
+  FOR_EACH (reducer, pass->reducers)
+    PUSH(pass->tile->ir->arena, terms, reduction_body(reducer->reduction));
+  load_reads(pass->tile, place, terms);
+  const Expr **old = note_maxima(pass);
+  accumulate(pass, place, false, later);
+  rescale_followers(pass, old);
+  FOR_EACH (reducer, pass->reducers)
+    if (reducer->follows >= 0) follow_running_maximum(pass, place, reducer);
+  accumulate(pass, place, true, later);
+}
+
+static void merge_threads(Reductions *pass, bool followers) {
+  const Tile *tile = pass->tile;
+  const Layout *layout = tile->layout;
+  const char *helper = layout->cluster ? arena_printf(tile->ir->arena, "tk::reduce_cluster<%d, %d>",
+                                                      layout->column.threads, layout->cluster)
+                                       : row_helper(tile, "tk::reduce");
+  FOR_EACH (reducer, pass->reducers) {
+    if ((reducer->follows >= 0) == followers && layout->column.threads > 1)
+      accumulator_merge(tile->e, &reducer->accumulator, helper);
+  }
+}
+
+// Against a maximum of -inf each term is really NaN, where the running sum took it as 0.
+static const Expr *follower_result(Reductions *pass, const Reducer *follower) {
+  Ir *ir = pass->tile->ir;
+  Place rows = place_copy(pass->tile);
+  const Expr *column = reduction_index(follower->reduction), *sum = follower->accumulator.state;
+  const Expr *top = pass->reducers.items[follower->follows].accumulator.state;
+  const Expr *is_void =
+      both(ir, placed(&rows, below(ir, index_low(column), index_end(column))),
+           simple(ir, OP_EQUAL, top, combiner_identity(ir, OP_MAXIMUM, top->type)));
+  return simple(ir, OP_SELECT, is_void, ir_real(ir, sum->type, __builtin_nan("")), sum);
+}
+
+void reductions_finish(Reductions *pass) {
+  Tile *tile = pass->tile;
+  const Expr **old = note_maxima(pass);
+  merge_threads(pass, false);
+  rescale_followers(pass, old);
+  merge_threads(pass, true);
+  FOR_EACH (reducer, pass->reducers) {
+    map_put(&tile->results, reducer->reduction,
+            reducer->follows < 0 ? accumulator_result(tile->ir, &reducer->accumulator)
+                                 : follower_result(pass, reducer));
+    PUSH(tile->ir->arena, tile->done, reducer->reduction);
+  }
+}

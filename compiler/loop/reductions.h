@@ -1,0 +1,27 @@
+// One pass of row reductions that share a column.
+#ifndef TKC_LOOP_REDUCTIONS_H
+#define TKC_LOOP_REDUCTIONS_H
+
+#include "compiler/loop/combiner.h"
+#include "compiler/loop/tile.h"
+
+typedef struct {
+  const Expr *reduction;
+  Accumulator accumulator;
+  int follows; // the place in the pass of the running maximum that this sum follows, or -1
+} Reducer;
+
+typedef struct {
+  Tile *tile;
+  LIST(Reducer) reducers;
+} Reductions;
+
+Reductions reductions_start(Tile *tile, ExprList reductions);
+
+// Takes in one tile of the column. Costly values that `later` needs too are kept in registers.
+void reductions_step(Reductions *pass, Place *place, ExprList later);
+
+// Merges across the row's threads, and records the results in the tile.
+void reductions_finish(Reductions *pass);
+
+#endif

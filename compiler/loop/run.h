@@ -1,0 +1,26 @@
+// A run is the stretch of memory that an access covers as a thread goes through its lanes. It
+// moves in accesses of up to 16 bytes.
+#ifndef TKC_LOOP_RUN_H
+#define TKC_LOOP_RUN_H
+
+#include "compiler/loop/tile.h"
+
+typedef struct {
+  Levels lanes;
+  int width;             // in elements
+  int alignment;         // in bytes
+  const Expr *address;   // of its first element
+  const Expr *element;   // which one the lanes are at
+  const Expr *wanted;    // whether to touch it at all
+  const Expr *from, *to; // the elements that may be touched; null for all
+} Run;
+
+// `offset` and `guard` are at a raw place. False if the lanes do not lie side by side.
+bool find_run(Ir *ir, const Tensor *tensor, const Expr *offset, const Expr *guard, Run *run);
+
+// A call of `helper` on the run; `values` may be null.
+const Expr *run_call(Ir *ir, const Run *run, const char *helper, const Expr *values);
+
+const Expr *address_of(Ir *ir, const Tensor *tensor, const Expr *offset);
+
+#endif

@@ -1,0 +1,40 @@
+// The statement tree of one CUDA kernel. Its expressions are trees of IR nodes over locals.
+#ifndef TKC_LOOP_STATEMENT_H
+#define TKC_LOOP_STATEMENT_H
+
+#include "compiler/fuse/stage.h"
+
+typedef enum {
+  STATEMENT_DECLARE,  // `local`, an array if it has `extents`, starting as `value` if there is one
+  STATEMENT_ASSIGN,   // `value` to `target`, a local or an unguarded load
+  STATEMENT_EVALUATE, // `value`, a call
+  STATEMENT_REPORT,   // the bounds error numbered `value`
+  STATEMENT_FOR,      // `body`, with `local` from `value` to below `end`
+  STATEMENT_IF,       // `body`, if `value`
+  STATEMENT_COMMENT,  // `text`, opening a paragraph
+} StatementKind;
+
+typedef struct Statement Statement;
+typedef LIST(Statement *) Body;
+
+struct Statement {
+  StatementKind kind;
+  Local *local;
+  LIST(int) extents;
+  bool constant, shared, zeroed, unrolled;
+  bool exact; // its integer arithmetic is known not to wrap
+  const Expr *target, *value, *end;
+  const char *text;
+  Body body;
+};
+
+typedef struct {
+  Body body;
+  const Expr *blocks;
+  int threads;
+  int resident_blocks; // how many should fit on a multiprocessor, or 0 to leave it open
+  int cluster;         // blocks in a cluster, or 0
+  LIST(const Buffer *) written;
+} Function;
+
+#endif

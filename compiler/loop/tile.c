@@ -1,0 +1,109 @@
+#include "compiler/loop/tile.h"
+
+#include "compiler/ir/simplify.h"
+#include "runtime/base/text.h"
+
+// Bounds are proved here, while the subscripts are still in the stage's own indices.
+static const Expr *address_read(Rewrite *self, const Expr *read) {
+  Ir *ir = self->ir;
+  const Tensor *tensor = read->as.tensor;
+  const Expr *args[] = {rewrite(self, tensor_offset(ir, tensor, read->args)),
+                        rewrite(self, tensor_holds(ir, tensor, read->args))};
+  if (is_integer(args[1], 0)) return ir_constant(ir, read->type, (Value){0});
+  return ir_node(ir, OP_LOAD, read->type, read->as, 2, args);
+}
+
+static const Expr *lower_node(Rewrite *self, const Expr *expr) {
+  if (expr->op == OP_READ) return address_read(self, expr);
+  if (expr->op != OP_DIVIDE || !expr->as.approximate || expr->args[1]->uses == expr->uses)
+    return NULL;
+  Ir *ir = self->ir;
+  const Expr *reciprocal =
+      simple(ir, OP_DIVIDE, ir_real(ir, expr->type, 1), rewrite(self, expr->args[1]));
+  return ir_name(times(ir, rewrite(self, expr->args[0]), ir_name(reciprocal, "reciprocal")),
+                 expr->name);
+}
+
+Place place_start(Ir *ir) {
+  Place place = {rewrite_create(ir), rewrite_create(ir), ir_bool(ir, true), ir_bool(ir, true), {0}};
+  place.clamped->before = place.raw->before = lower_node;
+  return place;
+}
+
+Place place_copy(const Tile *tile) {
+  Place place = tile->rows, fresh = place_start(tile->ir);
+  for (int level = 0; level < tile->stage.rows.count; level++) {
+    fresh.clamped->images[level] = place.clamped->images[level];
+    fresh.raw->images[level] = place.raw->images[level];
+  }
+  place.clamped = fresh.clamped;
+  place.raw = fresh.raw;
+  FOR_EACH (reduction, tile->done)
+    place_settle(&place, *reduction, map_get(&tile->results, *reduction));
+  return place;
+}
+
+void place_settle(Place *place, const Expr *expr, const Expr *value) {
+  rewrite_as(place->clamped, expr, value);
+  rewrite_as(place->raw, expr, value);
+}
+
+ExprList place_loops(const Place *place, Levels levels) {
+  ExprList loops = {0};
+  for (int level = SLOT_LEVELS; level < TILE_LEVELS; level++)
+    if (levels & level_bit(level) && place->loops[level])
+      PUSH(place->raw->ir->arena, loops, place->loops[level]);
+  return loops;
+}
+
+const Expr *position(Ir *ir, const char *name, const Expr *value, const Expr *count) {
+  if (is_integer(count, 1) || is_constant(value))
+    return is_constant(value) ? value : ir_integer(ir, 0);
+  return ir_name(ir_op(ir, OP_POSITION, value, count), name);
+}
+
+const Expr *tile_count(Ir *ir, const Expr *extent, Axis axis, const Expr *shift) {
+  return divided_up(ir, shift ? plus(ir, extent, shift) : extent, axis_tile(axis));
+}
+
+static const Expr *unrolled_loop(Place *place, int level, int steps, const char *name) {
+  Ir *ir = place->raw->ir;
+  const Expr *zero = ir_integer(ir, 0);
+  if (steps == 1) return zero;
+  return place->loops[level] = ir_index(ir, level, zero, ir_integer(ir, steps), name);
+}
+
+void place_sweep(Place *place, Sweep sweep) {
+  static const char *const slot_names[] = {"r", "p", "q", "s"}, *const lane_names[] = {"u", "w",
+                                                                                       "z", "v"};
+  Ir *ir = place->raw->ir;
+  Axis axis = sweep.axis;
+  const Expr *zero = ir_integer(ir, 0), *shift = sweep.shift ? sweep.shift : zero;
+  const Expr *low = placed(place, index_low(sweep.index));
+  const Expr *extent = placed(place, index_extent(ir, sweep.index));
+  const Expr *slot =
+      unrolled_loop(place, SLOT_LEVELS + sweep.number, axis.serial, slot_names[sweep.number]);
+  const Expr *lane =
+      unrolled_loop(place, LANE_LEVELS + sweep.number, axis.vector, lane_names[sweep.number]);
+
+  const Expr *vectors = divided_up(ir, plus(ir, extent, shift), axis.vector);
+  const Expr *own = plus(ir, scaled(ir, sweep.tile_number, axis.serial), slot);
+  own = plus(ir, scaled(ir, own, axis.threads), sweep.thread);
+  place->slots_inside = both(ir, place->slots_inside, below(ir, own, vectors));
+  const char *name = sweep.index->name ? sweep.index->name : "i";
+  if (axis.vector > 1) name = arena_printf(ir->arena, "%s_vector", name);
+  own = simple(ir, OP_MIN, own, shifted(ir, vectors, -1));
+  if (own->op != OP_POSITION) own = position(ir, name, own, vectors);
+
+  const Expr *element = minus(ir, plus(ir, scaled(ir, own, axis.vector), lane), shift);
+  const Expr *inside =
+      both(ir, simple(ir, OP_GREATER_EQUAL, element, zero), below(ir, element, extent));
+  place->lanes_inside = both(ir, place->lanes_inside, inside);
+  int level = sweep.index->as.number;
+  place->raw->images[level] = plus(ir, low, element);
+  if (!is_integer(inside, 1)) {
+    element = simple(ir, OP_MAX, simple(ir, OP_MIN, element, shifted(ir, extent, -1)), zero);
+    element = position(ir, sweep.index->name, element, extent);
+  }
+  place->clamped->images[level] = plus(ir, low, element);
+}
