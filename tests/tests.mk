@@ -3,7 +3,9 @@ VENV ?= build/venv
 PYTHON := $(VENV)/bin/python
 ASAN := BUILD=build/asan SANITIZE=address,undefined CFLAGS='-O1 -g'
 
-.PHONY: unit unit-asan pytest shim gpu-kit tidy
+.PHONY: unit unit-asan pytest test-programs gpu-kit tidy
+
+include tests/shim/shim.mk
 
 $(VENV)/ready: tests/requirements.txt
 	python3 -m venv $(VENV)
@@ -33,7 +35,9 @@ unit: $(BUILD)/unit-tests shim
 unit-asan:
 	$(MAKE) $(ASAN) unit
 
-pytest: $(BUILD)/tkc shim $(VENV)/ready
+test-programs: $(BUILD)/tkc shim
+
+pytest: test-programs $(VENV)/ready
 	TKC=$(BUILD)/tkc $(PYTHON) -m pytest $(or $(TESTS),tests)
 
 # What a GPU machine without the build tools needs to run the tests.

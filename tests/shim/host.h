@@ -1,0 +1,36 @@
+// What passes between a compiled module and the fake driver that runs it. This is C and C++.
+#ifndef TKC_SHIM_HOST_H
+#define TKC_SHIM_HOST_H
+
+typedef struct {
+  unsigned x, y, z;
+} ShimDims;
+
+typedef struct {
+  unsigned long long value; // the source lane's
+  unsigned ballot;          // the lanes whose value is not 0
+} ShimExchange;
+
+typedef struct {
+  ShimDims thread, block, threads, blocks; // of the thread that is running
+  unsigned lane, cluster_rank;
+
+  // Each of these four lets other threads run. A block's barrier counts the true predicates.
+  ShimExchange (*meet_warp)(unsigned mask, unsigned long long value, int source);
+  int (*meet_block)(int predicate, int line);
+  void (*meet_cluster)(void);
+  void (*yield)(void);
+
+  // The running block's copy of the variable `key`; a null key means the dynamic shared memory.
+  void *(*shared)(const void *key, unsigned long bytes, unsigned long alignment);
+  void *(*in_block)(const volatile void *shared, unsigned rank);
+  void (*fault)(const char *what);
+} ShimHost;
+
+// A module has one of these for each kernel, named tk_shim_kernel_NAME.
+typedef struct {
+  void (*run)(ShimHost *host, void **arguments);
+  int most_threads, cluster;
+} ShimKernel;
+
+#endif

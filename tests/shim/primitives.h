@@ -1,0 +1,1 @@
+// The host's versions of the device helpers that hold inline PTX.
