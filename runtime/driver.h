@@ -19,6 +19,10 @@ typedef struct {
   unsigned char zeros[72];
 } CUmemPoolProps;
 
+typedef struct {
+  _Alignas(128) uint64_t opaque[16];
+} CUtensorMap;
+
 enum {
   CUDA_ERROR_NOT_INITIALIZED = 3,
   CUDA_ERROR_DEINITIALIZED = 4, // the driver is shutting down
@@ -40,6 +44,7 @@ enum {
   CU_MEMPOOL_ATTR_RELEASE_THRESHOLD = 4,
   CU_STREAM_CAPTURE_MODE_RELAXED = 2,
   CU_STREAM_NON_BLOCKING = 1,
+  CU_TENSOR_MAP_L2_PROMOTION_L2_128B = 2,
 };
 
 // X(name, the suffix of its current version, parameters)
@@ -67,6 +72,8 @@ enum {
   X(cuOccupancyMaxPotentialBlockSize, "", int *, int *, CUfunction, size_t (*)(int), size_t, int)  \
   X(cuLaunchKernel, "", CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,    \
     unsigned, CUstream, void **, void **)                                                          \
+  X(cuTensorMapEncodeTiled, "", CUtensorMap *, int, unsigned, void *, const uint64_t *,            \
+    const uint64_t *, const unsigned *, const unsigned *, int, int, int, int)                      \
   X(cuMemAlloc, "_v2", void **, size_t)                                                            \
   X(cuMemFree, "_v2", void *)                                                                      \
   X(cuMemHostAlloc, "", void **, size_t, unsigned)                                                 \

@@ -1,5 +1,7 @@
 #include "runtime/launch.h"
 
+#include "runtime/tensor_map.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -69,9 +71,14 @@ static tk_status launch_one(const PlanLaunch *launch, CUfunction function, const
                 launch->symbol, blocks);
   uint64_t values[launch->argument_count + 1];
   void *pointers[launch->argument_count + 1];
+  CUtensorMap maps[MAX_MAPS], *map = maps;
   for (int i = 0; i < launch->argument_count; i++) {
-    values[i] = argument_bits(&launch->arguments[i], run);
+    const PlanArgument *argument = &launch->arguments[i];
+    values[i] = argument_bits(argument, run);
     pointers[i] = &values[i];
+    if (!argument->map) continue;
+    TRY(tensor_map_encode(map, argument->map, values[i], run->call));
+    pointers[i] = map++;
   }
   tk_status status = CU(cuLaunchKernel, function, blocks, 1, 1, launch->threads, 1, 1,
                         launch->shared_bytes, run->stream, pointers, NULL);

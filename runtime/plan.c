@@ -58,6 +58,18 @@ static void copy_steps(Arena *arena, Formula *formula) {
   formula->steps = COPY_ARRAY(arena, formula->steps, formula->count);
 }
 
+static void copy_argument(Arena *arena, PlanArgument *argument) {
+  copy_steps(arena, &argument->value);
+  if (!argument->map) return;
+  TensorMap *map = COPY_ARRAY(arena, argument->map, 1);
+  copy_steps(arena, &map->offset);
+  for (int d = 0; d < map->rank; d++) {
+    copy_steps(arena, &map->dimensions[d].extent);
+    copy_steps(arena, &map->dimensions[d].stride);
+  }
+  argument->map = map;
+}
+
 Plan plan_copy(Arena *arena, const Plan *plan) {
   Plan copy = *plan;
   copy.kernels = copy_string(arena, plan->kernels);
@@ -71,7 +83,7 @@ Plan plan_copy(Arena *arena, const Plan *plan) {
     launch->symbol = copy_string(arena, launch->symbol);
     copy_steps(arena, &launch->blocks);
     PlanArgument *arguments = COPY_ARRAY(arena, launch->arguments, launch->argument_count);
-    for (int i = 0; i < launch->argument_count; i++) copy_steps(arena, &arguments[i].value);
+    for (int i = 0; i < launch->argument_count; i++) copy_argument(arena, &arguments[i]);
     launch->arguments = arguments;
   }
   copy.launches = launches;

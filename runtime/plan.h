@@ -46,10 +46,24 @@ typedef enum {
   ARGUMENT_FAULT,   // the address of an int, where a bounds error leaves its number in `faults` + 1
 } PlanArgumentKind;
 
+enum { MAX_MAP_RANK = 5, MAX_MAPS = 12 }; // the second is for one launch
+
+// How the copy engine of sm_90 sees a tensor. Dimension 0 is the one whose elements are adjacent.
+typedef struct {
+  int element_bytes, rank;
+  int swizzle_bytes; // 0, 32, 64 or 128
+  Formula offset;    // in bytes, from the argument's address
+  struct {
+    Formula extent, stride; // the stride is in bytes
+    int box, step;          // one copy spans `box` elements, and takes each `step`th
+  } dimensions[MAX_MAP_RANK];
+} TensorMap;
+
 typedef struct {
   PlanArgumentKind kind;
   int parameter;
   Formula value;
+  const TensorMap *map; // if not null, the kernel gets this map of the memory, not its address
 } PlanArgument;
 
 typedef struct {

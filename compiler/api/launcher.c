@@ -2,6 +2,7 @@
 #include "compiler/api/launcher.h"
 
 #include "compiler/api/spell.h"
+#include "runtime/tensor_map.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -170,6 +171,20 @@ static const char *spell_argument(const Writer *writer, const PlanArgument *argu
   return "";
 }
 
+static void write_map(const Writer *writer, const PlanArgument *argument, const char *name) {
+  const TensorMap *map = argument->map;
+  text_printf(writer->text,
+              "    tk_tensor_map %1$s;\n    if (!error)\n"
+              "      error = tk_encode(&%1$s, %2$d, %3$d, (uintptr_t)*%4$s + %5$s, %6$d, "
+              "(int64_t[]){\n",
+              name, tensor_map_type(map), tensor_map_swizzle(map), spell_argument(writer, argument),
+              spell(writer, map->offset), map->rank);
+  for (int d = 0; d < map->rank; d++)
+    text_printf(writer->text, "          %s, %s, %d, %d%s\n",
+                spell(writer, map->dimensions[d].extent), spell(writer, map->dimensions[d].stride),
+                map->dimensions[d].box, map->dimensions[d].step, d + 1 < map->rank ? "," : "});");
+}
+
 static void write_launches(const Writer *writer, int build) {
   const Plan *plan = plan_in(writer, build);
   int function = 0;
@@ -178,13 +193,19 @@ static void write_launches(const Writer *writer, int build) {
   if (plan->fault_count) text_add(writer->text, "    if (!fault) return TK_INVALID_VALUE;\n");
   for (const PlanLaunch *launch = plan->launches; launch < plan->launches + plan->launch_count;
        launch++) {
+    Text arguments = {.arena = writer->text->arena};
+    for (int i = 0; i < launch->argument_count; i++) {
+      const PlanArgument *argument = &launch->arguments[i];
+      const char *map = arena_printf(arguments.arena, "&map_%d_%d", function, i);
+      if (argument->map) write_map(writer, argument, map + 1);
+      text_printf(&arguments, "          %s,\n",
+                  argument->map ? map : spell_argument(writer, argument));
+    }
     text_printf(writer->text,
                 "    if (!error)\n      error = tk_start(module->functions[%d], %s, %d, %d, "
                 "stream, (void *[]){\n",
                 function++, spell(writer, launch->blocks), launch->threads, launch->shared_bytes);
-    for (int i = 0; i < launch->argument_count; i++)
-      text_printf(writer->text, "          %s,\n", spell_argument(writer, &launch->arguments[i]));
-    text_add(writer->text, "          NULL});\n");
+    text_printf(writer->text, "%s          NULL});\n", text_string(&arguments));
   }
 }
 

@@ -13,6 +13,11 @@ int cuFuncSetAttribute(struct CUfunc_st *function, int attribute, int value);
 int cuLaunchKernel(struct CUfunc_st *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                    struct CUstream_st *stream, void **arguments, void **extra);
+struct CUtensorMap_st;
+int cuTensorMapEncodeTiled(struct CUtensorMap_st *map, int type, unsigned rank, void *address,
+                           const uint64_t *extents, const uint64_t *strides, const unsigned *box,
+                           const unsigned *steps, int interleave, int swizzle, int promotion,
+                           int fill);
 
 #ifdef __GNUC__
 #define TK_HELPER static inline __attribute__((unused))
@@ -102,6 +107,26 @@ TK_HELPER int tk_load(const tk_build *build, struct CUmod_st **code, struct CUfu
   }
   if (error) cuModuleUnload(*code);
   return error;
+}
+
+typedef struct {
+  _Alignas(128) uint64_t opaque[16];
+} tk_tensor_map;
+
+/* `dimensions` holds an extent, a stride in bytes, a box and a step for each. */
+TK_HELPER int tk_encode(tk_tensor_map *map, int type, int swizzle, uintptr_t address, unsigned rank,
+                        const int64_t *dimensions) {
+  uint64_t extents[5], strides[5];
+  unsigned box[5], steps[5];
+  memset(map, 0, sizeof *map);
+  for (unsigned d = 0; d < rank; d++, dimensions += 4) {
+    if (dimensions[0] <= 0) return 0;
+    if (dimensions[0] > 0x7fff0000) return TK_INVALID_VALUE;
+    extents[d] = (uint64_t)dimensions[0], strides[d] = (uint64_t)dimensions[1];
+    box[d] = (unsigned)dimensions[2], steps[d] = (unsigned)dimensions[3];
+  }
+  return cuTensorMapEncodeTiled((struct CUtensorMap_st *)map, type, rank, (void *)address, extents,
+                                strides + 1, box, steps, 0, swizzle, 2, 0);
 }
 
 TK_HELPER int tk_start(struct CUfunc_st *function, int64_t blocks, unsigned threads,

@@ -36,12 +36,13 @@ static bool is_contiguous(const Binding *binding, int p) {
   return !bound_tensor(binding, p) || binding->parameters[p].contiguous;
 }
 
-// A stride steps over the dimensions with smaller ones, so it may change with any of those.
+// A stride steps over the dimensions with smaller ones, so it may change with any of those. One
+// that is left to run time is never negative, which a tensor map could not express.
 static Quantity stride_of(const Binding *binding, int p, int d) {
   const Operand *operand = &binding->call.operands[p];
   if (operand->shape[d] < 2 && !is_dynamic_dimension(binding, p, d)) return (Quantity){true, 0};
   int64_t stride = operand->strides[d];
-  for (int inner = 0; inner < operand->rank && magnitude(stride) > 1; inner++)
+  for (int inner = 0; inner < operand->rank && stride > 1; inner++)
     if (inner != d && operand->strides[inner] &&
         magnitude(operand->strides[inner]) <= magnitude(stride) &&
         is_dynamic_dimension(binding, p, inner)) {
@@ -109,10 +110,11 @@ static tk_status require_strides(const Binding *binding, int p, const TensorFact
     Quantity wanted = facts->strides[d];
     int64_t stride = operand_stride(operand, d);
     if (operand->shape[d] > 1 &&
-        (wanted.known ? stride != wanted.value : (stride & (wanted.value - 1)) != 0))
-      return refuse(
-          binding, "the plan needs stride %d of `%s` to be %s%" PRId64 ", but it is %" PRId64, d,
-          declared(binding, p)->name, wanted.known ? "" : "a multiple of ", wanted.value, stride);
+        (wanted.known ? stride != wanted.value : stride < 0 || (stride & (wanted.value - 1)) != 0))
+      return refuse(binding,
+                    "the plan needs stride %d of `%s` to be %s%" PRId64 ", but it is %" PRId64, d,
+                    declared(binding, p)->name, wanted.known ? "" : "a positive multiple of ",
+                    wanted.value, stride);
   }
   return TK_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef TKC_LOOP_STATEMENT_H
 #define TKC_LOOP_STATEMENT_H
 
-#include "compiler/fuse/stage.h"
+#include "compiler/loop/view.h"
 
 typedef enum {
   STATEMENT_DECLARE,  // `local`, an array if it has `extents`, starting as `value` if there is one
@@ -35,6 +35,7 @@ typedef struct {
   int resident_blocks; // how many should fit on a multiprocessor, or 0 to leave it open
   int cluster;         // blocks in a cluster, or 0
   LIST(const Buffer *) written;
+  ViewList views;
 } Function;
 
 #endif

@@ -1,0 +1,82 @@
+// Asynchronous copies between global and shared memory.
+
+namespace tk {
+
+struct alignas(128) TensorMap {
+  unsigned long long opaque[16];
+};
+
+// The coordinates of a box's first element, from the innermost dimension out.
+template <int RANK> struct Corner {
+  int at[5];
+};
+
+__device__ inline void prefetch_map(const TensorMap &map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+// Copies a box to `place`, and counts its bytes at `barrier`. With a CLUSTER, it does both in every
+// block of that.
+template <int CLUSTER = 1, int RANK>
+__device__ inline void load_box(unsigned place, const TensorMap &map, Corner<RANK> corner,
+                                Mbarrier barrier) {
+#define TK_COPY(rank, corner_operands, multicast, blocks)                                          \
+  asm volatile("cp.async.bulk.tensor." #rank "d.shared::cluster.global.mbarrier::complete_tx::bytes" \
+               multicast " [%5], [%6, {" corner_operands "}], [%7]" blocks ";"                     \
+               ::"r"(corner.at[0]), "r"(corner.at[1]), "r"(corner.at[2]), "r"(corner.at[3]),       \
+               "r"(corner.at[4]), "r"(place), "l"(&map), "r"(barrier.address),                     \
+               "h"((unsigned short)((1 << CLUSTER) - 1)) : "memory")
+#define TK_LOAD(rank, corner_operands)                                                             \
+  if constexpr (RANK == rank && CLUSTER == 1) TK_COPY(rank, corner_operands, "", "");              \
+  if constexpr (RANK == rank && CLUSTER > 1)                                                       \
+    TK_COPY(rank, corner_operands, ".multicast::cluster", ", %8")
+  TK_LOAD(1, "%0");
+  TK_LOAD(2, "%0, %1");
+  TK_LOAD(3, "%0, %1, %2");
+  TK_LOAD(4, "%0, %1, %2, %3");
+  TK_LOAD(5, "%0, %1, %2, %3, %4");
+#undef TK_LOAD
+#undef TK_COPY
+}
+
+// Lets the copy engine and the tensor cores see what this thread has written to shared memory.
+__device__ inline void publish_shared_writes() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// Starts to copy a box out of `place`.
+template <int RANK>
+__device__ inline void store_box(const TensorMap &map, Corner<RANK> corner, unsigned place) {
+#define TK_STORE(rank, corner_operands)                                                            \
+  if constexpr (RANK == rank)                                                                      \
+    asm volatile("cp.async.bulk.tensor." #rank "d.global.shared::cta.bulk_group"                   \
+                 " [%6, {" corner_operands "}], [%5]; cp.async.bulk.commit_group;"                 \
+                 ::"r"(corner.at[0]), "r"(corner.at[1]), "r"(corner.at[2]), "r"(corner.at[3]),     \
+                 "r"(corner.at[4]), "r"(place), "l"(&map) : "memory")
+  TK_STORE(1, "%0");
+  TK_STORE(2, "%0, %1");
+  TK_STORE(3, "%0, %1, %2");
+  TK_STORE(4, "%0, %1, %2, %3");
+  TK_STORE(5, "%0, %1, %2, %3, %4");
+#undef TK_STORE
+}
+
+// Until all but the last PENDING of this thread's stores have read their shared memory.
+template <int PENDING> __device__ inline void wait_for_box_stores() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");
+}
+
+// Starts to fill 16 bytes at `place`: the first `bytes` from `source`, and the rest with zeros.
+__device__ inline void copy_async(unsigned place, const void *source, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(place), "l"(source), "r"(bytes)
+               : "memory");
+}
+
+__device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Until all but the last PENDING of this thread's committed groups are done.
+template <int PENDING> __device__ inline void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
+
+} // namespace tk

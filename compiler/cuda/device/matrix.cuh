@@ -1,0 +1,154 @@
+// The tensor cores' instructions.
+//
+// A warp holds 16 rows of sums. Sum i of a lane is at row lane / 4 + 8 * (i / 2 % 2) and column
+// 8 * (i / 4) + 2 * (lane % 4) + i % 2. Sums 8j to 8j + 7, rounded in pairs, are the four words that
+// make columns 16j to 16j + 15 a left operand.
+
+namespace tk {
+
+template <class T> constexpr bool is_bf16 = false;
+template <> constexpr bool is_bf16<bf16> = true;
+
+// Two 16-bit floats in a word.
+template <class T> __device__ inline unsigned round_pair(float first, float second) {
+  unsigned pair;
+  if constexpr (is_bf16<T>) asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+  else asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+  return pair;
+}
+
+// Tiles have rows of 128 bytes and start at multiples of 1024. This is where a row keeps its 16-byte
+// piece number `piece`, so that a column's pieces lie in different banks.
+__device__ inline unsigned swizzled(int row, int piece) { return row * 128 + (piece ^ row % 8) * 16; }
+
+// Four 8 x 8 matrices of 16-bit elements. Lane 8i + r gives the place of row r of matrix i.
+template <bool TRANSPOSE = false>
+__device__ inline void load_matrices(unsigned (&words)[4], unsigned place) {
+#define TK_LOAD(how)                                                                               \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0, %1, %2, %3}, [%4];"           \
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])                    \
+               : "r"(place) : "memory")
+  if constexpr (TRANSPOSE) TK_LOAD(".trans");
+  else TK_LOAD("");
+#undef TK_LOAD
+}
+
+__device__ inline void store_matrices(unsigned place, const unsigned (&words)[4]) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(place),
+               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
+}
+
+// One warp adds a 16 x 16 by 16 x 8 product to four sums a lane; of floats, 16 x 8 by 8 x 8 as TF32.
+template <class T>
+__device__ inline void warp_multiply(float *sums, const unsigned (&a)[4], unsigned b0, unsigned b1) {
+#define TK_MULTIPLY(shape, type)                                                                   \
+  asm("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32"                               \
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                           \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                 \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (sizeof(T) == 4) TK_MULTIPLY("m16n8k8", "tf32");
+  else if constexpr (is_bf16<T>) TK_MULTIPLY("m16n8k16", "bf16");
+  else TK_MULTIPLY("m16n8k16", "f16");
+#undef TK_MULTIPLY
+}
+
+// An operand of group_multiply in swizzled tiles. A row of a tile holds 64 elements along K or, if
+// TRANSPOSED, along the other axis; the tile of its next 64 is then `tile_bytes` further on.
+template <bool TRANSPOSED> struct SharedOperand {
+  unsigned long long descriptor;
+  __device__ static SharedOperand at(unsigned place, unsigned tile_bytes = 64 * 128) {
+    const unsigned long long eight_rows = 1024 >> 4, swizzle = 1;
+    return {(place & 0x3ffff) >> 4 | tile_bytes >> 4 << 16 | eight_rows << 32 | swizzle << 62};
+  }
+  __device__ SharedOperand moved(unsigned bytes) const { return {descriptor + (bytes >> 4)}; }
+  // The operand 16 * `steps` further along K.
+  __device__ SharedOperand along_k(int steps) const { return moved(steps * (TRANSPOSED ? 2048 : 32)); }
+};
+
+// A left operand of group_multiply in registers.
+struct HeldOperand {
+  unsigned words[4];
+};
+
+template <class A> constexpr bool is_transposed = false;
+template <> constexpr bool is_transposed<SharedOperand<true>> = true;
+
+// Four warps start sums = a * b + (add ? sums : 0), for 64 x 16 by 16 x 2 * COUNT. The instruction
+// names every register, so the macros list them for each width.
+template <class T, int COUNT, class A, bool B_TRANSPOSED>
+__device__ inline void group_multiply(float (&sums)[COUNT], const A &a,
+                                      SharedOperand<B_TRANSPOSED> b, bool add) {
+  static_assert(COUNT == 4 || (COUNT % 8 == 0 && COUNT <= 128), "no instruction has this width");
+#define TK_D8(X)
+#define TK_D16(X) TK_D8(X) X(4, 5, 6, 7)
+#define TK_D32(X) TK_D16(X) X(8, 9, 10, 11) X(12, 13, 14, 15)
+#define TK_D48(X) TK_D32(X) X(16, 17, 18, 19) X(20, 21, 22, 23)
+#define TK_D64(X) TK_D48(X) X(24, 25, 26, 27) X(28, 29, 30, 31)
+#define TK_D80(X) TK_D64(X) X(32, 33, 34, 35) X(36, 37, 38, 39)
+#define TK_D96(X) TK_D80(X) X(40, 41, 42, 43) X(44, 45, 46, 47)
+#define TK_D112(X) TK_D96(X) X(48, 49, 50, 51) X(52, 53, 54, 55)
+#define TK_D128(X) TK_D112(X) X(56, 57, 58, 59) X(60, 61, 62, 63)
+#define TK_D144(X) TK_D128(X) X(64, 65, 66, 67) X(68, 69, 70, 71)
+#define TK_D160(X) TK_D144(X) X(72, 73, 74, 75) X(76, 77, 78, 79)
+#define TK_D176(X) TK_D160(X) X(80, 81, 82, 83) X(84, 85, 86, 87)
+#define TK_D192(X) TK_D176(X) X(88, 89, 90, 91) X(92, 93, 94, 95)
+#define TK_D208(X) TK_D192(X) X(96, 97, 98, 99) X(100, 101, 102, 103)
+#define TK_D224(X) TK_D208(X) X(104, 105, 106, 107) X(108, 109, 110, 111)
+#define TK_D240(X) TK_D224(X) X(112, 113, 114, 115) X(116, 117, 118, 119)
+#define TK_D256(X) TK_D240(X) X(120, 121, 122, 123) X(124, 125, 126, 127)
+#define TK_NAMES(i, j, k, l) ", %" #i ", %" #j ", %" #k ", %" #l
+#define TK_SUMS(i, j, k, l) , "+f"(sums[i]), "+f"(sums[j]), "+f"(sums[k]), "+f"(sums[l])
+#define TK_START(n, type, add_operand, operands, ...)                                              \
+  asm volatile("{ .reg .pred add; setp.ne.b32 add, %" #add_operand ", 0;"                          \
+               "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type                     \
+               " {%0, %1, %2, %3" TK_D##n(TK_NAMES) "}, " operands "; }"                           \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) TK_D##n(TK_SUMS)       \
+               : "r"((int)add), "l"(b.descriptor), "n"((int)B_TRANSPOSED), __VA_ARGS__)
+#define TK_TYPED(n, type, add, B, BT, A0, A1, A2, A3)                                              \
+  if constexpr (sizeof(A) == sizeof(HeldOperand))                                                  \
+    TK_START(n, type, add, "{%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B ", add, 1, 1, %" #BT,  \
+             "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]));                  \
+  else                                                                                             \
+    TK_START(n, type, add, "%" #A0 ", %" #B ", add, 1, 1, %" #A1 ", %" #BT, "l"(a.descriptor),     \
+             "n"((int)is_transposed<A>));
+#define TK_WIDTH(n, ...)                                                                           \
+  if constexpr (2 * COUNT == n && is_bf16<T>) { TK_TYPED(n, "bf16", __VA_ARGS__) }                 \
+  if constexpr (2 * COUNT == n && !is_bf16<T>) { TK_TYPED(n, "f16", __VA_ARGS__) }
+  TK_WIDTH(8, 4, 5, 6, 7, 8, 9, 10)
+  TK_WIDTH(16, 8, 9, 10, 11, 12, 13, 14)
+  TK_WIDTH(32, 16, 17, 18, 19, 20, 21, 22)
+  TK_WIDTH(48, 24, 25, 26, 27, 28, 29, 30)
+  TK_WIDTH(64, 32, 33, 34, 35, 36, 37, 38)
+  TK_WIDTH(80, 40, 41, 42, 43, 44, 45, 46)
+  TK_WIDTH(96, 48, 49, 50, 51, 52, 53, 54)
+  TK_WIDTH(112, 56, 57, 58, 59, 60, 61, 62)
+  TK_WIDTH(128, 64, 65, 66, 67, 68, 69, 70)
+  TK_WIDTH(144, 72, 73, 74, 75, 76, 77, 78)
+  TK_WIDTH(160, 80, 81, 82, 83, 84, 85, 86)
+  TK_WIDTH(176, 88, 89, 90, 91, 92, 93, 94)
+  TK_WIDTH(192, 96, 97, 98, 99, 100, 101, 102)
+  TK_WIDTH(208, 104, 105, 106, 107, 108, 109, 110)
+  TK_WIDTH(224, 112, 113, 114, 115, 116, 117, 118)
+  TK_WIDTH(240, 120, 121, 122, 123, 124, 125, 126)
+  TK_WIDTH(256, 128, 129, 130, 131, 132, 133, 134)
+}
+
+// Comes before a batch of group_multiply whose sums or held operands other instructions have touched.
+__device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+
+__device__ inline void commit_products() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+// Until all but the last PENDING committed batches are done.
+template <int PENDING> __device__ inline void wait_for_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+}
+
+// Keeps the compiler from moving uses of `sums` across the wait that this follows.
+template <int COUNT> __device__ inline void settle(float (&sums)[COUNT]) {
+#pragma unroll
+  for (int i = 0; i < COUNT; i++) asm volatile("" : "+f"(sums[i])::"memory");
+}
+
+} // namespace tk
