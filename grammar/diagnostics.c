@@ -24,6 +24,9 @@ void diagnostics_add(Diagnostics *diagnostics, Diagnostic diagnostic) {
   diagnostic.note = keep(diagnostics->arena, diagnostic.note);
   diagnostic.hint = keep(diagnostics->arena, diagnostic.hint);
   PUSH(diagnostics->arena, diagnostics->list, diagnostic);
+  Diagnostic *first = diagnostics->list.items, *place = first + diagnostics->list.count - 1;
+  for (; place > first && place[-1].span.start > diagnostic.span.start; place--) *place = place[-1];
+  *place = diagnostic;
   ++*count;
 }
 

@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
   Arena *arena;
   const Source *source;
-  LIST(Diagnostic) list;
+  LIST(Diagnostic) list; // in the order of the source
   int errors, warnings;
 } Diagnostics;
 

@@ -37,7 +37,7 @@ static void yyerror(const Span *span, Parser *parser, const char *message) {
 }
 }
 
-%token END 0 "the end of the file"
+%token END 0
 %token <NameId> NAME "a name" KERNEL "'kernel'" MAX "'max'" MIN "'min'"
 %token <int64_t> INTEGER
 %token <double> REAL
@@ -61,46 +61,47 @@ static void yyerror(const Span *span, Parser *parser, const char *message) {
 %type <Node *> name place atom condition
 %type <Term> expr
 %type <Operator> prefix
-%type <NodeList> names some_names declared list some_list exprs
+%type <NodeList> names formals declared subscripts arguments exprs
 %type <Statement> statement
 %type <StatementKind> assignment
 %type <StatementList> lets statements
 %type <ParameterSyntax> parameter
-%type <ParameterList> parameters some_parameters outputs
+%type <ParameterList> parameters inputs outputs
 
 %%
 
 start: items | RESUME_BODY statements '}' items;
 items: %empty | items function | items kernel;
 
-comma: %empty | ',';
 semicolon: %empty | ';';
+close_round: ')' | ',' ')';
+close_square: ']' | ',' ']';
 
 word: NAME | KERNEL | MAX | MIN;
 name: word { $$ = make_leaf(parser, NODE_NAME, @1); $$->name = $1; };
-names: %empty { $$ = (NodeList){0}; } | some_names comma { $$ = $1; };
-some_names
-  : name                { $$ = append_node((NodeList){0}, $1); }
-  | some_names ',' name { $$ = append_node($1, $3); };
+names
+  : name           { $$ = append_node((NodeList){0}, $1); }
+  | names ',' name { $$ = append_node($1, $3); };
 
-function: FN name '(' names ')' '=' lets expr semicolon
-  { add_function(parser, (FunctionSyntax){$name, $names.first, $lets.first, $expr.node}); };
+function: FN name formals '=' lets expr semicolon
+  { add_function(parser, (FunctionSyntax){$name, $formals.first, $lets.first, $expr.node}); };
+formals: '(' ')' { $$ = (NodeList){0}; } | '(' names close_round { $$ = $2; };
 lets
   : %empty { $$ = (StatementList){0}; }
   | lets LET name '=' expr ';'
     { $$ = append_statement(parser, $1, (Statement){.target = $name, .value = $expr.node}); };
 
-kernel: KERNEL name declared '(' parameters ')' outputs '{' statements '}' {
+kernel: KERNEL name declared inputs outputs '{' statements '}' {
   PUSH(parser->arena, parser->file->kernels,
-       (KernelSyntax){$name, @$, $declared.first, join_parameters($parameters, $outputs),
+       (KernelSyntax){$name, @$, $declared.first, join_parameters($inputs, $outputs),
                       $statements.first});
 };
-declared: %empty { $$ = (NodeList){0}; } | '[' some_names comma ']' { $$ = $2; };
-outputs: %empty { $$ = (ParameterList){0}; } | ARROW '(' some_parameters comma ')' { $$ = $3; };
-parameters: %empty { $$ = (ParameterList){0}; } | some_parameters comma { $$ = $1; };
-some_parameters
-  : parameter                     { $$ = append_parameter(parser, (ParameterList){0}, $1); }
-  | some_parameters ',' parameter { $$ = append_parameter(parser, $1, $3); };
+declared: %empty { $$ = (NodeList){0}; } | '[' names close_square { $$ = $2; };
+inputs: '(' ')' { $$ = (ParameterList){0}; } | '(' parameters close_round { $$ = $2; };
+outputs: %empty { $$ = (ParameterList){0}; } | ARROW '(' parameters close_round { $$ = $3; };
+parameters
+  : parameter                { $$ = append_parameter(parser, (ParameterList){0}, $1); }
+  | parameters ',' parameter { $$ = append_parameter(parser, $1, $3); };
 parameter
   : name ':' place       { $$ = (ParameterSyntax){$name, $place, .span = @$}; }
   | INOUT name ':' place { $$ = (ParameterSyntax){$name, $place, .inout = true, .span = @$}; };
@@ -122,11 +123,11 @@ condition: %empty { $$ = NULL; } | IF expr { $$ = $2.node; };
 
 place
   : name
-  | name '[' ']'           { $$ = make_read(parser, $1, NULL, @$); }
-  | name '[' some_list ']' { $$ = make_read(parser, $1, $3.first, @$); };
+  | name '[' ']'    { $$ = make_read(parser, $1, NULL, @$); }
+  | name subscripts { $$ = make_read(parser, $1, $2.first, @$); };
 
-list: %empty { $$ = (NodeList){0}; } | some_list;
-some_list: exprs comma { $$ = $1; };
+subscripts: '[' exprs close_square { $$ = $2; };
+arguments: '(' ')' { $$ = (NodeList){0}; } | '(' exprs close_round { $$ = $2; };
 exprs
   : expr           { $$ = append_node((NodeList){0}, $1.node); }
   | exprs ',' expr { $$ = append_node($1, $3.node); };
@@ -138,9 +139,9 @@ atom
   | FALSE             { $$ = make_leaf(parser, NODE_BOOL, @1); }
   | '(' expr ')'      { $$ = $2.node; }
   | place
-  | name '(' list ')' { $$ = apply_name($1, NODE_CALL, $3.first, @$); }
-  | name '[' some_list ']' '(' expr ')'
-    { $6.node->next = $3.first; $$ = apply_name($1, NODE_REDUCTION, $6.node, @$); };
+  | name arguments    { $$ = apply_name($1, NODE_CALL, $2.first, @$); }
+  | name subscripts '(' expr ')'
+    { $4.node->next = $2.first; $$ = apply_name($1, NODE_REDUCTION, $4.node, @$); };
 
 /* Each rule that passes through this counts itself out again when it is done. */
 nest: %empty { if (!nest_operator(parser)) YYABORT; };
@@ -182,7 +183,7 @@ expr
 // What a person would say is missing. Operators, which could follow any expression, go unsaid.
 static const char *describe_expected(Arena *arena, const bool *expected) {
   if (expected[YYSYMBOL_INTEGER]) return "an expression";
-  if (expected[YYSYMBOL_FN]) return "'kernel' or 'fn'";
+  if (expected[YYSYMBOL_YYEOF]) return "'kernel' or 'fn'";
   if (expected[YYSYMBOL_LET]) return "a statement or '}'";
   if (expected[YYSYMBOL_NAME]) return "a name";
   if (expected[YYSYMBOL_ADD_ASSIGN]) return "'=', '+=', 'max=' or 'min='";

@@ -8,6 +8,7 @@ enum { LONGEST_QUOTE = 40 };
 
 static const char comment_hint[] = "a comment starts with '#'";
 static const char choice_hint[] = "write a choice as 'condition ? a : b'";
+static const char not_hint[] = "write '!' for 'not'";
 static const char loop_hint[] = "there are no loops: 'y[i] = ...' defines every element";
 static const char update_hint[] = "the updates are '+=', 'max=' and 'min='";
 static const char item_hint[] =
@@ -25,7 +26,7 @@ static const struct {
     {"and", NULL, "write '&&' for 'and'"},
     {NULL, "or", "write '||' for 'or'"},
     {"or", NULL, "write '||' for 'or'"},
-    {"not", NULL, "write '!' for 'not'"},
+    {"not", NULL, not_hint},
     {NULL, "else", choice_hint},
     {NULL, "/*", comment_hint},
     {NULL, "//", comment_hint},
@@ -60,12 +61,14 @@ static const char *spelling(const Parser *parser, const Token *token) {
                       length > LONGEST_QUOTE ? "..." : "");
 }
 
-// '//' divides, so the words of such a comment go some way before they fail.
-static bool follows_c_comment(const Parser *parser) {
+// Where `text` stands earlier on the line, or -1. '//' divides and 'not' is a name, so what follows
+// them goes some way before it fails.
+static int earlier_on_line(const Parser *parser, const char *text) {
   const Source *source = parser->file->source;
   int end = parser->previous.span.end, start = source_line_start(source, end);
-  return parser->previous.kind == TOKEN_NAME &&
-         memmem(source->text + start, (size_t)(end - start), "// ", 3);
+  const char *found =
+      end < start ? NULL : memmem(source->text + start, (size_t)(end - start), text, strlen(text));
+  return found ? (int)(found - source->text) : -1;
 }
 
 static const char *keyword_hint(const Parser *parser, const char *expected) {
@@ -76,6 +79,8 @@ static const char *keyword_hint(const Parser *parser, const char *expected) {
   if (reserved && strcmp(expected, "a name") == 0)
     return "'fn let inout for if true false inf nan' are reserved, and cannot be names";
   if (kind == TOKEN_IF) return choice_hint;
+  if (kind == TOKEN_FOR && parser->open_brackets)
+    return "a reduction names its index first: sum[k](x[k])";
   return kind == TOKEN_FOR || parser->previous.kind == TOKEN_FOR ? loop_hint : NULL;
 }
 
@@ -90,13 +95,35 @@ static const char *find_hint(const Parser *parser, const char *expected) {
     return "there are no slices: write a range as 'sum[lo <= k < hi](x[k])', or shift a subscript";
   if (parser->open_brackets && parser->token.kind == '=' && strchr(expected, ')'))
     return "write '==' to compare";
-  return follows_c_comment(parser) ? comment_hint : keyword_hint(parser, expected);
+  if (parser->token.kind == TOKEN_EQUAL && strstr(expected, "'+='")) return "write '=' to define";
+  if (!parser->in_body && strcmp(expected, "':'") == 0 && parser->previous.kind == TOKEN_NAME)
+    return "each parameter has a type, as in 'x: f32[N]'";
+  if (parser->previous.kind == TOKEN_NAME && earlier_on_line(parser, "// ") >= 0)
+    return comment_hint;
+  return keyword_hint(parser, expected);
 }
 
 void report_token(Parser *parser, const char *message, const char *hint) {
   if (parser->skipping) return;
   diagnostics_add(parser->diagnostics,
                   (Diagnostic){.span = parser->token.span, .message = message, .hint = hint});
+}
+
+// Statements need no ';', so a stray word such as 'and' is first taken for the start of one.
+static bool blame_stray_word(Parser *parser, const char *hint) {
+  Token word = parser->previous;
+  int negation = earlier_on_line(parser, " not ");
+  if (negation >= 0) {
+    word.span = (Span){negation + 1, negation + 4};
+    hint = not_hint;
+  } else if (word.kind != TOKEN_NAME || parser->token.kind == TOKEN_FOREIGN ||
+             parser->token.kind == TOKEN_EQUAL || !hint) {
+    return false;
+  }
+  const char *message = arena_printf(parser->arena, "unexpected '%s'", spelling(parser, &word));
+  diagnostics_add(parser->diagnostics,
+                  (Diagnostic){.span = word.span, .message = message, .hint = hint});
+  return true;
 }
 
 void report_unexpected(Parser *parser, const char *expected) {
@@ -107,12 +134,16 @@ void report_unexpected(Parser *parser, const char *expected) {
   if (parser->token.kind == TOKEN_END) found = "the end of the file";
   error.message = arena_printf(arena, "expected %s, found %s", expected, found);
 
+  if (strstr(expected, "'+='") && blame_stray_word(parser, error.hint)) return;
+
   // What a line leaves unfinished is marked at its end, not at the innocent token that follows.
   int gap = parser->previous.span.end;
   bool begins = strstr(expected, "'fn'") || strstr(expected, "statement");
-  if (parser->token.kind == TOKEN_END ||
-      (!begins && source_line_start(source, parser->token.span.start) > gap))
+  bool new_line = !gap || source_line_start(source, parser->token.span.start) > gap;
+  if (parser->token.kind == TOKEN_END || (!begins && new_line))
     error.span = (Span){gap, gap};
+  else if (begins && !new_line)
+    error.message = arena_printf(arena, "unexpected %s", found);
   if (parser->open_brackets && strpbrk(expected, ")]") && !error.hint) {
     int open = parser->brackets[parser->open_brackets - 1];
     error.note_span = (Span){open, open + 1};

@@ -62,3 +62,10 @@ class Device:
 def has_gpu():
     source = "kernel probe() -> (y: i32) { y = 1 }"
     return Tkc()("run", "-", "--device", "cuda", input=source, status=None).returncode != 3
+
+
+def expect_golden(path, text):
+    """Compares `text` with a golden file, or under `make golden` writes it there."""
+    if os.environ.get("UPDATE_GOLDEN"):
+        path.write_text(text)
+    assert text == path.read_text(), f"{path.name} differs; if that is meant, run `make golden`"

@@ -8,17 +8,19 @@ enum { INDEPENDENT_VARIABLES = 4 };
 
 typedef tk_status Work(Arena *arena, void *checker);
 
-static Checker *new_checker(Ir *ir, const File *file, Diagnostics *diagnostics) {
-  Checker *checker = NEW(ir->arena, Checker);
-  checker->arena = checker->bindings.arena = checker->expansions.arena = ir->arena;
-  checker->polynomials.known.arena = ir->arena;
-  checker->ir = ir;
-  checker->file = file;
-  checker->diagnostics = diagnostics;
-  checker->default_float = TYPE_F32;
-  checker->kernel = NEW(ir->arena, Kernel);
-  checker->kernel->source = file->source;
-  return checker;
+static Checker new_checker(Ir *ir, const File *file, Diagnostics *diagnostics) {
+  Arena *arena = ir->arena;
+  Kernel *kernel = NEW(arena, Kernel);
+  kernel->source = file->source;
+  return (Checker){.arena = arena,
+                   .ir = ir,
+                   .file = file,
+                   .diagnostics = diagnostics,
+                   .kernel = kernel,
+                   .default_float = TYPE_F32,
+                   .polynomials.known.arena = arena,
+                   .bindings.arena = arena,
+                   .expansions.arena = arena};
 }
 
 static void choose_kernel(Checker *checker, int kernel, const Type *types) {
@@ -43,19 +45,19 @@ static tk_status check_whole_kernel(Arena *arena, void *checker) {
 
 const Kernel *check_kernel(Ir *ir, const File *file, int kernel, const Type *types,
                            Diagnostics *diagnostics) {
-  Checker *checker = new_checker(ir, file, diagnostics);
-  choose_kernel(checker, kernel, types);
-  run(checker, check_whole_kernel);
-  return checker->reports || checker->past_limit ? NULL : checker->kernel;
+  Checker checker = new_checker(ir, file, diagnostics);
+  choose_kernel(&checker, kernel, types);
+  run(&checker, check_whole_kernel);
+  return checker.reports || checker.past_limit ? NULL : checker.kernel;
 }
 
 const Kernel *check_signature(Ir *ir, const File *file, int kernel) {
   Diagnostics none = {.arena = ir->arena, .source = file->source};
-  Checker *checker = new_checker(ir, file, &none);
-  choose_kernel(checker, kernel, NULL);
-  check_parameters(checker);
-  checker->kernel->tensors.count = 0;
-  return checker->kernel;
+  Checker checker = new_checker(ir, file, &none);
+  choose_kernel(&checker, kernel, NULL);
+  check_parameters(&checker);
+  checker.kernel->tensors.count = 0;
+  return checker.kernel;
 }
 
 static void check_unique(Checker *checker, Table *seen, const Node *name, const char *what) {
@@ -110,12 +112,12 @@ static tk_status run_trial(Arena *arena, void *context) {
   for (int i = 0; i < MAX_PARAMETERS; i++)
     types[i] = trial->integers >> i % INDEPENDENT_VARIABLES & 1 ? TYPE_I32 : TYPE_F32;
   trial->found = (Diagnostics){.arena = arena, .source = trial->file->source};
-  Checker *checker = new_checker(&ir, trial->file, &trial->found);
-  checker->quiet_functions = trial->quiet_functions;
-  if (trial->kernel >= 0) choose_kernel(checker, trial->kernel, types);
-  run(checker, trial->kernel < 0 ? check_definitions : check_whole_kernel);
-  trial->variables = checker->kernel->type_variables.count;
-  trial->past_limit = checker->past_limit;
+  Checker checker = new_checker(&ir, trial->file, &trial->found);
+  checker.quiet_functions = trial->quiet_functions;
+  if (trial->kernel >= 0) choose_kernel(&checker, trial->kernel, types);
+  run(&checker, trial->kernel < 0 ? check_definitions : check_whole_kernel);
+  trial->variables = checker.kernel->type_variables.count;
+  trial->past_limit = checker.past_limit;
   return TK_OK;
 }
 

@@ -21,7 +21,7 @@ void *table_get(const Table *table, uint32_t key) {
 static void enlarge(Table *table) {
   const struct TableEntry *old = table->entries;
   int old_capacity = table->capacity;
-  table->capacity = old_capacity ? 2 * old_capacity : 64;
+  table->capacity = old_capacity ? 2 * old_capacity : 16;
   table->entries = NEW_ARRAY(table->arena, struct TableEntry, table->capacity);
   for (int i = 0; i < old_capacity; i++)
     if (old[i].used) *entry_for(table, old[i].key) = old[i];

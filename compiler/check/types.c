@@ -95,6 +95,6 @@ const Expr *require_size(Checker *checker, Operand operand, const char *what) {
     report_limit(checker, operand.span, "multiplied out, this size has more terms", MAX_TERMS);
   if (verdict == SIZE_VALID) return size;
   report_at(checker, operand.span, FORMAT(checker, "%s must be a size expression", what),
-            "that is integers and sizes with + - * // %, min and max");
+            "a size expression holds integers and sizes, with + - * // %, min and max");
   return NULL;
 }
