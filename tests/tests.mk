@@ -5,7 +5,7 @@ ASAN := BUILD=build/asan SANITIZE=address,undefined CFLAGS='-O1 -g'
 
 .PHONY: unit unit-asan pytest test-programs gpu-kit tidy
 
-include tests/shim/shim.mk
+include tests/shim/shim.mk tests/fuzz/libfuzzer/libfuzzer.mk
 
 $(VENV)/ready: tests/requirements.txt
 	python3 -m venv $(VENV)

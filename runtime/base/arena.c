@@ -5,6 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+// AddressSanitizer sees only whole blocks, unless each allocation ends with a guard.
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+enum { GUARD_BYTES = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)0)
+enum { GUARD_BYTES = 0 };
+#endif
+
 enum { SMALLEST_BLOCK = 16 << 10, LARGEST_SPARE = 4 << 20 };
 
 struct ArenaBlock {
@@ -51,11 +60,12 @@ static void add_block(Arena *arena, size_t needed) {
 }
 
 void *arena_alloc(Arena *arena, size_t bytes) {
-  if (bytes >= arena->left) add_block(arena, bytes);
-  bytes += -bytes % alignof(max_align_t);
-  void *memory = arena->next;
-  arena->next += bytes;
-  arena->left -= bytes;
+  if (bytes >= arena->left || bytes + GUARD_BYTES >= arena->left) add_block(arena, bytes);
+  size_t taken = bytes + GUARD_BYTES + -bytes % alignof(max_align_t);
+  char *memory = arena->next;
+  arena->next += taken;
+  arena->left -= taken;
+  ASAN_POISON_MEMORY_REGION(memory + bytes, taken - bytes);
   return memory;
 }
 
