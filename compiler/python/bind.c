@@ -1,0 +1,109 @@
+#include "compiler/python/call.h"
+
+enum { SPARE_ARGS = 2 };
+
+// Takes a value that is not one of Python's own to tkc._values, which gives one that is.
+static PyObject *simplified(const char *function, PyObject *value) {
+  PyObject *convert = package_member("tkc._values", function);
+  return convert ? PyObject_CallFunctionObjArgs(convert, value, NULL) : NULL;
+}
+
+static bool bind_scalar(PyObject *value, tk_arg *arg) {
+  if (PyBool_Check(value)) {
+    *arg = tk_bool_arg(value == Py_True);
+  } else if (PyLong_Check(value)) {
+    *arg = tk_int_arg(PyLong_AsLongLong(value));
+  } else if (PyFloat_Check(value)) {
+    *arg = tk_float_arg(PyFloat_AsDouble(value));
+  } else {
+    PyObject *plain = simplified("plain_number", value);
+    if (plain) bind_scalar(plain, arg);
+    Py_XDECREF(plain);
+  }
+  return !PyErr_Occurred();
+}
+
+static bool bind_tensor(Call *call, int index, PyObject *array, bool written) {
+  const Framework *framework = framework_of(Py_TYPE(array));
+  if (!framework) return false;
+  if (call->framework && call->framework->object != framework->object)
+    return raise_argument("it is from %S, and an earlier tensor is from %S", framework->object,
+                          call->framework->object);
+  View *view = &call->views[index];
+  if (!view_argument(framework, array, written, view)) return false;
+  DLDevice device = view->tensor.device;
+  if (device.device_type != kDLCPU && device.device_type != kDLCUDA)
+    return raise_argument("it is neither in host memory nor on a CUDA device");
+  if (!call->framework) call->device = device;
+  call->framework = framework;
+  call->args[index] = tk_tensor_arg(&view->tensor);
+  return true;
+}
+
+static bool bind_parameter(Call *call, int index, PyObject *value) {
+  const tk_parameter *parameter = tk_kernel_parameter(call->self->kernel, index);
+  if (call->args[index].kind != TK_ARG_NONE)
+    return raise_argument("argument '%s' is given twice", parameter->name);
+  bool bound =
+      value == Py_None ||
+      (parameter->role == TK_SCALAR ? bind_scalar(value, &call->args[index])
+                                    : bind_tensor(call, index, value, parameter->role != TK_INPUT));
+  return bound || blame_argument(parameter->name);
+}
+
+static bool bind_size(Call *call, const char *name, PyObject *value) {
+  bool dynamic = PyUnicode_Check(value) && !PyUnicode_CompareWithASCIIString(value, "dynamic");
+  call->args[call->count++] =
+      dynamic ? tk_dynamic_arg(name) : tk_size_arg(name, PyLong_AsLongLong(value));
+  return !PyErr_Occurred() || blame_argument(name);
+}
+
+static bool bind_type(Call *call, const char *name, PyObject *value) {
+  PyObject *number = simplified("type_number", value);
+  if (!number) return blame_argument(name);
+  call->args[call->count++] = tk_type_arg(name, (tk_type)PyLong_AsLong(number));
+  Py_DECREF(number);
+  return true;
+}
+
+static bool bind_named(Call *call, PyObject *name, PyObject *value) {
+  const tk_kernel_info *info = call->info;
+  PyObject *slot = PyDict_GetItem(call->self->slots, name);
+  if (!slot) return raise_argument("there is no argument %R in %s", name, info->signature);
+  int place = (int)PyLong_AsLong(slot);
+  if (place < info->parameter_count) return bind_parameter(call, place, value);
+  place -= info->parameter_count;
+  if (place < info->size_count) return bind_size(call, info->sizes[place], value);
+  return bind_type(call, info->type_variables[place - info->size_count], value);
+}
+
+static bool bind(Call *call, PyObject *positional, PyObject *named) {
+  Py_ssize_t count = PyTuple_Size(positional);
+  if (count > call->info->parameter_count)
+    return raise_argument("%zd arguments are too many for %s", count, call->info->signature);
+  for (int i = 0; i < count; i++)
+    if (!bind_parameter(call, i, PyTuple_GetItem(positional, i))) return false;
+  PyObject *name, *value;
+  for (Py_ssize_t at = 0; named && PyDict_Next(named, &at, &name, &value);)
+    if (!bind_named(call, name, value)) return false;
+  return true;
+}
+
+PyObject *with_call(const KernelObject *self, PyObject *positional, PyObject *named,
+                    PyObject *(*use)(Call *call, const void *context), const void *context) {
+  const tk_kernel_info *info = tk_kernel_describe(self->kernel);
+  size_t parameters = (size_t)info->parameter_count;
+  size_t room = parameters + (named ? (size_t)PyDict_Size(named) : 0) + SPARE_ARGS;
+  View *views = PyMem_Calloc(1, parameters * sizeof(View) + room * sizeof(tk_arg));
+  if (!views) return PyErr_NoMemory();
+  Call call = {.self = self,
+               .info = info,
+               .args = (tk_arg *)(views + parameters),
+               .count = info->parameter_count,
+               .views = views,
+               .device = {kDLCPU, 0}};
+  PyObject *result = bind(&call, positional, named) ? use(&call, context) : NULL;
+  for (size_t i = 0; i < parameters; i++) view_release(&views[i]);
+  PyMem_Free(views);
+  return result;
+}

@@ -1,0 +1,32 @@
+// Python's arguments as libtkc's.
+#ifndef TKC_PYTHON_CALL_H
+#define TKC_PYTHON_CALL_H
+
+#include "compiler/python/framework.h"
+
+typedef struct {
+  PyObject ob_base;
+  tk_program *program;
+  tk_kernel *kernel;
+  PyObject *owner; // keeps the program alive
+  PyObject *slots; // name -> place among the parameters, then the sizes, then the type variables
+} KernelObject;
+
+typedef struct {
+  const KernelObject *self;
+  const tk_kernel_info *info;
+  tk_arg *args; // the parameters, then the settings, with room for two more
+  int count;
+  View *views;                // one for each parameter
+  const Framework *framework; // of the tensors; null if there are none
+  DLDevice device;            // of the first
+} Call;
+
+// Binds the arguments, of which any may be left out, and hands them to `use`.
+PyObject *with_call(const KernelObject *self, PyObject *positional, PyObject *named,
+                    PyObject *(*use)(Call *call, const void *context), const void *context);
+
+// Allocates the outputs that were left out, runs the kernel, and gives its outputs.
+PyObject *run_call(Call *call, const void *unused);
+
+#endif

@@ -1,0 +1,161 @@
+#include "compiler/python/framework.h"
+
+// The parts of DLPack 1 that are used here; distributions still ship the header of 0.6.
+typedef struct {
+  uint32_t major, minor;
+  void *manager, (*deleter)(void *self);
+  uint64_t flags;
+  DLTensor tensor;
+} VersionedTensor;
+
+enum { DLPACK_MAJOR = 1, DLPACK_READ_ONLY = 1 };
+
+struct Exchange {
+  uint32_t major, minor;
+  void *older, *allocate, *export_owned, *import_owned;
+  int (*view)(void *array, DLTensor *tensor); // may be null
+  int (*current_stream)(DLDeviceType type, int32_t device, void **stream);
+};
+
+// Set once at import, and used only under the GIL.
+static PyObject *by_type, *requires_grad, *is_neg, *empty;
+
+bool frameworks_init(void) {
+  return (by_type = PyDict_New()) &&
+         (requires_grad = PyUnicode_InternFromString("requires_grad")) &&
+         (is_neg = PyUnicode_InternFromString("is_neg")) &&
+         (empty = PyUnicode_InternFromString("empty"));
+}
+
+// These take over a result, which is null after an exception.
+static bool done(PyObject *result) {
+  Py_XDECREF(result);
+  return result != NULL;
+}
+
+static bool read_flag(PyObject *result, bool *flag) {
+  *flag = result == Py_True;
+  return done(result);
+}
+
+static bool describe(PyObject *object, Framework *framework) {
+  PyObject *capsule = PyObject_GetAttrString(object, "exchange");
+  const struct Exchange *exchange = capsule && PyCapsule_IsValid(capsule, "dlpack_exchange_api")
+                                        ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api")
+                                        : NULL;
+  framework->object = object;
+  framework->exchange =
+      exchange && exchange->major == DLPACK_MAJOR && exchange->view ? exchange : NULL;
+  return done(capsule) &&
+         read_flag(PyObject_GetAttrString(object, "autograd"), &framework->autograd) &&
+         read_flag(PyObject_GetAttrString(object, "synchronous"), &framework->synchronous);
+}
+
+// The description is kept in a bytes object; Python keeps the framework's own object.
+const Framework *framework_of(PyTypeObject *type) {
+  PyObject *known = PyDict_GetItemWithError(by_type, (PyObject *)type);
+  if (known) return (const Framework *)PyBytes_AsString(known);
+  PyObject *find = PyErr_Occurred() ? NULL : package_member("tkc._frameworks", "framework_of");
+  PyObject *object = find ? PyObject_CallFunctionObjArgs(find, type, NULL) : NULL;
+  Framework framework = {0};
+  if (!done(object) || !describe(object, &framework)) return NULL;
+  known = PyBytes_FromStringAndSize((const char *)&framework, sizeof framework);
+  bool stored = known && (PyDict_GetItem(by_type, (PyObject *)type) || // by another thread
+                          PyDict_SetItem(by_type, (PyObject *)type, known) == 0);
+  Py_XDECREF(known);
+  return stored ? framework_of(type) : NULL;
+}
+
+const Framework *framework_for_no_tensors(void) {
+  PyObject *type = package_member("numpy", "ndarray");
+  return type ? framework_of((PyTypeObject *)type) : NULL;
+}
+
+// The capsule is not consumed, so dropping it gives the tensor back to its framework.
+static bool view_through_capsule(const Framework *framework, bool written, View *view) {
+  view->capsule = PyObject_CallMethod(framework->object, "export", "OO", view->array,
+                                      written ? Py_True : Py_False);
+  if (!view->capsule) return false;
+  if (!PyCapsule_IsValid(view->capsule, "dltensor_versioned")) {
+    const DLManagedTensor *managed = PyCapsule_GetPointer(view->capsule, "dltensor");
+    if (managed) view->tensor = managed->dl_tensor;
+    return managed != NULL;
+  }
+  const VersionedTensor *managed = PyCapsule_GetPointer(view->capsule, "dltensor_versioned");
+  if (managed->major != DLPACK_MAJOR) return raise_argument("it needs DLPack %u", managed->major);
+  if (written && managed->flags & DLPACK_READ_ONLY)
+    return raise_argument("the kernel writes it, and it is read-only");
+  view->tensor = managed->tensor;
+  return true;
+}
+
+static bool fill_view(const Framework *framework, bool written, View *view) {
+  return framework->exchange ? framework->exchange->view(view->array, &view->tensor) == 0
+                             : view_through_capsule(framework, written, view);
+}
+
+// DLPack says nothing of these two flags. Python is called only if one is set.
+static bool check_autograd(const Framework *framework, PyObject *array) {
+  bool tracked, negated;
+  return read_flag(PyObject_GetAttr(array, requires_grad), &tracked) &&
+         read_flag(PyObject_CallMethodObjArgs(array, is_neg, NULL), &negated) &&
+         (!(tracked || negated) ||
+          done(PyObject_CallMethod(framework->object, "vet", "(O)", array)));
+}
+
+bool view_argument(const Framework *framework, PyObject *array, bool written, View *view) {
+  view->array = Py_NewRef(array);
+  return (!framework->autograd || check_autograd(framework, array)) &&
+         fill_view(framework, written, view);
+}
+
+static PyObject *tuple_of(const int64_t *numbers, int count) {
+  PyObject *tuple = PyTuple_New(count);
+  for (int i = 0; tuple && i < count; i++) {
+    PyObject *number = PyLong_FromLongLong(numbers[i]);
+    if (!number || PyTuple_SetItem(tuple, i, number)) Py_CLEAR(tuple);
+  }
+  return tuple;
+}
+
+bool view_new_array(const Framework *framework, const tk_shape *shape, DLDevice device,
+                    View *view) {
+  int64_t strides[TK_MAX_RANK];
+  uint64_t stride = 1;
+  for (int d = shape->rank - 1; d >= 0; d--) {
+    strides[d] = (int64_t)stride;
+    stride *= shape->dimensions[d] ? (uint64_t)shape->dimensions[d] : 1;
+  }
+  PyObject *parts[] = {PyLong_FromLong(shape->type),
+                       PyLong_FromLong(device.device_type == kDLCPU ? -1 : device.device_id),
+                       tuple_of(shape->dimensions, shape->rank), tuple_of(strides, shape->rank)};
+  if (parts[0] && parts[1] && parts[2] && parts[3])
+    view->array = PyObject_CallMethodObjArgs(framework->object, empty, parts[0], parts[1], parts[2],
+                                             parts[3], NULL);
+  for (size_t i = 0; i < sizeof parts / sizeof(PyObject *); i++) Py_XDECREF(parts[i]);
+  return view->array && fill_view(framework, false, view);
+}
+
+void view_release(View *view) {
+  Py_XDECREF(view->capsule);
+  Py_XDECREF(view->array);
+}
+
+bool framework_stream(const Framework *framework, DLDevice device, tk_stream *stream) {
+  void *handle = NULL;
+  if (framework->exchange) {
+    if (framework->exchange->current_stream(device.device_type, device.device_id, &handle))
+      return false;
+  } else {
+    PyObject *number = PyObject_CallMethod(framework->object, "stream", "i", device.device_id);
+    if (number) handle = PyLong_AsVoidPtr(number);
+    if (!done(number) || PyErr_Occurred()) return false;
+  }
+  *stream = handle;
+  return true;
+}
+
+bool framework_note_write(const Framework *framework, PyObject *array) {
+  return !framework->autograd ||
+         done(PyObject_CallMethod(framework->object, "note_write", "(O)", array));
+}

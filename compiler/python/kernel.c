@@ -1,0 +1,164 @@
+#include "compiler/python/kernel.h"
+
+#include "compiler/python/call.h"
+
+static bool add_slot(PyObject *slots, const char *name) {
+  PyObject *place = PyLong_FromSsize_t(PyDict_Size(slots));
+  bool added = place && PyDict_SetItemString(slots, name, place) == 0;
+  Py_XDECREF(place);
+  return added;
+}
+
+static PyObject *make_slots(const tk_kernel *kernel) {
+  const tk_kernel_info *info = tk_kernel_describe(kernel);
+  PyObject *slots = PyDict_New();
+  for (int i = 0; slots && i < info->parameter_count; i++)
+    if (!add_slot(slots, tk_kernel_parameter(kernel, i)->name)) Py_CLEAR(slots);
+  for (int i = 0; slots && i < info->size_count; i++)
+    if (!add_slot(slots, info->sizes[i])) Py_CLEAR(slots);
+  for (int i = 0; slots && i < info->type_variable_count; i++)
+    if (!add_slot(slots, info->type_variables[i])) Py_CLEAR(slots);
+  return slots;
+}
+
+static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *named) {
+  (void)named;
+  PyObject *owner;
+  int index;
+  if (!PyArg_ParseTuple(args, "Oi", &owner, &index)) return NULL;
+  tk_program *program = PyCapsule_GetPointer(owner, PROGRAM_CAPSULE);
+  if (!program) return NULL;
+  tk_kernel *kernel = tk_program_kernel_at(program, index);
+  if (!kernel) return PyErr_Format(PyExc_IndexError, "there is no kernel %d", index);
+  KernelObject *self = (KernelObject *)PyType_GenericAlloc(type, 0);
+  if (!self) return NULL;
+  self->program = program;
+  self->kernel = kernel;
+  self->owner = Py_NewRef(owner);
+  self->slots = make_slots(kernel);
+  if (!self->slots) Py_CLEAR(self);
+  return (PyObject *)self;
+}
+
+static void kernel_dealloc(KernelObject *self) {
+  PyTypeObject *type = Py_TYPE((PyObject *)self);
+  Py_XDECREF(self->slots);
+  Py_XDECREF(self->owner);
+  ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+  Py_DECREF(type);
+}
+
+static PyObject *kernel_call(KernelObject *self, PyObject *positional, PyObject *named) {
+  return with_call(self, positional, named, run_call, NULL);
+}
+
+// Takes over `item`, and drops the list if that is null.
+static void append(PyObject **list, PyObject *item) {
+  if (!item || PyList_Append(*list, item)) Py_CLEAR(*list);
+  Py_XDECREF(item);
+}
+
+static PyObject *list_of(const char *const *strings, int count) {
+  PyObject *list = PyList_New(0);
+  for (int i = 0; list && i < count; i++) append(&list, PyUnicode_FromString(strings[i]));
+  return list;
+}
+
+static PyObject *kernel_describe(KernelObject *self, PyObject *unused) {
+  (void)unused;
+  static const char *const ROLES[] = {
+      [TK_SCALAR] = "scalar", [TK_INPUT] = "input", [TK_INOUT] = "inout", [TK_OUTPUT] = "output"};
+  const tk_kernel_info *info = tk_kernel_describe(self->kernel);
+  PyObject *parameters = PyList_New(0);
+  for (int i = 0; parameters && i < info->parameter_count; i++) {
+    const tk_parameter *it = tk_kernel_parameter(self->kernel, i);
+    const char *type =
+        it->type_variable < 0 ? tk_type_name(it->type) : info->type_variables[it->type_variable];
+    append(&parameters, Py_BuildValue("sssN", it->name, ROLES[it->role], type,
+                                      list_of(it->dimensions, it->rank)));
+  }
+  return Py_BuildValue("ssNNN", info->name, info->signature, parameters,
+                       list_of(info->sizes, info->size_count),
+                       list_of(info->type_variables, info->type_variable_count));
+}
+
+static PyObject *emit(Call *call, const void *options) {
+  char *code;
+  PyThreadState *suspended = PyEval_SaveThread();
+  tk_status status = tk_emit(call->self->program, call->self->kernel, call->args, call->count,
+                             options, &code, NULL);
+  PyEval_RestoreThread(suspended);
+  if (!succeeded(status)) return NULL;
+  PyObject *text = decode(code);
+  tk_free(code);
+  return text;
+}
+
+static PyObject *kernel_cuda(KernelObject *self, PyObject *positional, PyObject *named) {
+  tk_emit_options options = {.struct_size = sizeof options, .kind = TK_EMIT_CUDA};
+  return with_call(self, positional, named, emit, &options);
+}
+
+static PyObject *kernel_plan(KernelObject *self, PyObject *positional, PyObject *named) {
+  tk_emit_options options = {.struct_size = sizeof options, .kind = TK_EMIT_PLAN};
+  return with_call(self, positional, named, emit, &options);
+}
+
+static PyObject *prepare(Call *call, const void *unused) {
+  (void)unused;
+  tk_plan *plan;
+  PyThreadState *suspended = PyEval_SaveThread();
+  tk_status status = tk_prepare(call->self->kernel, call->args, call->count, &plan);
+  PyEval_RestoreThread(suspended);
+  if (!succeeded(status)) return NULL;
+  const tk_plan_info *info = tk_plan_describe(plan);
+  return Py_BuildValue("iddN", info->launch_count, info->operations, info->bytes,
+                       decode(info->report));
+}
+
+static PyObject *kernel_prepare(KernelObject *self, PyObject *positional, PyObject *named) {
+  return with_call(self, positional, named, prepare, NULL);
+}
+
+static PyObject *shape_formulas(Call *call, const void *unused) {
+  (void)unused;
+  const tk_kernel *kernel = call->self->kernel;
+  PyObject *list = PyList_New(0);
+  for (int i = 0; list && i < call->info->parameter_count; i++) {
+    if (tk_kernel_parameter(kernel, i)->role != TK_OUTPUT) continue;
+    char *formula = NULL;
+    bool known = succeeded(tk_shape_formula(kernel, call->args, call->count, i, &formula));
+    append(&list, known ? decode(formula) : NULL);
+    tk_free(formula);
+  }
+  return list;
+}
+
+static PyObject *kernel_shape_formulas(KernelObject *self, PyObject *positional, PyObject *named) {
+  return with_call(self, positional, named, shape_formulas, NULL);
+}
+
+#define METHOD(name, function, flags, doc)                                                         \
+  { name, (PyCFunction)(void (*)(void))function, flags, doc }
+#define LIKE_A_CALL (METH_VARARGS | METH_KEYWORDS)
+
+static PyMethodDef methods[] = {
+    METHOD("cuda", kernel_cuda, LIKE_A_CALL,
+           "The CUDA C for such a call. Any argument may be left out."),
+    METHOD("plan", kernel_plan, LIKE_A_CALL,
+           "Each launch's schedule and cost for such a call. Any argument may be left out."),
+    METHOD("_prepare", kernel_prepare, LIKE_A_CALL, NULL),
+    METHOD("_shape_formulas", kernel_shape_formulas, LIKE_A_CALL, NULL),
+    METHOD("_describe", kernel_describe, METH_NOARGS, NULL),
+    {0}};
+
+static PyType_Slot slots[] = {{Py_tp_new, kernel_new},
+                              {Py_tp_dealloc, kernel_dealloc},
+                              {Py_tp_call, kernel_call},
+                              {Py_tp_methods, methods},
+                              {0}};
+
+PyType_Spec kernel_spec = {.name = "tkc._native.Kernel",
+                           .basicsize = sizeof(KernelObject),
+                           .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+                           .slots = slots};

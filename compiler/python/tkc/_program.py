@@ -1,0 +1,85 @@
+"""Programs and their kernels."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from . import _native
+from ._errors import ProgramWarning
+
+
+class Parameter(NamedTuple):
+    name: str
+    role: Literal["scalar", "input", "inout", "output"]
+    type: str  # "bf16", or a type variable's name
+    shape: tuple[str, ...]  # ("M", "2 * R")
+
+
+class Prepared(NamedTuple):
+    launches: int
+    operations: float  # these two are the least that the mathematics needs
+    bytes: float
+    plan: str
+
+
+class Kernel(_native.Kernel):
+    """Call it with tensors and scalars, by position or by name, to get its outputs.
+
+    An output, a size or a type variable may be given by its own name.
+    """
+
+    def __init__(self, program: object, index: int) -> None:
+        self.name, self.signature, parameters, sizes, type_variables = self._describe()
+        self.parameters = tuple(Parameter(*it[:3], tuple(it[3])) for it in parameters)
+        self.sizes = tuple(sizes)
+        self.type_variables = tuple(type_variables)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.signature}>"
+
+    def __deepcopy__(self, memo: object) -> "Kernel":
+        """A kernel never changes, so copies of a model may share it."""
+        return self
+
+    def prepare(self, /, *args: Any, **named: Any) -> Prepared:
+        """Compiles and loads what such a call on a GPU needs, without running it."""
+        return Prepared(*self._prepare(*args, **named))
+
+
+class Program:
+    """A file's kernels, as attributes, by `program[name]` and by iteration."""
+
+    def __init__(self, source: str | bytes, name: str, fast_math: bool) -> None:
+        handle, count, messages = _native.create_program(source, os.fsencode(name), fast_math)
+        if messages:
+            warnings.warn(messages.rstrip(), ProgramWarning, stacklevel=3)
+        kernels = (Kernel(handle, index) for index in range(count))
+        vars(self).update((kernel.name, kernel) for kernel in kernels)
+
+    def __getattr__(self, name: str) -> Kernel:
+        raise AttributeError(f"there is no kernel {name!r} among {list(vars(self))}")
+
+    def __getitem__(self, name: str) -> Kernel:
+        kernel: Kernel = vars(self)[name]
+        return kernel
+
+    def __contains__(self, name: str) -> bool:
+        return name in vars(self)
+
+    def __iter__(self) -> Iterator[Kernel]:
+        return iter(vars(self).values())
+
+    def __repr__(self) -> str:
+        return f"<program of {', '.join(vars(self))}>"
+
+
+def compile(source: str | bytes, *, name: str = "<string>", fast_math: bool = False) -> Program:
+    """Parses and checks source text, which messages call `name`. It needs no GPU."""
+    return Program(source, name, fast_math)
+
+
+def load(path: str | os.PathLike[str], *, fast_math: bool = False) -> Program:
+    """Parses and checks a .tk file. It needs no GPU."""
+    return Program(Path(path).read_bytes(), os.fspath(path), fast_math)

@@ -1,0 +1,228 @@
+"""Kernels as torch.library operators, for autograd, torch.compile and CUDA graphs."""
+
+import keyword
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from . import ArgumentError, Kernel, Parameter
+from ._values import DTYPE_NAMES, type_number
+
+__all__ = ["custom_op"]
+
+# An operator lasts as long as its library.
+_libraries: dict[str, torch.library.Library] = {}
+
+
+def custom_op(
+    name: str,
+    kernel: Kernel,
+    *,
+    backward: Kernel | None = None,
+    given: Mapping[str, Any] | None = None,
+) -> Callable[..., Any]:
+    """Registers `kernel` as the operator `name`, such as "mine::softmax", and returns it.
+
+    The operator takes the kernel's inputs, then any size that no input's shape mentions.
+    `given` fixes sizes and type variables, or makes sizes "dynamic", for both kernels.
+
+    `backward` is matched by name. It may take the kernel's inputs and outputs, and `dy` for the
+    gradient of an output `y`. It gives `dx` for the gradient of an input `x`.
+    """
+    given = given or {}
+    kernels = [kernel, backward] if backward else [kernel]
+    for setting in given:
+        if not any(setting in it.sizes + it.type_variables for it in kernels):
+            raise ArgumentError(f"there is no size or type {setting!r} in {kernel.signature}")
+    if not re.fullmatch(r"[A-Za-z_]\w*::[A-Za-z_]\w*", name):
+        raise ArgumentError(f"an operator's name is like 'mine::softmax', not {name!r}")
+    forward = _Operator(kernel, given)
+    gradient = backward and _Gradient(forward, _Operator(backward, given))
+
+    # Defining it again replaces it, as when a notebook's cell is run twice.
+    if name in _libraries:
+        _libraries.pop(name)._destroy()  # type: ignore[no-untyped-call]
+    library = torch.library.Library(name.partition("::")[0], "FRAGMENT")  # type: ignore[no-untyped-call]
+    _libraries[name] = library
+    forward.register(name, library)
+    if gradient:
+        gradient.register(name, library)
+    else:
+        forward.refuse_gradients(name, library)
+    return forward.op
+
+
+def _as_tuple(outputs: Any) -> tuple[Any, ...]:
+    return tuple(outputs) if isinstance(outputs, tuple | list) else (outputs,)
+
+
+class _Operator:
+    """A kernel's schema, and its real and fake implementations."""
+
+    op: Callable[..., Any]
+
+    def __init__(self, kernel: Kernel, given: Mapping[str, Any]) -> None:
+        self.kernel = kernel
+        self.given = {k: v for k, v in given.items() if k in kernel.sizes + kernel.type_variables}
+        self.fixed = {k: v for k, v in self.given.items() if v != "dynamic"}
+        self.inputs = [it for it in kernel.parameters if it.role != "output"]
+        self.outputs = [it for it in kernel.parameters if it.role == "output"]
+        if all(it.role == "scalar" for it in self.inputs):
+            raise ArgumentError(f"{kernel.name} has no input tensor to take its device from")
+        mentioned = re.findall(r"\w+", " ".join(d for it in self.inputs for d in it.shape))
+        self.free_sizes = [s for s in kernel.sizes if s not in mentioned and s not in self.fixed]
+        self.names = [it.name for it in self.inputs] + self.free_sizes
+        formulas = kernel._shape_formulas(**dict.fromkeys(self.free_sizes, 1), **self.fixed)
+        self.formulas = [compile(formula, "<shape>", "eval") for formula in formulas]
+
+    def register(self, name: str, library: torch.library.Library) -> None:
+        namespace, _, short_name = name.partition("::")
+        torch.library.define(name, self.schema(), lib=library, tags=[torch.Tag.pt2_compliant_tag])
+        torch.library.impl(name, "default", self.run, lib=library)
+        torch.library.register_fake(name, self.fake, lib=library)
+        self.op = getattr(getattr(torch.ops, namespace), short_name).default
+
+    def schema(self) -> str:
+        kinds = [self.schema_type(it, place) for place, it in enumerate(self.inputs)]
+        kinds += ["SymInt"] * len(self.free_sizes)
+        arguments = [
+            f"{kind} {self.schema_name(it)}" for kind, it in zip(kinds, self.names, strict=True)
+        ]
+        results = ", ".join(["Tensor"] * len(self.outputs))
+        return f"({', '.join(arguments)}) -> ({results})"
+
+    def schema_name(self, name: str) -> str:
+        """PyTorch writes these names into Python and TorchScript, whose keywords they may be."""
+        if keyword.iskeyword(name) or name in ("NoneType", "Ellipsis", "self"):
+            name += "_"
+            while name in self.names:
+                name += "_"
+        return name
+
+    @staticmethod
+    def schema_type(parameter: Parameter, place: int) -> str:
+        if parameter.role != "scalar":
+            return f"Tensor(a{place}!)" if parameter.role == "inout" else "Tensor"
+        plain = {"bool": "bool", "f16": "float", "bf16": "float", "f32": "float", "f64": "float"}
+        return plain.get(parameter.type, "Scalar")
+
+    def run(self, *args: Any) -> Any:
+        if not self.free_sizes:
+            return self.kernel(*args, **self.given)
+        return self.kernel(**self.given | dict(zip(self.names, args, strict=True)))
+
+    def dtype(self, name: str, args: Sequence[Any]) -> Any:
+        if name in self.kernel.type_variables and name not in self.given:
+            for parameter, arg in zip(self.inputs, args, strict=False):
+                if parameter.type == name and parameter.role != "scalar":
+                    return arg.dtype
+            raise ArgumentError(f"nothing gives the type {name} of {self.kernel.signature}")
+        return getattr(torch, DTYPE_NAMES[type_number(self.given.get(name, name))])
+
+    def fake(self, *args: Any) -> Any:
+        values = self.fixed | dict(zip(self.names, args, strict=True))
+        scope = {
+            "shapes": [getattr(arg, "shape", ()) for arg in args],
+            "sizes": [values.get(size) for size in self.kernel.sizes],
+            "min": torch.sym_min,
+            "max": torch.sym_max,
+        }
+        tensor = next(arg for arg in args if isinstance(arg, torch.Tensor))
+        # The formulas are the compiler's arithmetic on integers; no text of the source is in them.
+        outputs = tuple(
+            tensor.new_empty(eval(formula, scope), dtype=self.dtype(output.type, args))
+            for output, formula in zip(self.outputs, self.formulas, strict=True)
+        )
+        return outputs if len(outputs) > 1 else outputs[0] if outputs else None
+
+    def refuse_gradients(self, name: str, library: torch.library.Library) -> None:
+        """PyTorch's own default is to warn, and to go on without the gradient."""
+
+        def checked(*args: Any) -> Any:
+            for argument, arg in zip(self.names, args, strict=True):
+                if torch.is_grad_enabled() and getattr(arg, "requires_grad", False):
+                    raise ArgumentError(
+                        f"argument '{argument}' requires a gradient, and {name} has no backward"
+                    )
+            with torch._C._AutoDispatchBelowAutograd():
+                return self.op(*args)
+
+        torch.library.impl(name, "Autograd", checked, lib=library)
+
+
+class _Gradient:
+    """Feeds a backward kernel from what the forward call saw."""
+
+    def __init__(self, forward: _Operator, backward: _Operator) -> None:
+        self.forward, self.backward = forward, backward
+        for kernel in (forward.kernel, backward.kernel):
+            if any(it.role == "inout" for it in kernel.parameters):
+                raise ArgumentError(f"autograd cannot follow the inout of {kernel.signature}")
+        self.seen = forward.names + [it.name for it in forward.outputs]
+        self.gradients = ["d" + it.name for it in forward.outputs]
+        # A size that the backward kernel cannot solve, as a forward tensor's dimension.
+        self.dimensions = {
+            size: (it.name, axis)
+            for it in forward.kernel.parameters
+            for axis, size in enumerate(it.shape)
+            if size in backward.free_sizes
+        }
+        self.check_names()
+
+    def check_names(self) -> None:
+        forward, backward = self.forward.kernel.name, self.backward.kernel.name
+        for name in self.backward.names:
+            if name in self.seen and name in self.gradients:
+                raise ArgumentError(f"{name!r} is both a parameter of {forward} and a gradient")
+            if name not in [*self.seen, *self.gradients, *self.dimensions]:
+                raise ArgumentError(
+                    f"{backward} takes {name!r}, which is neither a parameter of {forward} "
+                    f"nor one of the gradients {self.gradients}"
+                )
+        wanted = ["d" + it.name for it in self.forward.inputs if it.role == "input"]
+        for output in self.backward.outputs:
+            if output.name not in wanted:
+                raise ArgumentError(f"{backward} gives {output.name!r}, which is not in {wanted}")
+
+    def register(self, name: str, library: torch.library.Library) -> None:
+        self.backward.register(f"{name}_tkc_backward", library)
+        self.backward.refuse_gradients(f"{name}_tkc_backward", library)
+        torch.library.register_autograd(name, self.apply, setup_context=self.save, lib=library)
+
+    def save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+        outputs = _as_tuple(output)
+        seen = dict(zip(self.seen, (*inputs, *outputs), strict=True))
+        given = [it.name for it in self.backward.outputs]
+        for name, value in zip(self.forward.names, inputs, strict=True):
+            if getattr(value, "requires_grad", False) and "d" + name not in given:
+                raise ArgumentError(
+                    f"argument '{name}' requires a gradient, "
+                    f"and {self.backward.kernel.name} gives no 'd{name}'"
+                )
+        seen |= {size: seen[name].shape[axis] for size, (name, axis) in self.dimensions.items()}
+        needed = {name: seen[name] for name in self.backward.names if name in seen}
+        ctx.tensor_names = [k for k, v in needed.items() if isinstance(v, torch.Tensor)]
+        ctx.save_for_backward(*(needed.pop(name) for name in ctx.tensor_names))
+        ctx.scalars = needed
+        ctx.layouts = [(it.shape, it.dtype, it.device) for it in outputs]
+        ctx.set_materialize_grads(False)  # so that an unused output can be told from a used one
+
+    def apply(self, ctx: Any, *gradients: Any) -> tuple[Any, ...]:
+        values = ctx.scalars | dict(zip(ctx.tensor_names, ctx.saved_tensors, strict=True))
+        for name, gradient, layout in zip(self.gradients, gradients, ctx.layouts, strict=True):
+            if name in self.backward.names:
+                shape, dtype, device = layout
+                unused = gradient is None
+                values[name] = (
+                    torch.zeros(shape, dtype=dtype, device=device) if unused else gradient
+                )
+            elif gradient is not None:
+                raise ArgumentError(
+                    f"the output '{name[1:]}' has a gradient, "
+                    f"and {self.backward.kernel.name} takes no '{name}'"
+                )
+        results = _as_tuple(self.backward.op(*(values[name] for name in self.backward.names)))
+        named = {it.name: result for it, result in zip(self.backward.outputs, results, strict=True)}
+        return tuple(named.get("d" + name) for name in self.forward.names)
