@@ -126,7 +126,7 @@ static tk_status keep_plan(Arena *kept, void *plan) {
 static tk_status lower(Arena *arena, void *context) {
   const Lowering *lowering = context;
   Facts facts = facts_of(arena, lowering->binding, lowering->gpu);
-  TRY(specialise(arena, lowering->binding, &facts, lowering->plan));
+  TRY(lower_binding(arena, lowering->binding, &facts, lowering->plan));
   return arena_run(lowering->emission->arena, keep_plan, lowering->plan);
 }
 

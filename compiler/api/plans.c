@@ -57,7 +57,7 @@ static tk_status keep_plan(Arena *kept, void *context) {
 static tk_status lower(Arena *arena, void *context) {
   const Request *request = context;
   tk_plan *plan = request->made;
-  TRY(specialise(arena, request->binding, &plan->facts, &plan->plan));
+  TRY(lower_binding(arena, request->binding, &plan->facts, &plan->plan));
   return arena_run(&plan->arena, keep_plan, plan);
 }
 

@@ -135,7 +135,7 @@ tk_status require_layouts(const Binding *binding, const Facts *facts) {
   return TK_OK;
 }
 
-tk_status specialise(Arena *arena, const Binding *binding, const Facts *facts, Plan *plan) {
+tk_status lower_binding(Arena *arena, const Binding *binding, const Facts *facts, Plan *plan) {
   Ir *ir = NEW(arena, Ir);
   const Kernel *kernel;
   ir->arena = arena;

@@ -24,6 +24,6 @@ tk_status require_dynamic_sizes_fit(const Binding *binding);
 tk_status require_layouts(const Binding *binding, const Facts *facts);
 
 // Checks and lowers the kernel in `arena`, inside arena_run.
-tk_status specialise(Arena *arena, const Binding *binding, const Facts *facts, Plan *plan);
+tk_status lower_binding(Arena *arena, const Binding *binding, const Facts *facts, Plan *plan);
 
 #endif
