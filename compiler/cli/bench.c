@@ -133,8 +133,7 @@ static void time_call(const Bench *bench, const Call *call, Outcome *outcome) {
 }
 
 int command_bench(const Options *options) {
-  tk_program *program;
-  require(load_program(options->files[0], options, &program));
+  tk_program *program = load_program(options);
   tk_kernel *kernel = choose_kernel(program, options);
   Bench bench = {.device = options->device == DEVICE_AUTO ? 0 : options->device};
   tk_device_info gpu = describe_gpu(bench.device);

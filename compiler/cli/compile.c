@@ -12,9 +12,8 @@ int command_check(const Options *options) {
   int worst = EXIT_SUCCESS;
   for (int i = 0; i < options->file_count; i++) {
     tk_program *program = NULL;
-    tk_status status = load_program(options->files[i], options, &program);
-    int outcome = status == TK_OK ? EXIT_SUCCESS : (int)report_failure(status);
-    if (outcome > worst) worst = outcome;
+    int status = try_to_load(options->files[i], options, &program);
+    if (status > worst) worst = status;
     tk_program_destroy(program);
   }
   return worst;
@@ -45,8 +44,7 @@ int command_compile(const Options *options) {
     stop(EXIT_USAGE, "a cubin is binary, and this is a terminal\nhint: give -o FILE");
   if (options->output && same_file(options->files[0], options->output))
     stop(EXIT_USAGE, "-o %s would overwrite the source", options->output);
-  tk_program *program;
-  require(load_program(options->files[0], options, &program));
+  tk_program *program = load_program(options);
   tk_emit_options what = {.struct_size = sizeof what, .kind = options->emit, .arch = options->arch};
   if (options->emit == TK_EMIT_C)
     emit_c(program, options, what);

@@ -17,11 +17,9 @@ typedef struct Staged {
 
 static Staged *staged;
 
-Bytes read_file(const char *path, size_t limit) {
-  FILE *file = strcmp(path, "-") ? fopen(path, "rb") : stdin;
+static Bytes read_all(FILE *file, size_t limit) {
   struct stat about;
-  if (!file || fstat(fileno(file), &about))
-    stop(EXIT_FAULT, "cannot read %s: %s", path, strerror(errno));
+  if (fstat(fileno(file), &about)) return (Bytes){0};
   size_t room = ((size_t)about.st_size < limit ? (size_t)about.st_size : limit) + BUFSIZ;
   Bytes all = {0};
   for (bool more = true; more; room *= 2) {
@@ -31,8 +29,14 @@ Bytes read_file(const char *path, size_t limit) {
     all.length += fread(larger + all.length, 1, room - all.length, file);
     more = all.length == room && all.length <= limit;
   }
-  if (ferror(file)) stop(EXIT_FAULT, "cannot read %s: %s", path, strerror(errno));
-  if (file != stdin) fclose(file);
+  return ferror(file) ? (Bytes){0} : all;
+}
+
+Bytes read_file(const char *path, size_t limit) {
+  FILE *file = strcmp(path, "-") ? fopen(path, "rb") : stdin;
+  Bytes all = file ? read_all(file, limit) : (Bytes){0};
+  if (!all.bytes) report(format("tkc: error: cannot read %s: %s", path, strerror(errno)));
+  if (file && file != stdin) fclose(file);
   return all;
 }
 

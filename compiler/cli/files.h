@@ -10,7 +10,8 @@ typedef struct {
   size_t length;
 } Bytes;
 
-// Reads at most a little over `limit` bytes. "-" is standard input.
+// Reads at most a little over `limit` bytes. "-" is standard input. If that fails, it reports
+// why and gives null bytes.
 Bytes read_file(const char *path, size_t limit);
 
 // Whether both paths lead to one regular file.

@@ -125,6 +125,7 @@ static void check_unsigned(const Array *array, const char *path) {
 
 Array npy_read(const char *path) {
   Bytes file = read_file(path, PTRDIFF_MAX);
+  if (!file.bytes) exit(EXIT_FAULT);
   Array array = {.data = file.bytes};
   Header header = take_header(path, &file);
   const char *descr = read_descr(header);

@@ -3,20 +3,30 @@
 #include "compiler/cli/files.h"
 #include "compiler/cli/report.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 // Well past the language's limit, which the library reports, yet an endless file still ends.
 enum { MOST_SOURCE_BYTES = 8 << 20 };
 
-tk_status load_program(const char *path, const Options *options, tk_program **program) {
+int try_to_load(const char *path, const Options *options, tk_program **program) {
   Bytes source = read_file(path, MOST_SOURCE_BYTES);
+  if (!source.bytes) return EXIT_FAULT;
   tk_program_options settings = {.struct_size = sizeof settings,
                                  .source_length = source.length,
                                  .fast_math = options->fast_math};
   const char *name = strcmp(path, "-") ? path : "<stdin>";
   tk_status status = tk_program_create(source.bytes, name, &settings, program);
-  if (status == TK_OK) report(tk_program_warnings(*program));
-  return status;
+  if (status != TK_OK) return (int)report_failure(status);
+  report(tk_program_warnings(*program));
+  return EXIT_SUCCESS;
+}
+
+tk_program *load_program(const Options *options) {
+  tk_program *program = NULL;
+  int status = try_to_load(options->files[0], options, &program);
+  if (status != EXIT_SUCCESS) exit(status);
+  return program;
 }
 
 tk_kernel *choose_kernel(const tk_program *program, const Options *options) {

@@ -79,8 +79,7 @@ static void summarise(const char *name, const Array *array) {
 }
 
 int command_run(const Options *options) {
-  tk_program *program;
-  require(load_program(options->files[0], options, &program));
+  tk_program *program = load_program(options);
   Call call = prepare_call(choose_kernel(program, options), options, options->random);
   if (options->output) stage_folder(options->output);
   int device = choose_device(options->device);
