@@ -27,6 +27,6 @@ PyObject *with_call(const KernelObject *self, PyObject *positional, PyObject *na
                     PyObject *(*use)(Call *call, const void *context), const void *context);
 
 // Allocates the outputs that were left out, runs the kernel, and gives its outputs.
-PyObject *run_call(Call *call, const void *unused);
+PyObject *perform_call(Call *call, const void *unused);
 
 #endif

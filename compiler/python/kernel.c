@@ -49,7 +49,7 @@ static void kernel_dealloc(KernelObject *self) {
 }
 
 static PyObject *kernel_call(KernelObject *self, PyObject *positional, PyObject *named) {
-  return with_call(self, positional, named, run_call, NULL);
+  return with_call(self, positional, named, perform_call, NULL);
 }
 
 // Takes over `item`, and drops the list if that is null.

@@ -41,7 +41,7 @@ static bool allocate_outputs(Call *call, int first) {
   int count = call->info->parameter_count;
   while (first < count && call->views[first].array) first++;
   if (first == count) return true;
-  tk_shape shapes[count];
+  tk_shape shapes[(unsigned)count];
   if (!succeeded(tk_infer(call->self->kernel, call->args, call->count, shapes, NULL))) return false;
   if (!call->framework && !(call->framework = framework_for_no_tensors())) return false;
   for (int i = first; i < count; i++) {
@@ -109,7 +109,7 @@ static PyObject *outputs_of(const Call *call, int first) {
   return tuple;
 }
 
-PyObject *run_call(Call *call, const void *unused) {
+PyObject *perform_call(Call *call, const void *unused) {
   (void)unused;
   int first = first_output(call);
   bool ran = check_inputs(call, first) && note_writes(call) && allocate_outputs(call, first) &&

@@ -1,0 +1,42 @@
+"""What the tests of the Python package share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import tkc
+
+SOURCE = """
+kernel scale[T](a: f32, x: T[N]) -> (y: T[N]) { y[i] = a * x[i] }
+kernel add(x: f32[M, N], y: f32[M, N]) -> (z: f32[M, N]) { z[m, n] = x[m, n] + y[m, n] }
+kernel top(x: f32[M, N]) -> (value: f32[M], at: i64[M]) {
+  value[m] = max[n](x[m, n])
+  at[m] = argmax[n](x[m, n])
+}
+kernel total(x: f32[N]) -> (s: f32) { s = sum[i](x[i]) }
+kernel bump(inout x: f32[N], by: f32) { x[i] = x[i] + by }
+kernel reverse(inout x: f32[N]) { x[i] = x[N - 1 - i] }
+kernel pool[W](x: f32[N]) -> (y: f32[N // W]) { y[i] = sum[k < W](x[i * W + k]) }
+kernel gather(table: f32[V], ids: i64[T]) -> (y: f32[T]) { y[t] = table[ids[t]] }
+kernel gather_backward(dy: f32[T], ids: i64[T]) -> (dtable: f32[V]) {
+  dtable[v] = 0
+  dtable[ids[t]] += dy[t] for t
+}
+kernel count[T](start: i64, negate: bool) -> (y: T[N]) { y[i] = T(negate ? -start - i : start + i) }
+"""
+kernels = tkc.compile(SOURCE)
+
+
+def run_python(*words, env=None, status=0):
+    """The output of another Python process, which imports the same tkc."""
+    path = os.pathsep.join([str(Path(tkc.__file__).parents[1]), str(Path(__file__).parent)])
+    done = subprocess.run(
+        [sys.executable, *map(str, words)],
+        env={**os.environ, "PYTHONPATH": path, **(env or {})},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
