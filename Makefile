@@ -50,5 +50,5 @@ clean:
 	rm -rf $(BUILD)
 
 include tests/tests.mk
--include runtime/install.mk compiler/python/python.mk tests/bench/bench.mk
+include runtime/install.mk compiler/python/python.mk tests/gpu/gpu.mk tests/bench/bench.mk
 -include $(LIBRARY_OBJECTS:.o=.d) $(CLI_OBJECTS:.o=.d)

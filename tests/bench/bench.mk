@@ -1,0 +1,23 @@
+# `make bench BENCH='memory --peers quick'`; BENCH=--help lists the choices.
+BENCH_PYTHON ?= $(PYTHON)
+BENCH_READY := $(if $(filter $(PYTHON),$(BENCH_PYTHON)),$(VENV)/ready)
+RESULTS ?= $(BUILD)/bench.json
+
+.PHONY: bench publish-bench latency
+bench: python $(BENCH_READY)
+	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) tests/bench/bench.py \
+		--out $(BUILD)/bench.json --chart $(BUILD)/bench.svg $(BENCH)
+
+publish-bench: $(BENCH_READY)
+	$(BENCH_PYTHON) tests/bench/report.py $(RESULTS) --publish docs/performance.md
+
+$(BUILD)/latency: $(BUILD)/tests/bench/latency.o $(LIBRARY_OBJECTS)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+latency: $(BUILD)/latency
+	$(BUILD)/latency $(BENCH)
+
+test-programs: $(BUILD)/latency
+gpu-kit: $(BUILD)/kit/latency
+
+-include $(BUILD)/tests/bench/latency.d
