@@ -12,12 +12,13 @@ LDLIBS += -lm -ldl -pthread
 
 LIBRARY_SOURCES := $(filter-out compiler/cli/% compiler/python/%, \
 	$(wildcard runtime/*.c runtime/base/*.c grammar/*.c compiler/*/*.c))
-GENERATED_SOURCES := $(if $(wildcard grammar/parser.y),$(BUILD)/grammar/parser.c $(BUILD)/grammar/lexer.c)
+GENERATED_SOURCES := $(BUILD)/grammar/parser.c $(BUILD)/grammar/lexer.c
 LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o) $(GENERATED_SOURCES:.c=.o)
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard compiler/cli/*.c))
+DEMO_SIZES := -D M=256 -D N=4096
 
 .DELETE_ON_ERROR:
-.PHONY: all objects reserved clean
+.PHONY: all demo objects reserved clean
 all: $(BUILD)/tkc
 objects: $(LIBRARY_OBJECTS) $(CLI_OBJECTS)
 
@@ -31,16 +32,26 @@ $(BUILD)/%.o: %.c | $(GENERATED_SOURCES)
 $(GENERATED_SOURCES:.c=.o): %.o: %.c | $(GENERATED_SOURCES)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/grammar/parser.c: grammar/parser.y
-	@mkdir -p $(@D)
+$(BUILD)/grammar/tools-found:
+	@tests/prerequisites check build
+	@mkdir -p $(@D) && touch $@
+
+$(BUILD)/grammar/parser.c: grammar/parser.y | $(BUILD)/grammar/tools-found
 	bison -Wall -Werror --defines=$(@:.c=.h) -o $@ $<
 
-$(BUILD)/grammar/lexer.c: grammar/lexer.l
-	@mkdir -p $(@D)
+$(BUILD)/grammar/lexer.c: grammar/lexer.l | $(BUILD)/grammar/tools-found
 	flex --header-file=$(@:.c=.h) -o $@ $<
 
 # The device helpers are embedded with .incbin, which the dependency files do not see.
 $(BUILD)/compiler/cuda/unit.o: $(wildcard compiler/cuda/device/*.cuh)
+
+demo:
+	@tests/prerequisites install build
+	@$(MAKE) $(PARALLEL) toolkit all
+	cat samples/softmax.tk
+	$(BUILD)/tkc compile samples/softmax.tk $(DEMO_SIZES)
+	$(BUILD)/tkc compile samples/softmax.tk $(DEMO_SIZES) --emit cubin -o $(BUILD)/softmax.cubin
+	$(BUILD)/tkc run samples/softmax.tk $(DEMO_SIZES) --random --verify
 
 reserved:
 	compiler/cuda/reserved.py > $(BUILD)/reserved.inc

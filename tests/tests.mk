@@ -1,16 +1,18 @@
-# Tests and linters. docs/testing.md explains the targets.
-VENV ?= build/venv
-PYTHON := $(VENV)/bin/python
+# The tests. docs/testing.md explains the targets.
+JOBS ?= $(shell nproc)
+PARALLEL = --no-print-directory --silent $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 ASAN := BUILD=build/asan SANITIZE=address,undefined CFLAGS='-O1 -g'
 
-.PHONY: unit unit-asan pytest test-programs gpu-kit tidy
+.PHONY: test unit unit-asan pytest test-programs sanitized-programs gpu-kit
 
-include tests/shim/shim.mk tests/fuzz/libfuzzer/libfuzzer.mk
+include tests/setup.mk tests/lint.mk tests/shim/shim.mk tests/fuzz/libfuzzer/libfuzzer.mk
 
-$(VENV)/ready: tests/requirements.txt
-	python3 -m venv $(VENV)
-	$(PYTHON) -m pip install --quiet -r $<
-	touch $@
+test:
+	@tests/prerequisites install build python test
+	$(MAKE) $(PARALLEL) toolkit $(VENV)/ready
+	$(MAKE) $(PARALLEL) test-programs sanitized-programs
+	$(MAKE) $(PARALLEL) unit-asan
+	$(MAKE) $(PARALLEL) pytest TESTS='-n $(JOBS) tests'
 
 # Check suites: tests/unit/NAME_test.c defines NAME_suite. CK_RUN_SUITE=NAME runs just that one.
 UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
@@ -35,10 +37,13 @@ unit: $(BUILD)/unit-tests shim
 unit-asan:
 	$(MAKE) $(ASAN) unit
 
-test-programs: $(BUILD)/tkc shim
+sanitized-programs:
+	$(MAKE) $(ASAN) build/asan/unit-tests build/asan/tkc build/asan/libtkc.so shim
+
+test-programs: $(BUILD)/tkc shim libraries
 
 pytest: test-programs $(VENV)/ready
-	TKC=$(BUILD)/tkc $(PYTHON) -m pytest $(or $(TESTS),tests)
+	TKC=$(BUILD)/tkc $(PYTHON) -m pytest -ra $(or $(TESTS),tests)
 
 # What a GPU machine without the build tools needs to run the tests.
 gpu-kit: $(BUILD)/kit/unit-tests
@@ -46,8 +51,5 @@ gpu-kit: $(BUILD)/kit/unit-tests
 $(BUILD)/kit/%: $(BUILD)/%
 	@mkdir -p $(@D)
 	strip --strip-debug -o $@ $<
-
-tidy: $(GENERATED_SOURCES)
-	clang-tidy --quiet $(FILES) -- $(LANGUAGE_FLAGS)
 
 -include $(UNIT_OBJECTS:.o=.d)

@@ -9,6 +9,7 @@ import re
 import subprocess
 import textwrap
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 INCLUDES = "#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n"
@@ -56,7 +57,7 @@ def declared(text: str) -> Iterator[str]:
     """The names before a `(`, `{` or `;` outside all brackets but those of `extern "C" {}`."""
     tokens = re.findall(rf'extern\s*"C(?:\+\+)?"\s*\{{|{LITERALS}|\w+|\S', text)
     depth = 0
-    for token, following in zip(tokens, tokens[1:], strict=False):
+    for token, following in pairwise(tokens):
         if token in ("(", "{"):
             depth += 1
         elif token in (")", "}"):

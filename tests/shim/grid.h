@@ -14,6 +14,6 @@ typedef struct {
 } Grid;
 
 // Gives what went wrong, or null.
-const char *grid_run(const Grid *grid);
+const char *grid_run(const Grid *launched);
 
 #endif

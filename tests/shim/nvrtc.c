@@ -177,7 +177,7 @@ int nvrtcCompileProgram(Program *program, int option_count, const char *const *o
   FILE *out = open_memstream(&program->text.bytes, &program->text.length);
   write_options(out, option_count, options, &arch);
   translate(out, program->source);
-  fclose(out);
+  if (fclose(out) != 0 || !program->text.bytes) return INTERNAL_ERROR;
   if (arch < 75 || arch > 121) return INVALID_OPTION;
 
   Path folder, stem, object;

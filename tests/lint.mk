@@ -1,0 +1,25 @@
+# `make lint` checks every file; `make tidy FILES=...` runs clang-tidy on a few.
+FOLDERS := compiler grammar runtime samples tests
+C_FILES = $(shell find $(FOLDERS) -name '*.[ch]' -o -name '*.cuh' | grep -v ^tests/golden/)
+FILES ?= $(filter %.c,$(C_FILES))
+
+.PHONY: lint lint-format lint-python tidy format
+lint:
+	@tests/prerequisites install build python test lint
+	$(MAKE) $(PARALLEL) --keep-going lint-format lint-python tidy
+
+lint-format:
+	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-python: $(VENV)/ready
+	$(PYTHON) -m ruff check --quiet $(FOLDERS)
+	$(PYTHON) -m ruff format --quiet --diff $(FOLDERS)
+	$(PYTHON) -m mypy compiler/cuda $(wildcard compiler/python/tkc)
+
+tidy: $(GENERATED_SOURCES)
+	@echo $(FILES) | xargs -n 8 -P $(JOBS) sh -c \
+		'clang-tidy --quiet "$$@" -- $(subst ','\'',$(LANGUAGE_FLAGS)) -fno-caret-diagnostics' -
+
+format: $(VENV)/ready
+	clang-format -i $(C_FILES)
+	$(PYTHON) -m ruff format $(FOLDERS)
