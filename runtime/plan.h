@@ -83,6 +83,7 @@ typedef struct {
   Formula workspace_bytes;   // aligned to 256 bytes; its contents on entry do not matter
   const char *const *faults; // the whole message for each bounds error that a launch may report
   int fault_count;
+  int candidate_count; // how many variants of it a tuner may ask for, this one included
   const char *report; // each launch's schedule and cost, in words
   double operations;  // floating-point operations and bytes that the mathematics needs at least;
   double bytes;       // 0 if a size is left to run time

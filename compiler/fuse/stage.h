@@ -41,7 +41,7 @@ typedef struct {
   LIST(Store) stores;
   int groups;           // if a store is a total, how many groups the rows are dealt into
   const char *note;     // for the report: why the stage stands alone
-  const void *schedule; // what a schedule that claimed the whole stage has decided
+  const struct Skeleton *schedule; // if a schedule has claimed the whole stage
 } Stage;
 
 typedef LIST(Stage) StageList;
@@ -55,7 +55,14 @@ typedef struct Compilation {
   LIST(const char *) faults; // the message of each bounds error
   ExprMap stored;            // the tensor that holds each expression that was cut out
   int tensor_count;
+  int candidate_count;
 } Compilation;
+
+// Which of a schedule's `count` variants to take. Number 0 is the default.
+static inline int pick_candidate(Compilation *c, int count) {
+  if (c->candidate_count < count) c->candidate_count = count;
+  return c->facts->candidate % count;
+}
 
 // A new tensor in new scratch.
 Tensor *scratch_tensor(Compilation *c, const char *name, Type type, int rank,

@@ -26,6 +26,7 @@ typedef struct {
   const TensorFacts *tensors; // one for each parameter; a scalar's is unused
   Target target;
   bool fast_math;
+  int candidate; // which of the schedules' variants to take; 0 is the default
 } Facts;
 
 #endif

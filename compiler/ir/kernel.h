@@ -68,6 +68,7 @@ typedef struct Local {
   Range range;      // of an integer's values
   bool wide;        // an i64 that is held as a long long rather than an int
   bool invented;    // its name gives way to the user's
+  bool used;        // by a statement that stays
 } Local;
 
 static inline const Expr *ir_read(Ir *ir, const Tensor *tensor, const Expr *const *subscripts) {

@@ -52,7 +52,7 @@ void evaluate(Emitter *e, const Expr *expr) {
 Local *local_of_type(Ir *ir, const char *name, Type type) {
   Local *local = NEW(ir->arena, Local);
   const TypeInfo *info = &type_info[type];
-  *local = (Local){name, info->cuda, {info->lowest, info->highest}, type == TYPE_I64, true};
+  *local = (Local){name, info->cuda, {info->lowest, info->highest}, type == TYPE_I64, true, false};
   return local;
 }
 
@@ -128,6 +128,26 @@ void open_unrolled(Emitter *e, ExprList loops, ExprList roots_to_hoist) {
 void open_if(Emitter *e, const Expr *condition) {
   if (is_integer(condition, 1)) return;
   open_scope(e, &add_statement(e, (Statement){STATEMENT_IF, .value = emit(e, condition)})->body);
+}
+
+const Expr *open_lambda(Emitter *e, const char *name, ...) {
+  Statement *lambda =
+      add_statement(e, (Statement){STATEMENT_LAMBDA, .local = local_of_type(e->ir, name, TYPE_BOOL)});
+  va_list parameters;
+  va_start(parameters, name);
+  for (const Expr *next; (next = va_arg(parameters, const Expr *));)
+    PUSH(e->ir->arena, lambda->parameters, (Local *)next->as.local);
+  va_end(parameters);
+  open_scope(e, &lambda->body);
+  return local_element(e->ir, lambda->local, TYPE_BOOL, (ExprList){0});
+}
+
+void emit_return(Emitter *e, const Expr *value) {
+  add_statement(e, (Statement){STATEMENT_RETURN, .value = emit(e, value)});
+}
+
+const Expr *parameter(Ir *ir, const char *name, const Expr *like) {
+  return local_element(ir, local_like(ir, name, like), like->type, (ExprList){0});
 }
 
 // The loop gets a level of its own, since the reduction's may be that of a loop around it.

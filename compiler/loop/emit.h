@@ -53,6 +53,15 @@ const Expr *spelled(Ir *ir, Type type, const char *text);
 void open_loop(Emitter *e, const Expr *index, bool unrolled);
 void open_unrolled(Emitter *e, ExprList loops, ExprList roots_to_hoist);
 void open_if(Emitter *e, const Expr *condition);
+
+// Opens the body of a hook for a hand-written skeleton, and gives the hook. The parameters, which
+// end with a null, are made by `parameter`.
+const Expr *open_lambda(Emitter *e, const char *name, ...) __attribute__((sentinel));
+void emit_return(Emitter *e, const Expr *value);
+
+// A lambda's parameter that can hold `like`, and is known to lie in its range.
+const Expr *parameter(Ir *ir, const char *name, const Expr *like);
+
 static inline void leave_to(Emitter *e, Scope *scope) { e->scope = scope; }
 
 #endif

@@ -90,6 +90,7 @@ bool find_run(Ir *ir, const Tensor *tensor, const Expr *offset, const Expr *guar
 
 const Expr *run_call(Ir *ir, const Run *run, const char *helper, const Expr *values) {
   int bytes = run->width * type_info[run->address->as.tensor->type].bytes;
+  if (run->from || run->to) helper = arena_printf(ir->arena, "%s_part", helper);
   const char *function =
       run->alignment >= smaller(bytes & -bytes, WIDEST_ACCESS)
           ? arena_printf(ir->arena, "%s<%d>", helper, run->width)

@@ -12,6 +12,8 @@ typedef enum {
   STATEMENT_FOR,      // `body`, with `local` from `value` to below `end`
   STATEMENT_IF,       // `body`, if `value`
   STATEMENT_COMMENT,  // `text`, opening a paragraph
+  STATEMENT_LAMBDA,   // declares `local`, a function of `parameters` that runs `body`
+  STATEMENT_RETURN,   // `value`, from a lambda
 } StatementKind;
 
 typedef struct Statement Statement;
@@ -21,6 +23,7 @@ struct Statement {
   StatementKind kind;
   Local *local;
   LIST(int) extents;
+  LIST(Local *) parameters;
   bool constant, shared, zeroed, unrolled;
   bool exact; // its integer arithmetic is known not to wrap
   const Expr *target, *value, *end;
@@ -34,6 +37,8 @@ typedef struct {
   int threads;
   int resident_blocks; // how many should fit on a multiprocessor, or 0 to leave it open
   int cluster;         // blocks in a cluster, or 0
+  int shared_bytes;    // of dynamic shared memory
+  bool arch_specific;  // needs sm_90a
   LIST(const Buffer *) written;
   ViewList views;
 } Function;

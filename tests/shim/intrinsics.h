@@ -82,6 +82,8 @@ inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __fdiv_rn(float a, float b) { return a / b; }
 inline float __fmaf_rn(float a, float b, float c) { return fmaf(a, b, c); }
 
+#define memcpy __builtin_memcpy
+
 inline int __float_as_int(float x) { return shim::bits<int>(x); }
 inline unsigned __float_as_uint(float x) { return shim::bits<unsigned>(x); }
 inline float __int_as_float(int x) { return shim::bits<float>(x); }

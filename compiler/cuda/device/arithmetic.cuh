@@ -1,0 +1,119 @@
+// The language's operations on single values, where C's own differ.
+
+__device__ inline float inf() { return __uint_as_float(0x7f800000); }
+
+__device__ inline float nan() { return __uint_as_float(0x7fffffff); }
+
+template <class A, class B> constexpr bool is_a = false;
+template <class A> constexpr bool is_a<A, A> = true;
+
+// Keeps a parameter from deciding a template's type.
+template <class T> struct Same { using Type = T; };
+
+template <class T> __device__ T wrap_add(T a, T b) { return (unsigned long long)a + b; }
+
+template <class T> __device__ T wrap_subtract(T a, T b) { return (unsigned long long)a - b; }
+
+template <class T> __device__ T wrap_multiply(T a, T b) { return (unsigned long long)a * b; }
+
+template <class T> __device__ T wrap_negate(T a) { return 0ULL - a; }
+
+template <class T> __device__ T abs(T a) { return a < 0 ? wrap_negate(a) : a; }
+
+// Rounds down, and gives 0 for a divisor of 0.
+template <class T> __device__ T floor_divide(T a, T b) {
+  if (a > 0 && b > 0) return a / b;
+  if (a == 0 || b == 0) return 0;
+  if (b == T(-1)) return wrap_negate(a);
+  return a / b - (a % b != 0 && (a > 0) != (b > 0));
+}
+
+template <class T> __device__ T modulo(T a, T b) {
+  return b == 0 ? 0 : wrap_subtract(a, wrap_multiply(floor_divide(a, b), b));
+}
+
+template <class T> __device__ T shift_left(T a, T count) {
+  return (unsigned long long)count < 8 * sizeof(T) ? (unsigned long long)a << count : 0;
+}
+
+template <class T> __device__ T shift_right(T a, T count) {
+  constexpr int WIDTH = 8 * sizeof(T);
+  return (unsigned long long)count < WIDTH ? a >> count : a >> (WIDTH - 1) >> 1;
+}
+
+// Truncates; what does not fit gives the nearest that does, and NaN gives 0.
+template <class T, class Float> __device__ T saturate(Float x) {
+  constexpr T TOP = T(1ULL << (8 * sizeof(T) - 1)), LOWEST = TOP > 0 ? 0 : TOP, HIGHEST = ~LOWEST;
+  return x != x ? 0 : x <= Float(LOWEST) ? LOWEST : x >= Float(HIGHEST) ? HIGHEST : T(x);
+}
+
+// For an integer from LOWEST to LOWEST + 2^16. The conversion instruction is slower.
+template <int LOWEST> __device__ float small_to_float(int x) {
+  return __int_as_float(0x4b000000 | (x - LOWEST)) - float(0x800000 - LOWEST);
+}
+
+template <class T> __device__ T max(T a, T b) { return a > b ? a : b; }
+
+template <class T> __device__ T min(T a, T b) { return a < b ? a : b; }
+
+// NaN wins.
+__device__ inline float float_max(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a != a || b != b ? a + b : fmaxf(a, b);
+#endif
+}
+
+// NaN wins.
+__device__ inline float float_min(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a != a || b != b ? a + b : fminf(a, b);
+#endif
+}
+
+__device__ inline float max(float a, float b) { return float_max(a, b); }
+
+__device__ inline float min(float a, float b) { return float_min(a, b); }
+
+__device__ inline double max(double a, double b) { return a != a || b != b ? a + b : fmax(a, b); }
+
+__device__ inline double min(double a, double b) { return a != a || b != b ? a + b : fmin(a, b); }
+
+template <class T> __device__ T sigmoid(T x) {
+  const T small = exp(-fabs(x));
+  return (x < 0 ? small : 1) / (1 + small);
+}
+
+__device__ inline float fast_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ inline float fast_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// Within 2 ulp over the whole range.
+__device__ inline float fast_divide(float a, float b) {
+  asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+__device__ inline float fast_exp(float x) { return fast_exp2(x * 1.44269504f); }
+
+__device__ inline float fast_sigmoid(float x) { return fast_reciprocal(1 + fast_exp(-x)); }
+
+// The polynomial is a minimax fit of erfc(z) exp(z^2), with a relative error of 3.3e-5.
+__device__ inline float fast_erfc(float x) {
+  const float t = fast_reciprocal(fmaf(0.535f, fabsf(x), 1));
+  float p = fmaf(-0.18087441f, t, 0.38653005f);
+  p = fmaf(fmaf(fmaf(p, t, 0.17756838f), t, 0.31578023f), t, 0.30096391f);
+  const float tail = p * t * fast_exp2(x * -1.44269504f * x);
+  return x < 0 ? 2 - tail : tail;
+}

@@ -1,0 +1,131 @@
+// Running sums, products, maxima and minima. The order is fixed, so floats repeat.
+
+// A tile is SLOTS stretches of the row, in each of which a thread holds N neighbours. Gives the
+// whole tile's total, and in `before` what comes ahead of the thread's share of each stretch.
+template <int THREADS, int BLOCK, int STRIDE, class T, int SLOTS, int N, class Op>
+__device__ T scan_threads(const T (&terms)[SLOTS][N], T (&before)[SLOTS], T identity, Op op) {
+  using Row = Team<THREADS, BLOCK, STRIDE>;
+  const Row team;
+  T through[SLOTS], total = identity;
+#pragma unroll
+  for (int s = 0; s < SLOTS; s++) {
+    through[s] = terms[s][0];
+#pragma unroll
+    for (int i = 1; i < N; i++) through[s] = op(through[s], terms[s][i]);
+#pragma unroll
+    for (int step = 1; step < Row::LANES; step *= 2) {
+      const T earlier = from_lane(through[s], threadIdx.x - step * STRIDE);
+      if (team.lane >= step) through[s] = op(earlier, through[s]);
+    }
+    before[s] = Row::LANES > 1 ? from_lane(through[s], threadIdx.x - STRIDE) : identity;
+    if (team.lane == 0) before[s] = identity;
+  }
+  if constexpr (Row::WARPS == 1) {
+    const int last = threadIdx.x + (Row::LANES - 1 - team.lane) * STRIDE;
+#pragma unroll
+    for (int s = 0; s < SLOTS; s++) {
+      before[s] = op(total, before[s]);
+      total = op(total, Row::LANES > 1 ? from_lane(through[s], last) : through[s]);
+    }
+  } else {
+    __shared__ T of_warp[SLOTS][Row::WARPS][Row::ROWS];
+    __syncthreads();
+#pragma unroll
+    for (int s = 0; s < SLOTS; s++)
+      if (team.lane == Row::LANES - 1) of_warp[s][team.warp][team.row] = through[s];
+    __syncthreads();
+#pragma unroll
+    for (int s = 0; s < SLOTS; s++) {
+      T earlier = total;
+#pragma unroll
+      for (int warp = 0; warp < Row::WARPS; warp++) {
+        if (warp == team.warp) earlier = total;
+        total = op(total, of_warp[s][warp][team.row]);
+      }
+      before[s] = op(earlier, before[s]);
+    }
+  }
+  return total;
+}
+
+template <class T, int SLOTS, int N, class Op>
+__device__ void scan_own_terms(T (&terms)[SLOTS][N], const T (&before)[SLOTS], T carry, Op op,
+                               bool exclusive) {
+#pragma unroll
+  for (int s = 0; s < SLOTS; s++) {
+    T running = before[s];
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+      const T next = op(running, terms[s][i]);
+      terms[s][i] = op(carry, exclusive ? running : next);
+      running = next;
+    }
+  }
+}
+
+// Replaces a tile's terms with their running values, which go on from `carry`.
+template <int THREADS, int BLOCK = THREADS, int STRIDE = 1, class T, int SLOTS, int N, class Op>
+__device__ void scan(T (&terms)[SLOTS][N], T &carry, typename Same<T>::Type identity, Op op,
+                     bool exclusive) {
+  T before[SLOTS];
+  const T total = scan_threads<THREADS, BLOCK, STRIDE>(terms, before, identity, op);
+  scan_own_terms(terms, before, carry, op, exclusive);
+  carry = op(carry, total);
+}
+
+// A value that one block leaves for others in zeroed memory. Each word says that it is there.
+template <class T> struct Mailbox {
+  static constexpr int WORDS = (sizeof(T) + 3) / 4;
+  volatile unsigned long long words[WORDS];
+  __device__ void post(T value) {
+    unsigned halves[WORDS] = {};
+    memcpy(halves, &value, sizeof(T));
+    for (int i = 0; i < WORDS; i++) words[i] = 1ULL << 32 | halves[i];
+  }
+  __device__ T await() const {
+    unsigned halves[WORDS];
+    for (int i = 0; i < WORDS; i++) {
+      unsigned long long word;
+      while (!(word = words[i])) __nanosleep(40);
+      halves[i] = word;
+    }
+    T value;
+    memcpy(&value, halves, sizeof(T));
+    return value;
+  }
+};
+
+// The same with a block for each tile. The totals of tiles, of groups of 32 tiles, of groups of 32
+// of those and so on are posted, and each warp gathers the earlier members of one level's group.
+// A block waits only for earlier ones, which the GPU has already started.
+template <int THREADS, class T, int SLOTS, int N, class Op>
+__device__ void scan_across_blocks(T (&terms)[SLOTS][N], long long *zeroed, int tile, int tiles,
+                                   typename Same<T>::Type identity, Op op, bool exclusive) {
+  constexpr int LEVELS = 7;
+  static_assert(THREADS >= 32 * LEVELS);
+  __shared__ T of_level[LEVELS];
+  const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+  auto mailbox = [&](int level, int number) {
+    for (int lower = 0; lower < level; lower++) number += tiles >> 5 * lower;
+    return (Mailbox<T> *)zeroed + number;
+  };
+  auto gather = [&](int level) {
+    const int own = tile >> 5 * level;
+    const T member = lane < own % 32 ? mailbox(level, own / 32 * 32 + lane)->await() : identity;
+    return reduce_lanes<32>(member, op);
+  };
+  T before[SLOTS];
+  T total = scan_threads<THREADS, THREADS, 1>(terms, before, identity, op);
+  for (int level = 0; warp == 0; level++) {
+    if (lane == 0) mailbox(level, tile >> 5 * level)->post(total);
+    if ((tile >> 5 * level) % 32 != 31) break;
+    total = op(gather(level), total);
+  }
+  if (warp < LEVELS) total = gather(warp);
+  if (warp < LEVELS && lane == 0) of_level[warp] = total;
+  __syncthreads();
+  T carry = identity;
+#pragma unroll
+  for (int level = LEVELS - 1; level >= 0; level--) carry = op(carry, of_level[level]);
+  scan_own_terms(terms, before, carry, op, exclusive);
+}

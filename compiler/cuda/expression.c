@@ -1,0 +1,308 @@
+// An expression as CUDA C. An i64 is worked out as an int wherever its range allows, and C's own
+// operators are used wherever the ranges show that they mean what the language's do.
+#include "compiler/cuda/printer.h"
+
+#include "compiler/ir/range.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+// C's precedence.
+typedef enum {
+  LOOSEST,
+  CHOICE,
+  EITHER,
+  BOTH,
+  BITWISE,
+  COMPARISON,
+  SHIFT,
+  SUM,
+  PRODUCT,
+  UNARY,
+  ATOM
+} Binding;
+
+typedef struct {
+  const char *text;
+  Binding binding;
+  bool wide; // it is a long long
+} Code;
+
+typedef struct {
+  Arena *arena;
+  const Signature *signature;
+} Context;
+
+static const char *within(Arena *arena, Code code, Binding least) {
+  return code.binding >= least ? code.text : arena_printf(arena, "(%s)", code.text);
+}
+
+static Code widened(Arena *arena, Code code) {
+  if (code.wide) return code;
+  bool is_literal = code.binding == ATOM && code.text[0] >= '0' && code.text[0] <= '9';
+  if (is_literal) return (Code){arena_printf(arena, "%sLL", code.text), ATOM, true};
+  return (Code){arena_printf(arena, "(long long)%s", within(arena, code, UNARY)), UNARY, true};
+}
+
+static Code called(Arena *arena, const char *function, const Code *args, int count, bool wide) {
+  Text text = {.arena = arena};
+  text_printf(&text, "%s(", function);
+  for (int i = 0; i < count; i++) text_printf(&text, "%s%s", i ? ", " : "", args[i].text);
+  text_add(&text, ")");
+  return (Code){text_string(&text), ATOM, wide};
+}
+
+static Code prefixed(Arena *arena, const char *mark, Code code) {
+  return (Code){arena_printf(arena, "%s%s", mark, within(arena, code, ATOM)), UNARY, code.wide};
+}
+
+// Where C's precedence surprises people, the operands get brackets that they do not need.
+static Code infixed(Arena *arena, const char *mark, Binding binding, Code a, Code b) {
+  Binding left = binding, right = binding + 1;
+  if (binding == BITWISE || binding == SHIFT) left = right = UNARY;
+  if (binding == COMPARISON) left = right = SUM;
+  if (binding == EITHER) right = BITWISE;
+  if (binding == EITHER && a.binding == BOTH) left = BITWISE;
+  const char *text =
+      arena_printf(arena, "%s %s %s", within(arena, a, left), mark, within(arena, b, right));
+  return (Code){text, binding, binding > BOTH && binding != COMPARISON && (a.wide || b.wide)};
+}
+
+static Code real_constant(Arena *arena, Type type, double value) {
+  Code code = {isnan(value) ? "tk::nan()" : "tk::inf()", ATOM, false};
+  if (isfinite(value)) {
+    Text text = {.arena = arena};
+    text_add_real(&text, fabs(value), type == TYPE_F32);
+    text_add(&text, type == TYPE_F32 ? "f" : "");
+    code.text = text_string(&text);
+  } else if (type == TYPE_F64) {
+    code = called(arena, "double", &code, 1, false);
+  }
+  return signbit(value) ? prefixed(arena, "-", code) : code;
+}
+
+static Code constant(Arena *arena, const Expr *expr) {
+  if (type_is_float(expr->type)) return real_constant(arena, expr->type, expr->as.value.real);
+  int64_t value = expr->as.value.integer;
+  if (expr->type == TYPE_BOOL) return (Code){value ? "true" : "false", ATOM, false};
+  bool wide = expr->type == TYPE_I64 && !range_fits(expr->range, TYPE_I32);
+  const char *suffix = wide ? "LL" : expr->type == TYPE_U32 ? "u" : "";
+  if (value == (wide ? INT64_MIN : INT32_MIN))
+    return (Code){arena_printf(arena, "%" PRId64 "%s - 1", value + 1, suffix), SUM, wide};
+  return (Code){arena_printf(arena, "%" PRId64 "%s", value, suffix), value < 0 ? UNARY : ATOM, wide};
+}
+
+static Code integer_to_float(Arena *arena, const Expr *from, Code code) {
+  bool is_small = from->type == TYPE_I32 && range_within(from->range, INT16_MIN, UINT16_MAX);
+  const char *function =
+      is_small ? arena_printf(arena, "tk::small_to_float<%d>", (int)from->range.low) : "float";
+  return called(arena, function, &code, 1, false);
+}
+
+static Code cast_to_half(Arena *arena, const Expr *from, Code code, Type target) {
+  if (!type_is_float(from->type) && range_within(from->range, -(1 << 24), 1 << 24)) {
+    code = integer_to_float(arena, from, code);
+  } else if (from->type != TYPE_F32) {
+    if (from->type != TYPE_F64) code = widened(arena, code);
+    code = called(arena, "tk::round_to_odd", &code, 1, false);
+  }
+  return called(arena, arena_printf(arena, "tk::round_to<%s>", type_info[target].cuda), &code, 1,
+                false);
+}
+
+static Code cast(Arena *arena, const Expr *expr, Code code) {
+  const Expr *from = expr->args[0];
+  Type target = expr->as.target;
+  const char *name = type_info[target].cuda;
+  if (type_is_half(target)) return cast_to_half(arena, from, code, target);
+  if (target == TYPE_F32 && from->type == TYPE_I32) return integer_to_float(arena, from, code);
+  if (target == TYPE_BOOL || type_is_float(target)) return called(arena, name, &code, 1, false);
+  if (target == TYPE_I64 && from->type == TYPE_I32) return code;
+  if (type_is_float(from->type)) {
+    code = called(arena, arena_printf(arena, "tk::saturate<%s>", name), &code, 1, target == TYPE_I64);
+  } else if (target == TYPE_I64) {
+    code = widened(arena, code);
+  } else {
+    code = (Code){arena_printf(arena, "(%s)%s", name, within(arena, code, UNARY)), UNARY, false};
+  }
+  return type_info[target].bytes < 4 ? called(arena, "int", &code, 1, false) : code;
+}
+
+// A template of the device code, whose operands must have one type.
+static Code helper(Arena *arena, const Expr *expr, const char *name, Code *args, bool wide) {
+  for (int i = 0; i < expr->count; i++) wide |= args[i].wide;
+  for (int i = 0; i < expr->count && wide; i++) args[i] = widened(arena, args[i]);
+  return called(arena, arena_printf(arena, "tk::%s", name), args, expr->count, wide);
+}
+
+static Code integer_sum_or_product(Arena *arena, const Expr *expr, Code *args, bool exact) {
+  static const char *const wrapping[OP_COUNT] = {[OP_NEGATE] = "wrap_negate",
+                                                 [OP_ADD] = "wrap_add",
+                                                 [OP_SUBTRACT] = "wrap_subtract",
+                                                 [OP_MULTIPLY] = "wrap_multiply"};
+  bool is_i64 = expr->type == TYPE_I64;
+  if (expr->type != TYPE_U32 && range_may_wrap(expr) && !(exact && is_i64))
+    return helper(arena, expr, wrapping[expr->op], args, is_i64);
+  Code *last = &args[expr->count - 1];
+  if (is_i64 && !range_fits(expr->range, TYPE_I32) && !args[0].wide) *last = widened(arena, *last);
+  if (expr->op == OP_NEGATE) return prefixed(arena, "-", args[0]);
+  return infixed(arena, op_info[expr->op].spelling, expr->op == OP_MULTIPLY ? PRODUCT : SUM, args[0],
+                 args[1]);
+}
+
+static Code integer_division(Arena *arena, const Expr *expr, Code *args) {
+  Range a = expr->args[0]->range, b = expr->args[1]->range;
+  bool quotient = expr->op == OP_FLOOR_DIVIDE;
+  if (a.low >= 0 && b.low > 0) return infixed(arena, quotient ? "/" : "%", PRODUCT, args[0], args[1]);
+  if (b.low == b.high && b.low > 0 && b.low <= 1 << 30 && !(b.low & (b.low - 1))) {
+    int operand = quotient ? __builtin_ctzll((uint64_t)b.low) : (int)b.low - 1;
+    return infixed(arena, quotient ? ">>" : "&", quotient ? SHIFT : BITWISE, args[0],
+                   (Code){arena_printf(arena, "%d", operand), ATOM, false});
+  }
+  return helper(arena, expr, quotient ? "floor_divide" : "modulo", args,
+                expr->type == TYPE_I64 && b.low < 0);
+}
+
+static Code shift(Arena *arena, const Expr *expr, Code *args) {
+  bool left = expr->op == OP_SHIFT_LEFT;
+  bool is_plain = range_within(expr->args[1]->range, 0, 31) && (!left || expr->type == TYPE_U32);
+  if (!is_plain)
+    return helper(arena, expr, left ? "shift_left" : "shift_right", args, expr->type == TYPE_I64);
+  Code code = infixed(arena, op_info[expr->op].spelling, SHIFT, args[0], args[1]);
+  code.wide = args[0].wide;
+  return code;
+}
+
+static Code on_integers(Arena *arena, const Expr *expr, Code *args, bool exact) {
+  const char *spelling = op_info[expr->op].spelling;
+  switch (expr->op) {
+  case OP_FLOOR_DIVIDE:
+  case OP_MODULO: return integer_division(arena, expr, args);
+  case OP_SHIFT_LEFT:
+  case OP_SHIFT_RIGHT: return shift(arena, expr, args);
+  case OP_BIT_NOT: return prefixed(arena, spelling, args[0]);
+  case OP_BIT_AND:
+  case OP_BIT_OR:
+  case OP_BIT_XOR: return infixed(arena, spelling, BITWISE, args[0], args[1]);
+  case OP_ABS:
+    if (expr->args[0]->range.low >= 0) return args[0];
+    return helper(arena, expr, spelling, args, expr->type == TYPE_I64);
+  case OP_MIN:
+  case OP_MAX: return helper(arena, expr, spelling, args, false);
+  default: return integer_sum_or_product(arena, expr, args, exact);
+  }
+}
+
+static Code on_bools(Arena *arena, const Expr *expr, const Code *args) {
+  switch (expr->op) {
+  case OP_NOT:
+  case OP_BIT_NOT: return prefixed(arena, "!", args[0]);
+  case OP_AND:
+  case OP_BIT_AND:
+  case OP_MIN: return infixed(arena, "&&", BOTH, args[0], args[1]);
+  case OP_BIT_XOR: return infixed(arena, "!=", COMPARISON, args[0], args[1]);
+  default: return infixed(arena, "||", EITHER, args[0], args[1]);
+  }
+}
+
+static Code on_floats(Arena *arena, const Expr *expr, Code *args) {
+  const char *name = op_info[expr->op].spelling;
+  if (expr->as.approximate)
+    return helper(arena, expr,
+                  arena_printf(arena, "fast_%s", expr->op == OP_DIVIDE ? "divide" : name), args, false);
+  switch (expr->op) {
+  case OP_NEGATE: return prefixed(arena, name, args[0]);
+  case OP_ADD:
+  case OP_SUBTRACT: return infixed(arena, name, SUM, args[0], args[1]);
+  case OP_MULTIPLY:
+  case OP_DIVIDE: return infixed(arena, name, PRODUCT, args[0], args[1]);
+  case OP_MIN:
+  case OP_MAX:
+  case OP_SIGMOID: return helper(arena, expr, name, args, false);
+  case OP_ABS: name = "fabs"; break;
+  case OP_ROUND: name = "rint"; break;
+  default: break;
+  }
+  if (expr->type == TYPE_F32) name = arena_printf(arena, "%sf", name);
+  return called(arena, name, args, expr->count, false);
+}
+
+static Code chosen(Arena *arena, Code condition, Code yes, Code no) {
+  const char *text = arena_printf(arena, "%s ? %s : %s", within(arena, condition, EITHER),
+                                  within(arena, yes, EITHER), within(arena, no, CHOICE));
+  return (Code){text, CHOICE, yes.wide || no.wide};
+}
+
+// What is stored in fewer bytes than it is computed in.
+static Code as_computed(Arena *arena, Code code, Type stored) {
+  if (type_info[stored].computed == stored) return code;
+  return called(arena, type_info[type_info[stored].computed].cuda, &code, 1, false);
+}
+
+static Code load(const Context *context, const Expr *expr, const Code *args) {
+  Arena *arena = context->arena;
+  const Tensor *tensor = expr->as.tensor;
+  const char *name = argument_name(context->signature, tensor->buffer, NULL);
+  Code code = {arena_printf(arena, "%s[%s]", name, args[0].text), ATOM, expr->type == TYPE_I64};
+  code = as_computed(arena, code, tensor->type);
+  if (is_integer(expr->args[1], 1)) return code;
+  return chosen(arena, args[1], code, constant(arena, &(Expr){OP_CONSTANT, .type = expr->type}));
+}
+
+static Code address(const Context *context, const Expr *expr, Code offset) {
+  Code base = {argument_name(context->signature, expr->as.tensor->buffer, NULL), ATOM, false};
+  return is_integer(expr->args[0], 0) ? base : infixed(context->arena, "+", SUM, base, offset);
+}
+
+static Code local(Arena *arena, const Expr *expr, const Code *args) {
+  const char *text = expr->as.local->name;
+  for (int i = 0; i < expr->count; i++) text = arena_printf(arena, "%s[%s]", text, args[i].text);
+  return (Code){text, ATOM, expr->as.local->wide};
+}
+
+static Code special(const Context *context, const Expr *expr, Code *args) {
+  Arena *arena = context->arena;
+  bool is_i64 = expr->type == TYPE_I64;
+  switch (expr->op) {
+  case OP_CONSTANT: return constant(arena, expr);
+  case OP_SIZE:
+  case OP_SCALAR:
+  case OP_STRIDE: return (Code){argument_name(context->signature, NULL, expr), ATOM, is_i64};
+  case OP_CAST: return cast(arena, expr, args[0]);
+  case OP_SELECT: return chosen(arena, args[0], args[1], args[2]);
+  case OP_LOAD: return load(context, expr, args);
+  case OP_ADDRESS: return address(context, expr, args[0]);
+  case OP_LOCAL: return local(arena, expr, args);
+  case OP_CALL:
+    if (expr->as.function[0] != '.') return called(arena, expr->as.function, args, expr->count, is_i64);
+    return called(arena, arena_printf(arena, "%s%s", args[0].text, expr->as.function), args + 1,
+                  expr->count - 1, is_i64);
+  default:
+    arena_abandon(arena, fail(TK_ERROR_INTERNAL, "a %s was not lowered", op_info[expr->op].spelling));
+  }
+}
+
+// Offsets lie within tensors. What they are made of is exact too, as far down as it is arithmetic.
+static bool is_exact_operand(const Expr *expr, int operand, bool exact) {
+  if (expr->op == OP_LOAD || expr->op == OP_ADDRESS) return operand == 0;
+  return exact && expr->type == TYPE_I64 && op_info[expr->op].form != FORM_BITWISE &&
+         op_info[expr->op].form != FORM_SPECIAL;
+}
+
+// The emitter has cut the DAG into shallow trees.
+static Code code_of(const Context *context, const Expr *expr, bool exact) {
+  Arena *arena = context->arena;
+  Code *args = NEW_ARRAY(arena, Code, expr->count);
+  for (int i = 0; i < expr->count; i++)
+    args[i] = code_of(context, expr->args[i], is_exact_operand(expr, i, exact));
+  OpForm form = op_info[expr->op].form;
+  if (form == FORM_SPECIAL || form == FORM_REDUCTION) return special(context, expr, args);
+  if (form == FORM_COMPARISON)
+    return infixed(arena, op_info[expr->op].spelling, COMPARISON, args[0], args[1]);
+  if (type_is_float(expr->args[0]->type)) return on_floats(arena, expr, args);
+  return expr->type == TYPE_BOOL ? on_bools(arena, expr, args) : on_integers(arena, expr, args, exact);
+}
+
+void cuda_expression(Printer *printer, const Expr *expr, bool exact) {
+  text_add(printer->text, code_of(&(Context){printer->text->arena, printer->signature}, expr, exact).text);
+}

@@ -1,0 +1,85 @@
+#include "compiler/cuda/function.h"
+
+#include "compiler/cuda/printer.h"
+#include "compiler/ir/formula.h"
+#include "compiler/ir/print.h"
+
+static void print_heading(Compilation *c, const Launch *launch, Text *text) {
+  const Function *function = &launch->function;
+  text_printf(text, "// %s", c->kernel->name);
+  if (launch->count > 1) text_printf(text, ", launch %d of %d", launch->number + 1, launch->count);
+  text_printf(text, ": %s.\n// Launch ", launch->schedule);
+  print_expr(text, c->kernel, function->blocks);
+  text_printf(text, " block%s of %d threads", is_integer(function->blocks, 1) ? "" : "s",
+              function->threads);
+  if (function->shared_bytes)
+    text_printf(text, ", with %d bytes of dynamic shared memory", function->shared_bytes);
+  text_printf(text, ".%s\n", function->arch_specific ? " It needs sm_90a." : "");
+}
+
+static void describe_buffer(Compilation *c, const Buffer *buffer, Text *text) {
+  const Tensor *tensor = buffer->first;
+  text_add(text, buffer->parameter < 0 ? " // scratch [" : " // [");
+  for (int i = 0; i < tensor->rank; i++) {
+    text_add(text, i ? ", " : "");
+    print_expr(text, c->kernel, tensor->shape[i]);
+  }
+  for (int i = 0; buffer->strides && i < tensor->rank; i++) {
+    text_add(text, i ? ", " : "] with strides [");
+    print_expr(text, c->kernel, buffer->strides[i]);
+  }
+  text_printf(text, "], aligned to %d bytes", buffer->alignment);
+}
+
+static void print_parameter(Compilation *c, const Argument *argument, const char *end, Text *text) {
+  if (argument->view) {
+    text_printf(text, "const __grid_constant__ tk::TensorMap %s%s", argument->name, end);
+  } else if (argument->buffer) {
+    text_printf(text, "%s%s *__restrict__ %s%s", argument->written ? "" : "const ",
+                type_info[argument->buffer->first->type].cuda, argument->name, end);
+    describe_buffer(c, argument->buffer, text);
+  } else if (argument->value) {
+    text_printf(text, "%s %s%s", type_info[argument->value->type].cuda, argument->name, end);
+  } else {
+    text_printf(text, "int *%s%s // left alone unless there is one", argument->name, end);
+  }
+}
+
+static PlanArgument plan_argument(Compilation *c, const Argument *argument) {
+  PlanArgument planned = {.kind = argument->kind};
+  if (argument->kind == ARGUMENT_TENSOR) planned.parameter = argument->buffer->parameter;
+  if (argument->kind == ARGUMENT_SCALAR) planned.parameter = argument->value->as.number;
+  if (argument->kind == ARGUMENT_INTEGER) planned.value = formula_of(c->arena, argument->value);
+  if (argument->kind == ARGUMENT_SCRATCH)
+    planned.value = formula_of(c->arena, argument->buffer->scratch_offset);
+  if (argument->view) planned.map = view_map(c->ir, argument->view);
+  return planned;
+}
+
+PlanLaunch cuda_function(Compilation *c, const Launch *launch, Text *text) {
+  const Function *function = &launch->function;
+  Names *names = names_create(c->arena);
+  Signature signature = find_signature(c, function, names);
+  const char *symbol = kernel_symbol(c->arena, c->kernel->name, launch->number);
+  print_heading(c, launch, text);
+  text_printf(text, "extern \"C\" __global__ void __launch_bounds__(%d", function->threads);
+  if (function->resident_blocks) text_printf(text, ", %d", function->resident_blocks);
+  if (function->cluster) text_printf(text, ") __cluster_dims__(%d", function->cluster);
+  text_printf(text, ") %s(\n", symbol);
+  PlanArgument *arguments = NEW_ARRAY(c->arena, PlanArgument, signature.count);
+  for (int i = 0; i < signature.count; i++) {
+    text_add(text, "    ");
+    print_parameter(c, &signature.items[i], i + 1 < signature.count ? "," : "", text);
+    text_add(text, "\n");
+    arguments[i] = plan_argument(c, &signature.items[i]);
+  }
+  text_add(text, ") {\n");
+  cuda_body(&(Printer){text, names, &signature}, function->body, 1);
+  text_add(text, "}\n");
+  return (PlanLaunch){.symbol = symbol,
+                      .blocks = formula_of(c->arena, function->blocks),
+                      .threads = function->threads,
+                      .shared_bytes = function->shared_bytes,
+                      .arguments = arguments,
+                      .argument_count = signature.count};
+}

@@ -1,0 +1,25 @@
+// The parameters of a CUDA function: whatever its body refers to, in the kernel's declared order.
+#ifndef TKC_CUDA_SIGNATURE_H
+#define TKC_CUDA_SIGNATURE_H
+
+#include "compiler/cuda/names.h"
+#include "compiler/loop/statement.h"
+
+typedef struct {
+  PlanArgumentKind kind;
+  int order;
+  const char *name;
+  const Buffer *buffer; // of a tensor or of scratch
+  const Expr *value;    // of a scalar or an integer
+  const View *view;     // if the buffer is passed as a tensor map
+  bool written;
+} Argument;
+
+typedef LIST(Argument) Signature;
+
+Signature find_signature(Compilation *c, const Function *function, Names *names);
+
+// Of the argument with this buffer or value; with neither, that of the bounds error.
+const char *argument_name(const Signature *signature, const Buffer *buffer, const Expr *value);
+
+#endif

@@ -1,0 +1,117 @@
+#include "compiler/cuda/unit.h"
+
+#include "runtime/base/text.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+// Each file uses only those before it. Blank lines cut them into paragraphs, each of which defines
+// one name.
+#define EMBED(file) ".incbin \"compiler/cuda/device/" file ".cuh\"\n.byte 10\n"
+// clang-format off
+__asm__(".pushsection .rodata\n"
+        "device_code:\n"
+        EMBED("half")
+        EMBED("arithmetic")
+        EMBED("memory")
+        EMBED("reduce")
+        EMBED("scan")
+        EMBED("scatter")
+        EMBED("pipeline")
+        EMBED("copy")
+        EMBED("matrix")
+        ".byte 0\n"
+        ".popsection");
+// clang-format on
+extern const char device_code[] __attribute__((visibility("hidden")));
+
+typedef struct {
+  const char *start, *end;
+} Slice;
+
+typedef struct {
+  Slice text, name;
+  bool wanted;
+} Paragraph;
+
+typedef LIST(Paragraph) Paragraphs;
+
+static bool is_in_word(char c) {
+  return c == '_' || (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z');
+}
+
+// The next word or single mark outside comments, or an empty slice.
+static Slice next_token(Slice *rest) {
+  const char *at = rest->start;
+  while (at < rest->end && (*at == ' ' || *at == '\n' || (at[0] == '/' && at[1] == '/')))
+    at = *at == '/' ? strchr(at, '\n') : at + 1;
+  rest->start = at + (at < rest->end);
+  while (rest->start < rest->end && is_in_word(*at) && is_in_word(*rest->start)) rest->start++;
+  return (Slice){at, rest->start};
+}
+
+static bool are_equal(Slice a, Slice b) {
+  return a.end - a.start == b.end - b.start && !memcmp(a.start, b.start, (size_t)(a.end - a.start));
+}
+
+static bool is_word(Slice token, const char *word) {
+  return are_equal(token, (Slice){word, word + strlen(word)});
+}
+
+// The first word outside brackets that stands where a definition has its name.
+static Slice defined_name(Slice rest) {
+  Slice last = {0}, token;
+  for (int depth = 0; (token = next_token(&rest)).start < token.end;) {
+    bool named = last.start && !is_word(last, "template") && !is_word(last, "alignas") &&
+                 strncmp(last.start, "__", 2) != 0;
+    if (named && strchr("(<[{=:;", *token.start)) return last;
+    if (is_word(last, "define")) return token;
+    depth += !!strchr("(<", *token.start) - !!strchr(")>", *token.start);
+    bool is_result_type = *token.end == '<' && last.start && !is_word(last, "struct");
+    last = !depth && is_in_word(*token.start) && !is_result_type ? token : (Slice){0};
+  }
+  return (Slice){0};
+}
+
+static Paragraphs cut_paragraphs(Arena *arena) {
+  Paragraphs paragraphs = {0};
+  for (const char *at = device_code, *gap; (gap = strstr(at, "\n\n")); at = gap + 2) {
+    Slice text = {at, gap + 2};
+    PUSH(arena, paragraphs, (Paragraph){text, defined_name(text), false});
+  }
+  return paragraphs;
+}
+
+// Marks every definition of `name`, if one stands before paragraph number `user`.
+static void want(Paragraphs paragraphs, Slice name, int user) {
+  for (int i = 0; i < user; i++) {
+    if (!are_equal(paragraphs.items[i].name, name)) continue;
+    if (paragraphs.items[i].wanted) return;
+    paragraphs.items[i].wanted = true;
+    user = paragraphs.count;
+    Slice rest = paragraphs.items[i].text, token;
+    for (char before = 0; (token = next_token(&rest)).start < token.end; before = *token.start)
+      if (before != '.' && is_in_word(*token.start) && !are_equal(token, name))
+        want(paragraphs, token, i);
+  }
+}
+
+const char *cuda_unit(Arena *arena, const char *kernels) {
+  Paragraphs paragraphs = cut_paragraphs(arena);
+  const char *end = kernels + strlen(kernels);
+  for (const char *at = kernels; (at = strstr(at, "tk::"));) {
+    at += strlen("tk::");
+    want(paragraphs, next_token(&(Slice){at, end}), paragraphs.count);
+  }
+  Text helpers = {.arena = arena};
+  FOR_EACH (paragraph, paragraphs) {
+    Slice text = paragraph->text;
+    if (paragraph->wanted) text_append(&helpers, text.start, (size_t)(text.end - text.start));
+  }
+  Text unit = {.arena = arena};
+  text_add(&unit, "// Made by tkc. It needs no header. Compile it with -std=c++17 --fmad=false.\n\n");
+  if (helpers.length)
+    text_printf(&unit, "namespace tk {\n\n%s} // namespace tk\n\n", text_string(&helpers));
+  text_add(&unit, kernels);
+  return text_string(&unit);
+}
