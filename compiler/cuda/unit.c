@@ -50,6 +50,11 @@ static Slice next_token(Slice *rest) {
   return (Slice){at, rest->start};
 }
 
+static bool take_token(Slice *rest, Slice *token) {
+  *token = next_token(rest);
+  return token->start < token->end;
+}
+
 static bool are_equal(Slice a, Slice b) {
   return a.end - a.start == b.end - b.start && !memcmp(a.start, b.start, (size_t)(a.end - a.start));
 }
@@ -61,7 +66,7 @@ static bool is_word(Slice token, const char *word) {
 // The first word outside brackets that stands where a definition has its name.
 static Slice defined_name(Slice rest) {
   Slice last = {0}, token;
-  for (int depth = 0; (token = next_token(&rest)).start < token.end;) {
+  for (int depth = 0; take_token(&rest, &token);) {
     bool named = last.start && !is_word(last, "template") && !is_word(last, "alignas") &&
                  strncmp(last.start, "__", 2) != 0;
     if (named && strchr("(<[{=:;", *token.start)) return last;
@@ -90,7 +95,7 @@ static void want(Paragraphs paragraphs, Slice name, int user) {
     paragraphs.items[i].wanted = true;
     user = paragraphs.count;
     Slice rest = paragraphs.items[i].text, token;
-    for (char before = 0; (token = next_token(&rest)).start < token.end; before = *token.start)
+    for (char before = 0; take_token(&rest, &token); before = *token.start)
       if (before != '.' && is_in_word(*token.start) && !are_equal(token, name))
         want(paragraphs, token, i);
   }

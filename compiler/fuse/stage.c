@@ -106,18 +106,6 @@ void store_roots(Arena *arena, const Store *store, ExprList *roots) {
   PUSH(arena, *roots, store->value);
 }
 
-ExprList statement_roots(Arena *arena, const Tensor *statement) {
-  Store all = {
-      .indices = statement->indices, .value = statement->value, .condition = statement->condition};
-  if (statement->kind == TENSOR_UPDATED) {
-    all.target = statement;
-    all.subscripts = statement->subscripts;
-  }
-  ExprList roots = {0};
-  store_roots(arena, &all, &roots);
-  return roots;
-}
-
 ExprList stage_roots(Arena *arena, const Stage *stage) {
   ExprList roots = {0};
   FOR_EACH (store, stage->stores) store_roots(arena, store, &roots);

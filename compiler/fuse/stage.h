@@ -8,6 +8,7 @@
 #include "compiler/ir/facts.h"
 #include "compiler/ir/kernel.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/roots.h"
 
 // The memory of a parameter or of scratch, which each version of a tensor takes over in turn.
 typedef struct Buffer {
@@ -86,7 +87,6 @@ Store store_rewrite(Rewrite *rewrite, const Store *store);
 Stage stage_rewrite(Rewrite *rewrite, const Stage *stage);
 
 void store_roots(Arena *arena, const Store *store, ExprList *roots);
-ExprList statement_roots(Arena *arena, const Tensor *statement);
 ExprList stage_roots(Arena *arena, const Stage *stage);
 ExprList stage_reads(Arena *arena, const Stage *stage);
 bool stage_writes(const Stage *stage, const Tensor *tensor);

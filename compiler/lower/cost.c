@@ -1,0 +1,82 @@
+#include "compiler/lower/cost.h"
+
+#include "compiler/fuse/domain.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/schedule/access.h"
+
+#include <math.h>
+
+// A range that grows with another index is, on average, half its longest.
+static double mean_extent(Ir *ir, const Expr *index) {
+  const Expr *extent = index_extent(ir, index);
+  if (is_constant(extent)) return (double)extent->as.value.integer;
+  if (is_rectangular(ir->arena, index)) return NAN;
+  return typical_extent(ir, index) / 2;
+}
+
+// The points of the indices at `levels` that occur under `expr`.
+static double points_under(Ir *ir, const Expr *expr, Levels levels) {
+  double points = 1;
+  ExprList nodes = walk(ir->arena, expr);
+  FOR_EACH (node, nodes) {
+    if ((*node)->op != OP_INDEX || !((*node)->uses & levels)) continue;
+    points *= mean_extent(ir, *node);
+    levels &= ~(*node)->uses;
+  }
+  return points;
+}
+
+// Each node's indices are those of its operands, so one pass finds them all.
+static double stage_operations(Ir *ir, const Stage *stage) {
+  ExprList roots = stage_roots(ir->arena, stage);
+  ExprList nodes = walk_all(ir->arena, roots.items, roots.count, NULL, NULL);
+  ExprMap counted = {.arena = ir->arena};
+  double operations = 0;
+  FOR_EACH (node, nodes) {
+    const Expr *expr = *node;
+    double *points = NEW(ir->arena, double);
+    const double *same = NULL;
+    for (int i = 0; i < expr->count && !is_reduction(expr); i++)
+      if (expr->args[i]->uses == expr->uses) same = map_get(&counted, expr->args[i]);
+    *points = same ? *same : points_under(ir, expr, expr->uses);
+    map_put(&counted, expr, points);
+    if (!type_is_float(expr->type) || op_info[expr->op].form == FORM_SPECIAL) continue;
+    operations += *points * (is_reduction(expr) ? mean_extent(ir, reduction_index(expr)) : 1);
+  }
+  return operations;
+}
+
+double least_operations(Ir *ir, StageList stages) {
+  double operations = 0;
+  FOR_EACH (stage, stages) operations += stage_operations(ir, stage);
+  return isnan(operations) ? 0 : operations;
+}
+
+typedef struct {
+  const Buffer *buffer;
+  double read, written;
+} Traffic;
+
+double least_bytes(Ir *ir, StageList stages, bool with_scratch) {
+  LIST(Traffic) traffic = {0};
+  FOR_EACH (stage, stages) {
+    AccessList accesses = find_accesses(ir, stage);
+    FOR_EACH (access, accesses) {
+      const Buffer *buffer = access->tensor->buffer;
+      if (buffer->parameter < 0 && !with_scratch) continue;
+      if (!is_constant(tensor_elements(ir, access->tensor))) return 0;
+      Traffic *own = NULL;
+      FOR_EACH (other, traffic)
+        if (other->buffer == buffer) own = other;
+      if (!own) PUSH(ir->arena, traffic, (Traffic){.buffer = buffer});
+      if (!own) own = &traffic.items[traffic.count - 1];
+      if (!access->read)
+        own->written = fmax(own->written, access->bytes);
+      else if (with_scratch || access->tensor->kind == TENSOR_INPUT)
+        own->read = fmax(own->read, access->bytes);
+    }
+  }
+  double bytes = 0;
+  FOR_EACH (own, traffic) bytes += own->read + own->written;
+  return bytes;
+}

@@ -1,0 +1,14 @@
+// The least work and traffic that some stages need, to hold a measured time against. Each is 0 if it
+// depends on a size that is left to run time.
+#ifndef TKC_LOWER_COST_H
+#define TKC_LOWER_COST_H
+
+#include "compiler/fuse/stage.h"
+
+// Floating-point operations, counting a value once however often it is used.
+double least_operations(Ir *ir, StageList stages);
+
+// Each element that is read and each that is written, once.
+double least_bytes(Ir *ir, StageList stages, bool with_scratch);
+
+#endif

@@ -1,0 +1,165 @@
+#include "compiler/schedule/access.h"
+
+#include "compiler/fuse/domain.h"
+#include "compiler/ir/linear.h"
+#include "compiler/ir/range.h"
+#include "compiler/ir/simplify.h"
+
+#include <math.h>
+
+enum { FAR = 4096, DEEPEST_SUBSCRIPT = 6, HEAVY_SHARE = 12, UNROLLED_COST = 6000 };
+
+static double typical_value(Ir *ir, const Expr *count) {
+  return typical_extent(ir, ir_index(ir, 0, ir_integer(ir, 0), count, NULL));
+}
+
+static double touched_elements(Ir *ir, const Tensor *tensor, const Expr *offset) {
+  double points = 1, elements = 1;
+  bool gathered = false;
+  ExprList nodes = walk_all(ir->arena, &offset, 1, outside_reductions, NULL);
+  FOR_EACH (node, nodes) {
+    if ((*node)->op == OP_INDEX) points *= typical_extent(ir, *node);
+    gathered |= (*node)->op == OP_INDEX && (*node)->needs != (*node)->uses;
+  }
+  for (int i = 0; i < tensor->rank; i++) elements *= typical_value(ir, tensor->shape[i]);
+  return gathered ? elements : fmin(points, elements);
+}
+
+static Access access_of(Ir *ir, const Tensor *tensor, const Expr *const *subscripts) {
+  Access access = {tensor, .offset = tensor_offset(ir, tensor, subscripts),
+                   .element_bytes = type_info[tensor->type].bytes};
+  access.bytes = access.element_bytes * touched_elements(ir, tensor, access.offset);
+  return access;
+}
+
+static bool is_shared_work(const Expr *expr, const void *stage) {
+  return !is_reduction(expr) || is_row_reduction(stage, expr);
+}
+
+AccessList find_accesses(Ir *ir, const Stage *stage) {
+  AccessList accesses = {0};
+  FOR_EACH (store, stage->stores) {
+    if (store->target && store->mode != STORE_TOTAL)
+      PUSH(ir->arena, accesses, access_of(ir, store->target, store->subscripts));
+  }
+  ExprList roots = stage_roots(ir->arena, stage), reads = stage_reads(ir->arena, stage);
+  ExprList shared = walk_all(ir->arena, roots.items, roots.count, is_shared_work, stage);
+  ExprMap direct = {.arena = ir->arena};
+  FOR_EACH (node, shared) map_put(&direct, *node, *node);
+  FOR_EACH (read, reads) {
+    Access access = access_of(ir, (*read)->as.tensor, (*read)->args);
+    access.read = *read;
+    access.in_loop = !map_get(&direct, *read);
+    PUSH(ir->arena, accesses, access);
+  }
+  Access *heaviest = accesses.items;
+  FOR_EACH (access, accesses)
+    if (access->bytes > heaviest->bytes) heaviest = access;
+  if (!heaviest) return accesses;
+  Access first = *heaviest;
+  *heaviest = accesses.items[0];
+  accesses.items[0] = first;
+  FOR_EACH (access, accesses) access->heavy = access->bytes * HEAVY_SHARE >= first.bytes;
+  return accesses;
+}
+
+static double rate_of(Ir *ir, const Expr *expr, const Expr *index, int depth);
+
+static double atom_rate(Ir *ir, const Expr *atom, const Expr *index, int depth) {
+  if (atom->op == OP_INDEX) return atom == index;
+  if (depth > DEEPEST_SUBSCRIPT || atom->op == OP_READ || is_reduction(atom)) return FAR;
+  double rate = 0;
+  for (int i = atom->op == OP_SELECT; i < atom->count; i++)
+    rate = fmax(rate, rate_of(ir, atom->args[i], index, depth + 1));
+  if (atom->op == OP_MULTIPLY) return rate * FAR;
+  if (atom->op != OP_FLOOR_DIVIDE) return rate;
+  return rate / (is_constant(atom->args[1]) ? fabs((double)atom->args[1]->as.value.integer) : FAR);
+}
+
+// Of the digits of a joined index only the fastest counts, which is the one that is not divided.
+static double rate_of(Ir *ir, const Expr *expr, const Expr *index, int depth) {
+  if (!(expr->uses & index->uses)) return 0;
+  if (expr->type != TYPE_I64) return FAR;
+  Linear sum = linear_of(expr);
+  double fast = 0, slow = 0;
+  for (int i = 0; i < sum.count; i++) {
+    if (!(sum.terms[i].atom->uses & index->uses)) continue;
+    double rate = atom_rate(ir, sum.terms[i].atom, index, depth);
+    *(rate < 1 ? &slow : &fast) += rate * fabs((double)sum.terms[i].factor);
+  }
+  return fast ? fast : slow;
+}
+
+double stride_along(Ir *ir, const Access *access, const Expr *index) {
+  return rate_of(ir, access->offset, index, 0);
+}
+
+bool lies_along(Ir *ir, const Access *access, const Expr *index) {
+  double stride = stride_along(ir, access, index);
+  return stride > 0 && stride <= 1;
+}
+
+int full_vector(Ir *ir, AccessList accesses, ExprList run) {
+  double widest = 0;
+  FOR_EACH (access, accesses) {
+    double stride = stride_along(ir, access, run.items[run.count - 1]);
+    if (access->heavy && stride <= 1 && !access->in_loop)
+      widest = fmax(widest, stride * access->element_bytes);
+  }
+  return widest ? power_of_two_for(VECTOR_BYTES / widest, 2 * VECTOR_BYTES) : 1;
+}
+
+// In elements. A joined index keeps its digits, whose extents then count as well.
+static int64_t start_alignment(Ir *ir, const Access *access, ExprList run) {
+  Rewrite *at_start = rewrite_create(ir);
+  FOR_EACH (index, run) at_start->images[(*index)->as.number] = index_low(*index);
+  const Expr *start = rewrite(at_start, access->offset), *inner = run.items[run.count - 1];
+  Linear sum = linear_of(access->offset);
+  if (linear_factor(&sum, inner) < 0) start = shifted(ir, start, 1);
+  int64_t zeros = smaller(known_zeros(start), 8);
+  for (int i = 0; i < sum.count; i++) {
+    const Expr *atom = sum.terms[i].atom;
+    if (atom->op == OP_MODULO && atom->uses & inner->uses)
+      zeros = smaller(zeros, known_zeros(atom->args[1]));
+  }
+  return smaller(INT64_C(1) << zeros, access->tensor->buffer->alignment / access->element_bytes);
+}
+
+int aligned_vector(Ir *ir, AccessList accesses, ExprList run) {
+  int vector = full_vector(ir, accesses, run);
+  FOR_EACH (access, accesses) {
+    double stride = stride_along(ir, access, run.items[run.count - 1]);
+    if (!access->heavy || !stride || stride > 1 || access->in_loop) continue;
+    double elements = (double)start_alignment(ir, access, run);
+    if (elements * access->element_bytes < VECTOR_BYTES)
+      vector = power_of_two_for(elements / stride, vector);
+  }
+  return vector;
+}
+
+double bytes_read_along(Ir *ir, AccessList accesses, const Expr *index) {
+  double bytes = 0;
+  FOR_EACH (access, accesses) {
+    if (access->read && access->heavy)
+      bytes += fmin(stride_along(ir, access, index), 1) * access->element_bytes;
+  }
+  return bytes;
+}
+
+int affordable_points(Arena *arena, const Stage *stage, int wanted) {
+  ExprList roots = stage_roots(arena, stage);
+  ExprList nodes = walk_all(arena, roots.items, roots.count, NULL, NULL);
+  int64_t cost = 1;
+  FOR_EACH (node, nodes) {
+    cost += (int64_t)op_info[(*node)->op].cost * ((*node)->type == TYPE_F64 ? 3 : 1);
+    if (is_reduction(*node) && !is_row_reduction(stage, *node)) cost += 100;
+  }
+  while (wanted > 1 && cost * wanted > UNROLLED_COST) wanted /= 2;
+  return wanted;
+}
+
+int power_of_two_for(double value, int limit) {
+  int power = 1;
+  while (power < value && power * 2 <= limit) power *= 2;
+  return power;
+}

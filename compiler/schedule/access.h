@@ -1,0 +1,46 @@
+// How a stage moves through memory, which is all that a layout is chosen from. These are estimates:
+// a wrong one costs only speed.
+#ifndef TKC_SCHEDULE_ACCESS_H
+#define TKC_SCHEDULE_ACCESS_H
+
+#include "compiler/fuse/stage.h"
+
+enum { VECTOR_BYTES = 16, WARP = 32 };
+
+typedef struct {
+  const Tensor *tensor;
+  const Expr *read; // null for a store
+  const Expr *offset;
+  int element_bytes;
+  double bytes; // that it touches in all
+  bool heavy;   // it is a real share of the stage's traffic
+  bool in_loop; // it lies in a reduction that single threads run
+} Access;
+
+typedef LIST(Access) AccessList;
+
+// The heaviest comes first, and a store before a read that is as heavy.
+AccessList find_accesses(Ir *ir, const Stage *stage);
+
+// How many elements the access moves with each step of `index`; 0 if it stays put.
+double stride_along(Ir *ir, const Access *access, const Expr *index);
+
+// Whether the steps of `index` keep to neighbouring elements.
+bool lies_along(Ir *ir, const Access *access, const Expr *index);
+
+// How many steps of the last of `run` make 16 bytes of the widest heavy access that lies along it.
+int full_vector(Ir *ir, AccessList accesses, ExprList run);
+
+// The same, but no more than keeps each vector of each of those accesses aligned.
+int aligned_vector(Ir *ir, AccessList accesses, ExprList run);
+
+// The bytes that the heavy reads take for each step of `index`.
+double bytes_read_along(Ir *ir, AccessList accesses, const Expr *index);
+
+// How many of `wanted` points one thread may take before its unrolled code grows too long.
+int affordable_points(Arena *arena, const Stage *stage, int wanted);
+
+// The least power of two that is at least `value`, but no more than `limit`.
+int power_of_two_for(double value, int limit);
+
+#endif

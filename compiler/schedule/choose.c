@@ -1,0 +1,119 @@
+#include "compiler/schedule/choose.h"
+
+#include "compiler/fuse/domain.h"
+#include "compiler/fuse/scan.h"
+#include "compiler/ir/range.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/schedule/layouts.h"
+#include "runtime/base/text.h"
+
+#include <math.h>
+
+// One block works through this many bytes in about the time that another launch takes.
+enum { BYTES_WORTH_A_LAUNCH = 128 * 1024, SMALLEST_PART_BYTES = 32 * 1024 };
+enum { BLOCK = 256, GUESSED_LONG_ROW = 1 << 24 };
+
+static Survey survey_stage(Compilation *c, const Stage *stage) {
+  Survey survey = {c, stage, find_accesses(c->ir, stage), NULL};
+  ExprList columns = stage_columns(c->arena, stage);
+  FOR_EACH (column, columns) {
+    if (!survey.column || typical_extent(c->ir, *column) > typical_extent(c->ir, survey.column))
+      survey.column = *column;
+  }
+  return survey;
+}
+
+// The bytes that neighbouring threads would fetch from far apart, were they spread along `index`.
+static double scattered_bytes(const Survey *survey, const Expr *index) {
+  Ir *ir = survey->c->ir;
+  double bytes = 0;
+  FOR_EACH (access, survey->accesses) {
+    if (stride_along(ir, access, index) > 1 && stride_along(ir, access, survey->column))
+      bytes += access->bytes;
+  }
+  return bytes;
+}
+
+static bool goes_down_columns(const Survey *survey) {
+  const Stage *stage = survey->stage;
+  if (!stage->rows.count || stage->groups || !survey->accesses.count) return false;
+  ExprList columns = stage_columns(survey->c->arena, stage);
+  FOR_EACH (column, columns)
+    if (!is_rectangular(survey->c->arena, *column)) return false;
+  ExprList order = in_memory_order(survey->c->ir, stage->rows, survey->accesses.items);
+  return scattered_bytes(survey, order.items[order.count - 1]) <
+         scattered_bytes(survey, survey->column);
+}
+
+// How many rows one block takes at full width.
+static double rows_in_a_block(const Survey *survey) {
+  Ir *ir = survey->c->ir;
+  if (!goes_down_columns(survey)) return 1;
+  ExprList order = in_memory_order(ir, survey->stage->rows, survey->accesses.items);
+  ExprList run = inner_run(ir, survey->accesses, order);
+  return fmin(typical_points(ir, run), WARP * aligned_vector(ir, survey->accesses, run));
+}
+
+// Where rows are known to be few, a length that is left to run time may be vast.
+static double length_to_plan_for(const Survey *survey, const Expr *column) {
+  Ir *ir = survey->c->ir;
+  bool unbounded = index_extent(ir, column)->range.high > INT32_MAX;
+  return unbounded && fixed_points(ir, survey->stage->rows) && is_rectangular(ir->arena, column)
+             ? GUESSED_LONG_ROW
+             : typical_extent(ir, column);
+}
+
+bool choose_split(Compilation *c, const Stage *stage, Split *split) {
+  ExprList first = first_reductions(c->arena, stage);
+  if (stage->schedule || stage->groups || !first.count) return false;
+  Survey survey = survey_stage(c, stage);
+  double width = rows_in_a_block(&survey), blocks = typical_points(c->ir, stage->rows) / width;
+  double step_bytes = width * fmax(bytes_read_along(c->ir, survey.accesses, survey.column), 1);
+  double wanted_blocks = 2 * threads_to_fill(c) / BLOCK;
+  double longest = length_to_plan_for(&survey, survey.column);
+  if (blocks >= wanted_blocks / 2 || longest * step_bytes < BYTES_WORTH_A_LAUNCH) return false;
+  bool down = goes_down_columns(&survey);
+  bool writes_row = false;
+  FOR_EACH (store, stage->stores) writes_row |= store_column(stage, store) == survey.column;
+  if (!down && writes_row && stage_columns(c->arena, stage).count == 1 &&
+      longest <= (double)longest_resident_row(&survey))
+    return false;
+
+  *split = (Split){reduction_index(first.items[0]), .parts_first = down};
+  double length = length_to_plan_for(&survey, split->column);
+  if (!is_rectangular(c->arena, split->column) || length * step_bytes < BYTES_WORTH_A_LAUNCH)
+    return writes_row && split->column != survey.column;
+  double parts = (down ? 1 : 4) * wanted_blocks / blocks;
+  split->chunk = power_of_two_for(fmax(length / parts, SMALLEST_PART_BYTES / step_bytes), 1 << 30);
+  return true;
+}
+
+Layout choose_layout(Compilation *c, const Stage *stage) {
+  Survey survey = survey_stage(c, stage);
+  Layout layout = !survey.column               ? map_layout(&survey)
+                  : goes_down_columns(&survey) ? column_layout(&survey)
+                                               : row_layout(&survey);
+  add_tallies(&survey, &layout);
+  return layout;
+}
+
+const char *describe_layout(Arena *arena, const Layout *layout) {
+  Text text = {.arena = arena};
+  int vector = layout->column.vector, points = layout->column.serial * vector;
+  for (int i = 0; i < layout->axis_count; i++) {
+    vector = (int)larger(vector, layout->rows[i].vector);
+    points *= layout->rows[i].serial * layout->rows[i].vector;
+  }
+  text_add(&text, layout->schedule);
+  if (layout->column.threads > 1)
+    text_printf(&text, ", %d threads to a row", layout->column.threads * (int)larger(layout->cluster, 1));
+  if (layout->cluster) text_printf(&text, " in a cluster of %d blocks", layout->cluster);
+  if (layout->tile_sums) text_add(&text, "'s tile");
+  if (points > 1) text_printf(&text, ", %d points to a thread", points);
+  if (vector > 1) text_printf(&text, " in vectors of %d", vector);
+  if (layout->resident) text_add(&text, ", held in registers");
+  if (layout->peeled) text_add(&text, ", heads peeled");
+  if (layout->exchanged) text_add(&text, ", through shared memory");
+  if (layout->tallies) text_printf(&text, ", private copies: %d", layout->tallies);
+  return text_string(&text);
+}

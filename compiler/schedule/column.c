@@ -1,0 +1,70 @@
+#include "compiler/fuse/domain.h"
+#include "compiler/fuse/scan.h"
+#include "compiler/ir/range.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/schedule/layouts.h"
+
+#include <math.h>
+
+enum { THREADS = 256, BYTES_IN_FLIGHT = 64, MOST_SLOTS = 16, HELD_POINTS = 32, SECTOR_BYTES = 32 };
+
+// A few rows that lie side by side: one thread takes them all, for several steps of the column.
+static void span_tiny_run(const Survey *survey, Axis *inner, Axis *column) {
+  Ir *ir = survey->c->ir;
+  const Access *lead = survey->accesses.items;
+  inner->vector = (int)fixed_points(ir, inner->indices);
+  int bytes = inner->vector * lead->element_bytes;
+  if (stride_along(ir, lead, survey->column) == inner->vector)
+    column->vector = (int)larger(VECTOR_BYTES / (bytes & -bytes), 1);
+}
+
+// With few rows, narrower blocks leave more threads for the column.
+static void narrow_to_fill(const Survey *survey, Axis *inner) {
+  Compilation *c = survey->c;
+  double rows = typical_points(c->ir, survey->stage->rows);
+  int element_bytes = survey->accesses.items[0].element_bytes;
+  while (rows < axis_tile(*inner) * c->facts->target.multiprocessors &&
+         axis_tile(*inner) * element_bytes > SECTOR_BYTES)
+    *(inner->threads > 8 || inner->vector == 1 ? &inner->threads : &inner->vector) /= 2;
+}
+
+Layout column_layout(const Survey *survey) {
+  static const struct {
+    int row_threads;
+    double slots;
+  } variants[] = {{32, 1}, {32, 2}, {16, 1}, {64, 1}, {128, 1}, {32, 0.5}, {8, 1}};
+  Compilation *c = survey->c;
+  Ir *ir = c->ir;
+  __typeof__(*variants) variant = variants[pick_candidate(c, COUNT_OF(variants))];
+  bool scans = stage_has_scans(ir, survey->stage);
+  Layout layout = layout_start(scans ? "column scan" : "column");
+  layout.column_slowest = true;
+  ExprList order = in_memory_order(ir, survey->stage->rows, survey->accesses.items);
+  Axis inner = plain_axis(inner_run(ir, survey->accesses, order)), *column = &layout.column;
+  int most = affordable_points(c->arena, survey->stage, HELD_POINTS);
+  double length = typical_extent(ir, survey->column), rows = typical_points(ir, order);
+
+  if (is_tiny(fixed_points(ir, inner.indices)) && most == HELD_POINTS) {
+    span_tiny_run(survey, &inner, column);
+  } else {
+    inner.vector = (int)smaller(aligned_vector(ir, survey->accesses, inner.indices), most);
+    inner.threads = power_of_two_for(typical_points(ir, inner.indices) / inner.vector,
+                                     variant.row_threads);
+    narrow_to_fill(survey, &inner);
+  }
+  int points = inner.vector * column->vector;
+  double bytes = points * fmax(bytes_read_along(ir, survey->accesses, order.items[order.count - 1]), 1);
+  column->serial = power_of_two_for(fmin(variant.slots * BYTES_IN_FLIGHT / bytes, length / column->vector),
+                                    (int)smaller(MOST_SLOTS, 2 * most / points));
+  double sharers = fmin(length / column->serial / column->vector,
+                        8 * threads_to_fill(c) / (rows / inner.vector));
+  column->threads = power_of_two_for(sharers, THREADS / inner.threads);
+  inner.threads = THREADS / column->threads;
+  add_axes_along(ir, &layout, order, inner);
+
+  const Expr *extent = index_extent(ir, survey->column);
+  layout.resident = is_constant(extent) && extent->range.high > 0 &&
+                    extent->range.high <= axis_tile(*column) &&
+                    stage_columns(c->arena, survey->stage).count == 1;
+  return layout;
+}

@@ -1,0 +1,38 @@
+// The schedules that need only a layout. Each gives one for any stage of its kind.
+#ifndef TKC_SCHEDULE_LAYOUTS_H
+#define TKC_SCHEDULE_LAYOUTS_H
+
+#include "compiler/schedule/axes.h"
+
+// What they all choose from.
+typedef struct {
+  Compilation *c;
+  const Stage *stage;
+  AccessList accesses;
+  const Expr *column; // the one with the most traffic along it; null for a map
+} Survey;
+
+// Each point stands alone.
+Layout map_layout(const Survey *survey);
+
+// For a map that reads along one axis and writes along another. False if it does not.
+bool transposing_layout(const Survey *survey, ExprList order, Layout *layout);
+
+// Neighbouring threads share a row.
+Layout row_layout(const Survey *survey);
+
+// The longest row that row_layout holds in registers.
+int64_t longest_resident_row(const Survey *survey);
+
+// Neighbouring threads take neighbouring rows, as the data lies along those.
+Layout column_layout(const Survey *survey);
+
+// Gives a layout private copies of small targets of atomic updates, where those pay.
+void add_tallies(const Survey *survey, Layout *layout);
+
+// Enough threads to keep the memory busy.
+static inline double threads_to_fill(const Compilation *c) {
+  return 1024.0 * c->facts->target.multiprocessors;
+}
+
+#endif

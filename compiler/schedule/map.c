@@ -1,0 +1,97 @@
+#include "compiler/fuse/domain.h"
+#include "compiler/ir/range.h"
+#include "compiler/schedule/layouts.h"
+
+#include <math.h>
+
+enum { BYTES_IN_FLIGHT = 32, MOST_SLOTS = 8, STENCIL_READS = 3 };
+
+// An atomic update lands anywhere, so the reads set the order.
+static const Access *leading_access(const Survey *survey) {
+  bool sets = survey->stage->stores.items[0].mode == STORE_SET;
+  FOR_EACH (access, survey->accesses)
+    if (access->heavy && !access->read == sets) return access;
+  return survey->accesses.items;
+}
+
+// Whether one tensor is read at several places that lie rows apart.
+static bool is_stencil(const Survey *survey, const Expr *outer) {
+  FOR_EACH (access, survey->accesses) {
+    if (!access->read || !access->heavy || access->in_loop) continue;
+    for (int d = 0; d < access->tensor->rank; d++) {
+      if (access->read->args[d]->uses != outer->uses) continue;
+      ExprList places = {0};
+      FOR_EACH (other, survey->accesses) {
+        if (other->read && other->tensor == access->tensor &&
+            !list_holds(&places, other->read->args[d]))
+          PUSH(survey->c->arena, places, other->read->args[d]);
+      }
+      if (places.count >= STENCIL_READS) return true;
+    }
+    return false;
+  }
+  return false;
+}
+
+// A block takes a brick, so that its cache serves the reads that neighbours share.
+static Layout stencil_layout(const Survey *survey, ExprList outer, Axis inner) {
+  static const struct {
+    int deep, high, high_threads, wide_threads;
+  } bricks[] = {{4, 1, 4, 64},  {2, 2, 2, 128}, {4, 2, 2, 128}, {8, 1, 4, 64},
+                {4, 1, 4, 128}, {1, 4, 2, 128}, {4, 1, 8, 32},  {2, 1, 4, 64}};
+  Compilation *c = survey->c;
+  __typeof__(*bricks) brick = bricks[pick_candidate(c, COUNT_OF(bricks))];
+  Layout layout = layout_start("stencil");
+  inner.serial = 1;
+  inner.threads =
+      power_of_two_for(typical_points(c->ir, inner.indices) / inner.vector, brick.wide_threads);
+  Axis deep = {outer, affordable_points(c->arena, survey->stage, brick.deep), 1, 1};
+  Axis high = {{outer.items + --deep.indices.count, 1, 1},
+               brick.high,
+               brick.high_threads * brick.wide_threads / inner.threads,
+               1};
+  if (deep.indices.count)
+    add_axis(&layout, deep);
+  else
+    high.serial *= deep.serial;
+  add_axis(&layout, high);
+  add_axis(&layout, inner);
+  return layout;
+}
+
+static bool loops_in_threads(const Survey *survey) {
+  FOR_EACH (access, survey->accesses)
+    if (access->in_loop && access->heavy) return true;
+  return false;
+}
+
+Layout map_layout(const Survey *survey) {
+  Compilation *c = survey->c;
+  Ir *ir = c->ir;
+  Layout layout = layout_start(loops_in_threads(survey) ? "plain" : "map");
+  ExprList order = in_memory_order(ir, survey->stage->rows, leading_access(survey));
+  if (!order.count || transposing_layout(survey, order, &layout)) return layout;
+
+  double points = typical_points(ir, order);
+  Axis inner = plain_axis(inner_run(ir, survey->accesses, order));
+  inner.vector = aligned_vector(ir, survey->accesses, inner.indices);
+  inner.vector = affordable_points(c->arena, survey->stage, inner.vector);
+  inner.vector = power_of_two_for(typical_points(ir, inner.indices), inner.vector);
+  ExprList outer = indices_without(c->arena, order, inner.indices);
+  if (outer.count && is_stencil(survey, outer.items[outer.count - 1]))
+    return stencil_layout(survey, outer, inner);
+
+  static const struct {
+    double slots;
+    int threads;
+  } variants[] = {{1, 256}, {2, 256}, {0.5, 256}, {1, 128}, {2, 128}, {4, 128}, {1, 512}};
+  __typeof__(*variants) variant = variants[pick_candidate(c, COUNT_OF(variants))];
+  double bytes = inner.vector * bytes_read_along(ir, survey->accesses, order.items[order.count - 1]);
+  double slots = fmin(variant.slots * BYTES_IN_FLIGHT / fmax(bytes, 4),
+                      points / inner.vector / threads_to_fill(c));
+  int most = affordable_points(c->arena, survey->stage, MOST_SLOTS * inner.vector) / inner.vector;
+  inner.serial = power_of_two_for(slots, most);
+  inner.threads = (int)larger(power_of_two_for(points / inner.vector, variant.threads), WARP);
+  add_axes_along(ir, &layout, order, inner);
+  return layout;
+}

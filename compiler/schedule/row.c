@@ -1,0 +1,219 @@
+#include "compiler/fuse/domain.h"
+#include "compiler/fuse/online.h"
+#include "compiler/fuse/scan.h"
+#include "compiler/ir/range.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/loop/function.h"
+#include "compiler/loop/prefix.h"
+#include "compiler/schedule/layouts.h"
+
+#include <math.h>
+
+enum {
+  SMALLEST_BLOCK = 128,
+  STREAMING_THREADS = 256,
+  ROOMY_BLOCK = 512, // two of these fit a multiprocessor, so one loads while the other reduces
+  LARGEST_BLOCK = 1024,
+  LARGEST_CLUSTER = 8,
+  HELD_POINTS = 32,
+  MOST_SLOTS = 16,
+  SHORTEST_PEELED_ROW = 128, // in vectors of the width that needs no peeling
+  SHARING_ROWS = 4,
+};
+
+typedef struct {
+  int slots, streaming_threads;
+} Variant;
+
+static const Variant variants[] = {{4, 256}, {2, 256}, {8, 256}, {4, 128}, {4, 512}, {2, 512},
+                                   {1, 256}, {8, 128}, {2, 128}};
+
+static ExprList only(const Expr *const *index) { return (ExprList){(const Expr **)index, 1, 1}; }
+
+static int held_points(const Survey *survey) {
+  Compilation *c = survey->c;
+  double bytes = bytes_read_along(c->ir, survey->accesses, survey->column);
+  int points = bytes > 8 || survey->stage->groups ? HELD_POINTS / 2 : HELD_POINTS;
+  return affordable_points(c->arena, survey->stage, points);
+}
+
+static bool can_use_clusters(const Survey *survey) {
+  return survey->c->facts->target.arch >= 90 && !survey->stage->groups &&
+         !stage_has_scans(survey->c->ir, survey->stage);
+}
+
+int64_t longest_resident_row(const Survey *survey) {
+  return (int64_t)held_points(survey) * LARGEST_BLOCK *
+         (can_use_clusters(survey) ? LARGEST_CLUSTER : 1);
+}
+
+// Whether streaming would go through the row more than once.
+static bool needs_row_again(const Survey *survey) {
+  Arena *arena = survey->c->arena;
+  const Stage *stage = survey->stage;
+  ExprList reductions = row_reductions(arena, stage);
+  FOR_EACH (store, stage->stores)
+    if (reductions.count && store_column(stage, store)) return true;
+  FOR_EACH (reduction, reductions) {
+    int within = row_reductions_under(arena, stage, only(reduction)).count - 1;
+    if (within > (followed_maximum(arena, *reduction) != NULL)) return true;
+  }
+  return false;
+}
+
+// Starting each row's vectors a little early aligns them, if the tensor itself is aligned.
+static const Expr *read_to_peel(const Survey *survey) {
+  Ir *ir = survey->c->ir;
+  if (survey->stage->groups || stage_columns(ir->arena, survey->stage).count > 1) return NULL;
+  FOR_EACH (access, survey->accesses) {
+    if (access->read && access->heavy && !access->in_loop && !access->read->nesting &&
+        access->tensor->buffer->alignment == VECTOR_BYTES &&
+        stride_along(ir, access, survey->column) == 1)
+      return access->read;
+  }
+  return NULL;
+}
+
+static void choose_vector(const Survey *survey, Layout *layout) {
+  Ir *ir = survey->c->ir;
+  double length = typical_extent(ir, survey->column);
+  int most = power_of_two_for(length, affordable_points(ir->arena, survey->stage, HELD_POINTS));
+  int full = (int)smaller(full_vector(ir, survey->accesses, only(&survey->column)), most);
+  int aligned = (int)smaller(aligned_vector(ir, survey->accesses, only(&survey->column)), most);
+  bool worth_peeling = length >= (aligned * 4 <= full ? 4 * full : SHORTEST_PEELED_ROW * aligned);
+  if (aligned < full && worth_peeling && is_rectangular(ir->arena, survey->column))
+    layout->peeled = read_to_peel(survey);
+  layout->column.vector = layout->peeled ? full : aligned;
+}
+
+// A power of two up to a warp, and whole warps from there.
+static int team_for(double threads) {
+  return threads <= WARP ? power_of_two_for(threads, WARP) : WARP * (int)ceil(threads / WARP);
+}
+
+static void hold_row(const Survey *survey, int64_t vectors, int slots, Layout *layout) {
+  Axis *column = &layout->column;
+  int most_slots = (int)larger(smaller(held_points(survey) / column->vector, MOST_SLOTS), 1);
+  slots = (int)smaller(slots, most_slots);
+  if (vectors > (int64_t)ROOMY_BLOCK * slots) slots = most_slots;
+  int blocks = 1;
+  if (can_use_clusters(survey))
+    blocks = power_of_two_for((double)vectors / slots / ROOMY_BLOCK, LARGEST_CLUSTER);
+  double share = ceil((double)vectors / blocks);
+  column->threads = (int)smaller(team_for(share / slots), LARGEST_BLOCK);
+  column->serial = (int)ceil(share / column->threads);
+  if (column->threads > WARP) column->threads = team_for(share / column->serial);
+  layout->cluster = blocks > 1 ? blocks : 0;
+  layout->resident = true;
+}
+
+// A thread takes whole rows, as many as fill its vectors.
+static Layout tiny_rows(const Survey *survey, Layout layout, ExprList order, int length) {
+  Ir *ir = survey->c->ir;
+  int bytes = survey->accesses.count ? length * survey->accesses.items[0].element_bytes : 1;
+  int rows = (int)larger(VECTOR_BYTES / (bytes & -bytes), 1);
+  int most = affordable_points(ir->arena, survey->stage, HELD_POINTS) / length;
+  layout.column = (Axis){.serial = 1, .threads = 1, .vector = length};
+  layout.resident = true;
+  layout.peeled = NULL;
+  rows = power_of_two_for(fmin(rows, typical_points(ir, order)), most);
+  add_axis(&layout, (Axis){order, 1, order.count ? SMALLEST_BLOCK : 1, rows});
+  return layout;
+}
+
+// Whether what all rows read outweighs what each reads for itself, so a thread should take several.
+static bool rows_share_reads(const Survey *survey) {
+  Ir *ir = survey->c->ir;
+  double shared = 0;
+  FOR_EACH (access, survey->accesses) {
+    if (access->read && !(access->offset->needs & stage_row_levels(survey->stage)))
+      shared += fmin(stride_along(ir, access, survey->column), 1) * access->element_bytes;
+  }
+  return shared > 2 * bytes_read_along(ir, survey->accesses, survey->column);
+}
+
+// With too few rows to fill the GPU, each tile of a row gets a block.
+static bool scan_across_blocks(const Survey *survey, int slots, Layout *layout) {
+  Compilation *c = survey->c;
+  const Stage *stage = survey->stage;
+  Axis column = {.serial = 2 * slots, .threads = STREAMING_THREADS, .vector = layout->column.vector};
+  column.serial = (int)larger(smaller(column.serial, held_points(survey) / column.vector), 1);
+  if (!stage_has_scans(c->ir, stage) || row_reductions(c->arena, stage).count || stage->groups ||
+      stage_columns(c->arena, stage).count > 1 ||
+      typical_points(c->ir, stage->rows) * STREAMING_THREADS >= 2 * threads_to_fill(c))
+    return false;
+  const Expr *length = index_extent(c->ir, survey->column);
+  if (length->range.high < 4 * (int64_t)axis_tile(column)) return false;
+  FOR_EACH (store, stage->stores)
+    if (!store_column(stage, store)) return false;
+  layout->column = column;
+  layout->resident = true;
+  add_axis(layout, plain_axis(stage->rows));
+
+  int scans = 0;
+  FOR_EACH (store, stage->stores) scans += store_scans(c->ir, stage, store).count;
+  const Expr **words = NEW(c->arena, const Expr *);
+  layout->tile_sums = scratch_tensor(c, "tile_sums", TYPE_I64, 1, words);
+  *words = scaled(c->ir, layout_tiles(c->ir, stage, layout), (int64_t)scans * WORDS_FOR_A_TILE);
+  return true;
+}
+
+static void stream_row(const Survey *survey, Variant variant, int slots, Layout *layout) {
+  Ir *ir = survey->c->ir;
+  Axis *column = &layout->column;
+  double vectors = typical_extent(ir, survey->column) / column->vector;
+  bool varies = !is_rectangular(ir->arena, survey->column);
+  column->serial = varies ? 1 : (int)larger(smaller(slots, held_points(survey) / column->vector), 1);
+  column->threads = power_of_two_for(vectors / column->serial / 4, variant.streaming_threads);
+  // A scan shuffles inside its loop, so a warp may not hold rows that take different steps.
+  if (stage_has_scans(ir, survey->stage))
+    column->threads = (int)larger(column->threads, SMALLEST_BLOCK);
+  else if (!varies)
+    column->threads = (int)larger(column->threads, power_of_two_for(vectors / column->serial, 2 * WARP));
+}
+
+Layout row_layout(const Survey *survey) {
+  Compilation *c = survey->c;
+  Ir *ir = c->ir;
+  const Stage *stage = survey->stage;
+  Layout layout = layout_start(stage_has_scans(ir, stage) ? "scan" : "row");
+  ExprList order = in_memory_order(ir, stage->rows, survey->accesses.items);
+  const Expr *extent = index_extent(ir, survey->column);
+  bool single = stage_columns(c->arena, stage).count == 1;
+  int64_t length = single && is_constant(extent) ? extent->as.value.integer : 0;
+  if (is_tiny(length) && is_rectangular(c->arena, survey->column))
+    return tiny_rows(survey, layout, order, (int)length);
+
+  choose_vector(survey, &layout);
+  int vector = layout.column.vector;
+  Variant variant = variants[pick_candidate(c, COUNT_OF(variants))];
+  double rows = typical_points(ir, order);
+  double vector_bytes = vector * fmax(bytes_read_along(ir, survey->accesses, survey->column), 1);
+  int slots = variant.slots * (vector_bytes < 8 ? 2 : 1);
+  if (scan_across_blocks(survey, slots, &layout)) return layout;
+
+  Axis axis = plain_axis(order);
+  if (rows * WARP >= threads_to_fill(c) && is_rectangular(c->arena, survey->column) &&
+      !layout.peeled && !needs_row_again(survey) && !stage->groups && rows_share_reads(survey)) {
+    axis.serial = SHARING_ROWS;
+    slots = (int)larger(slots / SHARING_ROWS, 1);
+  }
+  int64_t vectors = divide_up(length + (layout.peeled ? vector - 1 : 0), vector);
+  bool holds = needs_row_again(survey) ? vectors * vector <= longest_resident_row(survey)
+                                       : vectors <= (int64_t)variant.streaming_threads * slots / axis.serial;
+  if (length && (holds || stage->groups)) {
+    slots = power_of_two_for(rows * (double)vectors / threads_to_fill(c), slots);
+    hold_row(survey, vectors, (int)larger(slots, vectors > WARP ? 1 : slots), &layout);
+  } else {
+    stream_row(survey, variant, slots, &layout);
+  }
+  if (stage->groups) {
+    layout.column.threads = (int)larger(layout.column.threads, WARP);
+    layout.blocks = stage->groups;
+  } else if (!layout.cluster) {
+    axis.threads = (int)larger(SMALLEST_BLOCK / layout.column.threads, 1);
+    axis.threads = power_of_two_for(fmax(rows, (double)WARP / layout.column.threads), axis.threads);
+  }
+  add_axis(&layout, axis);
+  return layout;
+}

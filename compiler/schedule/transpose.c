@@ -1,0 +1,99 @@
+#include "compiler/fuse/domain.h"
+#include "compiler/ir/range.h"
+#include "compiler/schedule/layouts.h"
+
+enum { THREADS = 256, NARROWEST_PIECE = 8, MOST_POINTS = 64 };
+
+static AccessList lying_along(Ir *ir, AccessList accesses, const Expr *index) {
+  AccessList along = {0};
+  FOR_EACH (access, accesses)
+    if (access->heavy && lies_along(ir, access, index)) PUSH(ir->arena, along, *access);
+  return along;
+}
+
+// A heavy read that strides along the last of `order`, and lies along another of them.
+static const Access *turned_read(const Survey *survey, ExprList order) {
+  Ir *ir = survey->c->ir;
+  FOR_EACH (access, survey->accesses) {
+    if (!access->read || !access->heavy || access->in_loop || access->read->nesting ||
+        stride_along(ir, access, order.items[order.count - 1]) <= 1)
+      continue;
+    FOR_EACH (index, order)
+      if (stride_along(ir, access, *index) == 1) return access;
+  }
+  return NULL;
+}
+
+typedef struct {
+  Axis axis;
+  int piece_bytes; // of one vector
+  bool whole;      // one vector spans it
+} Side;
+
+// The side that runs through the last few of `order`.
+static Side find_side(const Survey *survey, ExprList order) {
+  Ir *ir = survey->c->ir;
+  AccessList accesses = lying_along(ir, survey->accesses, order.items[order.count - 1]);
+  Side side = {.axis = plain_axis(inner_run(ir, accesses, order))};
+  int64_t points = fixed_points(ir, side.axis.indices);
+  side.whole = is_tiny(points);
+  side.axis.vector = side.whole ? (int)points : aligned_vector(ir, accesses, side.axis.indices);
+  side.piece_bytes = accesses.count ? side.axis.vector * accesses.items[0].element_bytes : 0;
+  return side;
+}
+
+static int threads_for(Ir *ir, Axis axis, int limit) {
+  return power_of_two_for(typical_points(ir, axis.indices) / axis.vector, limit);
+}
+
+// Each thread turns a small square in its registers: it reads vectors one way and writes them the
+// other.
+static void turn_in_registers(const Survey *survey, Axis *outer, Axis *along, Axis *across) {
+  static const int widths[] = {8, 4, 16, 32, 2};
+  Ir *ir = survey->c->ir;
+  int most = affordable_points(ir->arena, survey->stage, MOST_POINTS);
+  while (along->vector * across->vector > most && (along->vector | across->vector) % 2 == 0)
+    (along->vector > across->vector ? along : across)->vector /= 2;
+  across->threads = threads_for(ir, *across, widths[pick_candidate(survey->c, COUNT_OF(widths))]);
+  along->threads = threads_for(ir, *along, THREADS / across->threads);
+  across->threads = threads_for(ir, *across, THREADS / along->threads);
+  int spare = THREADS / along->threads / across->threads;
+  if (outer->indices.count)
+    outer->threads = spare;
+  else
+    along->threads *= spare;
+}
+
+static void turn_in_shared_memory(const Survey *survey, Axis *along, Axis *across) {
+  Ir *ir = survey->c->ir;
+  int side = affordable_points(ir->arena, survey->stage, 16) == 16 ? 2 * WARP : WARP;
+  along->vector = across->vector = 1;
+  int high = (int)larger(threads_for(ir, *along, side), WARP);
+  int wide = (int)larger(threads_for(ir, *across, side), WARP);
+  *across = (Axis){across->indices, wide / WARP, WARP, 1};
+  *along = (Axis){along->indices, high * WARP / THREADS, THREADS / WARP, 1};
+}
+
+bool transposing_layout(const Survey *survey, ExprList order, Layout *layout) {
+  Ir *ir = survey->c->ir;
+  const Access *read = turned_read(survey, order);
+  if (!read) return false;
+  const Expr *last = order.items[order.count - 1];
+  ExprList rest = indices_without(ir->arena, order, (ExprList){&last, 1, 1});
+  Side along = find_side(survey, in_memory_order(ir, rest, read));
+  rest = indices_without(ir->arena, order, along.axis.indices);
+  Side across = find_side(survey, rest);
+  Axis outer = plain_axis(indices_without(ir->arena, rest, across.axis.indices));
+
+  *layout = layout_start("transpose");
+  if (along.whole || across.whole || smaller(along.piece_bytes, across.piece_bytes) >= NARROWEST_PIECE) {
+    turn_in_registers(survey, &outer, &along.axis, &across.axis);
+  } else {
+    turn_in_shared_memory(survey, &along.axis, &across.axis);
+    layout->exchanged = read->read;
+  }
+  add_axis(layout, outer);
+  add_axis(layout, along.axis);
+  add_axis(layout, across.axis);
+  return true;
+}
