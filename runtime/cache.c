@@ -22,7 +22,7 @@ typedef struct {
   Hash key, checksum;
 } Header;
 
-static const char *const suffixes[] = {[CACHE_CUBIN] = ".tkcubin", [CACHE_NOTE] = ".tknote"};
+static const char *const suffixes[] = {[CACHE_CUBIN] = ".tkcubin", [CACHE_NOTE] = ".tknote", [CACHE_TUNING] = ".tktuning"};
 static const char draft_suffix[] = ".tkdraft-";
 
 static Header header_of(Hash key, const void *contents, size_t size) {
@@ -114,7 +114,8 @@ static tk_status list_files(Arena *arena, void *context) {
     const char *name = entry->d_name, *suffix = name + strspn(name, "0123456789abcdef");
     File file = {.cubin = !strcmp(suffix, suffixes[CACHE_CUBIN]),
                  .draft = !strncmp(suffix, draft_suffix, strlen(draft_suffix))};
-    bool ours = file.cubin || file.draft || !strcmp(suffix, suffixes[CACHE_NOTE]);
+    bool ours = file.draft;
+    for (int kind = 0; kind < COUNT_OF(suffixes); kind++) ours |= !strcmp(suffix, suffixes[kind]);
     struct stat facts;
     if (!ours || suffix != name + KEY_DIGITS || fstatat(dirfd(survey->folder), name, &facts, 0))
       continue;
@@ -203,17 +204,19 @@ static void make_directories(char *path) {
 
 // Readers see a whole entry or none, since a draft is renamed only when it is complete. There is
 // no fsync: what a power cut spoils fails its checksum.
-void cache_write(CacheKind kind, Hash key, const void *contents, size_t size) {
+bool cache_write(CacheKind kind, Hash key, const void *contents, size_t size) {
   char directory[PATH_MAX], draft[PATH_MAX], path[PATH_MAX];
   if (!find_directory(directory) || !entry_path(directory, key, suffixes[kind], "", path) ||
       !entry_path(directory, key, draft_suffix, "XXXXXX", draft))
-    return;
+    return false;
   make_directories(directory);
   int file = mkostemp(draft, O_CLOEXEC);
-  if (file < 0) return;
+  if (file < 0) return false;
   Header header = header_of(key, contents, size);
   struct iovec parts[] = {{&header, sizeof header}, {(void *)contents, size}};
   bool written = writev(file, parts, 2) == (ssize_t)(sizeof header + size);
-  if (close(file) || !written || rename(draft, path)) unlink(draft);
+  written = !close(file) && written && !rename(draft, path);
+  if (!written) unlink(draft);
   trim(directory);
+  return written;
 }

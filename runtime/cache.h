@@ -9,10 +9,12 @@
 #include <limits.h>
 #include <stdbool.h>
 
-typedef enum { CACHE_CUBIN, CACHE_NOTE } CacheKind;
+typedef enum { CACHE_CUBIN, CACHE_NOTE, CACHE_TUNING } CacheKind;
 
 bool cache_read(CacheKind kind, Hash key, Bytes *contents);
-void cache_write(CacheKind kind, Hash key, const void *contents, size_t size);
+
+// Whether the entry was written.
+bool cache_write(CacheKind kind, Hash key, const void *contents, size_t size);
 
 typedef struct {
   char directory[PATH_MAX];

@@ -2,17 +2,6 @@
 #include "compiler/api/memory.h"
 #include "compiler/api/plans.h"
 
-static tk_status bind_for_gpu(Binding *binding, const tk_arg *args, int count, unsigned roles,
-                              int *device) {
-  TRY(bind_arguments(binding, args, count));
-  TRY(require_parameters(binding, roles));
-  TRY(require_types(binding));
-  TRY(require_sizes(binding));
-  TRY(require_dynamic_sizes_fit(binding));
-  TRY(bind_layouts(binding));
-  return require_gpu(binding, device);
-}
-
 tk_status tk_launch(tk_kernel *kernel, const tk_arg *args, int count, tk_stream stream) {
   int device;
   Scope scope;

@@ -11,7 +11,7 @@ typedef struct {
   const Binding *binding;
   Context *context;
   const int64_t *key;
-  int key_length;
+  int key_length, candidate;
   tk_plan *made;
 } Request;
 
@@ -38,6 +38,7 @@ static tk_status keep_request(Arena *kept, void *context) {
   plan->types =
       arena_copy(kept, binding->types, plan->kernel->is.type_variable_count * sizeof(Type));
   plan->facts = facts_of(kept, binding, request->context->gpu);
+  plan->facts.candidate = request->candidate;
   return TK_OK;
 }
 
@@ -77,23 +78,41 @@ static tk_status compile(Request *request) {
   return status;
 }
 
-static void destroy(tk_plan *plan) {
+void plan_destroy(tk_plan *plan) {
+  if (!plan) return;
   if (plan->loaded) plan_unload(plan->loaded);
   arena_free(&plan->arena);
   free(plan);
 }
 
+static tk_status create(Request *request, tk_plan **plan) {
+  *plan = NULL;
+  if (!(request->made = calloc(1, sizeof(tk_plan)))) return out_of_host_memory();
+  tk_status status = compile(request);
+  if (status == TK_OK)
+    *plan = request->made;
+  else
+    plan_destroy(request->made);
+  return status;
+}
+
+tk_status plan_create(const Binding *binding, Context *context, int candidate, tk_plan **plan) {
+  int64_t key[longest_key(binding->kernel)];
+  return create(&(Request){binding, context, key, key_of(binding, key), candidate, NULL}, plan);
+}
+
+// ---- The table ----
+
+static _Atomic(tk_plan *) *bucket_for(PlanTable *table, const int64_t *key, int length) {
+  return &table->buckets[hash_key(key, length * sizeof *key) % PLAN_BUCKETS];
+}
+
 // Another thread may have made the plan while this one waited for the lock.
 static tk_status add(_Atomic(tk_plan *) *bucket, Request *request, tk_plan **plan) {
   if ((*plan = search(*bucket, request))) return TK_OK;
-  if (!(request->made = calloc(1, sizeof(tk_plan)))) return out_of_host_memory();
-  tk_status status = compile(request);
-  if (status != TK_OK) {
-    destroy(request->made);
-    return status;
-  }
-  request->made->next = *bucket;
-  *bucket = *plan = request->made;
+  TRY(create(request, plan));
+  (*plan)->next = *bucket;
+  *bucket = *plan;
   return TK_OK;
 }
 
@@ -110,21 +129,31 @@ static tk_status add_in_turn(PlanTable *table, _Atomic(tk_plan *) *bucket, Reque
 
 tk_status plans_find(PlanTable *table, const Binding *binding, Context *context, tk_plan **plan) {
   int64_t key[longest_key(binding->kernel)];
-  Request request = {binding, context, key, key_of(binding, key), NULL};
+  Request request = {binding, context, key, key_of(binding, key), AS_TUNED, NULL};
   *plan = table->latest;
-  if (*plan && answers(*plan, &request)) return TK_OK;
-  _Atomic(tk_plan *) *bucket =
-      &table->buckets[hash_key(key, request.key_length * sizeof *key) % PLAN_BUCKETS];
+  if (*plan && answers(*plan, &request) && !(*plan)->replaced) return TK_OK;
+  _Atomic(tk_plan *) *bucket = bucket_for(table, key, request.key_length);
   if (!(*plan = search(*bucket, &request))) TRY(add_in_turn(table, bucket, &request, plan));
   atomic_store_explicit(&table->latest, *plan, memory_order_release);
   return TK_OK;
+}
+
+void plans_replace(PlanTable *table, tk_plan *plan) {
+  _Atomic(tk_plan *) *bucket = bucket_for(table, plan->key, plan->key_length);
+  Request same = {.context = plan->context, .key = plan->key, .key_length = plan->key_length};
+  pthread_mutex_lock(&table->compiling);
+  tk_plan *old = search(*bucket, &same);
+  plan->next = *bucket;
+  *bucket = plan;
+  if (old) old->replaced = true;
+  pthread_mutex_unlock(&table->compiling);
 }
 
 void plans_destroy(PlanTable *table) {
   for (int i = 0; i < PLAN_BUCKETS; i++)
     for (tk_plan *plan = table->buckets[i], *next; plan; plan = next) {
       next = plan->next;
-      destroy(plan);
+      plan_destroy(plan);
     }
   pthread_mutex_destroy(&table->compiling);
 }

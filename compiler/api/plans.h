@@ -6,9 +6,10 @@
 
 struct tk_plan {
   tk_plan *next; // in its bucket
-  const Context *context;
+  Context *context;
   const int64_t *key;
   int key_length;
+  atomic_bool replaced; // by tuning
   LoadedPlan *loaded;
 
   Arena arena; // holds all that the plan points to
@@ -21,6 +22,13 @@ struct tk_plan {
 
 // Finds the plan for a call, or compiles and loads it. `context` is current.
 tk_status plans_find(PlanTable *table, const Binding *binding, Context *context, tk_plan **plan);
+
+// A plan that is in no table. Destroying null does nothing.
+tk_status plan_create(const Binding *binding, Context *context, int candidate, tk_plan **plan);
+void plan_destroy(tk_plan *plan);
+
+// Takes over `plan`, which later calls find in place of any other. That one lives on.
+void plans_replace(PlanTable *table, tk_plan *plan);
 
 void plans_destroy(PlanTable *table);
 

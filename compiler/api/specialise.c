@@ -1,6 +1,9 @@
 #include "compiler/api/specialise.h"
 
+#include "compiler/api/memory.h"
+#include "compiler/api/tuned.h"
 #include "compiler/lower/lower.h"
+#include "runtime/base/text.h"
 
 #include <inttypes.h>
 
@@ -69,7 +72,8 @@ Facts facts_of(Arena *arena, const Binding *binding, Gpu gpu) {
                  .target = {.arch = gpu.arch,
                             .multiprocessors = gpu.multiprocessors,
                             .shared_bytes = gpu.shared_bytes},
-                 .fast_math = kernel->program->fast_math};
+                 .fast_math = kernel->program->fast_math,
+.candidate = AS_TUNED};
 }
 
 // A tensor's word holds its alignment, then a bit if strides follow, then one for each known
@@ -104,6 +108,17 @@ tk_status require_dynamic_sizes_fit(const Binding *binding) {
   return TK_OK;
 }
 
+tk_status bind_for_gpu(Binding *binding, const tk_arg *args, int count, unsigned roles,
+                              int *device) {
+  TRY(bind_arguments(binding, args, count));
+  TRY(require_parameters(binding, roles));
+  TRY(require_types(binding));
+  TRY(require_sizes(binding));
+  TRY(require_dynamic_sizes_fit(binding));
+  TRY(bind_layouts(binding));
+  return require_gpu(binding, device);
+}
+
 static tk_status require_strides(const Binding *binding, int p, const TensorFacts *facts) {
   const Operand *operand = &binding->call.operands[p];
   for (int d = 0; d < operand->rank; d++) {
@@ -135,11 +150,29 @@ tk_status require_layouts(const Binding *binding, const Facts *facts) {
   return TK_OK;
 }
 
-tk_status lower_binding(Arena *arena, const Binding *binding, const Facts *facts, Plan *plan) {
+static tk_status lower_candidate(Arena *arena, const Binding *binding, const Facts *facts,
+                                 Plan *plan) {
   Ir *ir = NEW(arena, Ir);
   const Kernel *kernel;
   ir->arena = arena;
   *plan = (Plan){0};
   TRY(kernel_at_types(binding->kernel, binding->types, ir, &kernel));
   return lower_kernel(ir, kernel, facts, plan);
+}
+
+tk_status lower_binding(Arena *arena, const Binding *binding, const Facts *facts, Plan *plan) {
+  if (facts->candidate != AS_TUNED) return lower_candidate(arena, binding, facts, plan);
+  Facts chosen = *facts;
+  TuningRecord record;
+  Plan tuned;
+  chosen.candidate = 0;
+  TRY(lower_candidate(arena, binding, &chosen, plan));
+  if (!tuning_read(plan, facts->target, &record) || !record.candidate) return TK_OK;
+  chosen.candidate = (int)record.candidate;
+  if (lower_candidate(arena, binding, &chosen, &tuned) != TK_OK || !tuning_names(&record, &tuned))
+    return TK_OK;
+  *plan = tuned;
+  plan->report = arena_printf(arena, "%s  tuned: this is candidate %d, as the cache records\n",
+                              tuned.report, chosen.candidate);
+  return TK_OK;
 }

@@ -5,7 +5,13 @@
 #include "compiler/api/bind.h"
 #include "compiler/ir/facts.h"
 
-// Each of these takes a binding that has been through bind_layouts.
+// Binds a call for a launch, in which the parameters of `roles` must be there.
+tk_status bind_for_gpu(Binding *binding, const tk_arg *args, int count, unsigned roles, int *device);
+
+// Each of the rest takes a binding that has been through bind_layouts.
+
+// A candidate that stands for the one that tuning chose, if it did, and else the default.
+enum { AS_TUNED = -1 };
 
 Facts facts_of(Arena *arena, const Binding *binding, Gpu gpu);
 

@@ -347,6 +347,40 @@ tk_status tk_evaluate_elements(const tk_kernel *kernel, const tk_arg *args, int 
                                int parameter, const int64_t *positions, size_t position_count,
                                void *values);
 
+/* ---- Tuning ----------------------------------------------------------------------------------*/
+
+typedef struct tk_trial {
+  int candidate;       /* 0 is the default, which comes first */
+  double seconds;      /* of one launch; 0 if it was rejected */
+  const char *problem; /* why it was, or null */
+  const char *report;  /* its plan, in words */
+  double progress;     /* of the whole tuning, from 0 to 1 */
+} tk_trial;
+
+/* Told of each trial, which lasts until it returns. False ends the search. */
+typedef bool tk_tune_hook(const tk_trial *trial, void *context);
+
+typedef struct tk_tune_options {
+  size_t struct_size;
+  double seconds;     /* after which no candidate is started; 0 means 10 */
+  tk_tune_hook *hook; /* may be null */
+  void *context;
+} tk_tune_options;
+
+typedef struct tk_tuning {
+  size_t struct_size;
+  int winner, tried, candidate_count;
+  double default_seconds, best_seconds;
+  bool saved; /* false if the disk cache could not be written */
+} tk_tuning;
+
+/* Times the schedules' candidates for such a call, and checks each one's results against the
+ * default's. It writes only to copies, so outputs may be left out. Later launches, prepared plans
+ * and generated code take the winner, in other processes too; a plan that is already prepared stays
+ * as it is. `options` and `tuning` may be null. */
+tk_status tk_tune(tk_kernel *kernel, const tk_arg *args, int count, tk_stream stream,
+                  const tk_tune_options *options, tk_tuning *tuning);
+
 /* ---- Generated code: this needs no GPU -------------------------------------------------------*/
 
 typedef enum tk_emit_kind {
@@ -423,6 +457,22 @@ tk_status tk_timer_start(tk_timer *timer, tk_stream stream);
 tk_status tk_timer_stop(tk_timer *timer, tk_stream stream);
 tk_status tk_timer_seconds(tk_timer *timer, double *seconds);
 void tk_timer_destroy(tk_timer *timer);
+
+typedef struct tk_job {
+  size_t struct_size;
+  tk_status (*run)(void *context);   /* queues the work on the stream */
+  tk_status (*reset)(void *context); /* comes before each run, untimed; may be null */
+  void *context;
+  double seconds; /* how long to go on repeating, within 3 to 200 runs */
+} tk_job;
+
+typedef struct tk_timing {
+  double median, fastest, slowest; /* seconds */
+  int runs;
+} tk_timing;
+
+/* Times a job again and again, each time with the L2 cache flushed. */
+tk_status tk_measure(int device, const tk_job *job, tk_stream stream, tk_timing *timing);
 
 /* ---- Modules of hand-written CUDA C ----------------------------------------------------------*/
 

@@ -15,6 +15,7 @@ static const char HELP[] =
     "  tkc compile FILE                    print CUDA C; plain `tkc FILE` does the same\n"
     "  tkc run     FILE [NAME=VALUE]...    run a kernel on numbers and .npy files\n"
     "  tkc bench   FILE [NAME=VALUE]...    time a kernel on the GPU\n"
+    "  tkc tune    FILE [NAME=VALUE]...    find a kernel's fastest schedule, and remember it\n"
     "  tkc devices                         list the GPUs and the CUDA libraries\n"
     "  tkc cache [info|clear]              show or empty the cache of compiled code\n"
     "\n"
@@ -24,11 +25,12 @@ static const char HELP[] =
     "  -o OUT           compile: the output file; run: the folder for NAME.npy\n"
     "  --emit KIND      compile: cuda (the default), ptx, cubin, ir, plan or c\n"
     "  --arch sm_NN     compile: the target; by default this GPU, else sm_80\n"
-    "  --device DEV     run, bench: cuda, cuda:N, cpu or auto (the default)\n"
+    "  --device DEV     run, bench, tune: cuda, cuda:N, cpu or auto (the default)\n"
     "  --random         run: make up the missing inputs\n"
     "  --verify         run: compare with the reference evaluator\n"
     "  --tolerance E    run: the relative error that --verify allows\n"
     "  --json           bench: print JSON\n"
+    "  --seconds S      tune: the time to spend (10)\n"
     "  --fast-math      allow faster, less exact arithmetic\n"
     "  --help, --version\n"
     "\n"
@@ -44,6 +46,7 @@ static int dispatch(const Options *options) {
   case COMMAND_COMPILE: return command_compile(options);
   case COMMAND_RUN: return command_run(options);
   case COMMAND_BENCH: return command_bench(options);
+  case COMMAND_TUNE: return command_tune(options);
   case COMMAND_DEVICES: return command_devices(options);
   case COMMAND_CACHE: return command_cache(options);
   case COMMAND_HELP: fputs(HELP, stdout); break;

@@ -13,6 +13,8 @@
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 #define WRONG(form, ...) stop(EXIT_USAGE, form "\nhint: see tkc --help", __VA_ARGS__)
 
+enum { SECONDS_A_DAY = 86400 };
+
 // Each option goes by a letter here, though only -k, -D, -o and -h can be typed so.
 static const struct option LONG_OPTIONS[] = {{"kernel", required_argument, NULL, 'k'},
                                              {"output", required_argument, NULL, 'o'},
@@ -20,7 +22,8 @@ static const struct option LONG_OPTIONS[] = {{"kernel", required_argument, NULL,
                                              {"emit", required_argument, NULL, 'e'},
                                              {"device", required_argument, NULL, 'd'},
                                              {"tolerance", required_argument, NULL, 't'},
-                                             {"fast-math", no_argument, NULL, 'f'},
+                                             {"seconds", required_argument, NULL, 's'},
+{"fast-math", no_argument, NULL, 'f'},
                                              {"random", no_argument, NULL, 'r'},
                                              {"verify", no_argument, NULL, 'v'},
                                              {"json", no_argument, NULL, 'j'},
@@ -32,7 +35,7 @@ static const struct {
   const char *name, *letters;
 } COMMANDS[] = {[COMMAND_CHECK] = {"check", "f"},    [COMMAND_COMPILE] = {"compile", "kDoaef"},
                 [COMMAND_RUN] = {"run", "kDodtfrv"}, [COMMAND_BENCH] = {"bench", "kDdfrj"},
-                [COMMAND_DEVICES] = {"devices", ""}, [COMMAND_CACHE] = {"cache", ""}};
+                [COMMAND_TUNE] = {"tune", "kDdfrs"}, [COMMAND_DEVICES] = {"devices", ""}, [COMMAND_CACHE] = {"cache", ""}};
 
 static const char *const EMIT_KINDS[] = {
     [TK_EMIT_CUDA] = "cuda", [TK_EMIT_PTX] = "ptx",   [TK_EMIT_CUBIN] = "cubin",
@@ -102,11 +105,11 @@ static const char *parse_arch(const char *word) {
   return word;
 }
 
-static double parse_tolerance(const char *word) {
+static double parse_between(int letter, const char *word, double limit) {
   char *end;
   double value = strtod(word, &end);
-  if (*end || !(value > 0 && value < 1))
-    WRONG("--tolerance takes a number between 0 and 1, not '%s'", word);
+  if (*end || !(value > 0 && value < limit))
+    WRONG("%s takes a number between 0 and %g, not '%s'", spell_option(letter), limit, word);
   return value;
 }
 
@@ -119,13 +122,18 @@ static void set_option(Options *options, int letter, const char *value) {
   case 'a': options->arch = parse_arch(value); break;
   case 'e': options->emit = parse_emit(value); break;
   case 'd': options->device = parse_device(value); break;
-  case 't': options->tolerance = parse_tolerance(value); break;
+  case 't': options->tolerance = parse_between(letter, value, 1); break;
+  case 's': options->seconds = parse_between(letter, value, SECONDS_A_DAY); break;
   case 'f': options->fast_math = true; break;
   case 'r': options->random = true; break;
   case 'v': options->verify = true; break;
   case 'j': options->json = true; break;
   default: break;
   }
+}
+
+static bool times_a_gpu(const Options *options) {
+  return options->command == COMMAND_BENCH || options->command == COMMAND_TUNE;
 }
 
 // Sorts the words that are not options into the command, its files and its inputs.
@@ -136,7 +144,7 @@ static void take_operands(Options *options, const char **words, int count) {
   bool named = command < COUNT(COMMANDS);
   if (!named && count > 1 && !strpbrk(words[0], "./-")) WRONG("there is no command '%s'", words[0]);
   options->command = named ? (Command)command : COMMAND_COMPILE;
-  bool has_inputs = options->command == COMMAND_RUN || options->command == COMMAND_BENCH;
+  bool has_inputs = options->command == COMMAND_RUN || times_a_gpu(options);
   for (int i = named; i < count; i++) {
     Assignment given;
     if (has_inputs && parse_assignment(words[i], &given))
@@ -171,8 +179,8 @@ static void check_combination(const Options *options, const char *seen) {
     WRONG("%s", "--emit c needs -o NAME, for NAME.c and NAME.h");
   if (!emits_c && options->arch && strchr(options->arch, ','))
     WRONG("only --emit c takes several architectures, as in '%s'", options->arch);
-  if (options->command == COMMAND_BENCH && options->device == DEVICE_CPU)
-    WRONG("%s", "tkc bench times a GPU, so --device cannot be cpu");
+  if (times_a_gpu(options) && options->device == DEVICE_CPU)
+    WRONG("tkc %s times a GPU, so --device cannot be cpu", name);
   if (options->tolerance && !options->verify) WRONG("%s", "--tolerance needs --verify");
 }
 
@@ -204,5 +212,6 @@ Options parse_options(int count, char **words) {
   take_operands(&options, operands, operand_count);
   check_operands(&options);
   check_combination(&options, seen);
+  if (times_a_gpu(&options) && options.device == DEVICE_AUTO) options.device = 0;
   return options;
 }

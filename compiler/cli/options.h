@@ -9,6 +9,7 @@ typedef enum {
   COMMAND_COMPILE,
   COMMAND_RUN,
   COMMAND_BENCH,
+  COMMAND_TUNE,
   COMMAND_DEVICES,
   COMMAND_CACHE,
   COMMAND_HELP,
@@ -34,6 +35,7 @@ typedef struct {
   tk_emit_kind emit;
   int device;
   double tolerance; // 0 for the default of each output's type
+  double seconds; // 0 for the default
   bool fast_math, random, verify, json, clear_cache;
 } Options;
 

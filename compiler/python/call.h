@@ -29,4 +29,12 @@ PyObject *with_call(const KernelObject *self, PyObject *positional, PyObject *na
 // Allocates the outputs that were left out, runs the kernel, and gives its outputs.
 PyObject *perform_call(Call *call, const void *unused);
 
+typedef struct {
+  double seconds;
+  PyObject *hook; // takes the progress, then the members of a tkc.Trial
+} TuneRequest;
+
+// Gives the members of a tkc.Tuning, but for its trials.
+PyObject *tune_call(Call *call, const void *request);
+
 #endif

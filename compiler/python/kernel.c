@@ -120,6 +120,15 @@ static PyObject *kernel_prepare(KernelObject *self, PyObject *positional, PyObje
   return with_call(self, positional, named, prepare, NULL);
 }
 
+static PyObject *kernel_tune(KernelObject *self, PyObject *args) {
+  TuneRequest request;
+  PyObject *positional, *named;
+  if (!PyArg_ParseTuple(args, "dOO!O!", &request.seconds, &request.hook, &PyTuple_Type, &positional,
+                        &PyDict_Type, &named))
+    return NULL;
+  return with_call(self, positional, named, tune_call, &request);
+}
+
 static PyObject *shape_formulas(Call *call, const void *unused) {
   (void)unused;
   const tk_kernel *kernel = call->self->kernel;
@@ -148,6 +157,7 @@ static PyMethodDef methods[] = {
     METHOD("plan", kernel_plan, LIKE_A_CALL,
            "Each launch's schedule and cost for such a call. Any argument may be left out."),
     METHOD("_prepare", kernel_prepare, LIKE_A_CALL, NULL),
+    METHOD("_tune", kernel_tune, METH_VARARGS, NULL),
     METHOD("_shape_formulas", kernel_shape_formulas, LIKE_A_CALL, NULL),
     METHOD("_describe", kernel_describe, METH_NOARGS, NULL),
     {0}};

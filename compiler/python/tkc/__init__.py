@@ -18,6 +18,7 @@ from ._errors import (
     ProgramWarning,
 )
 from ._program import Kernel, Parameter, Prepared, Program, compile, load
+from ._tuning import Trial, Tuning
 
 __all__ = [
     "ArgumentError",
@@ -31,6 +32,8 @@ __all__ = [
     "Program",
     "ProgramError",
     "ProgramWarning",
+    "Trial",
+    "Tuning",
     "compile",
     "load",
     "synchronize",

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from . import _native
-from ._errors import ProgramWarning
+from ._errors import ArgumentError, ProgramWarning
+from ._tuning import Trial, Tuning, draw_bar
 
 
 class Parameter(NamedTuple):
@@ -46,6 +47,25 @@ class Kernel(_native.Kernel):
     def prepare(self, /, *args: Any, **named: Any) -> Prepared:
         """Compiles and loads what such a call on a GPU needs, without running it."""
         return Prepared(*self._prepare(*args, **named))
+
+    def tune(self, /, *args: Any, seconds: float = 10, **named: Any) -> Tuning:
+        """Finds the fastest schedule for such a call on a GPU, which later calls then take.
+
+        It writes to no argument. The choice is kept in the disk cache, for other processes too.
+        """
+        if not seconds > 0:
+            raise ArgumentError(f"the seconds to tune must be positive, not {seconds}")
+        trials = []
+
+        def note(progress: float, *trial: Any) -> None:
+            trials.append(Trial(*trial))
+            draw_bar(progress)
+
+        draw_bar(0)
+        try:
+            return Tuning(*self._tune(seconds, note, args, named), tuple(trials))
+        finally:
+            draw_bar(None)
 
 
 class Program:
