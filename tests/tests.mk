@@ -3,7 +3,7 @@ JOBS ?= $(shell nproc)
 PARALLEL = --no-print-directory --silent $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 ASAN := BUILD=build/asan SANITIZE=address,undefined CFLAGS='-O1 -g'
 
-.PHONY: test unit unit-asan pytest test-programs sanitized-programs gpu-kit
+.PHONY: test golden fuzz coverage unit unit-asan pytest test-programs sanitized-programs gpu-kit
 
 include tests/setup.mk tests/lint.mk tests/shim/shim.mk tests/fuzz/libfuzzer/libfuzzer.mk
 
@@ -13,6 +13,23 @@ test:
 	$(MAKE) $(PARALLEL) test-programs sanitized-programs
 	$(MAKE) $(PARALLEL) unit-asan
 	$(MAKE) $(PARALLEL) pytest TESTS='-n $(JOBS) tests'
+
+golden: $(BUILD)/tkc $(VENV)/ready
+	UPDATE_GOLDEN=1 TKC=$(BUILD)/tkc $(PYTHON) -m pytest -q tests/golden -k test_words
+
+# FUZZ=--help lists the choices.
+FUZZ ?= --count 20000
+fuzz: $(BUILD)/tkc libraries shim $(VENV)/ready
+	$(PYTHON) tests/fuzz/differential --build $(BUILD) $(FUZZ)
+	if $(BUILD)/tkc devices | grep -q '^cuda:'; then \
+		$(PYTHON) tests/fuzz/differential --build $(BUILD) --device gpu $(FUZZ); fi
+
+coverage: $(VENV)/ready sanitized-programs
+	rm -f $$(find build -name '*.gcda')
+	$(MAKE) $(PARALLEL) BUILD=build/coverage CFLAGS='-O0 --coverage' unit pytest \
+		TESTS='-n $(JOBS) -o pythonpath=build/coverage/python tests'
+	$(PYTHON) -m gcovr build/coverage --filter '(compiler|grammar|runtime)/' --print-summary \
+		--txt build/coverage/lines.txt
 
 # Check suites: tests/unit/NAME_test.c defines NAME_suite. CK_RUN_SUITE=NAME runs just that one.
 UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))

@@ -125,7 +125,9 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
   switch (attribute) {
   case 13:                          // the clock, in kHz
   case 36: *value = 1000000; break; // the memory's clock
-  case 16: *value = shim_setting("TKC_SHIM_MULTIPROCESSORS", 2); break;
+  case 16: // the multiprocessors: each device has eight times those of the one before
+    *value = shim_setting("TKC_SHIM_MULTIPROCESSORS", 2) << 3 * device;
+    break;
   case 37: *value = 64; break;      // the memory bus, in bits
   case 38: *value = 1 << 16; break; // the L2 cache, in bytes
   case 75: *value = shim_arch() / 10; break;

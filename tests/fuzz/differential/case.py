@@ -1,0 +1,146 @@
+"""A generated program, with all that it takes to run it again."""
+
+import random
+import re
+from dataclasses import dataclass, field
+
+FLOATS = ("f16", "bf16", "f32", "f64")
+INTEGERS = ("i8", "u8", "i16", "u16", "i32", "u32", "i64")
+
+# A made-up name is a letter for its role and a number: Kernel, fuNction, function Argument,
+# Parameter, Let, indeX, Size, Type variable. A ! after an index marks a subscript that is just it.
+NAME = re.compile(r"\b[KNAPLXST]\d+\b")
+
+# Moves a float by some units in its last place. Adding 1e-10 to 1 changes only an f64.
+JITTER = """
+fn jitter(v, place, common, scale) =
+  let mixed = (place ^ place >> 7) * 0x2545f4914f6cdd1d;
+  let steps = ((mixed >> 40) % 16 * 2 - 15) * scale + common;
+  let unit = v - v + 1 + 1e-10 == 1 ? v * 5e-7 : v * 1e-15;
+  !isfinite(v) ? v : v == 0 ? v * steps : v + unit * steps
+"""
+LAST_PLACE = {"f16": 150, "bf16": 1200}  # as a jitter's scale
+HAS_FAST_FORM = re.compile(r"/|\*\*|\b(r?sqrt|exp|log|sigmoid|erf|pow|sin|cos|tan|mean)")
+
+
+def kind_of(type_):
+    return "float" if type_ in FLOATS else "bool" if type_ == "bool" else "int"
+
+
+@dataclass(frozen=True)
+class Node:
+    """An expression or a statement: `form` has a {} for each of `parts`."""
+
+    kind: str  # "bool", "int" or "float"; "fixed" for what shrinking must leave alone
+    form: str
+    parts: tuple = ()
+    rounds: bool = False  # whether its value may differ from the evaluator's in the last places
+    terms: str = "0"  # if it is a term of a reduction or an update: how many there may be
+    narrowed: str = ""  # the 16-bit type that it is about to be rounded to, if any
+    binders: tuple = ()  # (index, extent): {binders} in `form` lists them
+
+    def walk(self):
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    def free_indices(self):
+        found = set(re.findall(r"\bX\d+", self.form))
+        found = found.union(*(part.free_indices() for part in self.parts))
+        return found - {index for index, _ in self.binders}
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    role: str  # "scalar", "input", "inout", "output" or "let"
+    kind: str
+    shape: tuple = ()  # size expressions
+    type: str = ""
+    declared: str = ""  # the type variable that stands for `type`, if any
+    data: str = "small"  # a recipe of arrays.py
+    limit: str = "0"  # of data that are subscripts
+    layout: str = "dense"
+
+
+@dataclass(frozen=True)
+class Case:
+    seed: int
+    theme: str
+    sizes: dict
+    tensors: tuple
+    functions: tuple
+    statements: tuple
+    dynamic: frozenset = frozenset()
+    renamed: dict = field(default_factory=dict)
+
+    def value(self, size):
+        return eval(size, {}, self.sizes)
+
+    def spelling(self, name):
+        return self.renamed.get(name, name if name[0] in "ST" else name.lower())
+
+    def parameters(self):
+        used = set(NAME.findall(" ".join(map(Printer(self).text, self.statements))))
+        found = [each for each in self.tensors if each.name in used and each.role != "let"]
+        return sorted(found, key=lambda each: each.role == "output")
+
+    def source(self, jitter=None):
+        """With a seed for `jitter`, a program whose every rounding is somewhat off."""
+        text = Printer(self, jitter).program()
+        return NAME.sub(lambda name: self.spelling(name[0]), re.sub(r"(X\d+)!", r"\1", text))
+
+    def used_sizes(self):
+        return sorted(set(re.findall(r"\bS\d+", Printer(self).program())))
+
+
+class Printer:
+    def __init__(self, case, jitter=None):
+        self.case = case
+        self.random = None if jitter is None else random.Random(jitter)
+        self.fast_forms = self.random and HAS_FAST_FORM.search(Printer(case).program())
+
+    def text(self, node):
+        parts = [self.text(part) for part in node.parts]
+        binders = ", ".join(
+            self.binder(index, extent, " ".join(parts) + node.form)
+            for index, extent in node.binders
+        )
+        text = node.form.format(*parts, binders=binders)
+        return self.jittered(node, text) if self.random and node.kind == "float" else text
+
+    @staticmethod
+    def binder(index, extent, scope):
+        if index in NAME.findall(extent):
+            return extent
+        return index if f"{index}!" in scope and int(index[1:]) % 8 else f"{index} < {extent}"
+
+    def jittered(self, node, text):
+        terms = self.case.value(node.terms)
+        scale = LAST_PLACE.get(node.narrowed, 0) if self.fast_forms else 0
+        if not (node.rounds or terms or scale):
+            return text
+        indices = sorted(node.free_indices())
+        place = "".join(f" + {index} * {self.random.getrandbits(24) | 1}" for index in indices)
+        # The errors of a long sum can all have one sign.
+        common = self.random.randint(-8, 8) * 2 * (terms // 128)
+        return f"jitter({text}, {self.random.getrandbits(40)}{place}, {common}, {scale or 1})"
+
+    def program(self):
+        body = "".join(f"  {self.text(statement)}\n" for statement in self.case.statements)
+        functions = [JITTER] if self.random else []
+        for function in reversed(self.case.functions):
+            if NAME.search(function.form)[0] in NAME.findall(body + "".join(functions)):
+                functions.append(self.text(function) + "\n")
+        lists = {False: [], True: []}
+        for each in self.case.parameters():
+            shape = f"[{', '.join(each.shape)}]" if each.shape or each.role == "input" else ""
+            prefix = "inout " if each.role == "inout" else ""
+            text = f"{prefix}{each.name}: {each.declared or each.type}{shape}"
+            lists[each.role == "output"].append(text)
+        signature = f"({', '.join(lists[False])})"
+        signature += f" -> ({', '.join(lists[True])})" if lists[True] else ""
+        extra = set(re.findall(r"\bS\d+", body)) - set(NAME.findall(signature))
+        extra = sorted(extra | set(re.findall(r"\bT\d+", signature)))
+        brackets = f"[{', '.join(extra)}]" if extra else ""
+        return f"{''.join(functions)}kernel K0{brackets}{signature} {{\n{body}}}\n"

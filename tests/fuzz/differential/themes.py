@@ -1,0 +1,294 @@
+"""Each theme lays out the statements that lead to some schedules, and fills them at random."""
+
+import functools
+from pathlib import Path
+
+from case import NAME, Case, Node
+from expressions import Generator, formula
+
+KEYWORDS = {"fn", "let", "inout", "for", "if", "true", "false", "inf", "nan"}
+# Names that the code generator is likely to want for itself.
+LOCALS = """i j k m n t v x y row rows column lane lanes warp tile slot block thread sum max top acc
+    partial shared fault scratch value at base offset total tk v_tk max_ max_2 i2 x_ int half"""
+
+
+def maps(g):
+    indices = g.indices(g.pick(1, 1, 2, 2, 2, 3, 4), g.budget / 4)
+    for _ in range(g.pick(1, 1, 2, 3)):
+        indices = g.fresh(indices)
+        value = g.expression(g.any_kind(), indices, g.pick(1, 2, 3))
+        (g.let if g.chance(0.3) else g.output)(indices, value)
+
+
+def transposes(g):
+    indices = g.indices(g.pick(2, 2, 3, 4), g.budget)
+    read = g.input(g.any_kind(), g.random.sample(indices, len(indices)))
+    g.output(indices, g.around(read, indices, g.pick(0, 0, 1, 2)))
+
+
+def row_and_column(g):
+    column = g.index(g.size(g.budget / 2, least=g.pick(2, 16, 256)))
+    return g.indices(g.pick(0, 1, 1, 1, 1, 2), g.room([column])), column
+
+
+def rows(g):
+    """Reductions along one axis that feed each other, as in a normalisation."""
+    outer, column = row_and_column(g)
+    g.input("float", [*outer, column])
+    for _ in range(g.pick(1, 1, 2, 3)):
+        outer, inner = g.fresh(outer), g.fresh([column])
+        value = g.around(g.random_reduction(g.any_kind(), outer, 2, inner), outer, g.pick(0, 1))
+        total = (g.output if g.chance(0.3) else g.let)(outer, value)
+    if g.chance(0.75):
+        scope = g.fresh([*outer, column])
+        element = g.tensor_read("float", scope, scope)
+        g.output(
+            scope, g.around(formula("({} - {})", element, g.read(total, scope[:-1])), scope, 1)
+        )
+    if outer and g.chance(0.3):
+        scope = g.fresh([column])
+        g.output(scope, g.random_reduction("float", scope, 1, g.fresh(outer)))
+
+
+def columns(g):
+    indices = g.indices(g.pick(1, 2, 2, 2, 3), g.budget)
+    g.input(kind := g.any_kind(), indices)
+    for _ in range(g.pick(1, 1, 2)):
+        indices = g.fresh(indices)
+        reduced = [index for at, index in enumerate(indices) if at == 0 or g.chance(0.2)]
+        kept = [index for index in indices if index not in reduced]
+        g.output(kept, g.around(g.random_reduction(kind, kept, 1, reduced), kept, g.pick(0, 1)))
+
+
+def softmax_weights(g, outer, column, scores, ranged=lambda scope: None):
+    """The tensor exp(scores - their maximum). `ranged` gives the ranges of a row's reductions."""
+    scope = g.fresh([*outer, column])
+    top = g.let(scope[:-1], g.reduce("max", scope[-1:], g.read(scores, scope), ranged(scope)))
+    scope = g.fresh(scope)
+    shifted = formula("({} - {})", g.read(scores, scope), g.read(top, scope[:-1]))
+    return g.let(scope, formula("exp({})", shifted)), top
+
+
+def softmaxes(g):
+    outer, column = row_and_column(g)
+    scope = [*outer, column]
+    scores = g.let(scope, g.around(g.input("float", scope), scope, g.pick(0, 0, 1, 2)))
+    weights, top = softmax_weights(g, outer, column, scores)
+    outer, (n, k) = g.fresh(outer), g.fresh([column, column])
+    total = g.reduce("sum", [k], g.read(weights, [*outer, k]))
+    weight = g.read(weights, [*outer, n])
+    form = g.weighted(softmax=3, logsumexp=2, weighted=2)
+    if form == "softmax":
+        g.output([*outer, n], formula("({} / {})", weight, total))
+    elif form == "logsumexp":
+        g.output(outer, formula("({} + log({}))", g.read(top, outer), total))
+    else:
+        term = formula(g.pick("({} * {})", "({} ** 2 * {})"), weight, g.leaf("float", [*outer, n]))
+        g.output(outer, formula("({} / {})", g.reduce("sum", [n], term), total))
+
+
+def scans(g):
+    # The evaluator's work is the square of the length.
+    n = g.index(g.size(3 * g.budget**0.5 * g.pick(1, 1, 4), least=8))
+    outer = g.indices(g.pick(0, 1, 1, 2), 8 * g.room([n, n]) + 1)
+    k, kind = g.index(n.extent), g.weighted(float=2, int=1)
+    g.reductions_left = 0
+    inner = [k, *outer] if g.chance(0.2) else [*outer, k]
+    body = g.around(g.input(kind, inner), inner, g.pick(0, 0, 1))
+    binder = g.pick("{k} <= {n}", "{k} <= {n}", "{k} < {n}", "{n} <= {k} < {end}", "{k} < {n} - 1")
+    ranges = {k: binder.format(k=k.name, n=n.name, end=n.extent)}
+    scope = [n if index == k else index for index in inner]
+    scan = g.reduce(g.pick("sum", "sum", "sum", "max", "min", "mean", "argmax"), [k], body, ranges)
+    g.output(scope, g.around(scan, scope, g.pick(0, 0, 1)))
+
+
+def random_update(g, target, indices):
+    operator = g.weighted(**{"+=": 4, "max=": 1, "min=": 1, "=": 1})
+    if operator == "=":  # no two values may meet
+        indices = [g.index(extent) for extent in target.shape]
+        places = [g.pick(each, f"{each.extent} - 1 - {each.name}") for each in indices]
+    else:
+        places = []
+        for extent in target.shape:
+            index = g.pick(*indices)
+            if index.extent == extent and g.chance(0.8):
+                places.append(index)
+            elif g.chance(0.7):
+                places.append(g.read(g.subscripts_into(extent, [index.extent]), [index]))
+            else:
+                places.append(f"{index.name} {g.pick('', '// 3')} % ({extent})")
+    value = g.expression(target.kind, indices, g.pick(0, 0, 1, 2))
+    condition = g.expression("bool", indices, 1) if g.chance(0.3) else None
+    g.update(target, places, operator, value, indices, condition)
+
+
+def scatters(g):
+    kind = g.pick("float", "int")
+    bins = g.indices(g.pick(1, 1, 2), g.pick(16, 256, g.budget / 4))
+    role = g.pick("output", "output", "inout", "let")
+    if role == "inout":
+        target = g.parameter(role, kind, [index.extent for index in bins])
+    else:
+        start = g.expression(kind, bins, 0) if g.chance(0.4) else g.cast(g.any_type(kind), ZERO)
+        target = g.let(bins, start) if role == "let" else g.output(bins, start, type=None)
+    for _ in range(g.pick(1, 1, 2)):
+        along = g.fresh(bins[1:]) if g.chance(0.6) else []
+        random_update(g, target, [g.index(g.size(g.room(along), least=4)), *along])
+    if role == "let" or g.chance(0.3):
+        bins = g.fresh(bins)
+        g.output(bins, g.around(g.read(target, bins), bins, 1))
+
+
+ZERO = Node("int", "0")
+
+
+def matrix_sizes(g, count, work):
+    multiple = g.pick(8, 8, 16, 64) if g.tidy else g.pick(1, 1, 8)
+    most = 1.5 * work ** (1 / count)
+    return [g.index(g.size(most, least=most / 4, multiple=multiple)) for _ in range(count)]
+
+
+def operand(g, batch, first, second, **details):
+    indices = [*batch, *g.pick((first, second), (first, second), (second, first))]
+    return g.around(g.input("float", indices, **details), indices, g.chance(0.15))
+
+
+def contractions(g):
+    batch = g.indices(g.pick(0, 0, 1), 3)
+    m, n, k = matrix_sizes(g, 3, 4 * g.room(batch))
+    if g.chance(0.25):
+        m, k = g.index(g.size(8)), g.index(g.size(g.room([n]) / 2, least=32, multiple=8))
+    scope, value = [*batch, m, n], None
+    for (k,) in [g.fresh([k]) for _ in range(g.pick(1, 1, 1, 2))]:
+        left, right = operand(g, batch, m, k), operand(g, g.pick(batch, []), k, n)
+        name, form = g.pick(*[("sum", "({} * {})")] * 6, ("min", "({} + {})"))
+        product = g.reduce(name, [k], formula(form, left, right))
+        value = formula("({} * {})", g.around(value, scope, 1), product) if value else product
+    g.output(scope, g.around(value, scope, g.pick(0, 0, 1, 2)))
+
+
+def convolutions(g):
+    taps = [g.index(g.pick("1", "2", "3", "3")) for _ in range(g.pick(1, 2))]
+    batch, channel, filter_ = g.index(g.size(2)), *matrix_sizes(g, 2, g.budget**0.55)
+    places = g.indices(len(taps), 4 * g.room([batch, channel, filter_, *taps]) + 4)
+    step = g.pick(1, 1, 2)
+    shape = [batch.extent, *[f"{step} * {each.extent}" for each in places], channel.extent]
+    moved = [f"{step} * {i.name} + {r.name} - 1" for i, r in zip(places, taps, strict=True)]
+    read = g.read(g.parameter("input", "float", shape), [batch, *moved, channel])
+    pixel = Node("float", f"pad({read.form}, {g.pick(0, 0, 0, 1)})")
+    term = formula("({} * {})", pixel, g.input("float", [filter_, *taps, channel]))
+    scope = [batch, *places, filter_]
+    g.output(scope, g.around(g.reduce("sum", [*taps, channel], term), scope, g.pick(0, 1)))
+
+
+def attentions(g):
+    g.float_data = g.pick("normal", "normal", "small")  # a masked NaN may or may not show
+    heads, d = g.indices(g.pick(0, 1, 2), 4), g.index(g.size(128, least=16, multiple=16))
+    i, j = matrix_sizes(g, 2, 4 * g.room([*heads, d]))
+    mask = g.weighted(none=4, causal=2, window=1, select=1)
+    if mask != "none":
+        j = g.index(i.extent)
+    elif g.chance(0.3):
+        i = g.index(g.size(4))
+
+    def ranged(scope):
+        i, j = scope[-2].name, scope[-1].name
+        ranges = {"causal": f"{j} <= {i}", "window": f"max(0, {i} - 20) <= {j} <= {i}"}
+        return {scope[-1]: ranges[mask]} if mask in ranges else None
+
+    term = formula("({} * {})", g.input("float", [*heads, i, d]), g.input("float", [*heads, j, d]))
+    score = formula(f"({{}} / sqrt({d.extent}))", g.reduce("sum", [d], term))
+    score = g.around(score, [*heads, i, j], g.chance(0.3))
+    if mask == "select":
+        score = Node("float", f"({j.name} <= {i.name} ? {{}} : -inf)", (score,))
+    weights, _ = softmax_weights(g, [*heads, i], j, g.let([*heads, i, j], score), ranged)
+    *outer, j, k, d = g.fresh([*heads, i, j, j, d])
+    weight = g.read(weights, [*outer, j])
+    weight = g.cast(g.float_type, weight) if g.chance(0.8) else weight
+    term = formula("({} * {})", weight, g.input("float", [*outer[:-1], j, d]))
+    mixed = g.reduce("sum", [j], term, ranged([*outer, j]))
+    total = g.reduce("sum", [k], g.read(weights, [*outer, k]), ranged([*outer, k]))
+    g.output([*outer, d], formula("({} / {})", mixed, total))
+
+
+def pairs(g):
+    d = g.index(g.size(g.pick(4, 4, 32)))
+    i, j = matrix_sizes(g, 2, 2 * g.room([d]))
+    form = g.pick("(({} - {}) ** 2)", "(({} - {}) ** 2)", "abs({} - {})", "({} * {})")
+    distance = g.reduce("sum", [d], formula(form, operand(g, [], i, d), operand(g, [], j, d)))
+    name = g.pick("argmin", "min", "sum", "sum")
+    if name == "sum":
+        distance = formula("(exp(-abs({})) * {})", distance, g.input("float", [j]))
+    g.output([i], g.reduce(name, [j], g.around(distance, [i, j], g.chance(0.3))))
+
+
+def sequences(g):
+    """Statements that read and overwrite each other's tensors."""
+    extents = [index.extent for index in g.indices(g.pick(1, 2, 2, 3), g.budget**0.75)]
+    for _ in range(g.pick(2, 3, 4, 6)):
+        indices = [g.index(extent) for extent in extents if g.chance(0.75)]
+        if len(indices) == 1 and g.room(indices * 2) and g.chance(0.3):
+            indices += g.fresh(indices)
+        written = [each for each in g.tensors if each.role in ("inout", "output", "let")]
+        updatable = [each for each in written if each.shape and each.kind != "bool"]
+        stored = [each for each in written if each.role != "let"]
+        step = g.weighted(
+            let=4, output=3, inout=2, redefine=2 * bool(stored), update=bool(updatable)
+        )
+        if step == "update":
+            random_update(g, g.pick(*updatable), indices or [g.index(extents[0])])
+        elif step in ("let", "output"):
+            getattr(g, step)(indices, g.expression(g.any_kind(), indices, 2))
+        else:
+            shape = [index.extent for index in indices]
+            target = g.parameter(step, g.any_kind(), shape) if step == "inout" else g.pick(*stored)
+            indices = [g.index(extent) for extent in target.shape]
+            g.define(
+                target, indices, g.around(g.old_read(target, indices), indices, g.pick(0, 1, 2))
+            )
+
+
+THEMES = {
+    maps: 14,
+    transposes: 5,
+    rows: 14,
+    columns: 9,
+    softmaxes: 7,
+    scans: 6,
+    scatters: 8,
+    contractions: 8,
+    convolutions: 2,
+    attentions: 4,
+    pairs: 3,
+    sequences: 20,
+}
+
+
+@functools.cache
+def hostile_names():
+    names = (Path(__file__).parents[2] / "names/hostile.txt").read_text().split()
+    return [name for name in names if name not in KEYWORDS]
+
+
+def generate(seed, budget, theme=None):
+    g = Generator(seed, budget)
+    drawn = g.random.choices(list(THEMES), list(THEMES.values()))[0]
+    theme = next((each for each in THEMES if each.__name__ == theme), drawn)
+    theme(g)
+    last = g.tensors[-1]
+    if last.role == "let" or not any(each.role in ("output", "inout") for each in g.tensors):
+        last = [each for each in g.tensors if each.role == "let"][-1]
+        indices = [g.index(extent) for extent in last.shape]
+        g.output(indices, g.read(last, indices))
+    share = g.pick(0, 0, 0, 0.5, 1)
+    dynamic = frozenset(size for size in g.sizes if g.chance(share))
+    renamed = {}
+    if g.chance(0.25):
+        # A function would hide the built-in of its name, and a type variable the type.
+        forms = " ".join(node.form for each in g.statements for node in each.walk())
+        names = sorted({name for name in NAME.findall(forms) if name[0] in "PLXS"} | {"K0"})
+        pool = sorted({*LOCALS.split(), *g.random.sample(hostile_names(), 30)})
+        pool = [name for name in pool if not NAME.fullmatch(name.upper())]
+        renamed = dict(zip(names, g.random.sample(pool, len(pool)), strict=False))
+    parts = (g.sizes, tuple(g.tensors), tuple(g.functions), tuple(g.statements))
+    return Case(seed, theme.__name__, *parts, dynamic, renamed)

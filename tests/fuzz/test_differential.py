@@ -1,0 +1,28 @@
+"""A short, seeded run of the program generator. `make fuzz` runs it for longer."""
+
+import subprocess
+import sys
+
+from harness import ROOT, TKC
+
+
+def fuzz(folder, *options):
+    """Gives the names under each heading of the counts."""
+    command = [sys.executable, ROOT / "tests/fuzz/differential", "--out", folder, *options]
+    process = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert process.returncode == 0, process.stdout + process.stderr
+    lines = [line.split(": ") for line in process.stdout.splitlines() if ": " in line]
+    return {name: {each.rsplit(" ", 1)[0] for each in rest.split(", ")} for name, rest in lines}
+
+
+def test_on_the_shim(tmp_path):
+    reached = fuzz(tmp_path, "--build", TKC.parent, "--count=300", "--jobs=1")
+    assert reached["schedules"] >= {"map"}
+
+
+def test_on_the_shim_under_address_sanitizer(tmp_path):
+    fuzz(tmp_path, "--build", ROOT / "build/asan", "--seed=1000", "--count=80", "--jobs=1")
+
+
+def test_on_a_gpu(gpu, tmp_path):
+    fuzz(tmp_path, "--build", TKC.parent, "--device=gpu", "--count=300")

@@ -1,0 +1,62 @@
+"""Generated CUDA and plans, word for word, and what NVIDIA's compilers make of them."""
+
+import re
+import sys
+
+import pytest
+from harness import ROOT, Tkc, expect_golden
+from toolkit import compile_with_nvcc, compile_with_nvrtc
+
+sys.path.append(str(ROOT / "tests/bench"))
+from workloads import CONTRACTIONS, FUSED, MEMORY
+
+FOLDER = ROOT / "tests/golden/cuda"
+SAMPLES = sorted((ROOT / "samples").rglob("*.tk"))
+
+# Few, since each change of a schedule rewrites them. A size left out is a run-time argument.
+GOLDEN = {
+    "saxpy": {},
+    "embedding": {"V": 50000, "D": 1024, "T": 512},
+    "softmax": {"M": 4096, "N": 4096},
+    "column_sum": {"M": 65536, "N": 1024},
+    "matmul": {"M": 4096, "N": 4096, "K": 4096},
+}
+
+
+def compile_sample(kernel, sizes, emit="cuda", arch="sm_90"):
+    files = sorted((ROOT / "samples").glob("*.tk"))
+    file = next(each for each in files if f"kernel {kernel}(" in each.read_text())
+    options = [f"-D{name}={value}" for name, value in sizes.items()]
+    options += ["-k", kernel, "--arch", arch, "--emit", emit]
+    return Tkc()("compile", file.relative_to(ROOT), *options).stdout
+
+
+def expect_no_spill(log):
+    spills = re.findall(r"(\d+) bytes spill (?:stores|loads)", log)
+    assert set(spills) == {"0"}, log
+
+
+@pytest.mark.parametrize("kernel", GOLDEN)
+@pytest.mark.parametrize(("emit", "suffix"), [("cuda", ".cu"), ("plan", ".plan")])
+def test_words(kernel, emit, suffix):
+    expect_golden(FOLDER / (kernel + suffix), compile_sample(kernel, GOLDEN[kernel], emit))
+
+
+@pytest.mark.parametrize("kernel", GOLDEN)
+def test_golden_file_compiles_cleanly(nvcc, tmp_path, kernel):
+    source = (FOLDER / f"{kernel}.cu").read_text()
+    expect_no_spill(compile_with_nvrtc(source, "sm_90a"))
+    expect_no_spill(compile_with_nvcc(source, "sm_90a", tmp_path))
+
+
+@pytest.mark.parametrize("file", SAMPLES, ids=lambda path: path.stem)
+def test_sample_compiles_cleanly_with_run_time_sizes(nvcc, tkc, file):
+    types = ["-DT=bf16"] if "[T](" in file.read_text() else []
+    compile_with_nvrtc(tkc("compile", file, "--arch", "sm_75", *types).stdout, "sm_75")
+    compile_with_nvcc(tkc("compile", file, "--arch", "sm_90", *types).stdout, "sm_90a", tkc.folder)
+
+
+@pytest.mark.parametrize("work", [*MEMORY, *CONTRACTIONS, *FUSED], ids=lambda work: work.name)
+def test_workload_does_not_spill(work):
+    source = compile_sample(work.kernel or work.name, work.sizes)
+    expect_no_spill(compile_with_nvrtc(source, "sm_90a"))

@@ -1,0 +1,42 @@
+"""NVIDIA's two compilers. Each function gives ptxas's log, and fails the test on any warning."""
+
+import ctypes as c
+import functools
+import re
+import subprocess
+
+from harness import Tkc
+
+OPTIONS = ["--std=c++17", "--fmad=false", "--ptxas-options=-v"]
+
+
+@functools.cache
+def nvrtc():
+    """The same library that tkc uses."""
+    return c.CDLL(re.search(r"/\S*libnvrtc\.so[.\d]*", Tkc()("devices", status=None).stdout)[0])
+
+
+def expect_clean(succeeded, log):
+    assert succeeded and not re.search(r"\bwarning\b|Performance Loss", log), log[:5000]
+    return log
+
+
+def compile_with_nvrtc(source, arch, *more):
+    program, size = c.c_void_p(), c.c_size_t()
+    options = [each.encode() for each in [f"-arch={arch}", "--no-cache", *OPTIONS, *more]]
+    nvrtc().nvrtcCreateProgram(c.byref(program), source.encode(), b"kernels.cu", 0, None, None)
+    code = nvrtc().nvrtcCompileProgram(program, len(options), (c.c_char_p * len(options))(*options))
+    nvrtc().nvrtcGetProgramLogSize(program, c.byref(size))
+    nvrtc().nvrtcGetProgramLog(program, log := c.create_string_buffer(size.value))
+    nvrtc().nvrtcDestroyProgram(c.byref(program))
+    return expect_clean(code == 0, log.value.decode())
+
+
+def compile_with_nvcc(source, arch, folder, *more):
+    """As a user would paste it: after the toolkit's headers, and with the host's stubs."""
+    headers = "#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n"
+    (folder / "kernels.cu").write_text(headers + source)
+    target = f"-gencode=arch=compute{arch[2:]},code={arch}"
+    command = ["nvcc", "-c", target, *OPTIONS, *more, "kernels.cu"]
+    process = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    return expect_clean(process.returncode == 0, process.stdout + process.stderr)
