@@ -22,7 +22,8 @@ typedef struct {
   Hash key, checksum;
 } Header;
 
-static const char *const suffixes[] = {[CACHE_CUBIN] = ".tkcubin", [CACHE_NOTE] = ".tknote", [CACHE_TUNING] = ".tktuning"};
+static const char *const suffixes[] = {
+    [CACHE_CUBIN] = ".tkcubin", [CACHE_NOTE] = ".tknote", [CACHE_TUNING] = ".tktuning"};
 static const char draft_suffix[] = ".tkdraft-";
 
 static Header header_of(Hash key, const void *contents, size_t size) {

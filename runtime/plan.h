@@ -84,9 +84,9 @@ typedef struct {
   const char *const *faults; // the whole message for each bounds error that a launch may report
   int fault_count;
   int candidate_count; // how many variants of it a tuner may ask for, this one included
-  const char *report; // each launch's schedule and cost, in words
-  double operations;  // floating-point operations and bytes that the mathematics needs at least;
-  double bytes;       // 0 if a size is left to run time
+  const char *report;  // each launch's schedule and cost, in words
+  double operations;   // floating-point operations and bytes that the mathematics needs at least;
+  double bytes;        // 0 if a size is left to run time
 } Plan;
 
 // What one call gives for a parameter.

@@ -73,7 +73,7 @@ Facts facts_of(Arena *arena, const Binding *binding, Gpu gpu) {
                             .multiprocessors = gpu.multiprocessors,
                             .shared_bytes = gpu.shared_bytes},
                  .fast_math = kernel->program->fast_math,
-.candidate = AS_TUNED};
+                 .candidate = AS_TUNED};
 }
 
 // A tensor's word holds its alignment, then a bit if strides follow, then one for each known
@@ -109,7 +109,7 @@ tk_status require_dynamic_sizes_fit(const Binding *binding) {
 }
 
 tk_status bind_for_gpu(Binding *binding, const tk_arg *args, int count, unsigned roles,
-                              int *device) {
+                       int *device) {
   TRY(bind_arguments(binding, args, count));
   TRY(require_parameters(binding, roles));
   TRY(require_types(binding));

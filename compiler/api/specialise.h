@@ -6,7 +6,8 @@
 #include "compiler/ir/facts.h"
 
 // Binds a call for a launch, in which the parameters of `roles` must be there.
-tk_status bind_for_gpu(Binding *binding, const tk_arg *args, int count, unsigned roles, int *device);
+tk_status bind_for_gpu(Binding *binding, const tk_arg *args, int count, unsigned roles,
+                       int *device);
 
 // Each of the rest takes a binding that has been through bind_layouts.
 

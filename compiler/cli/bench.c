@@ -35,7 +35,8 @@ static tk_status copy(void *job) {
 
 static tk_timing time_work(int device, tk_status (*work)(void *job), void *job) {
   tk_timing timing;
-  require(tk_measure(device, &(tk_job){sizeof(tk_job), work, NULL, job, SECONDS_OF_RUNS}, NULL, &timing));
+  require(tk_measure(device, &(tk_job){sizeof(tk_job), work, NULL, job, SECONDS_OF_RUNS}, NULL,
+                     &timing));
   return timing;
 }
 

@@ -35,7 +35,7 @@ typedef struct {
   tk_emit_kind emit;
   int device;
   double tolerance; // 0 for the default of each output's type
-  double seconds; // 0 for the default
+  double seconds;   // 0 for the default
   bool fast_math, random, verify, json, clear_cache;
 } Options;
 

@@ -15,7 +15,8 @@ static void draw_bar(double share) {
   enum { WIDTH = sizeof full - 1 };
   if (!isatty(STDERR_FILENO)) return;
   fputs("\r\033[K", stderr);
-  if (share >= 0) fprintf(stderr, "[%-*.*s] %.0f%%", WIDTH, (int)(share * WIDTH), full, 100 * share);
+  if (share >= 0)
+    fprintf(stderr, "[%-*.*s] %.0f%%", WIDTH, (int)(share * WIDTH), full, 100 * share);
 }
 
 static bool show_trial(const tk_trial *trial, void *unused) {

@@ -89,7 +89,8 @@ static Code constant(Arena *arena, const Expr *expr) {
   const char *suffix = wide ? "LL" : expr->type == TYPE_U32 ? "u" : "";
   if (value == (wide ? INT64_MIN : INT32_MIN))
     return (Code){arena_printf(arena, "%" PRId64 "%s - 1", value + 1, suffix), SUM, wide};
-  return (Code){arena_printf(arena, "%" PRId64 "%s", value, suffix), value < 0 ? UNARY : ATOM, wide};
+  return (Code){arena_printf(arena, "%" PRId64 "%s", value, suffix), value < 0 ? UNARY : ATOM,
+                wide};
 }
 
 static Code integer_to_float(Arena *arena, const Expr *from, Code code) {
@@ -119,7 +120,8 @@ static Code cast(Arena *arena, const Expr *expr, Code code) {
   if (target == TYPE_BOOL || type_is_float(target)) return called(arena, name, &code, 1, false);
   if (target == TYPE_I64 && from->type == TYPE_I32) return code;
   if (type_is_float(from->type)) {
-    code = called(arena, arena_printf(arena, "tk::saturate<%s>", name), &code, 1, target == TYPE_I64);
+    code =
+        called(arena, arena_printf(arena, "tk::saturate<%s>", name), &code, 1, target == TYPE_I64);
   } else if (target == TYPE_I64) {
     code = widened(arena, code);
   } else {
@@ -146,14 +148,15 @@ static Code integer_sum_or_product(Arena *arena, const Expr *expr, Code *args, b
   Code *last = &args[expr->count - 1];
   if (is_i64 && !range_fits(expr->range, TYPE_I32) && !args[0].wide) *last = widened(arena, *last);
   if (expr->op == OP_NEGATE) return prefixed(arena, "-", args[0]);
-  return infixed(arena, op_info[expr->op].spelling, expr->op == OP_MULTIPLY ? PRODUCT : SUM, args[0],
-                 args[1]);
+  return infixed(arena, op_info[expr->op].spelling, expr->op == OP_MULTIPLY ? PRODUCT : SUM,
+                 args[0], args[1]);
 }
 
 static Code integer_division(Arena *arena, const Expr *expr, Code *args) {
   Range a = expr->args[0]->range, b = expr->args[1]->range;
   bool quotient = expr->op == OP_FLOOR_DIVIDE;
-  if (a.low >= 0 && b.low > 0) return infixed(arena, quotient ? "/" : "%", PRODUCT, args[0], args[1]);
+  if (a.low >= 0 && b.low > 0)
+    return infixed(arena, quotient ? "/" : "%", PRODUCT, args[0], args[1]);
   if (b.low == b.high && b.low > 0 && b.low <= 1 << 30 && !(b.low & (b.low - 1))) {
     int operand = quotient ? __builtin_ctzll((uint64_t)b.low) : (int)b.low - 1;
     return infixed(arena, quotient ? ">>" : "&", quotient ? SHIFT : BITWISE, args[0],
@@ -209,7 +212,8 @@ static Code on_floats(Arena *arena, const Expr *expr, Code *args) {
   const char *name = op_info[expr->op].spelling;
   if (expr->as.approximate)
     return helper(arena, expr,
-                  arena_printf(arena, "fast_%s", expr->op == OP_DIVIDE ? "divide" : name), args, false);
+                  arena_printf(arena, "fast_%s", expr->op == OP_DIVIDE ? "divide" : name), args,
+                  false);
   switch (expr->op) {
   case OP_NEGATE: return prefixed(arena, name, args[0]);
   case OP_ADD:
@@ -274,11 +278,13 @@ static Code special(const Context *context, const Expr *expr, Code *args) {
   case OP_ADDRESS: return address(context, expr, args[0]);
   case OP_LOCAL: return local(arena, expr, args);
   case OP_CALL:
-    if (expr->as.function[0] != '.') return called(arena, expr->as.function, args, expr->count, is_i64);
+    if (expr->as.function[0] != '.')
+      return called(arena, expr->as.function, args, expr->count, is_i64);
     return called(arena, arena_printf(arena, "%s%s", args[0].text, expr->as.function), args + 1,
                   expr->count - 1, is_i64);
   default:
-    arena_abandon(arena, fail(TK_ERROR_INTERNAL, "a %s was not lowered", op_info[expr->op].spelling));
+    arena_abandon(arena,
+                  fail(TK_ERROR_INTERNAL, "a %s was not lowered", op_info[expr->op].spelling));
   }
 }
 
@@ -300,9 +306,11 @@ static Code code_of(const Context *context, const Expr *expr, bool exact) {
   if (form == FORM_COMPARISON)
     return infixed(arena, op_info[expr->op].spelling, COMPARISON, args[0], args[1]);
   if (type_is_float(expr->args[0]->type)) return on_floats(arena, expr, args);
-  return expr->type == TYPE_BOOL ? on_bools(arena, expr, args) : on_integers(arena, expr, args, exact);
+  return expr->type == TYPE_BOOL ? on_bools(arena, expr, args)
+                                 : on_integers(arena, expr, args, exact);
 }
 
 void cuda_expression(Printer *printer, const Expr *expr, bool exact) {
-  text_add(printer->text, code_of(&(Context){printer->text->arena, printer->signature}, expr, exact).text);
+  text_add(printer->text,
+           code_of(&(Context){printer->text->arena, printer->signature}, expr, exact).text);
 }

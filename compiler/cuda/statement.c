@@ -1,7 +1,9 @@
 // A statement tree as CUDA C.
 #include "compiler/cuda/printer.h"
 
-static void indent(Printer *printer, int depth) { text_printf(printer->text, "%*s", 2 * depth, ""); }
+static void indent(Printer *printer, int depth) {
+  text_printf(printer->text, "%*s", 2 * depth, "");
+}
 
 static const char *name_local(Printer *printer, Local *local) {
   return local->name = (local->invented ? names_invent : names_take)(printer->names, local->name);

@@ -114,7 +114,8 @@ const char *cuda_unit(Arena *arena, const char *kernels) {
     if (paragraph->wanted) text_append(&helpers, text.start, (size_t)(text.end - text.start));
   }
   Text unit = {.arena = arena};
-  text_add(&unit, "// Made by tkc. It needs no header. Compile it with -std=c++17 --fmad=false.\n\n");
+  text_add(&unit,
+           "// Made by tkc. It needs no header. Compile it with -std=c++17 --fmad=false.\n\n");
   if (helpers.length)
     text_printf(&unit, "namespace tk {\n\n%s} // namespace tk\n\n", text_string(&helpers));
   text_add(&unit, kernels);

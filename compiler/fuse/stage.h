@@ -40,8 +40,8 @@ typedef struct {
 typedef struct {
   ExprList rows; // each runs from 0 to an extent that is known at launch
   LIST(Store) stores;
-  int groups;           // if a store is a total, how many groups the rows are dealt into
-  const char *note;     // for the report: why the stage stands alone
+  int groups;                      // if a store is a total, how many groups the rows are dealt into
+  const char *note;                // for the report: why the stage stands alone
   const struct Skeleton *schedule; // if a schedule has claimed the whole stage
 } Stage;
 

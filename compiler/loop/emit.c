@@ -131,8 +131,8 @@ void open_if(Emitter *e, const Expr *condition) {
 }
 
 const Expr *open_lambda(Emitter *e, const char *name, ...) {
-  Statement *lambda =
-      add_statement(e, (Statement){STATEMENT_LAMBDA, .local = local_of_type(e->ir, name, TYPE_BOOL)});
+  Statement *lambda = add_statement(
+      e, (Statement){STATEMENT_LAMBDA, .local = local_of_type(e->ir, name, TYPE_BOOL)});
   va_list parameters;
   va_start(parameters, name);
   for (const Expr *next; (next = va_arg(parameters, const Expr *));)

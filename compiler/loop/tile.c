@@ -100,7 +100,8 @@ void place_sweep(Place *place, Sweep sweep) {
   const Expr *element = minus(ir, plus(ir, scaled(ir, own, axis.vector), lane), shift);
   const Expr *inside =
       both(ir, simple(ir, OP_GREATER_EQUAL, element, zero), below(ir, element, extent));
-  bool whole_vectors = !sweep.shift && (INT64_C(1) << smaller(known_zeros(extent), 8)) % axis.vector == 0;
+  bool whole_vectors =
+      !sweep.shift && (INT64_C(1) << smaller(known_zeros(extent), 8)) % axis.vector == 0;
   if (whole_vectors) inside = ir_bool(ir, true);
   place->lanes_inside = both(ir, place->lanes_inside, inside);
   int level = sweep.index->as.number;

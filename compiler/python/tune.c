@@ -10,9 +10,9 @@ static bool tell_python(const tk_trial *trial, void *context) {
   Listener *listener = context;
   PyEval_RestoreThread(listener->suspended);
   PyObject *problem = trial->problem ? decode(trial->problem) : Py_NewRef(Py_None);
-  PyObject *result = PyObject_CallFunction(listener->hook, "didNN", trial->progress,
-                                           trial->candidate, trial->seconds,
-                                           decode(trial->report), problem);
+  PyObject *result =
+      PyObject_CallFunction(listener->hook, "didNN", trial->progress, trial->candidate,
+                            trial->seconds, decode(trial->report), problem);
   Py_XDECREF(result);
   listener->suspended = PyEval_SaveThread();
   return result != NULL;

@@ -106,7 +106,8 @@ const char *describe_layout(Arena *arena, const Layout *layout) {
   }
   text_add(&text, layout->schedule);
   if (layout->column.threads > 1)
-    text_printf(&text, ", %d threads to a row", layout->column.threads * (int)larger(layout->cluster, 1));
+    text_printf(&text, ", %d threads to a row",
+                layout->column.threads * (int)larger(layout->cluster, 1));
   if (layout->cluster) text_printf(&text, " in a cluster of %d blocks", layout->cluster);
   if (layout->tile_sums) text_add(&text, "'s tile");
   if (points > 1) text_printf(&text, ", %d points to a thread", points);

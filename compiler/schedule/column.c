@@ -48,14 +48,16 @@ Layout column_layout(const Survey *survey) {
     span_tiny_run(survey, &inner, column);
   } else {
     inner.vector = (int)smaller(aligned_vector(ir, survey->accesses, inner.indices), most);
-    inner.threads = power_of_two_for(typical_points(ir, inner.indices) / inner.vector,
-                                     variant.row_threads);
+    inner.threads =
+        power_of_two_for(typical_points(ir, inner.indices) / inner.vector, variant.row_threads);
     narrow_to_fill(survey, &inner);
   }
   int points = inner.vector * column->vector;
-  double bytes = points * fmax(bytes_read_along(ir, survey->accesses, order.items[order.count - 1]), 1);
-  column->serial = power_of_two_for(fmin(variant.slots * BYTES_IN_FLIGHT / bytes, length / column->vector),
-                                    (int)smaller(MOST_SLOTS, 2 * most / points));
+  double bytes =
+      points * fmax(bytes_read_along(ir, survey->accesses, order.items[order.count - 1]), 1);
+  column->serial =
+      power_of_two_for(fmin(variant.slots * BYTES_IN_FLIGHT / bytes, length / column->vector),
+                       (int)smaller(MOST_SLOTS, 2 * most / points));
   double sharers = fmin(length / column->serial / column->vector,
                         8 * threads_to_fill(c) / (rows / inner.vector));
   column->threads = power_of_two_for(sharers, THREADS / inner.threads);

@@ -86,7 +86,8 @@ Layout map_layout(const Survey *survey) {
     int threads;
   } variants[] = {{1, 256}, {2, 256}, {0.5, 256}, {1, 128}, {2, 128}, {4, 128}, {1, 512}};
   __typeof__(*variants) variant = variants[pick_candidate(c, COUNT_OF(variants))];
-  double bytes = inner.vector * bytes_read_along(ir, survey->accesses, order.items[order.count - 1]);
+  double bytes =
+      inner.vector * bytes_read_along(ir, survey->accesses, order.items[order.count - 1]);
   double slots = fmin(variant.slots * BYTES_IN_FLIGHT / fmax(bytes, 4),
                       points / inner.vector / threads_to_fill(c));
   int most = affordable_points(c->arena, survey->stage, MOST_SLOTS * inner.vector) / inner.vector;

@@ -25,8 +25,8 @@ typedef struct {
   int slots, streaming_threads;
 } Variant;
 
-static const Variant variants[] = {{4, 256}, {2, 256}, {8, 256}, {4, 128}, {4, 512}, {2, 512},
-                                   {1, 256}, {8, 128}, {2, 128}};
+static const Variant variants[] = {{4, 256}, {2, 256}, {8, 256}, {4, 128}, {4, 512},
+                                   {2, 512}, {1, 256}, {8, 128}, {2, 128}};
 
 static ExprList only(const Expr *const *index) { return (ExprList){(const Expr **)index, 1, 1}; }
 
@@ -136,7 +136,8 @@ static bool rows_share_reads(const Survey *survey) {
 static bool scan_across_blocks(const Survey *survey, int slots, Layout *layout) {
   Compilation *c = survey->c;
   const Stage *stage = survey->stage;
-  Axis column = {.serial = 2 * slots, .threads = STREAMING_THREADS, .vector = layout->column.vector};
+  Axis column = {
+      .serial = 2 * slots, .threads = STREAMING_THREADS, .vector = layout->column.vector};
   column.serial = (int)larger(smaller(column.serial, held_points(survey) / column.vector), 1);
   if (!stage_has_scans(c->ir, stage) || row_reductions(c->arena, stage).count || stage->groups ||
       stage_columns(c->arena, stage).count > 1 ||
@@ -163,13 +164,15 @@ static void stream_row(const Survey *survey, Variant variant, int slots, Layout 
   Axis *column = &layout->column;
   double vectors = typical_extent(ir, survey->column) / column->vector;
   bool varies = !is_rectangular(ir->arena, survey->column);
-  column->serial = varies ? 1 : (int)larger(smaller(slots, held_points(survey) / column->vector), 1);
+  column->serial =
+      varies ? 1 : (int)larger(smaller(slots, held_points(survey) / column->vector), 1);
   column->threads = power_of_two_for(vectors / column->serial / 4, variant.streaming_threads);
   // A scan shuffles inside its loop, so a warp may not hold rows that take different steps.
   if (stage_has_scans(ir, survey->stage))
     column->threads = (int)larger(column->threads, SMALLEST_BLOCK);
   else if (!varies)
-    column->threads = (int)larger(column->threads, power_of_two_for(vectors / column->serial, 2 * WARP));
+    column->threads =
+        (int)larger(column->threads, power_of_two_for(vectors / column->serial, 2 * WARP));
 }
 
 Layout row_layout(const Survey *survey) {
@@ -199,8 +202,9 @@ Layout row_layout(const Survey *survey) {
     slots = (int)larger(slots / SHARING_ROWS, 1);
   }
   int64_t vectors = divide_up(length + (layout.peeled ? vector - 1 : 0), vector);
-  bool holds = needs_row_again(survey) ? vectors * vector <= longest_resident_row(survey)
-                                       : vectors <= (int64_t)variant.streaming_threads * slots / axis.serial;
+  bool holds = needs_row_again(survey)
+                   ? vectors * vector <= longest_resident_row(survey)
+                   : vectors <= (int64_t)variant.streaming_threads * slots / axis.serial;
   if (length && (holds || stage->groups)) {
     slots = power_of_two_for(rows * (double)vectors / threads_to_fill(c), slots);
     hold_row(survey, vectors, (int)larger(slots, vectors > WARP ? 1 : slots), &layout);

@@ -1,5 +1,5 @@
-// Some schedules take a whole stage, and run it as a hand-written skeleton from compiler/cuda/device
-// whose hooks the compiler fills in.
+// Some schedules take a whole stage, and run it as a hand-written skeleton from
+// compiler/cuda/device whose hooks the compiler fills in.
 #ifndef TKC_SCHEDULE_SKELETON_H
 #define TKC_SCHEDULE_SKELETON_H
 

@@ -86,7 +86,8 @@ bool transposing_layout(const Survey *survey, ExprList order, Layout *layout) {
   Axis outer = plain_axis(indices_without(ir->arena, rest, across.axis.indices));
 
   *layout = layout_start("transpose");
-  if (along.whole || across.whole || smaller(along.piece_bytes, across.piece_bytes) >= NARROWEST_PIECE) {
+  if (along.whole || across.whole ||
+      smaller(along.piece_bytes, across.piece_bytes) >= NARROWEST_PIECE) {
     turn_in_registers(survey, &outer, &along.axis, &across.axis);
   } else {
     turn_in_shared_memory(survey, &along.axis, &across.axis);

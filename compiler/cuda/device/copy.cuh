@@ -7,9 +7,7 @@ struct alignas(128) TensorMap {
 };
 
 // The coordinates of a box's first element, from the innermost dimension out.
-template <int RANK> struct Corner {
-  int at[5];
-};
+template <int RANK> struct Corner { int at[5]; };
 
 __device__ inline void prefetch_map(const TensorMap &map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
@@ -21,15 +19,17 @@ template <int CLUSTER = 1, int RANK>
 __device__ inline void load_box(unsigned place, const TensorMap &map, Corner<RANK> corner,
                                 Mbarrier barrier) {
 #define TK_COPY(rank, corner_operands, multicast, blocks)                                          \
-  asm volatile("cp.async.bulk.tensor." #rank "d.shared::cluster.global.mbarrier::complete_tx::bytes" \
-               multicast " [%5], [%6, {" corner_operands "}], [%7]" blocks ";"                     \
-               ::"r"(corner.at[0]), "r"(corner.at[1]), "r"(corner.at[2]), "r"(corner.at[3]),       \
-               "r"(corner.at[4]), "r"(place), "l"(&map), "r"(barrier.address),                     \
-               "h"((unsigned short)((1 << CLUSTER) - 1)) : "memory")
+  asm volatile("cp.async.bulk.tensor." #rank                                                       \
+               "d.shared::cluster.global.mbarrier::complete_tx::bytes" multicast                   \
+               " [%5], [%6, {" corner_operands "}], [%7]" blocks ";" ::"r"(corner.at[0]),          \
+               "r"(corner.at[1]), "r"(corner.at[2]), "r"(corner.at[3]), "r"(corner.at[4]),         \
+               "r"(place), "l"(&map), "r"(barrier.address),                                        \
+               "h"((unsigned short)((1 << CLUSTER) - 1))                                           \
+               : "memory")
 #define TK_LOAD(rank, corner_operands)                                                             \
   if constexpr (RANK == rank && CLUSTER == 1) TK_COPY(rank, corner_operands, "", "");              \
   if constexpr (RANK == rank && CLUSTER > 1)                                                       \
-    TK_COPY(rank, corner_operands, ".multicast::cluster", ", %8")
+  TK_COPY(rank, corner_operands, ".multicast::cluster", ", %8")
   TK_LOAD(1, "%0");
   TK_LOAD(2, "%0, %1");
   TK_LOAD(3, "%0, %1, %2");
@@ -49,10 +49,12 @@ template <int RANK>
 __device__ inline void store_box(const TensorMap &map, Corner<RANK> corner, unsigned place) {
 #define TK_STORE(rank, corner_operands)                                                            \
   if constexpr (RANK == rank)                                                                      \
-    asm volatile("cp.async.bulk.tensor." #rank "d.global.shared::cta.bulk_group"                   \
-                 " [%6, {" corner_operands "}], [%5]; cp.async.bulk.commit_group;"                 \
-                 ::"r"(corner.at[0]), "r"(corner.at[1]), "r"(corner.at[2]), "r"(corner.at[3]),     \
-                 "r"(corner.at[4]), "r"(place), "l"(&map) : "memory")
+  asm volatile("cp.async.bulk.tensor." #rank "d.global.shared::cta.bulk_group"                     \
+               " [%6, {" corner_operands                                                           \
+               "}], [%5]; cp.async.bulk.commit_group;" ::"r"(corner.at[0]),                        \
+               "r"(corner.at[1]), "r"(corner.at[2]), "r"(corner.at[3]), "r"(corner.at[4]),         \
+               "r"(place), "l"(&map)                                                               \
+               : "memory")
   TK_STORE(1, "%0");
   TK_STORE(2, "%0, %1");
   TK_STORE(3, "%0, %1, %2");

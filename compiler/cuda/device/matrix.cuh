@@ -1,8 +1,8 @@
 // The tensor cores' instructions.
 //
 // A warp holds 16 rows of sums. Sum i of a lane is at row lane / 4 + 8 * (i / 2 % 2) and column
-// 8 * (i / 4) + 2 * (lane % 4) + i % 2. Sums 8j to 8j + 7, rounded in pairs, are the four words that
-// make columns 16j to 16j + 15 a left operand.
+// 8 * (i / 4) + 2 * (lane % 4) + i % 2. Sums 8j to 8j + 7, rounded in pairs, are the four words
+// that make columns 16j to 16j + 15 a left operand.
 
 namespace tk {
 
@@ -12,14 +12,18 @@ template <> constexpr bool is_bf16<bf16> = true;
 // Two 16-bit floats in a word.
 template <class T> __device__ inline unsigned round_pair(float first, float second) {
   unsigned pair;
-  if constexpr (is_bf16<T>) asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
-  else asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+  if constexpr (is_bf16<T>)
+    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+  else
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
   return pair;
 }
 
-// Tiles have rows of 128 bytes and start at multiples of 1024. This is where a row keeps its 16-byte
-// piece number `piece`, so that a column's pieces lie in different banks.
-__device__ inline unsigned swizzled(int row, int piece) { return row * 128 + (piece ^ row % 8) * 16; }
+// Tiles have rows of 128 bytes and start at multiples of 1024. This is where a row keeps its
+// 16-byte piece number `piece`, so that a column's pieces lie in different banks.
+__device__ inline unsigned swizzled(int row, int piece) {
+  return row * 128 + (piece ^ row % 8) * 16;
+}
 
 // Four 8 x 8 matrices of 16-bit elements. Lane 8i + r gives the place of row r of matrix i.
 template <bool TRANSPOSE = false>
@@ -27,28 +31,37 @@ __device__ inline void load_matrices(unsigned (&words)[4], unsigned place) {
 #define TK_LOAD(how)                                                                               \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0, %1, %2, %3}, [%4];"           \
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])                    \
-               : "r"(place) : "memory")
-  if constexpr (TRANSPOSE) TK_LOAD(".trans");
-  else TK_LOAD("");
+               : "r"(place)                                                                        \
+               : "memory")
+  if constexpr (TRANSPOSE)
+    TK_LOAD(".trans");
+  else
+    TK_LOAD("");
 #undef TK_LOAD
 }
 
 __device__ inline void store_matrices(unsigned place, const unsigned (&words)[4]) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(place),
-               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
+               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
+               : "memory");
 }
 
-// One warp adds a 16 x 16 by 16 x 8 product to four sums a lane; of floats, 16 x 8 by 8 x 8 as TF32.
+// One warp adds a 16 x 16 by 16 x 8 product to four sums a lane; of floats, 16 x 8 by 8 x 8 as
+// TF32.
 template <class T>
-__device__ inline void warp_multiply(float *sums, const unsigned (&a)[4], unsigned b0, unsigned b1) {
+__device__ inline void warp_multiply(float *sums, const unsigned (&a)[4], unsigned b0,
+                                     unsigned b1) {
 #define TK_MULTIPLY(shape, type)                                                                   \
   asm("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32"                               \
       " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                           \
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                 \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
-  if constexpr (sizeof(T) == 4) TK_MULTIPLY("m16n8k8", "tf32");
-  else if constexpr (is_bf16<T>) TK_MULTIPLY("m16n8k16", "bf16");
-  else TK_MULTIPLY("m16n8k16", "f16");
+  if constexpr (sizeof(T) == 4)
+    TK_MULTIPLY("m16n8k8", "tf32");
+  else if constexpr (is_bf16<T>)
+    TK_MULTIPLY("m16n8k16", "bf16");
+  else
+    TK_MULTIPLY("m16n8k16", "f16");
 #undef TK_MULTIPLY
 }
 
@@ -62,7 +75,9 @@ template <bool TRANSPOSED> struct SharedOperand {
   }
   __device__ SharedOperand moved(unsigned bytes) const { return {descriptor + (bytes >> 4)}; }
   // The operand 16 * `steps` further along K.
-  __device__ SharedOperand along_k(int steps) const { return moved(steps * (TRANSPOSED ? 2048 : 32)); }
+  __device__ SharedOperand along_k(int steps) const {
+    return moved(steps * (TRANSPOSED ? 2048 : 32));
+  }
 };
 
 // A left operand of group_multiply in registers.
@@ -102,7 +117,7 @@ __device__ inline void group_multiply(float (&sums)[COUNT], const A &a,
   asm volatile("{ .reg .pred add; setp.ne.b32 add, %" #add_operand ", 0;"                          \
                "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type                     \
                " {%0, %1, %2, %3" TK_D##n(TK_NAMES) "}, " operands "; }"                           \
-               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) TK_D##n(TK_SUMS)       \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])TK_D##n(TK_SUMS)        \
                : "r"((int)add), "l"(b.descriptor), "n"((int)B_TRANSPOSED), __VA_ARGS__)
 #define TK_TYPED(n, type, add, B, BT, A0, A1, A2, A3)                                              \
   if constexpr (sizeof(A) == sizeof(HeldOperand))                                                  \
@@ -112,8 +127,12 @@ __device__ inline void group_multiply(float (&sums)[COUNT], const A &a,
     TK_START(n, type, add, "%" #A0 ", %" #B ", add, 1, 1, %" #A1 ", %" #BT, "l"(a.descriptor),     \
              "n"((int)is_transposed<A>));
 #define TK_WIDTH(n, ...)                                                                           \
-  if constexpr (2 * COUNT == n && is_bf16<T>) { TK_TYPED(n, "bf16", __VA_ARGS__) }                 \
-  if constexpr (2 * COUNT == n && !is_bf16<T>) { TK_TYPED(n, "f16", __VA_ARGS__) }
+  if constexpr (2 * COUNT == n && is_bf16<T>) {                                                    \
+    TK_TYPED(n, "bf16", __VA_ARGS__)                                                               \
+  }                                                                                                \
+  if constexpr (2 * COUNT == n && !is_bf16<T>) {                                                   \
+    TK_TYPED(n, "f16", __VA_ARGS__)                                                                \
+  }
   TK_WIDTH(8, 4, 5, 6, 7, 8, 9, 10)
   TK_WIDTH(16, 8, 9, 10, 11, 12, 13, 14)
   TK_WIDTH(32, 16, 17, 18, 19, 20, 21, 22)
@@ -133,7 +152,8 @@ __device__ inline void group_multiply(float (&sums)[COUNT], const A &a,
   TK_WIDTH(256, 128, 129, 130, 131, 132, 133, 134)
 }
 
-// Comes before a batch of group_multiply whose sums or held operands other instructions have touched.
+// Comes before a batch of group_multiply whose sums or held operands other instructions have
+// touched.
 __device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
 __device__ inline void commit_products() {

@@ -10,8 +10,10 @@ template <class T, int N> struct Pack {
       return i % 2 ? T::high(word) : T::low(word);
     } else if constexpr (SIZE < 4) {
       const T narrow = word >> i * SIZE % 4 * 8 & ((1 << 8 * SIZE) - 1);
-      if constexpr (is_a<T, bool>) return narrow;
-      else return int(narrow);
+      if constexpr (is_a<T, bool>)
+        return narrow;
+      else
+        return int(narrow);
     } else {
       T value;
       memcpy(&value, &words[i * SIZE / 4], SIZE);
@@ -22,24 +24,33 @@ template <class T, int N> struct Pack {
 
 // What one access of BYTES moves.
 template <int BYTES> __device__ auto access_type() {
-  if constexpr (BYTES == 16) return uint4();
-  else if constexpr (BYTES == 8) return uint2();
-  else if constexpr (BYTES == 4) return 0U;
-  else if constexpr (BYTES == 2) return (unsigned short)0;
-  else return (unsigned char)0;
+  if constexpr (BYTES == 16)
+    return uint4();
+  else if constexpr (BYTES == 8)
+    return uint2();
+  else if constexpr (BYTES == 4)
+    return 0U;
+  else if constexpr (BYTES == 2)
+    return (unsigned short)0;
+  else
+    return (unsigned char)0;
 }
 
 // Reads bytes `at` to `at + WIDTH` of a run into its words, which start as 0.
 template <int WIDTH> __device__ void read_bytes(unsigned *words, const void *run, int at) {
   const auto piece = ((const decltype(access_type<WIDTH>()) *)run)[at / WIDTH];
-  if constexpr (WIDTH < 4) words[at / 4] |= unsigned(piece) << at % 4 * 8;
-  else memcpy(words + at / 4, &piece, WIDTH);
+  if constexpr (WIDTH < 4)
+    words[at / 4] |= unsigned(piece) << at % 4 * 8;
+  else
+    memcpy(words + at / 4, &piece, WIDTH);
 }
 
 template <int WIDTH> __device__ void write_bytes(const unsigned *words, void *run, int at) {
   decltype(access_type<WIDTH>()) piece;
-  if constexpr (WIDTH < 4) piece = words[at / 4] >> at % 4 * 8;
-  else memcpy(&piece, words + at / 4, WIDTH);
+  if constexpr (WIDTH < 4)
+    piece = words[at / 4] >> at % 4 * 8;
+  else
+    memcpy(&piece, words + at / 4, WIDTH);
   ((decltype(piece) *)run)[at / WIDTH] = piece;
 }
 

@@ -1,4 +1,5 @@
-// What lets the warps of a block take different roles. Places in shared memory are 32-bit addresses.
+// What lets the warps of a block take different roles. Places in shared memory are 32-bit
+// addresses.
 
 namespace tk {
 
@@ -46,7 +47,8 @@ template <int THREADS> struct NamedBarrier {
 struct Mbarrier {
   unsigned address;
   __device__ void start(unsigned arrivals) const {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals)
+                 : "memory");
   }
   __device__ void arrive() const {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
@@ -54,7 +56,8 @@ struct Mbarrier {
   // At the barrier with this address in another block of the cluster.
   __device__ void arrive_in(unsigned block) const {
     asm volatile("{ .reg .b32 far; mapa.shared::cluster.u32 far, %0, %1;"
-                 "mbarrier.arrive.shared::cluster.b64 _, [far]; }" ::"r"(address), "r"(block)
+                 "mbarrier.arrive.shared::cluster.b64 _, [far]; }" ::"r"(address),
+                 "r"(block)
                  : "memory");
   }
   __device__ void arrive_expecting(unsigned bytes) const {
@@ -63,9 +66,11 @@ struct Mbarrier {
   }
   // Until the phase with this parity has ended. The one before the first counts as ended.
   __device__ void wait(unsigned parity) const {
-    asm volatile("{ .reg .pred ended; retry: mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1;"
-                 "@!ended bra retry; }" ::"r"(address), "r"(parity)
-                 : "memory");
+    asm volatile(
+        "{ .reg .pred ended; retry: mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1;"
+        "@!ended bra retry; }" ::"r"(address),
+        "r"(parity)
+        : "memory");
   }
 };
 

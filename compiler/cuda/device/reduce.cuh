@@ -2,15 +2,19 @@
 
 struct Sum {
   template <class T> __device__ T operator()(T a, T b) const {
-    if constexpr (T(0.5) == 0) return wrap_add(a, b);
-    else return a + b;
+    if constexpr (T(0.5) == 0)
+      return wrap_add(a, b);
+    else
+      return a + b;
   }
 };
 
 struct Product {
   template <class T> __device__ T operator()(T a, T b) const {
-    if constexpr (T(0.5) == 0) return wrap_multiply(a, b);
-    else return a * b;
+    if constexpr (T(0.5) == 0)
+      return wrap_multiply(a, b);
+    else
+      return a * b;
   }
 };
 
@@ -56,8 +60,10 @@ template <class T> __device__ T finite_or_zero(T top) { return top == -inf() ? 0
 
 // Moves a sum of exp(term - old) to a new maximum.
 template <class S, class T> __device__ S rescale(S sum, T old, T top) {
-  if constexpr (sizeof(T) == 4) return sum * fast_exp(old - finite_or_zero(top));
-  else return sum * exp(old - finite_or_zero(top));
+  if constexpr (sizeof(T) == 4)
+    return sum * fast_exp(old - finite_or_zero(top));
+  else
+    return sum * exp(old - finite_or_zero(top));
 }
 
 // The value that another lane of the warp holds.

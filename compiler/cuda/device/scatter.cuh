@@ -1,8 +1,10 @@
 // Updates that several threads may make to one element.
 
 template <class T> __device__ auto unsigned_like(T) {
-  if constexpr (sizeof(T) == 4) return 0U;
-  else return 0ULL;
+  if constexpr (sizeof(T) == 4)
+    return 0U;
+  else
+    return 0ULL;
 }
 
 template <class T, class Op> __device__ void atomic(T *at, typename Same<T>::Type value, Op op) {
@@ -35,8 +37,10 @@ __device__ void atomic_add(float *run, const float (&values)[N]) {
   constexpr int STEP = ALIGNMENT == 16 && N % 4 == 0 ? 4 : 1;
 #pragma unroll
   for (int i = 0; i < N; i += STEP) {
-    if constexpr (STEP == 4) atomic_add_four(run + i, values + i);
-    else atomicAdd(run + i, values[i]);
+    if constexpr (STEP == 4)
+      atomic_add_four(run + i, values + i);
+    else
+      atomicAdd(run + i, values[i]);
   }
 }
 

@@ -12,7 +12,12 @@ class Kernel:
     def plan(self, /, *args: Any, **named: Any) -> str: ...
     def _prepare(self, /, *args: Any, **named: Any) -> tuple[int, float, float, str]: ...
     def _tune(
-        self, seconds: float, hook: Callable[..., None], args: tuple[Any, ...], named: dict[str, Any], /
+        self,
+        seconds: float,
+        hook: Callable[..., None],
+        args: tuple[Any, ...],
+        named: dict[str, Any],
+        /,
     ) -> tuple[int, int, float, float, bool]: ...
     def _shape_formulas(self, /, **sizes: Any) -> list[str]: ...
     def _describe(
