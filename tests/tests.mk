@@ -6,6 +6,7 @@ ASAN := BUILD=build/asan SANITIZE=address,undefined CFLAGS='-O1 -g'
 .PHONY: test golden fuzz coverage unit unit-asan pytest test-programs sanitized-programs gpu-kit
 
 include tests/setup.mk tests/lint.mk tests/shim/shim.mk tests/fuzz/libfuzzer/libfuzzer.mk
+include tests/limits/limits.mk
 
 test:
 	@tests/prerequisites install build python test

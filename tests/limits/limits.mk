@@ -1,0 +1,11 @@
+# `make compile-cost` measures the time and memory from source to CUDA C.
+.PHONY: compile-cost
+
+$(BUILD)/confine: tests/limits/confine.c
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE_FLAGS) $(WARNINGS) $(CFLAGS) -o $@ $<
+
+compile-cost: $(BUILD)/tkc $(BUILD)/confine $(VENV)/ready
+	TKC=$(BUILD)/tkc PYTHONPATH=tests $(PYTHON) tests/limits/compile_cost.py $(BENCH)
+
+test-programs: $(BUILD)/confine
