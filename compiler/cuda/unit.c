@@ -15,6 +15,7 @@ __asm__(".pushsection .rodata\n"
         EMBED("arithmetic")
         EMBED("memory")
         EMBED("reduce")
+        EMBED("cluster")
         EMBED("scan")
         EMBED("scatter")
         EMBED("pipeline")

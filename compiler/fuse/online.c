@@ -50,3 +50,18 @@ const Expr *followed_maximum(Arena *arena, const Expr *sum) {
   }
   return map_get(&degrees, body) == &proportional ? top : NULL;
 }
+
+const Expr *centring_sum(Arena *arena, const Expr *sum) {
+  const Expr *square = reduction_body(sum), *index = reduction_index(sum);
+  if (sum->op != OP_SUM || !type_is_float(sum->type) || square->op != OP_MULTIPLY ||
+      square->args[0] != square->args[1] || square->args[0]->op != OP_SUBTRACT)
+    return NULL;
+  const Expr *x = square->args[0]->args[0], *centre = square->args[0]->args[1];
+  if (centre->needs & index->uses) return NULL;
+  ExprList nodes = walk_all(arena, &centre, 1, outside_reductions, NULL);
+  FOR_EACH (node, nodes) {
+    if ((*node)->op == OP_SUM && reduction_index(*node) == index && reduction_body(*node) == x)
+      return *node;
+  }
+  return NULL;
+}

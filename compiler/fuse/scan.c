@@ -53,3 +53,12 @@ bool stage_has_scans(Ir *ir, const Stage *stage) {
     if (store_scans(ir, stage, store).count) return true;
   return false;
 }
+
+Stage with_terms_for_scans(Ir *ir, const Stage *stage) {
+  Rewrite *replacing = rewrite_create(ir);
+  FOR_EACH (store, stage->stores) {
+    ScanList scans = store_scans(ir, stage, store);
+    FOR_EACH (scan, scans) rewrite_as(replacing, scan->reduction, scan->term);
+  }
+  return replacing->has_settled ? stage_rewrite(replacing, stage) : *stage;
+}

@@ -23,4 +23,7 @@ bool is_backward_scan(Ir *ir, const Expr *expr, const Expr *along);
 ScanList store_scans(Ir *ir, const Stage *stage, const Store *store);
 bool stage_has_scans(Ir *ir, const Stage *stage);
 
+// The stage with each scan replaced by its term, which reads memory as the lowered scan does.
+Stage with_terms_for_scans(Ir *ir, const Stage *stage);
+
 #endif

@@ -19,13 +19,14 @@ ExprList first_reductions(Arena *arena, const Stage *stage) {
   return first;
 }
 
-// The first reductions along the column, then the sums that can follow a maximum among them.
-static ExprList taken_reductions(Arena *arena, const Stage *stage, const Expr *column) {
+// The first reductions along the column, then the sums that can follow one of them.
+static ExprList taken_reductions(Arena *arena, const Stage *stage, Split split) {
   ExprList all = row_reductions(arena, stage), taken = {0};
   FOR_EACH (reduction, all) {
     int within = reductions_within(arena, stage, *reduction);
-    const Expr *top = within == 1 ? followed_maximum(arena, *reduction) : NULL;
-    if (reduction_index(*reduction) == column && (!within || list_holds(&taken, top)))
+    const Expr *leader = within == 1 ? followed_maximum(arena, *reduction) : NULL;
+    if (within == 1 && !leader && split.chunk) leader = centring_sum(arena, *reduction);
+    if (reduction_index(*reduction) == split.column && (!within || list_holds(&taken, leader)))
       PUSH(arena, taken, *reduction);
   }
   return taken;
@@ -71,6 +72,14 @@ static Parts lay_out_parts(Compilation *c, const Stage *stage, Split split) {
   return parts;
 }
 
+static const Expr *store_for_each_part(Parts *parts, const char *name, const Expr *value) {
+  Compilation *c = parts->c;
+  const Tensor *tensor =
+      scratch_for(c, arena_printf(c->arena, "partial_%s", name), parts->into.indices, value);
+  add_store(c, &parts->stage, tensor);
+  return ir_read(c->ir, tensor, parts->subscripts.items);
+}
+
 static const Expr *store_partial(Parts *parts, const Expr *reduction) {
   Compilation *c = parts->c;
   const Expr *body = rewrite(parts->into.rewrite, reduction_body(reduction));
@@ -78,10 +87,7 @@ static const Expr *store_partial(Parts *parts, const Expr *reduction) {
   rewrite_as(parts->into.rewrite, reduction, ir_name(value, reduction->name));
   if (reduction->op == OP_ARGMAX || reduction->op == OP_ARGMIN)
     value = plus(c->ir, parts->start, value);
-  const char *name = arena_printf(c->arena, "partial_%s", name_of(reduction));
-  const Tensor *tensor = scratch_for(c, name, parts->into.indices, value);
-  add_store(c, &parts->stage, tensor);
-  const Expr *read = ir_read(c->ir, tensor, parts->subscripts.items);
+  const Expr *read = store_for_each_part(parts, name_of(reduction), value);
   map_put(&parts->partial, reduction, read);
   return read;
 }
@@ -108,7 +114,29 @@ static const Expr *rescale(const Parts *parts, const Expr *sum, const Expr *old_
   return simple(ir, OP_SELECT, is_void, ir_real(ir, sum->type, 0), times(ir, sum, factor));
 }
 
+// With d = x - mean and gap = mean - centre, a part adds sum(d * d) + gap * (2 sum(d) + n gap).
+// The sum of d is only rounding error, but it matters where the mean dwarfs the spread.
+static const Expr *spread_in_parts(Parts *parts, const Expr *reduction, const Expr *total) {
+  Ir *ir = parts->c->ir;
+  Rewrite *into = parts->into.rewrite, *combined = rewrite_create(ir);
+  const Expr *count = simple_cast(ir, total->type, index_extent(ir, parts->inside));
+  const Expr *own_mean = simple(ir, OP_DIVIDE, rewrite(into, total), count);
+  const Expr *d = minus(ir, rewrite(into, reduction_body(total)), own_mean);
+  const Expr *mean = store_for_each_part(parts, "mean", own_mean);
+  const Expr *squares =
+      store_for_each_part(parts, "squares", simple(ir, OP_SUM, parts->inside, times(ir, d, d)));
+  const Expr *drift = store_for_each_part(parts, "drift", simple(ir, OP_SUM, parts->inside, d));
+  count = substitute_all(ir, count, parts->subscripts.items, parts->subscripts.count);
+
+  rewrite_as(combined, total, simple(ir, OP_SUM, parts->part, map_get(&parts->partial, total)));
+  const Expr *gap = minus(ir, mean, rewrite(combined, reduction_body(reduction)->args[0]->args[1]));
+  const Expr *slope = plus(ir, plus(ir, drift, drift), times(ir, count, gap));
+  return simple(ir, OP_SUM, parts->part, plus(ir, squares, times(ir, gap, slope)));
+}
+
 static const Expr *in_parts(Parts *parts, const Expr *reduction) {
+  const Expr *total = centring_sum(parts->c->arena, reduction);
+  if (total && map_get(&parts->partial, total)) return spread_in_parts(parts, reduction, total);
   const Expr *partial = store_partial(parts, reduction);
   if (reduction->op == OP_ARGMAX || reduction->op == OP_ARGMIN)
     return combine_winners(parts, reduction, partial);
@@ -144,7 +172,7 @@ static void add_rest(Compilation *c, const Stage *stage, StageList *rest) {
 
 Pieces split_stage(Compilation *c, const Stage *stage, Split split) {
   Pieces pieces = {0};
-  ExprList taken = taken_reductions(c->arena, stage, split.column), whole = {0};
+  ExprList taken = taken_reductions(c->arena, stage, split), whole = {0};
   Parts parts = split.chunk ? lay_out_parts(c, stage, split) : (Parts){0};
   FOR_EACH (reduction, taken)
     PUSH(c->arena, whole, split.chunk ? in_parts(&parts, *reduction) : *reduction);

@@ -126,6 +126,10 @@ bool stage_writes(const Stage *stage, const Tensor *tensor) {
   return false;
 }
 
+bool is_shared_work(const Expr *expr, const void *stage) {
+  return !is_reduction(expr) || is_row_reduction(stage, expr);
+}
+
 // Inside a reduction that lacks a row, that row's level may mean another index.
 static bool may_hold_row_reductions(const Expr *expr, const void *context) {
   Levels rows = stage_row_levels(context);

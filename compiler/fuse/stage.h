@@ -106,6 +106,9 @@ static inline bool is_row_reduction(const Stage *stage, const Expr *expr) {
   return is_reduction(expr) && expr->needs == stage_row_levels(stage);
 }
 
+// An Enter for the stage's work that threads share: all but the loops of single threads.
+bool is_shared_work(const Expr *expr, const void *stage);
+
 // Those under the roots, each after all that it depends on.
 ExprList row_reductions_under(Arena *arena, const Stage *stage, ExprList roots);
 

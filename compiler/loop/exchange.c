@@ -31,18 +31,20 @@ void exchange_read(Tile *tile, const Expr *read) {
   thread[along] = modulo(ir, tile->thread, turned[along].threads);
   thread[across] = divided(ir, tile->thread, turned[along].threads);
 
+  int margin = tile->layout->store_alignment; // for the runs that start early
   Place loading = place_start(ir);
   for (int i = 0; i <= across; i++) {
-    turned[i].serial = axis_tile(axes[i]) / turned[i].threads;
-    place_sweep(&loading, (Sweep){tile->stage.rows.items[i], i, turned[i], tile->tile_numbers[i],
-                                  thread[i], NULL});
+    turned[i].serial = (int)divide_up(axis_tile(axes[i]) + (i == across ? margin : 0), turned[i].threads);
+    const Expr *first = plus(ir, scaled(ir, tile->tile_numbers[i], axis_tile(axes[i])), thread[i]);
+    place_sweep(&loading, (Sweep){tile->stage.rows.items[i], i, turned[i], ir_integer(ir, 0), first,
+                                  i == across && margin ? ir_integer(ir, margin) : NULL});
   }
   add_comment(
       e, arena_printf(ir->arena, "Turn a tile of %s through shared memory", read->as.tensor->name));
   Local *shared =
       local_of_type(ir, arena_printf(ir->arena, "%s_tile", read->as.tensor->name), read->type);
   Statement *declaration = add_statement(e, (Statement){STATEMENT_DECLARE, shared, .shared = true});
-  PUSH(ir->arena, declaration->extents, axis_tile(axes[across]));
+  PUSH(ir->arena, declaration->extents, axis_tile(turned[across]));
   PUSH(ir->arena, declaration->extents, axis_tile(axes[along]) + 1); // so that columns miss banks
   load_reads(tile, &loading, (ExprList){&read, 1, 1});
   assign_each(e, place_loops(&loading, SLOT_MASK),
@@ -52,10 +54,10 @@ void exchange_read(Tile *tile, const Expr *read) {
               placed(&loading, read));
   evaluate(e, call(ir, TYPE_BOOL, "__syncthreads", NULL));
 
-  map_put(
-      &tile->results, read,
-      tile_element(ir, shared, read->type,
-                   within_tile(ir, &tile->rows, along, axes[along], tile->row_threads[along]),
-                   within_tile(ir, &tile->rows, across, axes[across], tile->row_threads[across])));
+  const Expr *at = within_tile(ir, &tile->rows, across, axes[across], tile->row_threads[across]);
+  if (margin) at = minus(ir, shifted(ir, at, margin), tile->row_shift);
+  map_put(&tile->results, read,
+          tile_element(ir, shared, read->type,
+                       within_tile(ir, &tile->rows, along, axes[along], tile->row_threads[along]), at));
   PUSH(ir->arena, tile->done, read);
 }

@@ -5,17 +5,20 @@
 #include "compiler/loop/combiner.h"
 #include "compiler/loop/exchange.h"
 #include "compiler/loop/passes.h"
+#include "compiler/loop/prefetch.h"
 #include "compiler/loop/run.h"
 #include "runtime/base/text.h"
 
-static const Expr *axis_tiles(Ir *ir, Axis axis) {
-  return tile_count(ir, point_count(ir, axis.indices.items, axis.indices.count), axis, NULL);
+static const Expr *axis_tiles(Ir *ir, const Layout *layout, int number) {
+  Axis axis = layout->rows[number];
+  bool shifts = number == layout->axis_count - 1 && layout->store_alignment;
+  return tile_count(ir, point_count(ir, axis.indices.items, axis.indices.count), axis,
+                    shifts ? ir_integer(ir, layout->store_alignment - 1) : NULL);
 }
 
 static const Expr *row_tiles(Ir *ir, const Layout *layout) {
   const Expr *tiles = ir_integer(ir, 1);
-  for (int i = 0; i < layout->axis_count; i++)
-    tiles = times(ir, tiles, axis_tiles(ir, layout->rows[i]));
+  for (int i = 0; i < layout->axis_count; i++) tiles = times(ir, tiles, axis_tiles(ir, layout, i));
   return tiles;
 }
 
@@ -88,21 +91,50 @@ static const Expr *take_digit(Ir *ir, const Expr **number, const Expr *count, bo
   return known ? digit : position(ir, name, digit, count);
 }
 
-static void place_rows(Tile *tile, const Expr *number) {
+// The earlier axes are placed.
+static const Expr *shift_to_align_stores(Tile *tile, const Expr *row) {
+  Ir *ir = tile->ir;
+  const Store *store = &tile->stage.stores.items[0];
+  const Expr *first =
+      substitute(ir, tensor_offset(ir, store->target, store->subscripts), row, index_low(row));
+  Place earlier = place_copy(tile);
+  return ir_name(modulo(ir, placed(&earlier, first), tile->layout->store_alignment), "early");
+}
+
+// Gives the tile the rows, and the part of them, that block `number` takes.
+static void place_block(Tile *tile, const Expr *number) {
   Ir *ir = tile->ir;
   const Layout *layout = tile->layout;
+  int last = layout->axis_count - 1;
+  tile->column_block = take_digit(ir, &number, tile->column_block_count, false, "part");
   tile->rows = place_start(ir);
-  for (int i = layout->axis_count - 1; i >= 0; i--) {
+  for (int digit = last; digit >= 0; digit--) {
+    int i = layout->turned_blocks && digit >= last - 1 ? 2 * last - 1 - digit : digit;
     const char *name = tile->stage.rows.items[i]->name;
     if (axis_tile(layout->rows[i]) > 1) name = arena_printf(ir->arena, "%s_tile", name);
-    tile->tile_numbers[i] = take_digit(ir, &number, axis_tiles(ir, layout->rows[i]), i == 0, name);
+    tile->tile_numbers[i] = take_digit(ir, &number, axis_tiles(ir, layout, i), digit == 0, name);
   }
-  for (int i = 0; i < layout->axis_count; i++) {
+  for (int i = 0; i <= last; i++) {
     const Expr *row = tile->stage.rows.items[i];
+    if (i == last && layout->store_alignment) tile->row_shift = shift_to_align_stores(tile, row);
     place_sweep(&tile->rows, (Sweep){row, i, layout->rows[i], tile->tile_numbers[i],
-                                     tile->row_threads[i], NULL});
+                                     tile->row_threads[i], i == last ? tile->row_shift : NULL});
     hoist(tile->e, (ExprList){&tile->rows.clamped->images[i], 1, 1}, ~level_bit(ROUND_LEVEL));
   }
+}
+
+static void look_ahead(const Tile *tile, const Expr *number) {
+  Ir *ir = tile->ir;
+  Tile ahead = *tile;
+  const Expr *tiles = times(ir, row_tiles(ir, tile->layout), tile->column_block_count);
+  const Expr *later = shifted(ir, number, tile->layout->lookahead);
+  Scope *around = tile->e->scope;
+  const Expr *exists = below(ir, later, tiles);
+  if (is_integer(exists, 0)) return;
+  open_if(tile->e, exists);
+  place_block(&ahead, position(ir, "later", later, tiles));
+  prefetch_rows(&ahead);
+  leave_to(tile->e, around);
 }
 
 static const Expr *declare_tally(Tile *tile, const Store *store) {
@@ -179,8 +211,8 @@ static void emit_rows(Tile *tile, const Expr *exchanged, OutputList outputs) {
   const Layout *layout = tile->layout;
   const Expr *number =
       layout->blocks ? take_tiles_in_turn(tile, row_tiles(ir, layout)) : tile->block;
-  tile->column_block = take_digit(ir, &number, tile->column_block_count, false, "part");
-  place_rows(tile, number);
+  if (layout->lookahead) look_ahead(tile, number);
+  place_block(tile, number);
   if (exchanged) exchange_read(tile, exchanged);
   ExprList columns = stage_columns(ir->arena, &tile->stage);
   if (!layout->resident || columns.count != 1) {
@@ -209,6 +241,10 @@ Function lower_stage(Compilation *c, const Stage *stage, const Layout *layout) {
       built_in(&e, "block", "blockIdx.x", most_blocks < INT32_MAX ? most_blocks : INT32_MAX);
   tile.thread = built_in(&e, "thread", "threadIdx.x", function.threads);
   deal_threads(&tile);
+  if (layout->cluster) {
+    int reductions = row_reductions(c->arena, &tile.stage).count;
+    evaluate(&e, call(ir, TYPE_BOOL, arena_printf(c->arena, "tk::start_cluster<%d>", reductions), NULL));
+  }
 
   OutputList outputs = {0};
   FOR_EACH (store, tile.stage.stores) {

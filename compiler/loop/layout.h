@@ -34,6 +34,12 @@ typedef struct {
   // A read that lies along the other of two axes, and so goes through a tile in shared memory.
   const Expr *exchanged;
 
+  // If not 0, each run along the last axis starts early, at an element of the first store's target
+  // that is a multiple of this. Warps then write whole sectors, whatever the pitch.
+  int store_alignment;
+  bool turned_blocks; // neighbouring blocks lie along the last axis but one
+
+  int lookahead;       // if not 0, a block prefetches the resident rows of the one this far ahead
   int resident_blocks; // see Function
 } Layout;
 

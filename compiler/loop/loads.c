@@ -20,7 +20,7 @@ static const Expr *plan_run(Tile *tile, const Place *place, const Expr *read, co
                             LoadList *loads) {
   Ir *ir = tile->ir;
   Type type = read->as.tensor->type;
-  Load load = {.value = run_call(ir, run, "tk::load", NULL), .wanted = run->wanted};
+  Load load = {.value = run_load(ir, run), .wanted = run->wanted};
   load.loops = load.value->needs | load.wanted->needs;
   Local *local = local_of_type(ir, register_name(ir, read), type);
   local->type = arena_printf(ir->arena, "tk::Pack<%s, %d>", type_info[type].cuda, run->width);

@@ -61,16 +61,54 @@ typedef struct {
   const Expr *element, *value;
 } Kept;
 
+// One slot's worth of a pass's terms.
+typedef struct {
+  const Reductions *pass;
+  const Place *place;
+  bool followers;
+  ExprList terms;
+  LIST(Kept) kept;
+} Lanes;
+
+static void accumulate_lanes(const Lanes *lanes, const Expr *when, const Expr *lane_counts) {
+  Emitter *e = lanes->pass->tile->e;
+  Scope *around = e->scope;
+  open_if(e, when);
+  open_unrolled(e, place_loops(lanes->place, LANE_MASK), lanes->terms);
+  FOR_EACH (keep, lanes->kept) assign(e, keep->element, keep->value);
+  open_if(e, lane_counts);
+  const Expr **term = lanes->terms.items;
+  FOR_EACH (reducer, lanes->pass->reducers) {
+    if ((reducer->follows >= 0) != lanes->followers) continue;
+    const Expr *column = reduction_index(reducer->reduction);
+    accumulator_step(e, &reducer->accumulator, *term++, rewrite(lanes->place->raw, column));
+  }
+  leave_to(e, around);
+}
+
+// Only a vector at an end of the row pays for a test of each lane. Rows that overhang need none, as
+// nothing is stored for them.
+static void accumulate_slot(const Lanes *lanes) {
+  Ir *ir = lanes->pass->tile->ir;
+  const Place *place = lanes->place;
+  const Expr *lane = place->loops[LANE_LEVELS + COLUMN], *inside = place->column_lane_inside;
+  const Expr *whole = !lane ? inside
+                            : both(ir, substitute(ir, inside, lane, index_low(lane)),
+                                   substitute(ir, inside, lane, shifted(ir, index_end(lane), -1)));
+  if (!is_integer(whole, 0)) accumulate_lanes(lanes, whole, ir_bool(ir, true));
+  if (lane && !is_integer(whole, 1)) accumulate_lanes(lanes, simple(ir, OP_NOT, whole), inside);
+}
+
 static void accumulate(Reductions *pass, Place *place, bool followers, ExprList later) {
   Emitter *e = pass->tile->e;
   Ir *ir = e->ir;
-  ExprList terms = {0}, roots = {0};
+  ExprList terms = {0};
   FOR_EACH (reducer, pass->reducers) {
     if ((reducer->follows >= 0) == followers)
       PUSH(ir->arena, terms, reduction_body(reducer->reduction));
   }
   if (!terms.count) return;
-  LIST(Kept) kept = {0};
+  Lanes lanes = {pass, place, .followers = followers};
   ExprList keeping = later.count ? worth_keeping(pass->tile, place, terms, later) : later;
   FOR_EACH (expr, keeping) {
     const Expr *value = placed(place, *expr);
@@ -80,22 +118,19 @@ static void accumulate(Reductions *pass, Place *place, bool followers, ExprList 
     Kept keep = {declare_array(e, local, value->type, place_loops(place, SLOT_MASK | LANE_MASK)),
                  value};
     place_settle(place, *expr, keep.element);
-    PUSH(ir->arena, kept, keep);
+    PUSH(ir->arena, lanes.kept, keep);
   }
-  FOR_EACH (term, terms) PUSH(ir->arena, roots, placed(place, *term));
+  FOR_EACH (term, terms) PUSH(ir->arena, lanes.terms, placed(place, *term));
 
   Scope *around = e->scope;
-  open_unrolled(e, place_loops(place, SLOT_MASK), roots);
-  if (!kept.count) open_if(e, place->slots_inside);
-  open_unrolled(e, place_loops(place, LANE_MASK), roots);
-  FOR_EACH (keep, kept) assign(e, keep->element, keep->value);
-  open_if(e, kept.count ? both(ir, place->slots_inside, place->lanes_inside) : place->lanes_inside);
-  const Expr **term = roots.items;
-  FOR_EACH (reducer, pass->reducers) {
-    if ((reducer->follows >= 0) != followers) continue;
-    const Expr *column = reduction_index(reducer->reduction);
-    accumulator_step(e, &reducer->accumulator, *term++, rewrite(place->raw, column));
-  }
+  open_unrolled(e, place_loops(place, SLOT_MASK), lanes.terms);
+  // What is kept must be set even in a slot that overhangs, where a later loop may yet read it.
+  if (lanes.kept.count && !is_integer(place->column_slot_inside, 1))
+    FOR_EACH (keep, lanes.kept)
+      assign_each(e, place_loops(place, LANE_MASK), keep->element,
+                  ir_constant(ir, keep->value->type, (Value){0}));
+  open_if(e, place->column_slot_inside);
+  accumulate_slot(&lanes);
   leave_to(e, around);
 }
 
@@ -157,15 +192,20 @@ void reductions_step(Reductions *pass, Place *place, ExprList later) {
   accumulate(pass, place, true, later);
 }
 
-static void merge_threads(Reductions *pass, bool followers) {
-  const Tile *tile = pass->tile;
+static const char *merging_helper(Tile *tile) {
   const Layout *layout = tile->layout;
-  const char *helper = layout->cluster ? arena_printf(tile->ir->arena, "tk::reduce_cluster<%d, %d>",
-                                                      layout->column.threads, layout->cluster)
-                                       : row_helper(tile, "tk::reduce");
+  Arena *arena = tile->ir->arena;
+  if (!layout->cluster) return row_helper(tile, "tk::reduce");
+  return arena_printf(arena, "tk::reduce_cluster<%d, %d, %d, %d>", layout->column.threads,
+                      layout->cluster, tile->cluster_merges++,
+                      row_reductions(arena, &tile->stage).count);
+}
+
+static void merge_threads(Reductions *pass, bool followers) {
+  Tile *tile = pass->tile;
   FOR_EACH (reducer, pass->reducers) {
-    if ((reducer->follows >= 0) == followers && layout->column.threads > 1)
-      accumulator_merge(tile->e, &reducer->accumulator, helper);
+    if ((reducer->follows >= 0) == followers && tile->layout->column.threads > 1)
+      accumulator_merge(tile->e, &reducer->accumulator, merging_helper(tile));
   }
 }
 

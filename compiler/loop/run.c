@@ -103,3 +103,17 @@ const Expr *run_call(Ir *ir, const Run *run, const char *helper, const Expr *val
   }
   return ir_node(ir, OP_CALL, TYPE_BOOL, (Payload){.function = function}, count, args);
 }
+
+const Expr *run_load(Ir *ir, const Run *run) {
+  const Tensor *tensor = run->address->as.tensor;
+  int bytes = run->width * type_info[tensor->type].bytes;
+  if (bytes != WIDEST_ACCESS || run->alignment > 2 || tensor->buffer->strides)
+    return run_call(ir, run, "tk::load", NULL);
+  const Expr *first = run->address->args[0], *width = ir_integer(ir, run->width);
+  const Expr *room = both(ir, below(ir, width, first),
+                          below(ir, shifted(ir, first, 2 * (int64_t)run->width), tensor_elements(ir, tensor)));
+  const Expr *args[] = {run->address, run->from ? run->from : ir_integer(ir, 0),
+                        run->to ? run->to : width, room};
+  const char *function = arena_printf(ir->arena, "tk::load_straddling<%d>", run->width);
+  return ir_node(ir, OP_CALL, TYPE_BOOL, (Payload){.function = function}, COUNT_OF(args), args);
+}

@@ -21,6 +21,9 @@ bool find_run(Ir *ir, const Tensor *tensor, const Expr *offset, const Expr *guar
 // A call of `helper` on the run; `values` may be null.
 const Expr *run_call(Ir *ir, const Run *run, const char *helper, const Expr *values);
 
+// A call that loads it.
+const Expr *run_load(Ir *ir, const Run *run);
+
 const Expr *address_of(Ir *ir, const Tensor *tensor, const Expr *offset);
 
 #endif

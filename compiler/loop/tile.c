@@ -15,7 +15,27 @@ static const Expr *address_read(Rewrite *self, const Expr *read) {
   return ir_node(ir, OP_LOAD, read->type, read->as, 2, args);
 }
 
+// A small bit field, as of a quantised weight, becomes a float with no shift and no conversion.
+static const Expr *convert_field(Rewrite *self, const Expr *cast) {
+  Ir *ir = self->ir;
+  const Expr *field = cast->args[0];
+  int64_t offset = 0;
+  if (cast->as.target != TYPE_F32 || (field->type != TYPE_I32 && field->type != TYPE_I64)) return NULL;
+  if ((field->op == OP_ADD || field->op == OP_SUBTRACT) && is_constant(field->args[1])) {
+    offset = field->args[1]->as.value.integer * (field->op == OP_ADD ? 1 : -1);
+    field = field->args[0];
+  }
+  if (field->op != OP_BIT_AND || field->args[0]->op != OP_SHIFT_RIGHT) return NULL;
+  const Expr *mask = field->args[1], *shift = field->args[0]->args[1];
+  if (!is_constant(mask) || !range_within(mask->range, 0, 255) ||
+      !range_within(shift->range, 0, 15) || offset < -255 || offset > 0)
+    return NULL;
+  return call(ir, TYPE_F32, "tk::field_to_float", rewrite(self, field->args[0]->args[0]),
+              rewrite(self, shift), mask, ir_integer(ir, offset), NULL);
+}
+
 static const Expr *lower_node(Rewrite *self, const Expr *expr) {
+  if (expr->op == OP_CAST) return convert_field(self, expr);
   if (expr->op == OP_READ) return address_read(self, expr);
   if (expr->op != OP_DIVIDE || !expr->as.approximate || expr->args[1]->uses == expr->uses)
     return NULL;
@@ -27,7 +47,8 @@ static const Expr *lower_node(Rewrite *self, const Expr *expr) {
 }
 
 Place place_start(Ir *ir) {
-  Place place = {rewrite_create(ir), rewrite_create(ir), ir_bool(ir, true), ir_bool(ir, true), {0}};
+  const Expr *yes = ir_bool(ir, true);
+  Place place = {rewrite_create(ir), rewrite_create(ir), yes, yes, yes, yes, {0}};
   place.clamped->before = place.raw->before = lower_node;
   return place;
 }
@@ -91,7 +112,8 @@ void place_sweep(Place *place, Sweep sweep) {
   const Expr *vectors = divided_up(ir, plus(ir, extent, shift), axis.vector);
   const Expr *own = plus(ir, scaled(ir, sweep.tile_number, axis.serial), slot);
   own = plus(ir, scaled(ir, own, axis.threads), sweep.thread);
-  place->slots_inside = both(ir, place->slots_inside, below(ir, own, vectors));
+  const Expr *slot_inside = below(ir, own, vectors);
+  place->slots_inside = both(ir, place->slots_inside, slot_inside);
   const char *name = sweep.index->name ? sweep.index->name : "i";
   if (axis.vector > 1) name = arena_printf(ir->arena, "%s_vector", name);
   own = simple(ir, OP_MIN, own, shifted(ir, vectors, -1));
@@ -104,6 +126,10 @@ void place_sweep(Place *place, Sweep sweep) {
       !sweep.shift && (INT64_C(1) << smaller(known_zeros(extent), 8)) % axis.vector == 0;
   if (whole_vectors) inside = ir_bool(ir, true);
   place->lanes_inside = both(ir, place->lanes_inside, inside);
+  if (sweep.number == COLUMN) {
+    place->column_slot_inside = slot_inside;
+    place->column_lane_inside = inside;
+  }
   int level = sweep.index->as.number;
   place->raw->images[level] = plus(ir, low, element);
   if (!is_integer(inside, 1)) {

@@ -27,6 +27,7 @@ typedef struct {
   Rewrite *clamped; // always to a point of the stage
   Rewrite *raw;     // the lanes of a vector stay evenly spaced, though some may overhang
   const Expr *slots_inside, *lanes_inside;
+  const Expr *column_slot_inside, *column_lane_inside; // the same, for the column alone
   const Expr *loops[TILE_LEVELS]; // null where there would be one step
 } Place;
 
@@ -40,9 +41,11 @@ typedef struct {
   const Expr *tile_numbers[MAX_AXES], *row_threads[MAX_AXES];
   const Expr *column_thread, *column_block, *column_block_count;
   const Expr *peeled, *peeled_column; // the layout's, in these rows
+  const Expr *row_shift;              // how early the last axis starts, or null
   Place rows;
   ExprMap results; // of what is `done`: row reductions, and a read through shared memory
   ExprList done;
+  int cluster_merges; // so far
 } Tile;
 
 Place place_start(Ir *ir);

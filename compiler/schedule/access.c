@@ -1,6 +1,7 @@
 #include "compiler/schedule/access.h"
 
 #include "compiler/fuse/domain.h"
+#include "compiler/fuse/scan.h"
 #include "compiler/ir/linear.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
@@ -15,14 +16,14 @@ static double typical_value(Ir *ir, const Expr *count) {
 
 static double touched_elements(Ir *ir, const Tensor *tensor, const Expr *offset) {
   double points = 1, elements = 1;
-  bool gathered = false;
+  
   ExprList nodes = walk_all(ir->arena, &offset, 1, outside_reductions, NULL);
   FOR_EACH (node, nodes) {
     if ((*node)->op == OP_INDEX) points *= typical_extent(ir, *node);
-    gathered |= (*node)->op == OP_INDEX && (*node)->needs != (*node)->uses;
+    
   }
   for (int i = 0; i < tensor->rank; i++) elements *= typical_value(ir, tensor->shape[i]);
-  return gathered ? elements : fmin(points, elements);
+  return fmin(points, elements);
 }
 
 static Access access_of(Ir *ir, const Tensor *tensor, const Expr *const *subscripts) {
@@ -32,11 +33,10 @@ static Access access_of(Ir *ir, const Tensor *tensor, const Expr *const *subscri
   return access;
 }
 
-static bool is_shared_work(const Expr *expr, const void *stage) {
-  return !is_reduction(expr) || is_row_reduction(stage, expr);
-}
 
-AccessList find_accesses(Ir *ir, const Stage *stage) {
+
+AccessList find_accesses(Ir *ir, const Stage *given) {
+  const Stage lowered = with_terms_for_scans(ir, given), *stage = &lowered;
   AccessList accesses = {0};
   FOR_EACH (store, stage->stores) {
     if (store->target && store->mode != STORE_TOTAL)
@@ -140,8 +140,10 @@ int aligned_vector(Ir *ir, AccessList accesses, ExprList run) {
 double bytes_read_along(Ir *ir, AccessList accesses, const Expr *index) {
   double bytes = 0;
   FOR_EACH (access, accesses) {
-    if (access->read && access->heavy)
-      bytes += fmin(stride_along(ir, access, index), 1) * access->element_bytes;
+    bool counts = access->read && access->heavy;
+    for (const Access *other = accesses.items; counts && other < access; other++)
+      counts = !other->read || !other->heavy || other->tensor != access->tensor;
+    if (counts) bytes += fmin(stride_along(ir, access, index), 1) * access->element_bytes;
   }
   return bytes;
 }

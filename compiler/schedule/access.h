@@ -5,7 +5,7 @@
 
 #include "compiler/fuse/stage.h"
 
-enum { VECTOR_BYTES = 16, WARP = 32 };
+enum { VECTOR_BYTES = 16, SECTOR_BYTES = 32, WARP = 32 };
 
 typedef struct {
   const Tensor *tensor;
@@ -34,7 +34,7 @@ int full_vector(Ir *ir, AccessList accesses, ExprList run);
 // The same, but no more than keeps each vector of each of those accesses aligned.
 int aligned_vector(Ir *ir, AccessList accesses, ExprList run);
 
-// The bytes that the heavy reads take for each step of `index`.
+// The bytes that the heavy reads take for each step of `index`, counting each tensor once.
 double bytes_read_along(Ir *ir, AccessList accesses, const Expr *index);
 
 // How many of `wanted` points one thread may take before its unrolled code grows too long.

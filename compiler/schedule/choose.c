@@ -35,22 +35,17 @@ static double scattered_bytes(const Survey *survey, const Expr *index) {
 }
 
 static bool goes_down_columns(const Survey *survey) {
-  const Stage *stage = survey->stage;
-  if (!stage->rows.count || stage->groups || !survey->accesses.count) return false;
-  ExprList columns = stage_columns(survey->c->arena, stage);
-  FOR_EACH (column, columns)
-    if (!is_rectangular(survey->c->arena, *column)) return false;
-  ExprList order = in_memory_order(survey->c->ir, stage->rows, survey->accesses.items);
-  return scattered_bytes(survey, order.items[order.count - 1]) <
-         scattered_bytes(survey, survey->column);
+  if (survey->stage->groups || !survey->accesses.count) return false;
+  ExprList order = rows_free_of_columns(survey);
+  return order.count && scattered_bytes(survey, order.items[order.count - 1]) <
+                            scattered_bytes(survey, survey->column);
 }
 
 // How many rows one block takes at full width.
 static double rows_in_a_block(const Survey *survey) {
   Ir *ir = survey->c->ir;
   if (!goes_down_columns(survey)) return 1;
-  ExprList order = in_memory_order(ir, survey->stage->rows, survey->accesses.items);
-  ExprList run = inner_run(ir, survey->accesses, order);
+  ExprList run = inner_run(ir, survey->accesses, rows_free_of_columns(survey));
   return fmin(typical_points(ir, run), WARP * aligned_vector(ir, survey->accesses, run));
 }
 
@@ -63,28 +58,38 @@ static double length_to_plan_for(const Survey *survey, const Expr *column) {
              : typical_extent(ir, column);
 }
 
+static bool writes_along(const Stage *stage, const Expr *column) {
+  FOR_EACH (store, stage->stores)
+    if (store_column(stage, store) == column) return true;
+  return false;
+}
+
 bool choose_split(Compilation *c, const Stage *stage, Split *split) {
   ExprList first = first_reductions(c->arena, stage);
   if (stage->schedule || stage->groups || !first.count) return false;
   Survey survey = survey_stage(c, stage);
-  double width = rows_in_a_block(&survey), blocks = typical_points(c->ir, stage->rows) / width;
-  double step_bytes = width * fmax(bytes_read_along(c->ir, survey.accesses, survey.column), 1);
-  double wanted_blocks = 2 * threads_to_fill(c) / BLOCK;
+  bool down = goes_down_columns(&survey), writes_row = writes_along(stage, survey.column);
+  bool nested = row_reductions(c->arena, stage).count > first.count;
+  double rows = typical_points(c->ir, stage->rows), width = rows_in_a_block(&survey);
   double longest = length_to_plan_for(&survey, survey.column);
-  if (blocks >= wanted_blocks / 2 || longest * step_bytes < BYTES_WORTH_A_LAUNCH) return false;
-  bool down = goes_down_columns(&survey);
-  bool writes_row = false;
-  FOR_EACH (store, stage->stores) writes_row |= store_column(stage, store) == survey.column;
-  if (!down && writes_row && stage_columns(c->arena, stage).count == 1 &&
-      longest <= (double)longest_resident_row(&survey))
+  bool fits = longest <= (double)longest_resident_row(&survey);
+  if (!down && writes_row && fits && stage_columns(c->arena, stage).count == 1) return false;
+
+  double point_bytes = fmax(bytes_read_along(c->ir, survey.accesses, survey.column), 1);
+  double narrowest = fmin(width, fmax(rows / c->facts->target.multiprocessors, SECTOR_BYTES / point_bytes));
+  double wanted_blocks = 2 * threads_to_fill(c) / BLOCK, blocks = rows / width;
+  // Parts that are held in registers spare a long row one of its passes.
+  bool saves_a_pass = !down && nested && writes_row && !fits && is_constant(index_end(survey.column));
+  if (!saves_a_pass &&
+      (blocks >= wanted_blocks / 2 || longest * narrowest * point_bytes < BYTES_WORTH_A_LAUNCH))
     return false;
 
   *split = (Split){reduction_index(first.items[0]), .parts_first = down};
-  double length = length_to_plan_for(&survey, split->column);
+  double length = length_to_plan_for(&survey, split->column), step_bytes = width * point_bytes;
   if (!is_rectangular(c->arena, split->column) || length * step_bytes < BYTES_WORTH_A_LAUNCH)
     return writes_row && split->column != survey.column;
-  double parts = (down ? 1 : 4) * wanted_blocks / blocks;
-  split->chunk = power_of_two_for(fmax(length / parts, SMALLEST_PART_BYTES / step_bytes), 1 << 30);
+  double chunk = nested && !down ? 0 : length * blocks / wanted_blocks / (down ? 2 : 4);
+  split->chunk = power_of_two_for(fmax(chunk, SMALLEST_PART_BYTES / step_bytes), 1 << 30);
   return true;
 }
 

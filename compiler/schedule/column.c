@@ -6,7 +6,17 @@
 
 #include <math.h>
 
-enum { THREADS = 256, BYTES_IN_FLIGHT = 64, MOST_SLOTS = 16, HELD_POINTS = 32, SECTOR_BYTES = 32 };
+enum { THREADS = 256, BYTES_IN_FLIGHT = 64, MOST_SLOTS = 16, HELD_POINTS = 32};
+
+ExprList rows_free_of_columns(const Survey *survey) {
+  Arena *arena = survey->c->arena;
+  ExprList columns = stage_columns(arena, survey->stage), free = {0};
+  Levels bounding = 0;
+  FOR_EACH (column, columns) bounding |= (*column)->needs;
+  FOR_EACH (row, survey->stage->rows)
+    if (!((*row)->uses & bounding)) PUSH(arena, free, *row);
+  return in_memory_order(survey->c->ir, free, survey->accesses.items);
+}
 
 // A few rows that lie side by side: one thread takes them all, for several steps of the column.
 static void span_tiny_run(const Survey *survey, Axis *inner, Axis *column) {
@@ -39,10 +49,12 @@ Layout column_layout(const Survey *survey) {
   bool scans = stage_has_scans(ir, survey->stage);
   Layout layout = layout_start(scans ? "column scan" : "column");
   layout.column_slowest = true;
-  ExprList order = in_memory_order(ir, survey->stage->rows, survey->accesses.items);
+  ExprList order = rows_free_of_columns(survey);
+  // All the rows of a block then take the same steps along the column.
+  add_axis(&layout, plain_axis(indices_without(c->arena, survey->stage->rows, order)));
   Axis inner = plain_axis(inner_run(ir, survey->accesses, order)), *column = &layout.column;
   int most = affordable_points(c->arena, survey->stage, HELD_POINTS);
-  double length = typical_extent(ir, survey->column), rows = typical_points(ir, order);
+  double length = typical_extent(ir, survey->column), rows = typical_points(ir, survey->stage->rows);
 
   if (is_tiny(fixed_points(ir, inner.indices)) && most == HELD_POINTS) {
     span_tiny_run(survey, &inner, column);

@@ -15,6 +15,10 @@ typedef struct {
 // Each point stands alone.
 Layout map_layout(const Survey *survey);
 
+// What Layout.store_alignment should be for a last axis over `run`: 0 if the first store's runs are
+// aligned as they are, or cannot be.
+int store_alignment_needed(const Survey *survey, ExprList run);
+
 // For a map that reads along one axis and writes along another. False if it does not.
 bool transposing_layout(const Survey *survey, ExprList order, Layout *layout);
 
@@ -26,6 +30,9 @@ int64_t longest_resident_row(const Survey *survey);
 
 // Neighbouring threads take neighbouring rows, as the data lies along those.
 Layout column_layout(const Survey *survey);
+
+// The rows that no column's range depends on, in the order of memory.
+ExprList rows_free_of_columns(const Survey *survey);
 
 // Gives a layout private copies of small targets of atomic updates, where those pay.
 void add_tallies(const Survey *survey, Layout *layout);

@@ -14,6 +14,19 @@ static const Access *leading_access(const Survey *survey) {
   return survey->accesses.items;
 }
 
+int store_alignment_needed(const Survey *survey, ExprList run) {
+  Ir *ir = survey->c->ir;
+  const Store *store = &survey->stage->stores.items[0];
+  if (store->mode != STORE_SET || store->may_collide || typical_points(ir, run) < 8 * WARP) return 0;
+  Access access = {store->target, .offset = tensor_offset(ir, store->target, store->subscripts),
+                   .element_bytes = type_info[store->target->type].bytes, .heavy = true};
+  AccessList alone = {&access, 1, 1};
+  bool helps = !access.offset->nesting && stride_along(ir, &access, run.items[run.count - 1]) == 1 &&
+               store->target->buffer->alignment == VECTOR_BYTES &&
+               aligned_vector(ir, alone, run) < full_vector(ir, alone, run);
+  return helps ? SECTOR_BYTES / access.element_bytes : 0;
+}
+
 // Whether one tensor is read at several places that lie rows apart.
 static bool is_stencil(const Survey *survey, const Expr *outer) {
   FOR_EACH (access, survey->accesses) {
@@ -36,9 +49,9 @@ static bool is_stencil(const Survey *survey, const Expr *outer) {
 // A block takes a brick, so that its cache serves the reads that neighbours share.
 static Layout stencil_layout(const Survey *survey, ExprList outer, Axis inner) {
   static const struct {
-    int deep, high, high_threads, wide_threads;
-  } bricks[] = {{4, 1, 4, 64},  {2, 2, 2, 128}, {4, 2, 2, 128}, {8, 1, 4, 64},
-                {4, 1, 4, 128}, {1, 4, 2, 128}, {4, 1, 8, 32},  {2, 1, 4, 64}};
+    int deep, high, high_threads, wide_threads, mode;
+  } bricks[] = {{4, 1, 4, 64, 1},  {2, 2, 2, 128, 1}, {4, 4, 1, 128, 1}, {1, 4, 2, 128, 1}, {4, 1, 1, 512, 2},
+                {4, 2, 1, 256, 2}, {8, 1, 1, 256, 2}, {2, 4, 1, 256, 2}, {1, 8, 1, 256, 2}, {1, 4, 1, 512, 2}, {8, 1, 1, 512, 2}, {2, 2, 1, 512, 0},{2, 4, 1, 512, 0}, {2, 4, 1, 128, 0}, {8, 2, 1, 128, 2}};
   Compilation *c = survey->c;
   __typeof__(*bricks) brick = bricks[pick_candidate(c, COUNT_OF(bricks))];
   Layout layout = layout_start("stencil");
@@ -50,6 +63,13 @@ static Layout stencil_layout(const Survey *survey, ExprList outer, Axis inner) {
                brick.high,
                brick.high_threads * brick.wide_threads / inner.threads,
                1};
+  if (brick.mode) layout.store_alignment = store_alignment_needed(survey, inner.indices);
+  if (brick.mode == 2) {
+    FOR_EACH (index, inner.indices) PUSH(c->arena, high.indices, *index);
+    add_axis(&layout, deep);
+    add_axis(&layout, (Axis){high.indices, brick.high, brick.wide_threads, 1});
+    return layout;
+  }
   if (deep.indices.count)
     add_axis(&layout, deep);
   else
@@ -83,16 +103,17 @@ Layout map_layout(const Survey *survey) {
 
   static const struct {
     double slots;
-    int threads;
-  } variants[] = {{1, 256}, {2, 256}, {0.5, 256}, {1, 128}, {2, 128}, {4, 128}, {1, 512}};
+ int size; // of a block
+} variants[] = {{1, 1}, {2, 1}, {0.5, 1}, {1, 2}, {2, 2}, {0.5, 2}, {1, 4}};
   __typeof__(*variants) variant = variants[pick_candidate(c, COUNT_OF(variants))];
   double bytes =
       inner.vector * bytes_read_along(ir, survey->accesses, order.items[order.count - 1]);
+  int block = survey->stage->stores.items[0].mode == STORE_SET ? 4 * WARP : 8 * WARP;
   double slots = fmin(variant.slots * BYTES_IN_FLIGHT / fmax(bytes, 4),
                       points / inner.vector / threads_to_fill(c));
   int most = affordable_points(c->arena, survey->stage, MOST_SLOTS * inner.vector) / inner.vector;
   inner.serial = power_of_two_for(slots, most);
-  inner.threads = (int)larger(power_of_two_for(points / inner.vector, variant.threads), WARP);
+  inner.threads = (int)larger(power_of_two_for(points / inner.vector, variant.size * block), WARP);
   add_axes_along(ir, &layout, order, inner);
   return layout;
 }

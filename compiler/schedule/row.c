@@ -11,22 +11,25 @@
 
 enum {
   SMALLEST_BLOCK = 128,
-  STREAMING_THREADS = 256,
+  COMMON_BLOCK = 256,
   ROOMY_BLOCK = 512, // two of these fit a multiprocessor, so one loads while the other reduces
   LARGEST_BLOCK = 1024,
   LARGEST_CLUSTER = 8,
   HELD_POINTS = 32,
   MOST_SLOTS = 16,
+  FEWEST_THREADS = 8,        // to a row, so that they read whole lines
   SHORTEST_PEELED_ROW = 128, // in vectors of the width that needs no peeling
   SHARING_ROWS = 4,
+  REGISTERS = 65536,
 };
 
 typedef struct {
-  int slots, streaming_threads;
+  int slots, threads; // of one thread, and of a block that streams a row or is one of a cluster
+  double megabytes;   // how far ahead to prefetch, where blocks wait for each other
 } Variant;
 
-static const Variant variants[] = {{4, 256}, {2, 256}, {8, 256}, {4, 128}, {4, 512},
-                                   {2, 512}, {1, 256}, {8, 128}, {2, 128}};
+static const Variant variants[] = {{4, 256, 4}, {2, 256, 0}, {8, 256, 2}, {4, 128, 8}, {4, 512, 4},
+                                   {2, 512, 0}, {8, 256, 0}, {8, 128, 4}, {2, 128, 2}};
 
 static ExprList only(const Expr *const *index) { return (ExprList){(const Expr **)index, 1, 1}; }
 
@@ -39,6 +42,7 @@ static int held_points(const Survey *survey) {
 
 static bool can_use_clusters(const Survey *survey) {
   return survey->c->facts->target.arch >= 90 && !survey->stage->groups &&
+         row_reductions(survey->c->arena, survey->stage).count &&
          !stage_has_scans(survey->c->ir, survey->stage);
 }
 
@@ -81,7 +85,7 @@ static void choose_vector(const Survey *survey, Layout *layout) {
   int full = (int)smaller(full_vector(ir, survey->accesses, only(&survey->column)), most);
   int aligned = (int)smaller(aligned_vector(ir, survey->accesses, only(&survey->column)), most);
   bool worth_peeling = length >= (aligned * 4 <= full ? 4 * full : SHORTEST_PEELED_ROW * aligned);
-  if (aligned < full && worth_peeling && is_rectangular(ir->arena, survey->column))
+  if (aligned < full && worth_peeling)
     layout->peeled = read_to_peel(survey);
   layout->column.vector = layout->peeled ? full : aligned;
 }
@@ -91,20 +95,41 @@ static int team_for(double threads) {
   return threads <= WARP ? power_of_two_for(threads, WARP) : WARP * (int)ceil(threads / WARP);
 }
 
-static void hold_row(const Survey *survey, int64_t vectors, int slots, Layout *layout) {
+static void look_ahead(const Survey *survey, Variant variant, Layout *layout) {
+  double bytes = bytes_read_along(survey->c->ir, survey->accesses, survey->column);
+  if (bytes) layout->lookahead = (int)(variant.megabytes * (1 << 20) / bytes / axis_tile(layout->column));
+}
+
+// The slots that small blocks need are limited by registers, of which a point takes about one.
+static void spread_over_cluster(const Survey *survey, int64_t vectors, Variant variant, Layout *layout) {
+  Axis *column = &layout->column;
+  int most_slots = (int)larger(2 * held_points(survey) / column->vector, 1);
+  layout->cluster =
+      power_of_two_for((double)vectors / variant.slots / variant.threads, LARGEST_CLUSTER);
+  double share = ceil((double)vectors / layout->cluster);
+  column->threads = team_for(fmax(share / most_slots, fmin(share / variant.slots, variant.threads)));
+  column->serial = (int)ceil(share / column->threads);
+  int points = column->serial * column->vector;
+  if (points > HELD_POINTS && survey->accesses.count <= 2)
+    layout->resident_blocks = (int)larger(REGISTERS / column->threads / (points + points / 4), 1);
+  look_ahead(survey, variant, layout);
+}
+
+static void hold_row(const Survey *survey, int64_t vectors, int slots, Variant variant, Layout *layout) {
   Axis *column = &layout->column;
   int most_slots = (int)larger(smaller(held_points(survey) / column->vector, MOST_SLOTS), 1);
   slots = (int)smaller(slots, most_slots);
-  if (vectors > (int64_t)ROOMY_BLOCK * slots) slots = most_slots;
-  int blocks = 1;
-  if (can_use_clusters(survey))
-    blocks = power_of_two_for((double)vectors / slots / ROOMY_BLOCK, LARGEST_CLUSTER);
-  double share = ceil((double)vectors / blocks);
-  column->threads = (int)smaller(team_for(share / slots), LARGEST_BLOCK);
-  column->serial = (int)ceil(share / column->threads);
-  if (column->threads > WARP) column->threads = team_for(share / column->serial);
-  layout->cluster = blocks > 1 ? blocks : 0;
   layout->resident = true;
+  if (vectors > (int64_t)ROOMY_BLOCK * slots) slots = most_slots;
+  if (vectors > (int64_t)ROOMY_BLOCK * slots && can_use_clusters(survey)) {
+    spread_over_cluster(survey, vectors, variant, layout);
+    if (layout->cluster > 1) return;
+    *layout = (Layout){layout->schedule, .column = *column, .resident = true, .peeled = layout->peeled};
+  }
+  double threads = fmax((double)vectors / slots, fmin((double)vectors, FEWEST_THREADS));
+  column->threads = (int)smaller(team_for(threads), LARGEST_BLOCK);
+  column->serial = (int)divide_up(vectors, column->threads);
+  if (column->threads > WARP) column->threads = team_for((double)vectors / column->serial);
 }
 
 // A thread takes whole rows, as many as fill its vectors.
@@ -133,15 +158,15 @@ static bool rows_share_reads(const Survey *survey) {
 }
 
 // With too few rows to fill the GPU, each tile of a row gets a block.
-static bool scan_across_blocks(const Survey *survey, int slots, Layout *layout) {
+static bool scan_across_blocks(const Survey *survey, Variant variant, Layout *layout) {
   Compilation *c = survey->c;
   const Stage *stage = survey->stage;
   Axis column = {
-      .serial = 2 * slots, .threads = STREAMING_THREADS, .vector = layout->column.vector};
+      .serial = 2 * variant.slots, .threads = (int)larger(variant.threads, COMMON_BLOCK), .vector = layout->column.vector};
   column.serial = (int)larger(smaller(column.serial, held_points(survey) / column.vector), 1);
   if (!stage_has_scans(c->ir, stage) || row_reductions(c->arena, stage).count || stage->groups ||
       stage_columns(c->arena, stage).count > 1 ||
-      typical_points(c->ir, stage->rows) * STREAMING_THREADS >= 2 * threads_to_fill(c))
+      typical_points(c->ir, stage->rows) * COMMON_BLOCK >= 2 * threads_to_fill(c))
     return false;
   const Expr *length = index_extent(c->ir, survey->column);
   if (length->range.high < 4 * (int64_t)axis_tile(column)) return false;
@@ -150,6 +175,7 @@ static bool scan_across_blocks(const Survey *survey, int slots, Layout *layout) 
   layout->column = column;
   layout->resident = true;
   add_axis(layout, plain_axis(stage->rows));
+  look_ahead(survey, variant, layout);
 
   int scans = 0;
   FOR_EACH (store, stage->stores) scans += store_scans(c->ir, stage, store).count;
@@ -163,16 +189,26 @@ static void stream_row(const Survey *survey, Variant variant, int slots, Layout 
   Ir *ir = survey->c->ir;
   Axis *column = &layout->column;
   double vectors = typical_extent(ir, survey->column) / column->vector;
-  bool varies = !is_rectangular(ir->arena, survey->column);
-  column->serial =
-      varies ? 1 : (int)larger(smaller(slots, held_points(survey) / column->vector), 1);
-  column->threads = power_of_two_for(vectors / column->serial / 4, variant.streaming_threads);
+  column->serial = power_of_two_for(fmin(slots, vectors / 4 / WARP), held_points(survey) / column->vector);
+  column->threads = power_of_two_for(vectors / column->serial / 4, variant.threads);
   // A scan shuffles inside its loop, so a warp may not hold rows that take different steps.
-  if (stage_has_scans(ir, survey->stage))
-    column->threads = (int)larger(column->threads, SMALLEST_BLOCK);
-  else if (!varies)
-    column->threads =
-        (int)larger(column->threads, power_of_two_for(vectors / column->serial, 2 * WARP));
+  if (stage_has_scans(ir, survey->stage)) column->threads = (int)larger(column->threads, SMALLEST_BLOCK);
+  if (vectors >= 4 * WARP) column->threads = (int)larger(column->threads, 2 * WARP);
+}
+
+// The most that the stage's one column takes, if that is fixed and it is never empty; otherwise 0.
+static int64_t bounded_length(const Survey *survey) {
+  Range range = index_extent(survey->c->ir, survey->column)->range;
+  bool single = stage_columns(survey->c->arena, survey->stage).count == 1;
+  bool near_enough = range.low == range.high || needs_row_again(survey);
+  return single && range.low > 0 && range.high < INT32_MAX && near_enough ? range.high : 0;
+}
+
+// A block stays for many rows, to keep their totals, and fetches each next one early.
+static void keep_totals(const Survey *survey, Variant variant, Layout *layout) {
+  layout->column.threads = (int)larger(layout->column.threads, WARP);
+  layout->blocks = survey->stage->groups;
+  if (variant.megabytes && layout->resident) layout->lookahead = layout->blocks;
 }
 
 Layout row_layout(const Survey *survey) {
@@ -180,40 +216,36 @@ Layout row_layout(const Survey *survey) {
   Ir *ir = c->ir;
   const Stage *stage = survey->stage;
   Layout layout = layout_start(stage_has_scans(ir, stage) ? "scan" : "row");
-  ExprList order = in_memory_order(ir, stage->rows, survey->accesses.items);
-  const Expr *extent = index_extent(ir, survey->column);
-  bool single = stage_columns(c->arena, stage).count == 1;
-  int64_t length = single && is_constant(extent) ? extent->as.value.integer : 0;
+  Axis axis = plain_axis(in_memory_order(ir, stage->rows, survey->accesses.items));
+  int64_t length = bounded_length(survey);
+  bool even = rows_free_of_columns(survey).count == stage->rows.count;
   if (is_tiny(length) && is_rectangular(c->arena, survey->column))
-    return tiny_rows(survey, layout, order, (int)length);
+    return tiny_rows(survey, layout, axis.indices, (int)length);
 
   choose_vector(survey, &layout);
-  int vector = layout.column.vector;
   Variant variant = variants[pick_candidate(c, COUNT_OF(variants))];
-  double rows = typical_points(ir, order);
-  double vector_bytes = vector * fmax(bytes_read_along(ir, survey->accesses, survey->column), 1);
-  int slots = variant.slots * (vector_bytes < 8 ? 2 : 1);
-  if (scan_across_blocks(survey, slots, &layout)) return layout;
-
-  Axis axis = plain_axis(order);
-  if (rows * WARP >= threads_to_fill(c) && is_rectangular(c->arena, survey->column) &&
-      !layout.peeled && !needs_row_again(survey) && !stage->groups && rows_share_reads(survey)) {
-    axis.serial = SHARING_ROWS;
-    slots = (int)larger(slots / SHARING_ROWS, 1);
+  if (scan_across_blocks(survey, variant, &layout)) return layout;
+  int vector = layout.column.vector, slots = variant.slots;
+  if (vector * bytes_read_along(ir, survey->accesses, survey->column) < 8) slots *= 2;
+  double rows = typical_points(ir, axis.indices);
+  bool again = needs_row_again(survey), several = even && !layout.peeled && !stage->groups;
+  if (several && !again && rows * WARP >= threads_to_fill(c) && rows_share_reads(survey)) {
+    axis.serial = SHARING_ROWS * (slots > SHARING_ROWS ? 2 : 1);
+    slots = 1;
   }
   int64_t vectors = divide_up(length + (layout.peeled ? vector - 1 : 0), vector);
-  bool holds = needs_row_again(survey)
-                   ? vectors * vector <= longest_resident_row(survey)
-                   : vectors <= (int64_t)variant.streaming_threads * slots / axis.serial;
+  bool holds = again ? vectors * vector <= longest_resident_row(survey)
+                     : vectors <= (int64_t)variant.threads * slots / axis.serial;
   if (length && (holds || stage->groups)) {
     slots = power_of_two_for(rows * (double)vectors / threads_to_fill(c), slots);
-    hold_row(survey, vectors, (int)larger(slots, vectors > WARP ? 1 : slots), &layout);
+    hold_row(survey, vectors, slots, variant, &layout);
+    if (several && axis.serial == 1 && slots > 1 && layout.column.serial == 1 && !layout.cluster)
+      axis.serial = 2;
   } else {
     stream_row(survey, variant, slots, &layout);
   }
   if (stage->groups) {
-    layout.column.threads = (int)larger(layout.column.threads, WARP);
-    layout.blocks = stage->groups;
+    keep_totals(survey, variant, &layout);
   } else if (!layout.cluster) {
     axis.threads = (int)larger(SMALLEST_BLOCK / layout.column.threads, 1);
     axis.threads = power_of_two_for(fmax(rows, (double)WARP / layout.column.threads), axis.threads);

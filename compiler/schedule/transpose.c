@@ -49,7 +49,7 @@ static int threads_for(Ir *ir, Axis axis, int limit) {
 // Each thread turns a small square in its registers: it reads vectors one way and writes them the
 // other.
 static void turn_in_registers(const Survey *survey, Axis *outer, Axis *along, Axis *across) {
-  static const int widths[] = {8, 4, 16, 32, 2};
+  static const int widths[] = {4, 8, 16, 32, 2};
   Ir *ir = survey->c->ir;
   int most = affordable_points(ir->arena, survey->stage, MOST_POINTS);
   while (along->vector * across->vector > most && (along->vector | across->vector) % 2 == 0)
@@ -64,14 +64,23 @@ static void turn_in_registers(const Survey *survey, Axis *outer, Axis *along, Ax
     along->threads *= spare;
 }
 
-static void turn_in_shared_memory(const Survey *survey, Axis *along, Axis *across) {
+static void turn_in_shared_memory(const Survey *survey, Axis *along, Axis *across, Layout *layout) {
+  static const struct {
+    int high, wide;
+    bool other_order;
+  } tiles[] = {{64, 64, false}, {64, 64, true}, {64, 128, false}, {64, 128, true}, {32, 128, false}, {128, 64, false}};
   Ir *ir = survey->c->ir;
-  int side = affordable_points(ir->arena, survey->stage, 16) == 16 ? 2 * WARP : WARP;
+  __typeof__(*tiles) tile = tiles[pick_candidate(survey->c, COUNT_OF(tiles))];
+  bool wide_elements = false;
+  FOR_EACH (access, survey->accesses) wide_elements |= access->element_bytes > 4;
+  bool small = wide_elements || affordable_points(ir->arena, survey->stage, 32) < 32;
   along->vector = across->vector = 1;
-  int high = (int)larger(threads_for(ir, *along, side), WARP);
-  int wide = (int)larger(threads_for(ir, *across, side), WARP);
+  int high = (int)larger(threads_for(ir, *along, small ? WARP : tile.high), WARP);
+  int wide = (int)larger(threads_for(ir, *across, small ? WARP : tile.wide), WARP);
   *across = (Axis){across->indices, wide / WARP, WARP, 1};
   *along = (Axis){along->indices, high * WARP / THREADS, THREADS / WARP, 1};
+  layout->store_alignment = store_alignment_needed(survey, across->indices);
+  layout->turned_blocks ^= tile.other_order;
 }
 
 bool transposing_layout(const Survey *survey, ExprList order, Layout *layout) {
@@ -86,11 +95,13 @@ bool transposing_layout(const Survey *survey, ExprList order, Layout *layout) {
   Axis outer = plain_axis(indices_without(ir->arena, rest, across.axis.indices));
 
   *layout = layout_start("transpose");
-  if (along.whole || across.whole ||
-      smaller(along.piece_bytes, across.piece_bytes) >= NARROWEST_PIECE) {
+  // Blocks that run together then cover whole short rows, which may share sectors.
+  layout->turned_blocks = typical_points(ir, along.axis.indices) < typical_points(ir, across.axis.indices);
+  if (along.whole || across.whole || (along.piece_bytes >= NARROWEST_PIECE && across.piece_bytes >= NARROWEST_PIECE &&
+ !store_alignment_needed(survey, across.axis.indices))) {
     turn_in_registers(survey, &outer, &along.axis, &across.axis);
   } else {
-    turn_in_shared_memory(survey, &along.axis, &across.axis);
+    turn_in_shared_memory(survey, &along.axis, &across.axis, layout);
     layout->exchanged = read->read;
   }
   add_axis(layout, outer);

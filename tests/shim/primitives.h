@@ -27,8 +27,22 @@ inline float fast_exp2(float x) { return without_subnormals(exp2f(x)); }
 inline float fast_reciprocal(float x) { return without_subnormals(1 / without_subnormals(x)); }
 inline float fast_divide(float a, float b) { return a / b; }
 
-inline void sync_cluster() { shim::cluster_sync(); }
-using shim::in_block;
+// A counter holds the words that are still to come, and starts too high by an amount that only
+// expect_words takes off.
+inline void start_counter(long long *counter) { *counter = 1 << 20; }
+inline void expect_words(long long *counter, int count) { *counter += count - (1 << 20); }
+inline void send_word(unsigned word, unsigned *to, long long *counter, unsigned block) {
+  *shim::in_block(to, block) = word;
+  --*shim::in_block(counter, block);
+}
+inline void await_words(const volatile long long *counter) {
+  while (*counter) shim::yield();
+}
+inline void announce_to_cluster() {}
+inline void await_cluster() { shim::cluster_sync(); }
+
+inline void prefetch(const void *) {}
+inline unsigned and_or(unsigned a, unsigned b, unsigned c) { return (a & b) | c; }
 
 inline void atomic_add_four(float *at, const float *values) {
   const float4 old = *(float4 *)at;

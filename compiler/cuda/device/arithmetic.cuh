@@ -117,3 +117,14 @@ __device__ inline float fast_erfc(float x) {
   const float tail = p * t * fast_exp2(x * -1.44269504f * x);
   return x < 0 ? 2 - tail : tail;
 }
+
+__device__ inline unsigned and_or(unsigned a, unsigned b, unsigned c) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
+}
+
+// float((bits >> shift & mask) + offset), with the field left where it is as a float's low digits.
+__device__ inline float field_to_float(int bits, int shift, int mask, int offset) {
+  const unsigned field = and_or(bits, mask << shift, (150 - shift) << 23);
+  return __uint_as_float(field) - float((1 << (23 - shift)) - offset);
+}

@@ -77,6 +77,33 @@ __device__ Pack<T, N> load_part(const T *run, From from, To to) {
   return pack;
 }
 
+// The same for 16 bytes at any address. With `room` on both sides in the tensor, it shifts them out
+// of the two aligned vectors that they straddle.
+template <int N, class T, class From, class To>
+__device__ Pack<T, N> load_straddling(const T *run, From from, To to, bool room) {
+  Pack<T, N> pack = {};
+  if (room && from <= 0 && to >= N) {
+    const unsigned skip = (unsigned long long)run % 16;
+    auto both = load<2 * N>((const T *)((const char *)run - skip));
+#pragma unroll
+    for (int i = 0; i < 6; i++) both.words[i] = skip & 8 ? both.words[i + 2] : both.words[i];
+#pragma unroll
+    for (int i = 0; i < 5; i++) both.words[i] = skip & 4 ? both.words[i + 1] : both.words[i];
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+      pack.words[i] = ((unsigned long long)both.words[i + 1] << 32 | both.words[i]) >> skip % 4 * 8;
+    return pack;
+  }
+#pragma unroll
+  for (int i = 0; i < N; i++)
+    if (from <= i && i < to) read_bytes<sizeof(T)>(pack.words, run, i * sizeof(T));
+  return pack;
+}
+
+__device__ inline void prefetch(const void *at) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
+}
+
 template <class T, int N, class Value> __device__ Pack<T, N> to_pack(const Value (&values)[N]) {
   constexpr int SIZE = sizeof(T);
   Pack<T, N> pack = {};

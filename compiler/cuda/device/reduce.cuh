@@ -113,26 +113,3 @@ __device__ T reduce(T value, Op op) {
   }
   return value;
 }
-
-__device__ inline void sync_cluster() {
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-}
-
-// Where another block of the cluster keeps this shared variable.
-template <class T> __device__ T *in_block(T *shared, unsigned rank) {
-  asm("mapa.u64 %0, %0, %1;" : "+l"(shared) : "r"(rank));
-  return shared;
-}
-
-// The same as `reduce`, for a row that is spread over the BLOCKS of a cluster.
-template <int THREADS, int BLOCKS, class T, class Op> __device__ T reduce_cluster(T value, Op op) {
-  __shared__ T of_block[BLOCKS];
-  value = reduce<THREADS>(value, op);
-  sync_cluster();
-  if (threadIdx.x < BLOCKS) *in_block(&of_block[blockIdx.x % BLOCKS], threadIdx.x) = value;
-  sync_cluster();
-  value = of_block[0];
-#pragma unroll
-  for (int block = 1; block < BLOCKS; block++) value = op(value, of_block[block]);
-  return value;
-}
