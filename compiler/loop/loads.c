@@ -19,11 +19,9 @@ static const char *register_name(Ir *ir, const Expr *read) {
 static const Expr *plan_run(Tile *tile, const Place *place, const Expr *read, const Run *run,
                             LoadList *loads) {
   Ir *ir = tile->ir;
-  Type type = read->as.tensor->type;
-  Load load = {.value = run_load(ir, run), .wanted = run->wanted};
+  Local *local = local_of_type(ir, register_name(ir, read), read->as.tensor->type);
+  Load load = {.value = run_load(ir, run, &local->type), .wanted = run->wanted};
   load.loops = load.value->needs | load.wanted->needs;
-  Local *local = local_of_type(ir, register_name(ir, read), type);
-  local->type = arena_printf(ir->arena, "tk::Pack<%s, %d>", type_info[type].cuda, run->width);
   ExprList subscripts = place_loops(place, load.loops);
   load.target = declare_array(tile->e, local, read->type, subscripts);
   Body *body = tile->e->scope->body;

@@ -88,8 +88,12 @@ bool find_run(Ir *ir, const Tensor *tensor, const Expr *offset, const Expr *guar
   return false;
 }
 
+static int run_bytes(const Run *run) {
+  return run->width * type_info[run->address->as.tensor->type].bytes;
+}
+
 const Expr *run_call(Ir *ir, const Run *run, const char *helper, const Expr *values) {
-  int bytes = run->width * type_info[run->address->as.tensor->type].bytes;
+  int bytes = run_bytes(run);
   if (run->from || run->to) helper = arena_printf(ir->arena, "%s_part", helper);
   const char *function =
       run->alignment >= smaller(bytes & -bytes, WIDEST_ACCESS)
@@ -104,16 +108,32 @@ const Expr *run_call(Ir *ir, const Run *run, const char *helper, const Expr *val
   return ir_node(ir, OP_CALL, TYPE_BOOL, (Payload){.function = function}, count, args);
 }
 
-const Expr *run_load(Ir *ir, const Run *run) {
+static const Expr *bounded_call(Ir *ir, const Run *run, const char *helper, const Expr *values,
+                                const Expr *last) {
+  const Expr *args[5] = {run->address, values};
+  int count = values ? 2 : 1;
+  args[count++] = run->from ? run->from : ir_integer(ir, 0);
+  args[count++] = run->to ? run->to : ir_integer(ir, run->width);
+  if (last) args[count++] = last;
+  const char *function = arena_printf(ir->arena, "%s<%d>", helper, run->width);
+  return ir_node(ir, OP_CALL, TYPE_BOOL, (Payload){.function = function}, count, args);
+}
+
+const Expr *run_load(Ir *ir, const Run *run, const char **type) {
   const Tensor *tensor = run->address->as.tensor;
-  int bytes = run->width * type_info[tensor->type].bytes;
-  if (bytes != WIDEST_ACCESS || run->alignment > 2 || tensor->buffer->strides)
-    return run_call(ir, run, "tk::load", NULL);
-  const Expr *first = run->address->args[0], *width = ir_integer(ir, run->width);
-  const Expr *room = both(ir, below(ir, width, first),
-                          below(ir, shifted(ir, first, 2 * (int64_t)run->width), tensor_elements(ir, tensor)));
-  const Expr *args[] = {run->address, run->from ? run->from : ir_integer(ir, 0),
-                        run->to ? run->to : width, room};
-  const char *function = arena_printf(ir->arena, "tk::load_straddling<%d>", run->width);
-  return ir_node(ir, OP_CALL, TYPE_BOOL, (Payload){.function = function}, COUNT_OF(args), args);
+  bool straddles = run_bytes(run) == WIDEST_ACCESS && run->alignment <= 2 && !tensor->buffer->strides;
+  *type = arena_printf(ir->arena, "tk::%s<%s, %d>", straddles ? "Straddle" : "Pack",
+                       type_info[tensor->type].cuda, run->width);
+  if (!straddles) return run_call(ir, run, "tk::load", NULL);
+  const Expr *first = run->address->args[0], *end = shifted(ir, first, 2 * (int64_t)run->width);
+  const Expr *room = both(ir, below(ir, ir_integer(ir, run->width), first),
+                          below(ir, end, tensor_elements(ir, tensor)));
+  return bounded_call(ir, run, "tk::load_straddling", NULL, room);
+}
+
+const Expr *run_store(Ir *ir, const Run *run, const Expr *values) {
+  int bytes = run_bytes(run);
+  bool is_long = bytes > WIDEST_ACCESS && bytes % WIDEST_ACCESS == 0 && run->alignment == WIDEST_ACCESS;
+  return is_long ? bounded_call(ir, run, "tk::store_long", values, NULL)
+                 : run_call(ir, run, "tk::store", values);
 }

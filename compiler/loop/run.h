@@ -21,8 +21,9 @@ bool find_run(Ir *ir, const Tensor *tensor, const Expr *offset, const Expr *guar
 // A call of `helper` on the run; `values` may be null.
 const Expr *run_call(Ir *ir, const Run *run, const char *helper, const Expr *values);
 
-// A call that loads it.
-const Expr *run_load(Ir *ir, const Run *run);
+// Calls that move it in the fastest way. A load gives a value of `*type`.
+const Expr *run_load(Ir *ir, const Run *run, const char **type);
+const Expr *run_store(Ir *ir, const Run *run, const Expr *values);
 
 const Expr *address_of(Ir *ir, const Tensor *tensor, const Expr *offset);
 

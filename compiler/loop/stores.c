@@ -113,9 +113,10 @@ static void store_lanes(Emitter *e, const Place *place, const Write *write) {
   Scope *around = e->scope;
   open_unrolled(e, others, (ExprList){0});
   open_if(e, write->run.wanted);
-  const char *helper = write->output.store->mode == STORE_SET ? "tk::store" : "tk::atomic_add";
-  evaluate(e, run_call(e->ir, &write->run, helper,
-                       local_element(e->ir, write->lanes, write->value->type, others)));
+  const Expr *values = local_element(e->ir, write->lanes, write->value->type, others);
+  evaluate(e, write->output.store->mode == STORE_SET
+                  ? run_store(e->ir, &write->run, values)
+                  : run_call(e->ir, &write->run, "tk::atomic_add", values));
   leave_to(e, around);
 }
 

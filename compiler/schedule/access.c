@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-enum { FAR = 4096, DEEPEST_SUBSCRIPT = 6, HEAVY_SHARE = 12, UNROLLED_COST = 6000 };
+enum { FAR = 4096, DEEPEST_SUBSCRIPT = 6, HEAVY_SHARE = 12, UNROLLED_COST = 6000, LOADED_BYTES = 384 };
 
 static double typical_value(Ir *ir, const Expr *count) {
   return typical_extent(ir, ir_index(ir, 0, ir_integer(ir, 0), count, NULL));
@@ -109,8 +109,8 @@ int full_vector(Ir *ir, AccessList accesses, ExprList run) {
   return widest ? power_of_two_for(VECTOR_BYTES / widest, 2 * VECTOR_BYTES) : 1;
 }
 
-// In elements. A joined index keeps its digits, whose extents then count as well.
-static int64_t start_alignment(Ir *ir, const Access *access, ExprList run) {
+// A joined index keeps its digits, whose extents then count as well.
+int start_alignment(Ir *ir, const Access *access, ExprList run) {
   Rewrite *at_start = rewrite_create(ir);
   FOR_EACH (index, run) at_start->images[(*index)->as.number] = index_low(*index);
   const Expr *start = rewrite(at_start, access->offset), *inner = run.items[run.count - 1];
@@ -122,7 +122,7 @@ static int64_t start_alignment(Ir *ir, const Access *access, ExprList run) {
     if (atom->op == OP_MODULO && atom->uses & inner->uses)
       zeros = smaller(zeros, known_zeros(atom->args[1]));
   }
-  return smaller(INT64_C(1) << zeros, access->tensor->buffer->alignment / access->element_bytes);
+  return access->element_bytes << zeros;
 }
 
 int aligned_vector(Ir *ir, AccessList accesses, ExprList run) {
@@ -130,9 +130,8 @@ int aligned_vector(Ir *ir, AccessList accesses, ExprList run) {
   FOR_EACH (access, accesses) {
     double stride = stride_along(ir, access, run.items[run.count - 1]);
     if (!access->heavy || !stride || stride > 1 || access->in_loop) continue;
-    double elements = (double)start_alignment(ir, access, run);
-    if (elements * access->element_bytes < VECTOR_BYTES)
-      vector = power_of_two_for(elements / stride, vector);
+    int bytes = (int)smaller(start_alignment(ir, access, run), access->tensor->buffer->alignment);
+    if (bytes < VECTOR_BYTES) vector = power_of_two_for(bytes / stride / access->element_bytes, vector);
   }
   return vector;
 }
@@ -146,6 +145,16 @@ double bytes_read_along(Ir *ir, AccessList accesses, const Expr *index) {
     if (counts) bytes += fmin(stride_along(ir, access, index), 1) * access->element_bytes;
   }
   return bytes;
+}
+
+int points_in_registers(Ir *ir, AccessList accesses, const Expr *index, int wanted) {
+  double bytes = 0;
+  FOR_EACH (access, accesses) {
+    if (access->read && !access->in_loop)
+      bytes += fmin(stride_along(ir, access, index), 1) * access->element_bytes;
+  }
+  while (wanted > 1 && bytes * wanted > LOADED_BYTES) wanted /= 2;
+  return wanted;
 }
 
 int affordable_points(Arena *arena, const Stage *stage, int wanted) {

@@ -34,8 +34,14 @@ int full_vector(Ir *ir, AccessList accesses, ExprList run);
 // The same, but no more than keeps each vector of each of those accesses aligned.
 int aligned_vector(Ir *ir, AccessList accesses, ExprList run);
 
+// A power of two that divides the bytes from the tensor's start to that of each run.
+int start_alignment(Ir *ir, const Access *access, ExprList run);
+
 // The bytes that the heavy reads take for each step of `index`, counting each tensor once.
 double bytes_read_along(Ir *ir, AccessList accesses, const Expr *index);
+
+// How many of `wanted` steps of `index` one thread may load at once, and not run out of registers.
+int points_in_registers(Ir *ir, AccessList accesses, const Expr *index, int wanted);
 
 // How many of `wanted` points one thread may take before its unrolled code grows too long.
 int affordable_points(Arena *arena, const Stage *stage, int wanted);

@@ -46,7 +46,7 @@ static double rows_in_a_block(const Survey *survey) {
   Ir *ir = survey->c->ir;
   if (!goes_down_columns(survey)) return 1;
   ExprList run = inner_run(ir, survey->accesses, rows_free_of_columns(survey));
-  return fmin(typical_points(ir, run), WARP * aligned_vector(ir, survey->accesses, run));
+  return fmin(typical_points(ir, run), WARP * fmax(aligned_vector(ir, survey->accesses, run), 4));
 }
 
 // Where rows are known to be few, a length that is left to run time may be vast.
@@ -88,7 +88,7 @@ bool choose_split(Compilation *c, const Stage *stage, Split *split) {
   double length = length_to_plan_for(&survey, split->column), step_bytes = width * point_bytes;
   if (!is_rectangular(c->arena, split->column) || length * step_bytes < BYTES_WORTH_A_LAUNCH)
     return writes_row && split->column != survey.column;
-  double chunk = nested && !down ? 0 : length * blocks / wanted_blocks / (down ? 2 : 4);
+  double chunk = nested && !down ? 0 : length * blocks / wanted_blocks / (down ? 1 : 4);
   split->chunk = power_of_two_for(fmax(chunk, SMALLEST_PART_BYTES / step_bytes), 1 << 30);
   return true;
 }

@@ -60,8 +60,9 @@ Layout column_layout(const Survey *survey) {
     span_tiny_run(survey, &inner, column);
   } else {
     inner.vector = (int)smaller(aligned_vector(ir, survey->accesses, inner.indices), most);
-    inner.threads =
-        power_of_two_for(typical_points(ir, inner.indices) / inner.vector, variant.row_threads);
+    int narrowness = inner.vector * survey->accesses.items[0].element_bytes <= 4 ? 4 : 1;
+    inner.threads = power_of_two_for(typical_points(ir, inner.indices) / inner.vector,
+                                     (int)smaller(variant.row_threads * narrowness, THREADS));
     narrow_to_fill(survey, &inner);
   }
   int points = inner.vector * column->vector;

@@ -19,11 +19,11 @@ int store_alignment_needed(const Survey *survey, ExprList run) {
   const Store *store = &survey->stage->stores.items[0];
   if (store->mode != STORE_SET || store->may_collide || typical_points(ir, run) < 8 * WARP) return 0;
   Access access = {store->target, .offset = tensor_offset(ir, store->target, store->subscripts),
-                   .element_bytes = type_info[store->target->type].bytes, .heavy = true};
-  AccessList alone = {&access, 1, 1};
+                   .element_bytes = type_info[store->target->type].bytes};
+  
   bool helps = !access.offset->nesting && stride_along(ir, &access, run.items[run.count - 1]) == 1 &&
                store->target->buffer->alignment == VECTOR_BYTES &&
-               aligned_vector(ir, alone, run) < full_vector(ir, alone, run);
+               start_alignment(ir, &access, run) < SECTOR_BYTES;
   return helps ? SECTOR_BYTES / access.element_bytes : 0;
 }
 
@@ -111,7 +111,8 @@ Layout map_layout(const Survey *survey) {
   int block = survey->stage->stores.items[0].mode == STORE_SET ? 4 * WARP : 8 * WARP;
   double slots = fmin(variant.slots * BYTES_IN_FLIGHT / fmax(bytes, 4),
                       points / inner.vector / threads_to_fill(c));
-  int most = affordable_points(c->arena, survey->stage, MOST_SLOTS * inner.vector) / inner.vector;
+  int most = points_in_registers(ir, survey->accesses, order.items[order.count - 1], MOST_SLOTS * inner.vector);
+  most = affordable_points(c->arena, survey->stage, most) / inner.vector;
   inner.serial = power_of_two_for(slots, most);
   inner.threads = (int)larger(power_of_two_for(points / inner.vector, variant.size * block), WARP);
   add_axes_along(ir, &layout, order, inner);

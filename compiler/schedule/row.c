@@ -29,7 +29,7 @@ typedef struct {
 } Variant;
 
 static const Variant variants[] = {{4, 256, 4}, {2, 256, 0}, {8, 256, 2}, {4, 128, 8}, {4, 512, 4},
-                                   {2, 512, 0}, {8, 256, 0}, {8, 128, 4}, {2, 128, 2}};
+                                   {2, 512, 4}, {8, 256, 0}, {8, 128, 4}, {2, 128, 2}};
 
 static ExprList only(const Expr *const *index) { return (ExprList){(const Expr **)index, 1, 1}; }
 
@@ -37,7 +37,7 @@ static int held_points(const Survey *survey) {
   Compilation *c = survey->c;
   double bytes = bytes_read_along(c->ir, survey->accesses, survey->column);
   int points = bytes > 8 || survey->stage->groups ? HELD_POINTS / 2 : HELD_POINTS;
-  return affordable_points(c->arena, survey->stage, points);
+  return affordable_points(c->arena, survey->stage, points_in_registers(c->ir, survey->accesses, survey->column, points));
 }
 
 static bool can_use_clusters(const Survey *survey) {
@@ -103,14 +103,15 @@ static void look_ahead(const Survey *survey, Variant variant, Layout *layout) {
 // The slots that small blocks need are limited by registers, of which a point takes about one.
 static void spread_over_cluster(const Survey *survey, int64_t vectors, Variant variant, Layout *layout) {
   Axis *column = &layout->column;
-  int most_slots = (int)larger(2 * held_points(survey) / column->vector, 1);
+  bool lean = survey->accesses.count <= 2;
+  int most_slots = (int)larger((lean ? 2 : 1) * held_points(survey) / column->vector, 1);
   layout->cluster =
       power_of_two_for((double)vectors / variant.slots / variant.threads, LARGEST_CLUSTER);
   double share = ceil((double)vectors / layout->cluster);
   column->threads = team_for(fmax(share / most_slots, fmin(share / variant.slots, variant.threads)));
   column->serial = (int)ceil(share / column->threads);
   int points = column->serial * column->vector;
-  if (points > HELD_POINTS && survey->accesses.count <= 2)
+  if (points > HELD_POINTS)
     layout->resident_blocks = (int)larger(REGISTERS / column->threads / (points + points / 4), 1);
   look_ahead(survey, variant, layout);
 }

@@ -77,27 +77,32 @@ __device__ Pack<T, N> load_part(const T *run, From from, To to) {
   return pack;
 }
 
-// The same for 16 bytes at any address. With `room` on both sides in the tensor, it shifts them out
-// of the two aligned vectors that they straddle.
-template <int N, class T, class From, class To>
-__device__ Pack<T, N> load_straddling(const T *run, From from, To to, bool room) {
-  Pack<T, N> pack = {};
-  if (room && from <= 0 && to >= N) {
-    const unsigned skip = (unsigned long long)run % 16;
-    auto both = load<2 * N>((const T *)((const char *)run - skip));
-#pragma unroll
-    for (int i = 0; i < 6; i++) both.words[i] = skip & 8 ? both.words[i + 2] : both.words[i];
-#pragma unroll
-    for (int i = 0; i < 5; i++) both.words[i] = skip & 4 ? both.words[i + 1] : both.words[i];
-#pragma unroll
-    for (int i = 0; i < 4; i++)
-      pack.words[i] = ((unsigned long long)both.words[i + 1] << 32 | both.words[i]) >> skip % 4 * 8;
-    return pack;
+// 16 bytes that lie `skip` bytes into two aligned vectors. They are shifted out only when used, so
+// that a thread's loads do not wait for each other.
+template <class T, int N> struct Straddle {
+  Pack<T, 2 * N> both;
+  unsigned skip;
+  __device__ unsigned word(int i) const {
+    const unsigned *at = both.words + i;
+    return skip & 4 ? (skip & 8 ? at[3] : at[1]) : (skip & 8 ? at[2] : at[0]);
   }
+  __device__ auto operator[](int i) const {
+    const int at = i * sizeof(T) / 4;
+    Pack<T, 4 / sizeof(T)> one = {unsigned((1ULL * word(at + 1) << 32 | word(at)) >> skip % 4 * 8)};
+    return one[i % (4 / sizeof(T))];
+  }
+};
+
+// As load_part, at any address. Wide loads need `room` in the tensor on both sides of the run.
+template <int N, class T, class From, class To>
+__device__ Straddle<T, N> load_straddling(const T *run, From from, To to, bool room) {
+  const unsigned skip = (unsigned long long)run % 16;
+  if (room && from <= 0 && to >= N) return {load<2 * N>((const T *)((const char *)run - skip)), skip};
+  Straddle<T, N> edge = {};
 #pragma unroll
   for (int i = 0; i < N; i++)
-    if (from <= i && i < to) read_bytes<sizeof(T)>(pack.words, run, i * sizeof(T));
-  return pack;
+    if (from <= i && i < to) read_bytes<sizeof(T)>(edge.both.words, run, i * sizeof(T));
+  return edge;
 }
 
 __device__ inline void prefetch(const void *at) {
@@ -135,4 +140,40 @@ __device__ void store_part(T *run, const Value (&values)[N], From from, To to) {
 #pragma unroll
   for (int i = 0; i < N; i++)
     if (from <= i && i < to) run[i] = T(values[i]);
+}
+
+// Whether the whole warp is here, and each odd lane's BYTES follow those of the lane before.
+template <int BYTES> __device__ bool runs_pair_up(const void *run) {
+  if (__activemask() != ~0U) return false;
+  const unsigned long long pair = (unsigned long long)run - threadIdx.x % 2 * BYTES;
+  return __all_sync(~0U, pair == __shfl_xor_sync(~0U, pair, 1));
+}
+
+// Half a sector is slow to write, so two lanes swap vectors until each store fills whole ones.
+template <int VECTORS> __device__ void store_in_pairs(const unsigned *words, char *run) {
+  const bool odd = threadIdx.x % 2;
+  unsigned swapped[VECTORS / 2][4], piece[4];
+#pragma unroll
+  for (int i = 0; i < VECTORS / 2 * 4; i++) {
+    const int at = i / 4 * 8 + i % 4;
+    swapped[i / 4][i % 4] = __shfl_xor_sync(~0U, odd ? words[at + VECTORS % 2 * 4] : words[at + 4], 1);
+  }
+#pragma unroll
+  for (int i = 0; i < VECTORS; i++) {
+#pragma unroll
+    for (int w = 0; w < 4; w++) {
+      const unsigned low = 2 * i < VECTORS ? words[8 * i + w] : swapped[i - (VECTORS + 1) / 2][w];
+      const unsigned high = 2 * i + 1 < VECTORS ? swapped[i][w] : words[(2 * i + 1 - VECTORS) * 4 + w];
+      piece[w] = odd ? high : low;
+    }
+    write_bytes<16>(piece, run + 16 * (2 * i + odd * (1 - VECTORS)), 0);
+  }
+}
+
+// The same, for a run of several aligned vectors.
+template <int N, class T, class Value, class From, class To>
+__device__ void store_long(T *run, const Value (&values)[N], From from, To to) {
+  if (from <= 0 && to >= N && runs_pair_up<N * sizeof(T)>(run))
+    return store_in_pairs<N * sizeof(T) / 16>(to_pack<T>(values).words, (char *)run);
+  store_part<N>(run, values, from, to);
 }
