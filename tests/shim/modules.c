@@ -38,6 +38,12 @@ static void close_module(const Module *module) {
   close(module->file);
 }
 
+// A module is linked against nothing, and finds these in the process.
+static bool load_libraries(void) {
+  return dlopen("libm.so.6", RTLD_NOW | RTLD_GLOBAL) &&
+         dlopen("libubsan.so.1", RTLD_NOW | RTLD_GLOBAL);
+}
+
 static int open_module(Module *module, const void *image) {
   Elf64_Ehdr header;
   memcpy(&header, image, sizeof header);
@@ -46,7 +52,7 @@ static int open_module(Module *module, const void *image) {
   if (write(module->file, image, bytes) != bytes) return OUT_OF_MEMORY;
   char path[32];
   snprintf(path, sizeof path, "/proc/self/fd/%d", module->file);
-  module->library = dlopen(path, RTLD_NOW);
+  module->library = load_libraries() ? dlopen(path, RTLD_NOW) : NULL;
   const int *arch = module->library ? dlsym(module->library, "tk_shim_arch") : NULL;
   if (!arch) {
     fprintf(stderr, "shim: %s\n", dlerror());

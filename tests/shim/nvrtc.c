@@ -114,6 +114,8 @@ static bool run_compiler(char *source, char *object, const char *log) {
     "-ffp-contract=off",
     "-fno-exceptions",
     "-fno-rtti",
+    "-fno-threadsafe-statics",
+    "-nostdlib", // linking takes as long as compiling; modules.c loads the libraries instead
     "-fno-strict-aliasing",
     "-fvisibility=hidden",
     "-fsanitize=undefined,float-cast-overflow",
@@ -131,6 +133,7 @@ static bool run_compiler(char *source, char *object, const char *log) {
     "-o",
     object,
     source,
+    "-lgcc",
     NULL
   };
   posix_spawn_file_actions_t actions;
