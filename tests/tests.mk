@@ -36,6 +36,8 @@ coverage: $(VENV)/ready sanitized-programs
 UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
 UNIT_SUITES := $(patsubst tests/unit/%_test.c,SUITE(%),$(wildcard tests/unit/*_test.c))
 CHECK_LIBRARIES := -l:libcheck_pic.a -l:libsubunit.a -lrt
+# For memory_test.c.
+WRAPPED := -Wl,--wrap=malloc,--wrap=calloc,--wrap=strdup,--wrap=arena_alloc
 
 $(BUILD)/internals.a: $(LIBRARY_OBJECTS) $(filter-out %/main.o,$(CLI_OBJECTS))
 	rm -f $@
@@ -47,7 +49,7 @@ $(BUILD)/tests/unit/main.o tidy: CPPFLAGS += -D'SUITES=$(UNIT_SUITES)'
 $(UNIT_OBJECTS) tidy: CPPFLAGS += -DBUILD_DIR='"$(BUILD)"'
 
 $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/internals.a
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(CHECK_LIBRARIES) $(LDLIBS)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(WRAPPED) $(CHECK_LIBRARIES) $(LDLIBS)
 
 unit: $(BUILD)/unit-tests shim
 	$(BUILD)/unit-tests

@@ -7,7 +7,8 @@ static void add_amount(Text *text, double amount, const char *unit) {
   static const char *const prefixes[] = {"", "k", "M", "G", "T", "P"};
   int prefix = 0;
   for (; amount >= 999.5 && prefix + 1 < COUNT_OF(prefixes); prefix++) amount /= 1000;
-  text_printf(text, "%.3g %s%s", amount, prefixes[prefix], unit);
+  text_add_rounded(text, amount, 3);
+  text_printf(text, " %s%s", prefixes[prefix], unit);
 }
 
 static void report_targets(Compilation *c, const Stage *stage, Text *text) {

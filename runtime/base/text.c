@@ -72,6 +72,14 @@ void text_add_real(Text *text, double value, bool single) {
   if (!strpbrk(digits, ".e")) text_add(text, ".0");
 }
 
+void text_add_rounded(Text *text, double value, int precision) {
+  char digits[32];
+  locale_t previous = enter_c_locale(text->arena);
+  snprintf(digits, sizeof digits, "%.*g", precision, value);
+  leave_c_locale(previous);
+  text_add(text, digits);
+}
+
 double parse_real(Arena *arena, const char *digits) {
   locale_t previous = enter_c_locale(arena);
   double value = strtod(digits, NULL);

@@ -21,6 +21,9 @@ void text_vprintf(Text *text, const char *format, va_list values);
 // exponent, whatever the locale. `value` is finite.
 void text_add_real(Text *text, double value, _Bool single);
 
+// To so many significant digits, whatever the locale.
+void text_add_rounded(Text *text, double value, int precision);
+
 const char *text_string(const Text *text);
 
 char *arena_printf(Arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -20,6 +20,22 @@ from themes import THEMES, generate
 from worker import Worker
 
 BUDGETS = {"shim": 12_000, "gpu": 200_000}  # points in a statement's loops
+ARCHITECTURES = {"shim": ["75", "90"], "gpu": [""]}
+
+# What a plan may do, and the words that its report then holds.
+PLANS = {
+    "several launches": "launch 2",
+    "vectors": "in vectors of",
+    "held in registers": "held in registers",
+    "peeled": "heads peeled",
+    "cluster": "in a cluster",
+    "split": "reduced in parts",
+    "scan across blocks": "'s tile",
+    "private copies": "private copies",
+    "shared tile": "through shared memory",
+    "stored reduction": "would repeat this reduction",
+    "bounds check": "any bounds error",
+}
 
 
 def parse_options():
@@ -58,7 +74,7 @@ def features(case, outcome):
     """What a case exercised, as (heading, name) pairs."""
     yield "answers", outcome.verdict
     yield "themes", case.theme
-    yield from (("schedules", name) for name in re.findall(SCHEDULE, outcome.report))
+    yield from plan_features(outcome.report)
     for size in case.used_sizes():
         value = case.sizes[size]
         yield "sizes", "run-time" if size in case.dynamic else "fixed"
@@ -73,7 +89,12 @@ def features(case, outcome):
     yield "names", "hostile" if case.renamed else "plain"
 
 
-SCHEDULE = r"(?m)^\s*tk_\w+: (\w+)"
+def plan_features(report):
+    for name in re.findall(r"(?m)^launch \d+: ([^,\n]+)", report):
+        yield "schedules", name
+    yield from (("plans", name) for name, words in PLANS.items() if re.search(words, report))
+    if any(int(threads) % 32 for threads in re.findall(r"of (\d+) threads", report)):
+        yield "plans", "part of a warp"
 
 
 def describe(case, outcome):
@@ -119,7 +140,7 @@ def main():
     budget = options.budget or BUDGETS[options.device]
     jobs = iter(options.replay or range(options.seed, options.seed + options.count))
 
-    def work(worker):
+    def work(workers):
         for job in jobs:
             if time.monotonic() - start > options.seconds or len(failures) >= options.failures:
                 return
@@ -127,10 +148,13 @@ def main():
                 case = pickle.loads(job.read_bytes())
             else:
                 case = generate(job, budget, options.theme)
+            worker = workers[case.seed % len(workers)]
             outcome = worker.run(case)
             results.append(
                 (sorted(set(features(case, outcome))), outcome.elements, outcome.unsettled)
             )
+            if len(results) % 1000 == 0:
+                print(f"{len(results)} programs so far", flush=True)
             if outcome.failed:
                 failures.append(case.seed)
                 save_failure(options.out, *shrink(case, outcome, worker.run, options.shrink))
@@ -138,7 +162,11 @@ def main():
     results, failures = [], []
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:
         margin, library = set_environment(options, folder), options.build.resolve() / "libtkc.so"
-        list(pool.map(work, [Worker(library, margin, folder) for _ in range(options.jobs)]))
+        teams = [
+            [Worker(library, margin, folder, arch) for arch in ARCHITECTURES[options.device]]
+            for _ in range(options.jobs)
+        ]
+        list(pool.map(work, teams))
     totals = {
         "programs": len(results),
         "failures": len(failures),

@@ -29,6 +29,7 @@ class Builder:
         self.mixed_types = self.chance(0.4)
         self.type_variable = self.name("T") if self.chance(0.15) else ""
         self.float_data = self.weighted(small=5, normal=4, special=2)
+        self.few_rows = False  # and long ones
         self.may_fault = self.chance(0.08)
 
     def chance(self, probability):

@@ -11,6 +11,8 @@ KEYWORDS = {"fn", "let", "inout", "for", "if", "true", "false", "inf", "nan"}
 LOCALS = """i j k m n t v x y row rows column lane lanes warp tile slot block thread sum max top acc
     partial shared fault scratch value at base offset total tk v_tk max_ max_2 i2 x_ int half"""
 
+LONG_ROW = 200_000  # points, which are enough to spread a row over several blocks
+
 
 def maps(g):
     indices = g.indices(g.pick(1, 1, 2, 2, 2, 3, 4), g.budget / 4)
@@ -27,6 +29,9 @@ def transposes(g):
 
 
 def row_and_column(g):
+    if g.few_rows:
+        outer = g.indices(g.pick(0, 1, 1), 5)
+        return outer, g.index(g.size(g.room(outer), least=g.room(outer) / 6))
     column = g.index(g.size(g.budget / 2, least=g.pick(2, 16, 256)))
     return g.indices(g.pick(0, 1, 1, 1, 1, 2), g.room([column])), column
 
@@ -52,6 +57,9 @@ def rows(g):
 
 def columns(g):
     indices = g.indices(g.pick(1, 2, 2, 2, 3), g.budget)
+    if g.few_rows:
+        kept = g.indices(g.pick(0, 1, 1, 2), g.pick(4, 40, 200))
+        indices = [g.index(g.size(g.room(kept), least=g.room(kept) / 3)), *kept]
     g.input(kind := g.any_kind(), indices)
     for _ in range(g.pick(1, 1, 2)):
         indices = g.fresh(indices)
@@ -89,7 +97,7 @@ def softmaxes(g):
 
 def scans(g):
     # The evaluator's work is the square of the length.
-    n = g.index(g.size(3 * g.budget**0.5 * g.pick(1, 1, 4), least=8))
+    n = g.index(g.size(3 * g.budget**0.5 * g.pick(1, 1, 4), least=2000 if g.few_rows else 8))
     outer = g.indices(g.pick(0, 1, 1, 2), 8 * g.room([n, n]) + 1)
     k, kind = g.index(n.extent), g.weighted(float=2, int=1)
     g.reductions_left = 0
@@ -274,6 +282,8 @@ def generate(seed, budget, theme=None):
     g = Generator(seed, budget)
     drawn = g.random.choices(list(THEMES), list(THEMES.values()))[0]
     theme = next((each for each in THEMES if each.__name__ == theme), drawn)
+    if theme in (rows, columns, softmaxes, scans, scatters) and g.chance(0.1):
+        g.budget, g.few_rows = LONG_ROW, True
     theme(g)
     last = g.tensors[-1]
     if last.role == "let" or not any(each.role in ("output", "inout") for each in g.tensors):

@@ -11,7 +11,8 @@ from trial import Outcome, run_case
 CASE_SECONDS = 300
 
 
-def serve(connection, library_path, margin, log):
+def serve(connection, library_path, margin, arch, log):
+    os.environ["TKC_SHIM_ARCH"] = arch
     os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
     library = Library(library_path)
     while case := connection.recv():
@@ -21,8 +22,8 @@ def serve(connection, library_path, margin, log):
 
 
 class Worker:
-    def __init__(self, library_path, margin, folder):
-        self.settings = (library_path, margin)
+    def __init__(self, library_path, margin, folder, arch):
+        self.settings = (library_path, margin, arch)
         descriptor, self.log = tempfile.mkstemp(dir=folder)
         os.close(descriptor)
         self.process = None
