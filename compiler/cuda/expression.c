@@ -288,11 +288,12 @@ static Code special(const Context *context, const Expr *expr, Code *args) {
   }
 }
 
-// Offsets lie within tensors. What they are made of is exact too, as far down as it is arithmetic.
+// Offsets lie within tensors, and so do their terms. What is divided or clamped may have wrapped.
 static bool is_exact_operand(const Expr *expr, int operand, bool exact) {
   if (expr->op == OP_LOAD || expr->op == OP_ADDRESS) return operand == 0;
-  return exact && expr->type == TYPE_I64 && op_info[expr->op].form != FORM_BITWISE &&
-         op_info[expr->op].form != FORM_SPECIAL;
+  Op op = expr->op;
+  return exact && expr->type == TYPE_I64 &&
+         (op == OP_ADD || op == OP_SUBTRACT || op == OP_MULTIPLY || op == OP_NEGATE);
 }
 
 // The emitter has cut the DAG into shallow trees.

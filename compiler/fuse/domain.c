@@ -73,7 +73,7 @@ void unflatten(Rewrite *into, const Expr *flat, const Expr *const *old, int coun
 static const Expr *joined_index(Ir *ir, int level, const Expr *const *old, int count) {
   Text name = {.arena = ir->arena};
   for (int i = 0; i < count; i++) text_add(&name, old[i]->name ? old[i]->name : "i");
-  return ir_index(ir, level, ir_integer(ir, 0), point_count(ir, old, count), text_string(&name));
+  return ir_index(ir, level, ir_integer(ir, 0), point_count(ir, old, count), name.bytes);
 }
 
 void reindexing_join(Reindexing *to, const Expr *const *old, int count) {

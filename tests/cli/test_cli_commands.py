@@ -105,7 +105,7 @@ def test_compile_to_ptx_cubin_and_c(tkc, tmp_path):
     assert (tmp_path / "k.cubin").read_bytes().startswith(b"\x7fELF")
     tkc(*count, "c", "-o", "mine", input=TWO)
     assert '#include "mine.h"' in (tmp_path / "mine.c").read_text()
-    assert "mine_count" in (tmp_path / "mine.h").read_text()
+    assert "mine_launch_count" in (tmp_path / "mine.h").read_text()
 
 
 def test_missing_nvrtc_is_the_environments_fault(tkc, tmp_path):

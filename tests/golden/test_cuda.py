@@ -26,7 +26,9 @@ GOLDEN = {
 def compile_sample(kernel, sizes, emit="cuda", arch="sm_90"):
     files = sorted((ROOT / "samples").glob("*.tk"))
     file = next(each for each in files if f"kernel {kernel}(" in each.read_text())
-    options = [f"-D{name}={value}" for name, value in sizes.items()]
+    signature = file.read_text().split(f"kernel {kernel}(")[1].split("{")[0]
+    used = re.findall(r"\w+", signature)
+    options = [f"-D{name}={value}" for name, value in sizes.items() if name in used]
     options += ["-k", kernel, "--arch", arch, "--emit", emit]
     return Tkc()("compile", file.relative_to(ROOT), *options).stdout
 

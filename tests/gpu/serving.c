@@ -86,7 +86,7 @@ START_TEST(a_stride_that_follows_a_dynamic_size_is_dynamic) {
   OK(tk_plan_launch(plan, ARGS(TRANSPOSED(4)), NULL));
   expect_floats(0, y, (float[]){0, 4, 1, 5, 2, 6, 3, 7}, 8);
   REFUSED(tk_plan_launch(plan, ARGS(TRANSPOSED(3)), NULL),
-          "stride 1 of `x` to be a multiple of 2, but it is 3");
+          "stride 1 of `x` to be a positive multiple of 2, but it is 3");
 }
 END_TEST
 

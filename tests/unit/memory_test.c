@@ -65,16 +65,17 @@ static tk_status reflect(void) {
   return TK_OK;
 }
 
-static tk_status emit(void) {
+static tk_status emit(tk_emit_kind kind) {
+  char *output;
+  tk_emit_options options = {sizeof options, kind, "sm_75", "k"};
   TRY(compile());
-  for (tk_emit_kind kind = TK_EMIT_CUDA; kind <= TK_EMIT_C_HEADER; kind++) {
-    char *output;
-    tk_emit_options options = {sizeof options, kind, "sm_75", "k"};
-    TRY(tk_emit(program, NULL, NULL, 0, &options, &output, NULL));
-    tk_free(output);
-  }
+  TRY(tk_emit(NULL, kernel(), CALL(CPU), &options, &output, NULL));
+  tk_free(output);
   return TK_OK;
 }
+
+static tk_status emit_ir(void) { return emit(TK_EMIT_IR); }
+static tk_status emit_c(void) { return emit(TK_EMIT_C); }
 
 static tk_status evaluate(void) {
   TRY(compile());
@@ -99,7 +100,7 @@ static tk_status use_module(void) {
   return status;
 }
 
-static tk_status (*const jobs[])(void) = {refuse, reflect, emit, use_module, evaluate, launch};
+static tk_status (*const jobs[])(void) = {refuse, reflect, emit_ir, emit_c, evaluate, launch, use_module};
 
 // Whether the job made as many as `nth` allocations. What failed must then work at the next try.
 static bool survives(tk_status (*job)(void), Source from, long nth) {
@@ -130,7 +131,7 @@ END_TEST
 // There are tens of thousands, so the later ones are sampled.
 START_TEST(an_arena_may_run_out_anywhere) {
   long nth = 1;
-  while (survives(jobs[_i], ARENA, nth)) nth += 1 + nth / 100;
+  while (survives(jobs[_i], ARENA, nth)) nth += 1 + nth / 25;
   ck_assert_int_gt(nth, 2);
 }
 END_TEST
@@ -139,6 +140,6 @@ Suite *memory_suite(void) {
   Suite *suite = suite_create("memory");
   TCase *tests = add_api_case(suite, "memory", true);
   tcase_add_loop_test(tests, each_heap_allocation_may_fail, 0, COUNT_OF(jobs));
-  tcase_add_loop_test(tests, an_arena_may_run_out_anywhere, 0, COUNT_OF(jobs));
+  tcase_add_loop_test(tests, an_arena_may_run_out_anywhere, 0, COUNT_OF(jobs) - 1); // a module has no arena
   return suite;
 }

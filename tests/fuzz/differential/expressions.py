@@ -6,7 +6,7 @@ from builder import Builder
 from case import FLOATS, INTEGERS, Node
 
 # F, I and B stand for a float, an integer and a bool, and V for a float or an integer.
-ARITHMETIC = "(F + V); (V + F); (F - V); (V - F); (F * V); (F * F); (F * F + F); (F + F); (F * F)"
+ARITHMETIC = "(F + V); (V + F); (F - V); (V - F); (F * V); (F * F); (F + F); (F * F)"
 SMOOTH = """(F / (1 + abs(F))); exp(min(F, 8)); exp(-abs(F)); tanh(F); sigmoid(F); erf(F); (F ** 2)
     sqrt(abs(F)); rsqrt(1 + abs(F)); log(1 + abs(F)); max(F, V); min(V, F); clamp(F, -1, 2); (F / 3)"""
 MATH = """sqrt rsqrt cbrt exp exp2 exp10 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh
@@ -103,6 +103,10 @@ class Generator(Builder):
         return inner
 
     def random_operation(self, kind, scope, depth, operand=None):
+        if kind == "float" and self.chance(0.06):  # a multiply and an add, which may be fused
+            factors = operand or self.leaf(kind, scope), self.leaf(kind, scope)
+            term = self.expression(kind, scope, depth)
+            return formula(self.pick("({} + {})", "({} - {})"), formula("({} * {})", *factors), term)
         table = {"int": WHOLE, "bool": LOGIC}.get(kind) or self.random.choices(
             (ARITHMETIC, SMOOTH, EXACT, WILD, None), (12, 5, 3, 1.5, 1.5)
         ).pop()
