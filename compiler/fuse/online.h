@@ -10,7 +10,8 @@
 const Expr *followed_maximum(Arena *arena, const Expr *sum);
 
 // If `sum` adds up (x - centre) squared, where the centre comes from the sum of x over the same
-// index, gives that sum; otherwise null. Each part of a row can then use its own mean as its centre.
+// index, gives that sum; otherwise null. Each part of a row can then use its own mean as its
+// centre.
 const Expr *centring_sum(Arena *arena, const Expr *sum);
 
 #endif

@@ -34,7 +34,8 @@ void exchange_read(Tile *tile, const Expr *read) {
   int margin = tile->layout->store_alignment; // for the runs that start early
   Place loading = place_start(ir);
   for (int i = 0; i <= across; i++) {
-    turned[i].serial = (int)divide_up(axis_tile(axes[i]) + (i == across ? margin : 0), turned[i].threads);
+    turned[i].serial =
+        (int)divide_up(axis_tile(axes[i]) + (i == across ? margin : 0), turned[i].threads);
     const Expr *first = plus(ir, scaled(ir, tile->tile_numbers[i], axis_tile(axes[i])), thread[i]);
     place_sweep(&loading, (Sweep){tile->stage.rows.items[i], i, turned[i], ir_integer(ir, 0), first,
                                   i == across && margin ? ir_integer(ir, margin) : NULL});
@@ -58,6 +59,7 @@ void exchange_read(Tile *tile, const Expr *read) {
   if (margin) at = minus(ir, shifted(ir, at, margin), tile->row_shift);
   map_put(&tile->results, read,
           tile_element(ir, shared, read->type,
-                       within_tile(ir, &tile->rows, along, axes[along], tile->row_threads[along]), at));
+                       within_tile(ir, &tile->rows, along, axes[along], tile->row_threads[along]),
+                       at));
   PUSH(ir->arena, tile->done, read);
 }

@@ -243,7 +243,8 @@ Function lower_stage(Compilation *c, const Stage *stage, const Layout *layout) {
   deal_threads(&tile);
   if (layout->cluster) {
     int reductions = row_reductions(c->arena, &tile.stage).count;
-    evaluate(&e, call(ir, TYPE_BOOL, arena_printf(c->arena, "tk::start_cluster<%d>", reductions), NULL));
+    evaluate(
+        &e, call(ir, TYPE_BOOL, arena_printf(c->arena, "tk::start_cluster<%d>", reductions), NULL));
   }
 
   OutputList outputs = {0};

@@ -18,8 +18,6 @@ static void prefetch_read(Tile *tile, const Place *place, const Expr *read) {
   leave_to(tile->e, around);
 }
 
-
-
 void prefetch_rows(Tile *ahead) {
   Arena *arena = ahead->ir->arena;
   Stage stage = with_terms_for_scans(ahead->ir, &ahead->stage);

@@ -121,7 +121,8 @@ static const Expr *bounded_call(Ir *ir, const Run *run, const char *helper, cons
 
 const Expr *run_load(Ir *ir, const Run *run, const char **type) {
   const Tensor *tensor = run->address->as.tensor;
-  bool straddles = run_bytes(run) == WIDEST_ACCESS && run->alignment <= 2 && !tensor->buffer->strides;
+  bool straddles =
+      run_bytes(run) == WIDEST_ACCESS && run->alignment <= 2 && !tensor->buffer->strides;
   *type = arena_printf(ir->arena, "tk::%s<%s, %d>", straddles ? "Straddle" : "Pack",
                        type_info[tensor->type].cuda, run->width);
   if (!straddles) return run_call(ir, run, "tk::load", NULL);
@@ -133,7 +134,8 @@ const Expr *run_load(Ir *ir, const Run *run, const char **type) {
 
 const Expr *run_store(Ir *ir, const Run *run, const Expr *values) {
   int bytes = run_bytes(run);
-  bool is_long = bytes > WIDEST_ACCESS && bytes % WIDEST_ACCESS == 0 && run->alignment == WIDEST_ACCESS;
+  bool is_long =
+      bytes > WIDEST_ACCESS && bytes % WIDEST_ACCESS == 0 && run->alignment == WIDEST_ACCESS;
   return is_long ? bounded_call(ir, run, "tk::store_long", values, NULL)
                  : run_call(ir, run, "tk::store", values);
 }

@@ -20,7 +20,8 @@ static const Expr *convert_field(Rewrite *self, const Expr *cast) {
   Ir *ir = self->ir;
   const Expr *field = cast->args[0];
   int64_t offset = 0;
-  if (cast->as.target != TYPE_F32 || (field->type != TYPE_I32 && field->type != TYPE_I64)) return NULL;
+  if (cast->as.target != TYPE_F32 || (field->type != TYPE_I32 && field->type != TYPE_I64))
+    return NULL;
   if ((field->op == OP_ADD || field->op == OP_SUBTRACT) && is_constant(field->args[1])) {
     offset = field->args[1]->as.value.integer * (field->op == OP_ADD ? 1 : -1);
     field = field->args[0];

@@ -28,7 +28,7 @@ typedef struct {
   Rewrite *raw;     // the lanes of a vector stay evenly spaced, though some may overhang
   const Expr *slots_inside, *lanes_inside;
   const Expr *column_slot_inside, *column_lane_inside; // the same, for the column alone
-  const Expr *loops[TILE_LEVELS]; // null where there would be one step
+  const Expr *loops[TILE_LEVELS];                      // null where there would be one step
 } Place;
 
 typedef struct {

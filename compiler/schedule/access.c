@@ -8,7 +8,13 @@
 
 #include <math.h>
 
-enum { FAR = 4096, DEEPEST_SUBSCRIPT = 6, HEAVY_SHARE = 12, UNROLLED_COST = 6000, LOADED_BYTES = 384 };
+enum {
+  FAR = 4096,
+  DEEPEST_SUBSCRIPT = 6,
+  HEAVY_SHARE = 12,
+  UNROLLED_COST = 6000,
+  LOADED_BYTES = 384
+};
 
 static double typical_value(Ir *ir, const Expr *count) {
   return typical_extent(ir, ir_index(ir, 0, ir_integer(ir, 0), count, NULL));
@@ -16,11 +22,10 @@ static double typical_value(Ir *ir, const Expr *count) {
 
 static double touched_elements(Ir *ir, const Tensor *tensor, const Expr *offset) {
   double points = 1, elements = 1;
-  
+
   ExprList nodes = walk_all(ir->arena, &offset, 1, outside_reductions, NULL);
   FOR_EACH (node, nodes) {
     if ((*node)->op == OP_INDEX) points *= typical_extent(ir, *node);
-    
   }
   for (int i = 0; i < tensor->rank; i++) elements *= typical_value(ir, tensor->shape[i]);
   return fmin(points, elements);
@@ -32,8 +37,6 @@ static Access access_of(Ir *ir, const Tensor *tensor, const Expr *const *subscri
   access.bytes = access.element_bytes * touched_elements(ir, tensor, access.offset);
   return access;
 }
-
-
 
 AccessList find_accesses(Ir *ir, const Stage *given) {
   const Stage lowered = with_terms_for_scans(ir, given), *stage = &lowered;
@@ -131,7 +134,8 @@ int aligned_vector(Ir *ir, AccessList accesses, ExprList run) {
     double stride = stride_along(ir, access, run.items[run.count - 1]);
     if (!access->heavy || !stride || stride > 1 || access->in_loop) continue;
     int bytes = (int)smaller(start_alignment(ir, access, run), access->tensor->buffer->alignment);
-    if (bytes < VECTOR_BYTES) vector = power_of_two_for(bytes / stride / access->element_bytes, vector);
+    if (bytes < VECTOR_BYTES)
+      vector = power_of_two_for(bytes / stride / access->element_bytes, vector);
   }
   return vector;
 }

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { THREADS = 256, BYTES_IN_FLIGHT = 64, MOST_SLOTS = 16, HELD_POINTS = 32};
+enum { THREADS = 256, BYTES_IN_FLIGHT = 64, MOST_SLOTS = 16, HELD_POINTS = 32 };
 
 ExprList rows_free_of_columns(const Survey *survey) {
   Arena *arena = survey->c->arena;
@@ -54,7 +54,8 @@ Layout column_layout(const Survey *survey) {
   add_axis(&layout, plain_axis(indices_without(c->arena, survey->stage->rows, order)));
   Axis inner = plain_axis(inner_run(ir, survey->accesses, order)), *column = &layout.column;
   int most = affordable_points(c->arena, survey->stage, HELD_POINTS);
-  double length = typical_extent(ir, survey->column), rows = typical_points(ir, survey->stage->rows);
+  double length = typical_extent(ir, survey->column),
+         rows = typical_points(ir, survey->stage->rows);
 
   if (is_tiny(fixed_points(ir, inner.indices)) && most == HELD_POINTS) {
     span_tiny_run(survey, &inner, column);

@@ -17,11 +17,13 @@ static const Access *leading_access(const Survey *survey) {
 int store_alignment_needed(const Survey *survey, ExprList run) {
   Ir *ir = survey->c->ir;
   const Store *store = &survey->stage->stores.items[0];
-  if (store->mode != STORE_SET || store->may_collide || typical_points(ir, run) < 8 * WARP) return 0;
+  if (store->mode != STORE_SET || store->may_collide || typical_points(ir, run) < 8 * WARP)
+    return 0;
   Access access = {store->target, .offset = tensor_offset(ir, store->target, store->subscripts),
                    .element_bytes = type_info[store->target->type].bytes};
-  
-  bool helps = !access.offset->nesting && stride_along(ir, &access, run.items[run.count - 1]) == 1 &&
+
+  bool helps = !access.offset->nesting &&
+               stride_along(ir, &access, run.items[run.count - 1]) == 1 &&
                store->target->buffer->alignment == VECTOR_BYTES &&
                start_alignment(ir, &access, run) < SECTOR_BYTES;
   return helps ? SECTOR_BYTES / access.element_bytes : 0;
@@ -50,8 +52,10 @@ static bool is_stencil(const Survey *survey, const Expr *outer) {
 static Layout stencil_layout(const Survey *survey, ExprList outer, Axis inner) {
   static const struct {
     int deep, high, high_threads, wide_threads, mode;
-  } bricks[] = {{4, 1, 4, 64, 1},  {2, 2, 2, 128, 1}, {4, 4, 1, 128, 1}, {1, 4, 2, 128, 1}, {4, 1, 1, 512, 2},
-                {4, 2, 1, 256, 2}, {8, 1, 1, 256, 2}, {2, 4, 1, 256, 2}, {1, 8, 1, 256, 2}, {1, 4, 1, 512, 2}, {8, 1, 1, 512, 2}, {2, 2, 1, 512, 0},{2, 4, 1, 512, 0}, {2, 4, 1, 128, 0}, {8, 2, 1, 128, 2}};
+  } bricks[] = {{4, 1, 4, 64, 1},  {2, 2, 2, 128, 1}, {4, 4, 1, 128, 1}, {1, 4, 2, 128, 1},
+                {4, 1, 1, 512, 2}, {4, 2, 1, 256, 2}, {8, 1, 1, 256, 2}, {2, 4, 1, 256, 2},
+                {1, 8, 1, 256, 2}, {1, 4, 1, 512, 2}, {8, 1, 1, 512, 2}, {2, 2, 1, 512, 0},
+                {2, 4, 1, 512, 0}, {2, 4, 1, 128, 0}, {8, 2, 1, 128, 2}};
   Compilation *c = survey->c;
   __typeof__(*bricks) brick = bricks[pick_candidate(c, COUNT_OF(bricks))];
   Layout layout = layout_start("stencil");
@@ -103,15 +107,16 @@ Layout map_layout(const Survey *survey) {
 
   static const struct {
     double slots;
- int size; // of a block
-} variants[] = {{1, 1}, {2, 1}, {0.5, 1}, {1, 2}, {2, 2}, {0.5, 2}, {1, 4}};
+    int size; // of a block
+  } variants[] = {{1, 1}, {2, 1}, {0.5, 1}, {1, 2}, {2, 2}, {0.5, 2}, {1, 4}};
   __typeof__(*variants) variant = variants[pick_candidate(c, COUNT_OF(variants))];
   double bytes =
       inner.vector * bytes_read_along(ir, survey->accesses, order.items[order.count - 1]);
   int block = survey->stage->stores.items[0].mode == STORE_SET ? 4 * WARP : 8 * WARP;
   double slots = fmin(variant.slots * BYTES_IN_FLIGHT / fmax(bytes, 4),
                       points / inner.vector / threads_to_fill(c));
-  int most = points_in_registers(ir, survey->accesses, order.items[order.count - 1], MOST_SLOTS * inner.vector);
+  int most = points_in_registers(ir, survey->accesses, order.items[order.count - 1],
+                                 MOST_SLOTS * inner.vector);
   most = affordable_points(c->arena, survey->stage, most) / inner.vector;
   inner.serial = power_of_two_for(slots, most);
   inner.threads = (int)larger(power_of_two_for(points / inner.vector, variant.size * block), WARP);

@@ -37,7 +37,8 @@ static int held_points(const Survey *survey) {
   Compilation *c = survey->c;
   double bytes = bytes_read_along(c->ir, survey->accesses, survey->column);
   int points = bytes > 8 || survey->stage->groups ? HELD_POINTS / 2 : HELD_POINTS;
-  return affordable_points(c->arena, survey->stage, points_in_registers(c->ir, survey->accesses, survey->column, points));
+  return affordable_points(c->arena, survey->stage,
+                           points_in_registers(c->ir, survey->accesses, survey->column, points));
 }
 
 static bool can_use_clusters(const Survey *survey) {
@@ -85,8 +86,7 @@ static void choose_vector(const Survey *survey, Layout *layout) {
   int full = (int)smaller(full_vector(ir, survey->accesses, only(&survey->column)), most);
   int aligned = (int)smaller(aligned_vector(ir, survey->accesses, only(&survey->column)), most);
   bool worth_peeling = length >= (aligned * 4 <= full ? 4 * full : SHORTEST_PEELED_ROW * aligned);
-  if (aligned < full && worth_peeling)
-    layout->peeled = read_to_peel(survey);
+  if (aligned < full && worth_peeling) layout->peeled = read_to_peel(survey);
   layout->column.vector = layout->peeled ? full : aligned;
 }
 
@@ -97,18 +97,21 @@ static int team_for(double threads) {
 
 static void look_ahead(const Survey *survey, Variant variant, Layout *layout) {
   double bytes = bytes_read_along(survey->c->ir, survey->accesses, survey->column);
-  if (bytes) layout->lookahead = (int)(variant.megabytes * (1 << 20) / bytes / axis_tile(layout->column));
+  if (bytes)
+    layout->lookahead = (int)(variant.megabytes * (1 << 20) / bytes / axis_tile(layout->column));
 }
 
 // The slots that small blocks need are limited by registers, of which a point takes about one.
-static void spread_over_cluster(const Survey *survey, int64_t vectors, Variant variant, Layout *layout) {
+static void spread_over_cluster(const Survey *survey, int64_t vectors, Variant variant,
+                                Layout *layout) {
   Axis *column = &layout->column;
   bool lean = survey->accesses.count <= 2;
   int most_slots = (int)larger((lean ? 2 : 1) * held_points(survey) / column->vector, 1);
   layout->cluster =
       power_of_two_for((double)vectors / variant.slots / variant.threads, LARGEST_CLUSTER);
   double share = ceil((double)vectors / layout->cluster);
-  column->threads = team_for(fmax(share / most_slots, fmin(share / variant.slots, variant.threads)));
+  column->threads =
+      team_for(fmax(share / most_slots, fmin(share / variant.slots, variant.threads)));
   column->serial = (int)ceil(share / column->threads);
   int points = column->serial * column->vector;
   if (points > HELD_POINTS)
@@ -116,7 +119,8 @@ static void spread_over_cluster(const Survey *survey, int64_t vectors, Variant v
   look_ahead(survey, variant, layout);
 }
 
-static void hold_row(const Survey *survey, int64_t vectors, int slots, Variant variant, Layout *layout) {
+static void hold_row(const Survey *survey, int64_t vectors, int slots, Variant variant,
+                     Layout *layout) {
   Axis *column = &layout->column;
   int most_slots = (int)larger(smaller(held_points(survey) / column->vector, MOST_SLOTS), 1);
   slots = (int)smaller(slots, most_slots);
@@ -125,7 +129,8 @@ static void hold_row(const Survey *survey, int64_t vectors, int slots, Variant v
   if (vectors > (int64_t)ROOMY_BLOCK * slots && can_use_clusters(survey)) {
     spread_over_cluster(survey, vectors, variant, layout);
     if (layout->cluster > 1) return;
-    *layout = (Layout){layout->schedule, .column = *column, .resident = true, .peeled = layout->peeled};
+    *layout =
+        (Layout){layout->schedule, .column = *column, .resident = true, .peeled = layout->peeled};
   }
   double threads = fmax((double)vectors / slots, fmin((double)vectors, FEWEST_THREADS));
   column->threads = (int)smaller(team_for(threads), LARGEST_BLOCK);
@@ -162,8 +167,9 @@ static bool rows_share_reads(const Survey *survey) {
 static bool scan_across_blocks(const Survey *survey, Variant variant, Layout *layout) {
   Compilation *c = survey->c;
   const Stage *stage = survey->stage;
-  Axis column = {
-      .serial = 2 * variant.slots, .threads = (int)larger(variant.threads, COMMON_BLOCK), .vector = layout->column.vector};
+  Axis column = {.serial = 2 * variant.slots,
+                 .threads = (int)larger(variant.threads, COMMON_BLOCK),
+                 .vector = layout->column.vector};
   column.serial = (int)larger(smaller(column.serial, held_points(survey) / column.vector), 1);
   if (!stage_has_scans(c->ir, stage) || row_reductions(c->arena, stage).count || stage->groups ||
       stage_columns(c->arena, stage).count > 1 ||
@@ -190,10 +196,12 @@ static void stream_row(const Survey *survey, Variant variant, int slots, Layout 
   Ir *ir = survey->c->ir;
   Axis *column = &layout->column;
   double vectors = typical_extent(ir, survey->column) / column->vector;
-  column->serial = power_of_two_for(fmin(slots, vectors / 4 / WARP), held_points(survey) / column->vector);
+  column->serial =
+      power_of_two_for(fmin(slots, vectors / 4 / WARP), held_points(survey) / column->vector);
   column->threads = power_of_two_for(vectors / column->serial / 4, variant.threads);
   // A scan shuffles inside its loop, so a warp may not hold rows that take different steps.
-  if (stage_has_scans(ir, survey->stage)) column->threads = (int)larger(column->threads, SMALLEST_BLOCK);
+  if (stage_has_scans(ir, survey->stage))
+    column->threads = (int)larger(column->threads, SMALLEST_BLOCK);
   if (vectors >= 4 * WARP) column->threads = (int)larger(column->threads, 2 * WARP);
 }
 

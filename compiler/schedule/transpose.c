@@ -68,7 +68,8 @@ static void turn_in_shared_memory(const Survey *survey, Axis *along, Axis *acros
   static const struct {
     int high, wide;
     bool other_order;
-  } tiles[] = {{64, 64, false}, {64, 64, true}, {64, 128, false}, {64, 128, true}, {32, 128, false}, {32, 256, false}, {128, 64, false}};
+  } tiles[] = {{64, 64, false},  {64, 64, true},   {64, 128, false}, {64, 128, true},
+               {32, 128, false}, {32, 256, false}, {128, 64, false}};
   Ir *ir = survey->c->ir;
   __typeof__(*tiles) tile = tiles[pick_candidate(survey->c, COUNT_OF(tiles))];
   bool wide_elements = false;
@@ -96,9 +97,11 @@ bool transposing_layout(const Survey *survey, ExprList order, Layout *layout) {
 
   *layout = layout_start("transpose");
   // Blocks that run together then cover whole short rows, which may share sectors.
-  layout->turned_blocks = typical_points(ir, along.axis.indices) < typical_points(ir, across.axis.indices);
-  if (along.whole || across.whole || (along.piece_bytes >= NARROWEST_PIECE && across.piece_bytes >= NARROWEST_PIECE &&
- !store_alignment_needed(survey, across.axis.indices))) {
+  layout->turned_blocks =
+      typical_points(ir, along.axis.indices) < typical_points(ir, across.axis.indices);
+  if (along.whole || across.whole ||
+      (along.piece_bytes >= NARROWEST_PIECE && across.piece_bytes >= NARROWEST_PIECE &&
+       !store_alignment_needed(survey, across.axis.indices))) {
     turn_in_registers(survey, &outer, &along.axis, &across.axis);
   } else {
     turn_in_shared_memory(survey, &along.axis, &across.axis, layout);

@@ -25,13 +25,12 @@ void *__wrap_arena_alloc(Arena *arena, size_t bytes) {
   return __real_arena_alloc(arena, fails(ARENA) ? SIZE_MAX / 2 : bytes);
 }
 
-static const char source[] =
-    "fn twice(v) = v + v\n"
-    "kernel k(x: f32[M, N], ids: i32[M]) -> (y: f32[M, N]) {\n"
-    "  let top[m] = max[n](x[m, n])\n"
-    "  let total = sum[m](top[ids[m]])\n"
-    "  y[m, n] = twice(x[m, n] - top[m]) + total\n"
-    "}\n";
+static const char source[] = "fn twice(v) = v + v\n"
+                             "kernel k(x: f32[M, N], ids: i32[M]) -> (y: f32[M, N]) {\n"
+                             "  let top[m] = max[n](x[m, n])\n"
+                             "  let total = sum[m](top[ids[m]])\n"
+                             "  y[m, n] = twice(x[m, n] - top[m]) + total\n"
+                             "}\n";
 
 // The fake device's memory is the host's.
 static _Alignas(16) float x[4] = {1, 2, 3, 5}, y[4];
@@ -100,7 +99,8 @@ static tk_status use_module(void) {
   return status;
 }
 
-static tk_status (*const jobs[])(void) = {refuse, reflect, emit_ir, emit_c, evaluate, launch, use_module};
+static tk_status (*const jobs[])(void) = {refuse,   reflect, emit_ir,   emit_c,
+                                          evaluate, launch,  use_module};
 
 // Whether the job made as many as `nth` allocations. What failed must then work at the next try.
 static bool survives(tk_status (*job)(void), Source from, long nth) {
@@ -140,6 +140,7 @@ Suite *memory_suite(void) {
   Suite *suite = suite_create("memory");
   TCase *tests = add_api_case(suite, "memory", true);
   tcase_add_loop_test(tests, each_heap_allocation_may_fail, 0, COUNT_OF(jobs));
-  tcase_add_loop_test(tests, an_arena_may_run_out_anywhere, 0, COUNT_OF(jobs) - 1); // a module has no arena
+  tcase_add_loop_test(tests, an_arena_may_run_out_anywhere, 0,
+                      COUNT_OF(jobs) - 1); // a module has no arena
   return suite;
 }

@@ -1,35 +1,42 @@
-// A row that is spread over the blocks of a cluster. Each block sends its part of a reduction to all
-// the others, so none waits at a barrier, and none can exit while it is still being written to.
+// A row that is spread over the blocks of a cluster. Each block sends its part of a reduction to
+// all the others, so none waits at a barrier, and none can exit while it is still being written to.
 
 __device__ inline unsigned counter_address(const void *shared) {
   unsigned address;
   asm("{ .reg .u64 wide; cvta.to.shared.u64 wide, %1; cvt.u32.u64 %0, wide; }"
-      : "=r"(address) : "l"(shared));
+      : "=r"(address)
+      : "l"(shared));
   return address;
 }
 
 __device__ inline void start_counter(long long *counter) {
-  asm volatile("mbarrier.init.shared::cta.b64 [%0], 1; fence.mbarrier_init.release.cluster;"
-               ::"r"(counter_address(counter)) : "memory");
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], 1; fence.mbarrier_init.release.cluster;" ::"r"(
+                   counter_address(counter))
+               : "memory");
 }
 
 __device__ inline void expect_words(long long *counter, int count) {
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
-               ::"r"(counter_address(counter)), "r"(4 * count) : "memory");
+  asm volatile(
+      "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(counter_address(counter)),
+      "r"(4 * count)
+      : "memory");
 }
 
 // To the same place in another block, whose counter notes it.
 __device__ inline void send_word(unsigned word, unsigned *to, long long *counter, unsigned block) {
-  asm volatile("{ .reg .b32 to, counter; mapa.shared::cluster.u32 to, %1, %3;"
-               "mapa.shared::cluster.u32 counter, %2, %3;"
-               "st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [to], %0, [counter]; }"
-               ::"r"(word), "r"(counter_address(to)), "r"(counter_address(counter)), "r"(block)
-               : "memory");
+  asm volatile(
+      "{ .reg .b32 to, counter; mapa.shared::cluster.u32 to, %1, %3;"
+      "mapa.shared::cluster.u32 counter, %2, %3;"
+      "st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [to], %0, [counter]; }" ::"r"(
+          word),
+      "r"(counter_address(to)), "r"(counter_address(counter)), "r"(block)
+      : "memory");
 }
 
 __device__ inline void await_words(long long *counter) {
   asm volatile("{ .reg .pred ended; retry: mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], 0;"
-               "@!ended bra retry; }" ::"r"(counter_address(counter)) : "memory");
+               "@!ended bra retry; }" ::"r"(counter_address(counter))
+               : "memory");
 }
 
 __device__ inline void announce_to_cluster() {
@@ -63,7 +70,8 @@ __device__ T reduce_cluster(T value, Op op) {
   if (threadIdx.x == 0) expect_words(counter, BLOCKS * WORDS);
 #pragma unroll
   for (int i = 0; i < WORDS; i++)
-    if (threadIdx.x < BLOCKS) send_word(words[i], &of_block[blockIdx.x % BLOCKS][i], counter, threadIdx.x);
+    if (threadIdx.x < BLOCKS)
+      send_word(words[i], &of_block[blockIdx.x % BLOCKS][i], counter, threadIdx.x);
   await_words(counter);
   memcpy(&value, of_block[threadIdx.x % BLOCKS], sizeof(T));
   return reduce_lanes<BLOCKS>(value, op);

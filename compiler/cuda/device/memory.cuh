@@ -97,7 +97,8 @@ template <class T, int N> struct Straddle {
 template <int N, class T, class From, class To>
 __device__ Straddle<T, N> load_straddling(const T *run, From from, To to, bool room) {
   const unsigned skip = (unsigned long long)run % 16;
-  if (room && from <= 0 && to >= N) return {load<2 * N>((const T *)((const char *)run - skip)), skip};
+  if (room && from <= 0 && to >= N)
+    return {load<2 * N>((const T *)((const char *)run - skip)), skip};
   Straddle<T, N> edge = {};
 #pragma unroll
   for (int i = 0; i < N; i++)
@@ -156,14 +157,16 @@ template <int VECTORS> __device__ void store_in_pairs(const unsigned *words, cha
 #pragma unroll
   for (int i = 0; i < VECTORS / 2 * 4; i++) {
     const int at = i / 4 * 8 + i % 4;
-    swapped[i / 4][i % 4] = __shfl_xor_sync(~0U, odd ? words[at + VECTORS % 2 * 4] : words[at + 4], 1);
+    swapped[i / 4][i % 4] =
+        __shfl_xor_sync(~0U, odd ? words[at + VECTORS % 2 * 4] : words[at + 4], 1);
   }
 #pragma unroll
   for (int i = 0; i < VECTORS; i++) {
 #pragma unroll
     for (int w = 0; w < 4; w++) {
       const unsigned low = 2 * i < VECTORS ? words[8 * i + w] : swapped[i - (VECTORS + 1) / 2][w];
-      const unsigned high = 2 * i + 1 < VECTORS ? swapped[i][w] : words[(2 * i + 1 - VECTORS) * 4 + w];
+      const unsigned high =
+          2 * i + 1 < VECTORS ? swapped[i][w] : words[(2 * i + 1 - VECTORS) * 4 + w];
       piece[w] = odd ? high : low;
     }
     write_bytes<16>(piece, run + 16 * (2 * i + odd * (1 - VECTORS)), 0);

@@ -7,8 +7,9 @@ from case import FLOATS, INTEGERS, Node
 
 # F, I and B stand for a float, an integer and a bool, and V for a float or an integer.
 ARITHMETIC = "(F + V); (V + F); (F - V); (V - F); (F * V); (F * F); (F + F); (F * F)"
-SMOOTH = """(F / (1 + abs(F))); exp(min(F, 8)); exp(-abs(F)); tanh(F); sigmoid(F); erf(F); (F ** 2)
-    sqrt(abs(F)); rsqrt(1 + abs(F)); log(1 + abs(F)); max(F, V); min(V, F); clamp(F, -1, 2); (F / 3)"""
+SMOOTH = """(F / (1 + abs(F))); exp(min(F, 8)); exp(-abs(F)); tanh(F); sigmoid(F); erf(F)
+    (F ** 2); sqrt(abs(F)); rsqrt(1 + abs(F)); log(1 + abs(F)); max(F, V); min(V, F)
+    clamp(F, -1, 2); (F / 3)"""
 MATH = """sqrt rsqrt cbrt exp exp2 exp10 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh
     cosh tanh asinh acosh atanh erf erfc lgamma tgamma sigmoid"""
 WILD = """(V / V); pow(V, V); atan2(V, V); hypot(V, V); fma(F, V, V); (F ** 3); (F ** 0); (F ** -1)
@@ -16,48 +17,18 @@ WILD = """(V / V); pow(V, V); atan2(V, V); hypot(V, V); fma(F, V, V); (F ** 3); 
 EXACT = (
     "(-F); abs(F); (B ? F : V); (B ? F : F); floor(F); ceil(F); trunc(F); round(F); copysign(F, V)"
 )
-WHOLE = """(I + I); (I - I); (I * I); (I // I); (I % I); (I & I); (I | I); (I ^ I); (I << I); (I >> I)
-    (-I); (~I); abs(I); min(I, I); max(I, I); clamp(I, I, I); (I ** 2); (B ? I : I); (B + I); (I * B)
-    (I // 3); (I % 4); (I // -2); (I % -7); (I >> 4 & 15); (I << 30); (I * 8 // 4); (I + I); (I + 1)"""
+WHOLE = """(I + I); (I - I); (I * I); (I // I); (I % I); (I & I); (I | I); (I ^ I); (I << I)
+    (I >> I); (-I); (~I); abs(I); min(I, I); max(I, I); clamp(I, I, I); (I ** 2); (B ? I : I)
+    (B + I); (I * B); (I // 3); (I % 4); (I // -2); (I % -7); (I >> 4 & 15); (I << 30)
+    (I * 8 // 4); (I + I); (I + 1)"""
 LOGIC = """(V < V); (V <= V); (V > V); (V >= V); (V == V); (V != V); (I < I); (I <= I); (I == I)
     (I <= I < I); (V > V >= V); (I == I != I); (B && B); (B || B); (!B); (B & B); (B | B); (B ^ B)
     (~B); (B == B); (B ? B : B); isnan(F); isinf(F); isfinite(F); bool(V); (F > 0); (F > 0)"""
 
 LITERALS = {
-    "bool": ["true", "false"],
-    "int": [
-        "0",
-        "1",
-        "1",
-        "2",
-        "2",
-        "3",
-        "5",
-        "8",
-        "31",
-        "32",
-        "(-1)",
-        "(-3)",
-        "0xff",
-        "2147483647",
-        "(-2147483648)",
-        "4294967296",
-    ],
-    "float": [
-        "0.0",
-        "1.0",
-        "1.0",
-        "0.5",
-        ".25",
-        "2.",
-        "2.0",
-        "3.0",
-        "0.1",
-        "1e-3",
-        "(-1.0)",
-        "(-1.5)",
-        "30.0",
-    ],
+    "bool": "true false",
+    "int": "0 1 1 2 2 3 5 8 31 32 (-1) (-3) 0xff 2147483647 (-2147483648) 4294967296",
+    "float": "0.0 1.0 1.0 0.5 .25 2. 2.0 3.0 0.1 1e-3 (-1.0) (-1.5) 30.0",
 }
 REDUCTIONS = {
     "bool": ["any", "all"],
@@ -106,7 +77,9 @@ class Generator(Builder):
         if kind == "float" and self.chance(0.06):  # a multiply and an add, which may be fused
             factors = operand or self.leaf(kind, scope), self.leaf(kind, scope)
             term = self.expression(kind, scope, depth)
-            return formula(self.pick("({} + {})", "({} - {})"), formula("({} * {})", *factors), term)
+            return formula(
+                self.pick("({} + {})", "({} - {})"), formula("({} * {})", *factors), term
+            )
         table = {"int": WHOLE, "bool": LOGIC}.get(kind) or self.random.choices(
             (ARITHMETIC, SMOOTH, EXACT, WILD, None), (12, 5, 3, 1.5, 1.5)
         ).pop()
@@ -192,7 +165,7 @@ class Generator(Builder):
         if self.arguments or self.chance(0.04 if kind == "bool" else 0.14):
             if kind == "float" and self.float_data == "special" and self.chance(0.15):
                 return Node(kind, self.pick("inf", "(-inf)", "nan", "(-0.0)"))
-            return Node(kind, self.pick(*LITERALS[kind]))
+            return Node(kind, self.pick(*LITERALS[kind].split()))
         if kind == "int" and self.chance(0.35):
             return Node(kind, self.pick("7", *self.sizes, *[index.name for index in scope] * 3))
         if kind == "bool" and scope and self.chance(0.5):
