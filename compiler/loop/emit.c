@@ -15,7 +15,7 @@ static void open_scope(Emitter *e, Body *body) {
 }
 
 Emitter emitter_start(Ir *ir, Body *body, int free_level) {
-  Emitter e = {.ir = ir, .free_level = free_level};
+  Emitter e = {.ir = ir, .free_level = free_level, .longest_unrolled = LONGEST_UNROLLED_LOOP};
   open_scope(&e, body);
   return e;
 }
@@ -160,7 +160,7 @@ static const Expr *emit_reduction(Emitter *e, const Expr *reduction) {
   Accumulator accumulator = accumulator_declare(e, reduction, index, (ExprList){0});
   Scope *around = e->scope;
   const Expr *extent = minus(ir, index_end(index), index_low(index));
-  open_loop(e, index, is_constant(extent) && extent->range.high <= LONGEST_UNROLLED_LOOP);
+  open_loop(e, index, is_constant(extent) && extent->range.high <= e->longest_unrolled);
   e->free_level++;
   accumulator_step(e, &accumulator, term, index);
   e->free_level--;

@@ -14,7 +14,8 @@ typedef struct Scope {
 typedef struct {
   Ir *ir;
   Scope *scope;
-  int free_level; // no open loop has this level or a higher one
+  int free_level;       // no open loop has this level or a higher one
+  int longest_unrolled; // of the reductions that one thread runs
 } Emitter;
 
 Emitter emitter_start(Ir *ir, Body *body, int free_level);

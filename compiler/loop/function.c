@@ -232,6 +232,7 @@ Function lower_stage(Compilation *c, const Stage *stage, const Layout *layout) {
                        .resident_blocks = layout->resident_blocks,
                        .cluster = layout->cluster};
   Emitter e = emitter_start(ir, &function.body, TILE_LEVELS);
+  if (layout->longest_unrolled) e.longest_unrolled = layout->longest_unrolled;
   Tile tile = {c, ir, layout, .e = &e, .results.arena = c->arena};
   const Expr *exchanged;
   join_axes(&tile, stage, &exchanged);

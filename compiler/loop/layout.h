@@ -39,8 +39,9 @@ typedef struct {
   int store_alignment;
   bool turned_blocks; // neighbouring blocks lie along the last axis but one
 
-  int lookahead;       // if not 0, a block prefetches the resident rows of the one this far ahead
-  int resident_blocks; // see Function
+  int lookahead;        // if not 0, a block prefetches the resident rows of the one this far ahead
+  int longest_unrolled; // if not 0, see Emitter
+  int resident_blocks;  // see Function
 } Layout;
 
 static inline int axis_tile(Axis axis) { return axis.serial * axis.threads * axis.vector; }

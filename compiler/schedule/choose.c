@@ -36,6 +36,7 @@ static double scattered_bytes(const Survey *survey, const Expr *index) {
 
 static bool goes_down_columns(const Survey *survey) {
   if (survey->stage->groups || !survey->accesses.count) return false;
+  if (paired_rows(survey).count) return true;
   ExprList order = rows_free_of_columns(survey);
   return order.count && scattered_bytes(survey, order.items[order.count - 1]) <
                             scattered_bytes(survey, survey->column);
@@ -45,6 +46,12 @@ static bool goes_down_columns(const Survey *survey) {
 static double rows_in_a_block(const Survey *survey) {
   Ir *ir = survey->c->ir;
   if (!goes_down_columns(survey)) return 1;
+  if (paired_rows(survey).count) {
+    Layout layout = pairwise_layout(survey);
+    double rows = 1;
+    for (int i = 0; i < layout.axis_count; i++) rows *= axis_tile(layout.rows[i]);
+    return rows;
+  }
   ExprList run = inner_run(ir, survey->accesses, rows_free_of_columns(survey));
   return fmin(typical_points(ir, run), WARP * fmax(aligned_vector(ir, survey->accesses, run), 4));
 }
@@ -69,6 +76,8 @@ bool choose_split(Compilation *c, const Stage *stage, Split *split) {
   if (stage->schedule || stage->groups || !first.count) return false;
   Survey survey = survey_stage(c, stage);
   bool down = goes_down_columns(&survey), writes_row = writes_along(stage, survey.column);
+  // Parts for rows that may be many would take scratch in proportion to the pairs.
+  if (paired_rows(&survey).count && !fixed_points(c->ir, stage->rows)) return false;
   bool nested = row_reductions(c->arena, stage).count > first.count;
   double rows = typical_points(c->ir, stage->rows), width = rows_in_a_block(&survey);
   double longest = length_to_plan_for(&survey, survey.column);
@@ -76,10 +85,12 @@ bool choose_split(Compilation *c, const Stage *stage, Split *split) {
   if (!down && writes_row && fits && stage_columns(c->arena, stage).count == 1) return false;
 
   double point_bytes = fmax(bytes_read_along(c->ir, survey.accesses, survey.column), 1);
-  double narrowest = fmin(width, fmax(rows / c->facts->target.multiprocessors, SECTOR_BYTES / point_bytes));
+  double narrowest =
+      fmin(width, fmax(rows / c->facts->target.multiprocessors, SECTOR_BYTES / point_bytes));
   double wanted_blocks = 2 * threads_to_fill(c) / BLOCK, blocks = rows / width;
   // Parts that are held in registers spare a long row one of its passes.
-  bool saves_a_pass = !down && nested && writes_row && !fits && is_constant(index_end(survey.column));
+  bool saves_a_pass =
+      !down && nested && writes_row && !fits && is_constant(index_end(survey.column));
   if (!saves_a_pass &&
       (blocks >= wanted_blocks / 2 || longest * narrowest * point_bytes < BYTES_WORTH_A_LAUNCH))
     return false;
@@ -96,6 +107,7 @@ bool choose_split(Compilation *c, const Stage *stage, Split *split) {
 Layout choose_layout(Compilation *c, const Stage *stage) {
   Survey survey = survey_stage(c, stage);
   Layout layout = !survey.column               ? map_layout(&survey)
+                  : paired_rows(&survey).count ? pairwise_layout(&survey)
                   : goes_down_columns(&survey) ? column_layout(&survey)
                                                : row_layout(&survey);
   add_tallies(&survey, &layout);

@@ -31,6 +31,12 @@ int64_t longest_resident_row(const Survey *survey);
 // Neighbouring threads take neighbouring rows, as the data lies along those.
 Layout column_layout(const Survey *survey);
 
+// The rows that share all that is read along the column, if they are many.
+ExprList paired_rows(const Survey *survey);
+
+// For a stage that has such rows.
+Layout pairwise_layout(const Survey *survey);
+
 // The rows that no column's range depends on, in the order of memory.
 ExprList rows_free_of_columns(const Survey *survey);
 

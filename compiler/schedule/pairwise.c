@@ -1,0 +1,82 @@
+// Each row meets every point of the column. A warp keeps to one point at a time, which L1 then
+// broadcasts as shared memory would, and each thread uses it for several rows held in registers.
+#include "compiler/fuse/domain.h"
+#include "compiler/fuse/scan.h"
+#include "compiler/ir/range.h"
+#include "compiler/schedule/layouts.h"
+
+#include <math.h>
+
+enum { THREADS = 256, FEWEST_ROWS = 256, SHORTEST_COLUMN = 64, HELD_WORDS = 64, MOST_WORDS = 160 };
+
+ExprList paired_rows(const Survey *survey) {
+  Ir *ir = survey->c->ir;
+  const Stage *stage = survey->stage;
+  ExprList paired = {0};
+  if (stage->groups || stage_has_scans(ir, stage) ||
+      typical_extent(ir, survey->column) < SHORTEST_COLUMN)
+    return paired;
+  Levels along = 0;
+  FOR_EACH (access, survey->accesses)
+    if (stride_along(ir, access, survey->column)) along |= access->offset->uses;
+  ExprList rows = rows_free_of_columns(survey);
+  FOR_EACH (row, rows)
+    if (!((*row)->uses & along)) PUSH(ir->arena, paired, *row);
+  return typical_points(ir, paired) >= FEWEST_ROWS ? paired : (ExprList){0};
+}
+
+// The registers that one row's own operands take.
+static double words_for_a_row(const Survey *survey, ExprList paired) {
+  Ir *ir = survey->c->ir;
+  double words = 1, rows = typical_points(ir, paired);
+  FOR_EACH (access, survey->accesses) {
+    if (!access->read || stride_along(ir, access, survey->column)) continue;
+    double points = 1;
+    FOR_EACH (row, survey->stage->rows)
+      if ((*row)->uses & access->offset->uses) points *= typical_extent(ir, *row);
+    words += access->bytes / fmax(points, rows) / 4;
+  }
+  return words;
+}
+
+// A few components of one result, such as a force's, share a thread and so the work on each pair.
+static Axis components(const Survey *survey, ExprList paired) {
+  ExprList rest = indices_without(survey->c->arena, rows_free_of_columns(survey), paired);
+  FOR_EACH (row, rest) {
+    ExprList one = {row, 1, 1};
+    int64_t points = fixed_points(survey->c->ir, one);
+    if (is_tiny(points) && (*row)->as.number > paired.items[0]->as.number)
+      return (Axis){one, 1, 1, (int)points};
+  }
+  return plain_axis((ExprList){0});
+}
+
+Layout pairwise_layout(const Survey *survey) {
+  static const struct {
+    int rows, steps, row_threads;
+  } variants[] = {{8, 4, 32}, {4, 8, 32},  {8, 8, 32}, {8, 2, 32},
+                  {4, 4, 64}, {16, 2, 32}, {8, 4, 64}};
+  Compilation *c = survey->c;
+  __typeof__(*variants) variant = variants[pick_candidate(c, COUNT_OF(variants))];
+  Layout layout = layout_start("pairwise");
+  layout.column_slowest = true;
+  ExprList paired = paired_rows(survey),
+           rest = indices_without(c->arena, survey->stage->rows, paired);
+  Axis inner = components(survey, paired);
+  double words = words_for_a_row(survey, paired) + inner.vector;
+  // Only an unrolled loop leaves a row's operands in registers.
+  if (words > HELD_WORDS / 4.0 && words < MOST_WORDS) layout.longest_unrolled = (int)words;
+  int points = affordable_points(c->arena, survey->stage, variant.rows * variant.steps);
+  double rows = fixed_points(c->ir, paired) ? typical_points(c->ir, paired) / variant.row_threads
+                                            : variant.rows / 2.0;
+  rows = fmin(rows, HELD_WORDS / words);
+  Axis own = {paired, power_of_two_for(rows, (int)smaller(variant.rows, points)),
+              variant.row_threads, 1};
+  layout.column.threads = THREADS / own.threads;
+  layout.column.vector = power_of_two_for(
+      fmin((double)points / own.serial / inner.vector, HELD_WORDS / words), variant.steps);
+  add_axis(&layout, plain_axis(indices_without(c->arena, rest, inner.indices)));
+  add_axis(&layout, own);
+  add_axis(&layout, inner);
+  return layout;
+}
