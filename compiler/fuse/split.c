@@ -171,6 +171,7 @@ static void add_rest(Compilation *c, const Stage *stage, StageList *rest) {
 }
 
 Pieces split_stage(Compilation *c, const Stage *stage, Split split) {
+  if (!row_reductions(c->arena, stage).count) return (Pieces){.done = split_scans(c, stage, split)};
   Pieces pieces = {0};
   ExprList taken = taken_reductions(c->arena, stage, split), whole = {0};
   Parts parts = split.chunk ? lay_out_parts(c, stage, split) : (Parts){0};

@@ -17,6 +17,9 @@ typedef struct {
 
 Pieces split_stage(Compilation *c, const Stage *stage, Split split);
 
+// For a stage with scans and no row reductions, whose stores all run along the column.
+StageList split_scans(Compilation *c, const Stage *stage, Split split);
+
 // The row reductions that depend on no other.
 ExprList first_reductions(Arena *arena, const Stage *stage);
 

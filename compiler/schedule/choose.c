@@ -71,10 +71,33 @@ static bool writes_along(const Stage *stage, const Expr *column) {
   return false;
 }
 
+// Scans along rows pass their sums between blocks, but those down a few columns must read twice.
+static bool choose_scan_split(const Survey *survey, Split *split) {
+  Compilation *c = survey->c;
+  const Stage *stage = survey->stage;
+  if (!goes_down_columns(survey)) return false;
+  FOR_EACH (store, stage->stores)
+    if (store_column(stage, store) != survey->column ||
+        store->indices.count > stage->rows.count + 1)
+      return false;
+  double point_bytes = fmax(bytes_read_along(c->ir, survey->accesses, survey->column),
+                            survey->accesses.items[0].element_bytes);
+  double step_bytes = typical_points(c->ir, stage->rows) * point_bytes;
+  double length = length_to_plan_for(survey, survey->column);
+  if (step_bytes >= SECTOR_BYTES * c->facts->target.multiprocessors ||
+      length * SECTOR_BYTES < 2 * BYTES_WORTH_A_LAUNCH)
+    return false;
+  *split = (Split){survey->column,
+                   power_of_two_for(SMALLEST_PART_BYTES / fmin(step_bytes, BLOCK), 1 << 30), true};
+  return true;
+}
+
 bool choose_split(Compilation *c, const Stage *stage, Split *split) {
   ExprList first = first_reductions(c->arena, stage);
-  if (stage->schedule || stage->groups || !first.count) return false;
+  if (stage->schedule || stage->groups || !(first.count || stage_has_scans(c->ir, stage)))
+    return false;
   Survey survey = survey_stage(c, stage);
+  if (!first.count) return choose_scan_split(&survey, split);
   bool down = goes_down_columns(&survey), writes_row = writes_along(stage, survey.column);
   // Parts for rows that may be many would take scratch in proportion to the pairs.
   if (paired_rows(&survey).count && !fixed_points(c->ir, stage->rows)) return false;
