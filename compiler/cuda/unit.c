@@ -21,6 +21,10 @@ __asm__(".pushsection .rodata\n"
         EMBED("pipeline")
         EMBED("copy")
         EMBED("matrix")
+        EMBED("product")
+        EMBED("product_group")
+        EMBED("product_warp")
+        EMBED("product_thread")
         ".byte 0\n"
         ".popsection");
 // clang-format on

@@ -18,7 +18,9 @@ static void place(Compilation *c, StageList *stages, const Stage *given, Claim *
   }
   FOR_EACH (tensor, made) {
     Stage filling = defining_stage(c, *tensor);
-    filling.note = "its reader would repeat this reduction, or run it in single threads";
+    filling.note = (*tensor)->buffer->purpose;
+    if (!filling.note)
+      filling.note = "its reader would repeat this reduction, or run it in single threads";
     place(c, stages, &filling, claim);
   }
   if (statement.schedule || !merge_backward(c, stages, &statement, &shaped))

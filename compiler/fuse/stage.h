@@ -18,6 +18,7 @@ typedef struct Buffer {
   const Tensor *first;
   const Expr *const *strides; // null if it is row-major with no gaps
   const Expr *scratch_offset; // in bytes, once scratch is laid out
+  const char *purpose;        // for the report, if a schedule asked for this scratch
 } Buffer;
 
 typedef enum {

@@ -10,6 +10,7 @@
 #include "compiler/loop/prune.h"
 #include "compiler/lower/cost.h"
 #include "compiler/lower/report.h"
+#include "compiler/product/claim.h"
 #include "compiler/schedule/choose.h"
 #include "compiler/schedule/skeleton.h"
 
@@ -106,7 +107,7 @@ tk_status lower_kernel(Ir *ir, const Kernel *kernel, const Facts *facts, Plan *p
   TRY(specialise(&c, &statements));
   *plan = (Plan){.operations = least_operations(ir, statements),
                  .bytes = least_bytes(ir, statements, false)};
-  StageList fused = fuse(&c, statements, claim_for_a_skeleton);
+  StageList fused = fuse(&c, join_epilogues(&c, statements), claim_for_a_skeleton);
   FOR_EACH (stage, fused) add_divided(&c, stage, &stages);
   stages = copy_what_is_still_read(&c, stages);
   StepList steps = {0};

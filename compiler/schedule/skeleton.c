@@ -1,9 +1,11 @@
 #include "compiler/schedule/skeleton.h"
 
 #include "compiler/fuse/fuse.h"
+#include "compiler/product/claim.h"
 
 // The most particular comes first.
 static Claim *const claims[] = {
+    claim_product,
     NULL,
 };
 

@@ -13,21 +13,28 @@ __device__ inline void prefetch_map(const TensorMap &map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
+template <class... At> __device__ inline Corner<sizeof...(At)> corner(At... at) {
+  return {{int(at)...}};
+}
+
 // Copies a box to `place`, and counts its bytes at `barrier`. With a CLUSTER, it does both in every
-// block of that.
-template <int CLUSTER = 1, int RANK>
+// block of that. What is read only ONCE is the first to leave the L2 cache.
+template <int CLUSTER = 1, bool ONCE = false, int RANK>
 __device__ inline void load_box(unsigned place, const TensorMap &map, Corner<RANK> corner,
                                 Mbarrier barrier) {
-#define TK_COPY(rank, corner_operands, multicast, blocks)                                          \
+  constexpr unsigned long long EVICT_FIRST = 0x12f0000000000000;
+#define TK_COPY(rank, corner_operands, option, operand)                                            \
   asm volatile("cp.async.bulk.tensor." #rank                                                       \
-               "d.shared::cluster.global.mbarrier::complete_tx::bytes" multicast                   \
-               " [%5], [%6, {" corner_operands "}], [%7]" blocks ";" ::"r"(corner.at[0]),          \
+               "d.shared::cluster.global.mbarrier::complete_tx::bytes" option                      \
+               " [%5], [%6, {" corner_operands "}], [%7]" operand ";" ::"r"(corner.at[0]),          \
                "r"(corner.at[1]), "r"(corner.at[2]), "r"(corner.at[3]), "r"(corner.at[4]),         \
                "r"(place), "l"(&map), "r"(barrier.address),                                        \
-               "h"((unsigned short)((1 << CLUSTER) - 1))                                           \
+               "h"((unsigned short)((1 << CLUSTER) - 1)), "l"(EVICT_FIRST)                         \
                : "memory")
 #define TK_LOAD(rank, corner_operands)                                                             \
-  if constexpr (RANK == rank && CLUSTER == 1) TK_COPY(rank, corner_operands, "", "");              \
+  if constexpr (RANK == rank && CLUSTER == 1 && !ONCE) TK_COPY(rank, corner_operands, "", "");     \
+  if constexpr (RANK == rank && CLUSTER == 1 && ONCE)                                              \
+    TK_COPY(rank, corner_operands, ".L2::cache_hint", ", %9");                                     \
   if constexpr (RANK == rank && CLUSTER > 1)                                                       \
   TK_COPY(rank, corner_operands, ".multicast::cluster", ", %8")
   TK_LOAD(1, "%0");
@@ -66,6 +73,29 @@ __device__ inline void store_box(const TensorMap &map, Corner<RANK> corner, unsi
 // Until all but the last PENDING of this thread's stores have read their shared memory.
 template <int PENDING> __device__ inline void wait_for_box_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");
+}
+
+__device__ inline void store_shared(unsigned place, const unsigned (&words)[4]) {
+  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(place), "r"(words[0]),
+               "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
+}
+
+// Into the shared memory of any block of the cluster.
+__device__ inline void store_shared_in(unsigned block, unsigned place, const float *four) {
+  asm volatile("{ .reg .b32 far; mapa.shared::cluster.u32 far, %0, %1;"
+               "st.shared::cluster.v4.f32 [far], {%2, %3, %4, %5}; }" ::"r"(place), "r"(block),
+               "f"(four[0]), "f"(four[1]), "f"(four[2]), "f"(four[3]) : "memory");
+}
+
+__device__ inline void load_shared(unsigned place, float (&four)[4]) {
+  asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(four[0]), "=f"(four[1]), "=f"(four[2]), "=f"(four[3]) : "r"(place) : "memory");
+}
+
+__device__ inline unsigned load_shared_half(unsigned place) {
+  unsigned bits;
+  asm volatile("ld.shared.u16 %0, [%1];" : "=r"(bits) : "r"(place) : "memory");
+  return bits;
 }
 
 // Starts to fill 16 bytes at `place`: the first `bytes` from `source`, and the rest with zeros.

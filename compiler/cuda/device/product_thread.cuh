@@ -1,0 +1,128 @@
+// Contractions without tensor cores: any reduction, of any function of a row's and a column's
+// operands. A block takes one tile, and each thread keeps a small grid of its results in registers.
+
+// COUNT operands of LENGTH rows, STEP terms along K at a time. The hook `load(batch, tile, step, row,
+// k, out[COUNT][4])` counts in fours along K or, if ALONG_ROWS, along the rows.
+template <class T, int LENGTH, int STEP, int COUNT, bool ALONG_ROWS> struct TiledOperand {
+  static constexpr int ROWS = LENGTH, DEPTH = STEP;
+  static constexpr int FOURS = ROWS * DEPTH / 4, SPAN = (ALONG_ROWS ? ROWS : DEPTH) / 4;
+  struct alignas(sizeof(T) < 4 ? 4 : 16) Four {
+    T at[4];
+  };
+  // The padding spreads a transposing store over the banks.
+  using Stage = Four[DEPTH][COUNT][ROWS / 4 + !ALONG_ROWS];
+  template <int THREADS> struct Fetched {
+    static constexpr int TURNS = (FOURS + THREADS - 1) / THREADS;
+    T values[TURNS][COUNT][4];
+    template <class Use> __device__ __forceinline__ void for_each(Use use) {
+#pragma unroll
+      for (int turn = 0; turn < TURNS; turn++) {
+        const int number = turn * THREADS + threadIdx.x, near = number % SPAN, far = number / SPAN;
+        if (FOURS % THREADS == 0 || number < FOURS) use(ALONG_ROWS ? near : far, ALONG_ROWS ? far : near, values[turn]);
+      }
+    }
+    __device__ __forceinline__ void put(Stage &stage) {
+      for_each([&](int row, int k, auto &own) {
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) {
+          if constexpr (ALONG_ROWS) stage[k][i][row] = {{own[i][0], own[i][1], own[i][2], own[i][3]}};
+          else
+#pragma unroll
+            for (int j = 0; j < 4; j++) stage[4 * k + j][i][row / 4].at[row % 4] = own[i][j];
+        }
+      });
+    }
+  };
+  // A thread's OWN rows come in fours, spread evenly over the tile.
+  template <int OWN> struct Share {
+    T values[OWN][COUNT];
+    __device__ static int row(int thread, int own) { return own / 4 * (4 * ROWS / OWN) + 4 * thread + own % 4; }
+    __device__ __forceinline__ void read(const Stage &stage, int k, int thread) {
+#pragma unroll
+      for (int i = 0; i < COUNT * OWN / 4; i++) {
+        const Four four = stage[k][i % COUNT][i / COUNT * (ROWS / OWN) + thread];
+#pragma unroll
+        for (int j = 0; j < 4; j++) values[i / COUNT * 4 + j][i % COUNT] = four.at[j];
+      }
+    }
+  };
+};
+
+// Each thread has HIGH x WIDE results. The hooks, besides the operands':
+//   accumulate(batch, k, left[operands], right[operands], states[PRODUCTS])
+//   finish(batch, row tile, column tile, row, four columns, states[PRODUCTS][4])
+template <class Left, class Right, int PRODUCTS, int HIGH, int WIDE, bool ROLLED> struct ThreadProduct {
+  static constexpr int ROWS = Left::ROWS, COLUMNS = Right::ROWS, DEPTH = Left::DEPTH;
+  static constexpr int ACROSS = COLUMNS / WIDE, THREADS = ROWS / HIGH * ACROSS;
+  using Rows = typename Left::template Share<HIGH>;
+  using Columns = typename Right::template Share<WIDE>;
+  template <class Terms, class LoadLeft, class LoadRight, class State, class Accumulate, class Finish>
+  __device__ __forceinline__ static void run(int batches, int row_tiles, int column_tiles,
+                                             Terms terms, LoadLeft load_left, LoadRight load_right,
+                                             State start, Accumulate accumulate, Finish finish) {
+    __shared__ typename Left::Stage left_stages[2];
+    __shared__ typename Right::Stage right_stages[2];
+    const TilePlace tile = TileOrder<8>{batches, row_tiles, column_tiles}[blockIdx.x];
+    const int whole_steps = terms / DEPTH, steps = whole_steps + (terms % DEPTH > 0);
+    // A warp's lanes stand 4 by 8, so that its reads of shared memory take one pass each.
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const int down = warp / (ACROSS / 8) * 4 + lane / 16 * 2 + lane % 2;
+    const int across = warp % (ACROSS / 8) * 8 + lane / 2 % 8;
+    typename Left::template Fetched<THREADS> left;
+    typename Right::template Fetched<THREADS> right;
+    Rows rows[2];
+    Columns columns[2];
+    State states[HIGH][WIDE][PRODUCTS];
+#pragma unroll
+    for (int i = 0; i < HIGH * WIDE * PRODUCTS; i++) states[i % HIGH][i / HIGH % WIDE][i / HIGH / WIDE] = start;
+    auto fetch = [&](int step) {
+      left.for_each([&](int row, int k, auto &out) { load_left(tile.batch, tile.row, step, row, k, out); });
+      right.for_each([&](int column, int k, auto &out) { load_right(tile.batch, tile.column, step, column, k, out); });
+    };
+    auto put = [&](int step) { left.put(left_stages[step & 1]), right.put(right_stages[step & 1]); };
+    auto read = [&](int step, int k, int into) {
+      rows[into].read(left_stages[step & 1], k, down);
+      columns[into].read(right_stages[step & 1], k, across);
+    };
+    auto add_terms = [&](int step, int k, int from) {
+#pragma unroll
+      for (int i = 0; i < HIGH; i++)
+#pragma unroll
+        for (int turn = 0; turn < WIDE; turn++) {
+          const int j = i % 2 ? WIDE - 1 - turn : turn; // back and forth, so an operand is reused
+          accumulate(tile.batch, Terms(step) * DEPTH + k, rows[from].values[i],
+                     columns[from].values[j], states[i][j]);
+        }
+    };
+    if (steps > 0) fetch(0), put(0);
+    __syncthreads();
+    read(0, 0, 0);
+#pragma unroll 1
+    for (int step = 0; step < whole_steps; step++) {
+      if (step + 1 < steps) fetch(step + 1);
+#pragma unroll
+      for (int k = 0; k < DEPTH; k++) {
+        if (k == DEPTH - 1) {
+          put(step + 1);
+          __syncthreads();
+        }
+        read(step + (k + 1) / DEPTH, (k + 1) % DEPTH, (k + 1) % 2);
+        add_terms(step, k, k % 2);
+      }
+    }
+#pragma unroll 1
+    for (int k = 0; k < terms % DEPTH; k++) read(whole_steps, k, 0), add_terms(whole_steps, k, 0);
+#pragma unroll(ROLLED ? 1 : HIGH)
+    for (int i = 0; i < HIGH; i++) {
+      State fours[WIDE / 4][PRODUCTS][4];
+      with_constant<HIGH>(i, [&](int chosen) {
+#pragma unroll
+        for (int j = 0; j < WIDE * PRODUCTS; j++)
+          fours[j % WIDE / 4][j / WIDE][j % 4] = states[chosen][j % WIDE][j / WIDE];
+      });
+#pragma unroll
+      for (int j = 0; j < WIDE / 4; j++)
+        finish(tile.batch, tile.row, tile.column, Rows::row(down, i), j * ACROSS + across, fours[j]);
+    }
+  }
+};

@@ -1,0 +1,178 @@
+// Decides whether a stage is a contraction worth tiling, and which schedule runs it.
+#include "compiler/product/claim.h"
+
+#include "compiler/fuse/domain.h"
+#include "compiler/fuse/overwrite.h"
+#include "compiler/product/group.h"
+#include "compiler/product/notes.h"
+#include "compiler/product/operand.h"
+#include "compiler/product/pack.h"
+#include "compiler/product/reshape.h"
+#include "compiler/product/thread.h"
+#include "compiler/product/warp.h"
+#include "compiler/schedule/skeleton.h"
+
+#include <math.h>
+
+enum { LEAST_TILE = 256, LEAST_DEPTH = 8, GROUP_VARIANTS = 8, MOST_JOINED_STORES = 8 };
+enum { TYPICAL_TILE = 64, SHORTEST_PART = 256, FEWEST_PARTS = 4, LARGEST_CLUSTER = 8 };
+
+static int least_side(const Product *p) { return suits_tensor_cores(p) ? 2 : 4; }
+
+static bool fills_tiles(const Product *p) {
+  double rows = typical_points(p->ir, p->sides[LEFT].indices);
+  double columns = typical_points(p->ir, p->sides[RIGHT].indices);
+  return fmin(rows, columns) >= least_side(p) && rows * columns >= LEAST_TILE &&
+         typical_points(p->ir, p->depth) >= LEAST_DEPTH;
+}
+
+// As in a softmax of a product, which is better stored once and then read by all.
+static bool reduces_a_reduction(const Product *p) {
+  FOR_EACH (other, p->others) {
+    ExprList depth = {0};
+    if (nest_term(p->ir->arena, *other, &depth)->nesting && (*other)->uses != stage_row_levels(p->stage))
+      return true;
+  }
+  return false;
+}
+
+static bool recognise_as_given(Compilation *c, const Stage *stage, Product *p, const char **note) {
+  if (!find_product(c, stage, p, note)) return false;
+  Stage *moved = NEW(c->arena, Stage);
+  Product better;
+  if (!suits_tensor_cores(p) && move_common_factors(p, moved) &&
+      find_product(c, moved, &better, note) && suits_tensor_cores(&better))
+    *p = better;
+  if (suits_tensor_cores(p) && !fills_tiles(p))
+    *note = note_on_small_product(p, least_side(p), LEAST_TILE, LEAST_DEPTH);
+  return fills_tiles(p) && !reduces_a_reduction(p) && (suits_tensor_cores(p) || fits_threads(p));
+}
+
+// `p->stage` may then be another form of `stage`.
+static bool recognise(Compilation *c, const Stage *stage, Product *p, const char **note) {
+  if (recognise_as_given(c, stage, p, note)) return true;
+  Stage *grouped = NEW(c->arena, Stage);
+  const char *ignored = NULL;
+  return split_grouped_row(c, stage, grouped) && recognise_as_given(c, grouped, p, &ignored);
+}
+
+// How many parts of the depth it would take to give every multiprocessor work.
+static int parts_wanted(const Product *p) {
+  Target target = p->c->facts->target;
+  double tiles = typical_points(p->ir, p->batch);
+  for (int side = 0; side < SIDES; side++)
+    tiles *= ceil(typical_points(p->ir, p->sides[side].indices) / TYPICAL_TILE);
+  bool has_clusters = suits_tensor_cores(p) && target.arch == 90 && will_be_copied(p);
+  double parts = (has_clusters ? 1 : 4) * target.multiprocessors / tiles;
+  parts = fmin(parts, typical_points(p->ir, p->depth) / SHORTEST_PART);
+  return parts < (has_clusters ? FEWEST_PARTS * LARGEST_CLUSTER : FEWEST_PARTS) ? 1 : (int)parts;
+}
+
+static Function lower_product(Compilation *c, const Stage *stage) {
+  Product p;
+  const char *note = NULL, **name = &((Skeleton *)stage->schedule)->name;
+  if (!find_product(c, stage, &p, &note) || p.others.count)
+    arena_abandon(c->arena, fail(TK_ERROR_INTERNAL, "a contraction was lost after its claim"));
+  if (!suits_tensor_cores(&p))
+    return lower_for_threads(&p, pick_candidate(c, THREAD_VARIANTS), name);
+  GroupShapes shapes = group_shapes(&p, GROUP_VARIANTS);
+  int variant = pick_candidate(c, shapes.count + (shapes.count ? 1 : WARP_VARIANTS));
+  return variant < shapes.count ? lower_for_groups(&p, &shapes.items[variant], name)
+                                : lower_for_warps(&p, variant - shapes.count, name);
+}
+
+// Every change leaves a valid stage, so one that stops being a contraction is only left unclaimed.
+void claim_product(Compilation *c, Stage *stage, TensorList *made) {
+  Product p;
+  const char *note = NULL;
+  if (!recognise(c, stage, &p, &note)) {
+    if (note) stage->note = note;
+    return;
+  }
+  Stage changed;
+  int parts = parts_wanted(&p);
+  if (parts > 1 && split_depth(&p, parts, &changed, made)) {
+    *stage = changed;
+    return;
+  }
+  *stage = suits_tensor_cores(&p) && pack_operands(&p, &changed, made) ? changed : *p.stage;
+  bool found;
+  while ((found = find_product(c, stage, &p, &note)) && cut_other_reductions(&p, &changed, made))
+    *stage = changed;
+  if (!found || p.others.count || !(suits_tensor_cores(&p) || fits_threads(&p))) return;
+  FOR_EACH (term, p.terms)
+    if ((*term)->nesting) return;
+  if (!suits_tensor_cores(&p)) stage->note = note_on_operands(&p);
+  Skeleton *skeleton = NEW(c->arena, Skeleton);
+  *skeleton = (Skeleton){"product", lower_product};
+  stage->schedule = skeleton;
+}
+
+static bool defines_its_elements(const Stage *stage, ExprList indices) {
+  FOR_EACH (store, stage->stores) {
+    if (store->indices.count != indices.count) return false;
+    for (int i = 0; i < indices.count; i++)
+      if (store->indices.items[i] != indices.items[i]) return false;
+    if (store->mode == STORE_FAULT) continue;
+    if (store->mode != STORE_SET || store->target->kind == TENSOR_UPDATED) return false;
+  }
+  return true;
+}
+
+// `later`, reading what `earlier` has just stored from registers. False if it reads any more of it.
+static bool forward_results(Compilation *c, const Stage *earlier, Stage *later) {
+  Rewrite *with = rewrite_create(c->ir);
+  FOR_EACH (store, earlier->stores)
+    if (store->target)
+      rewrite_as(with, ir_read(c->ir, store->target, store->subscripts), store->value);
+  ExprList before = stage_reads(c->arena, later);
+  *later = stage_rewrite(with, later);
+  ExprList reads = stage_reads(c->arena, later);
+  FOR_EACH (read, reads)
+    if (stage_writes(earlier, (*read)->as.tensor)) return false;
+  // A statement that shares nothing gains nothing here.
+  ExprList ours = stage_reads(c->arena, earlier);
+  FOR_EACH (read, before)
+    if (stage_writes(earlier, (*read)->as.tensor) || list_holds(&ours, *read)) return true;
+  return false;
+}
+
+static bool recognise_statement(Compilation *c, const Stage *statement, Product *p) {
+  Stage *normal = NEW(c->arena, Stage);
+  const char *note = NULL;
+  *normal = normalise_domain(c->ir, statement);
+  return normal->stores.count && recognise(c, normal, p, &note);
+}
+
+static bool join(Compilation *c, Stage *earlier, Stage later) {
+  ExprList indices = earlier->stores.items[0].indices;
+  Product alone, together;
+  if (!earlier->stores.items[0].value->nesting ||
+      earlier->stores.count + later.stores.count > MOST_JOINED_STORES ||
+      !defines_its_elements(earlier, indices) || !defines_its_elements(&later, indices) ||
+      !recognise_statement(c, earlier, &alone) || !forward_results(c, earlier, &later))
+    return false;
+  Stage joined = {.rows = earlier->rows};
+  FOR_EACH (store, earlier->stores) PUSH(c->arena, joined.stores, *store);
+  FOR_EACH (store, later.stores) {
+    FOR_EACH (other, earlier->stores)
+      if (store->target && other->target && store->target->buffer == other->target->buffer)
+        return false;
+    PUSH(c->arena, joined.stores, *store);
+  }
+  FOR_EACH (store, joined.stores)
+    if (!overwrites_safely(c->arena, &joined, store)) return false;
+  if (!recognise_statement(c, &joined, &together) || together.half != alone.half ||
+      together.others.count > alone.others.count)
+    return false;
+  *earlier = joined;
+  return true;
+}
+
+StageList join_epilogues(Compilation *c, StageList statements) {
+  StageList joined = {0};
+  FOR_EACH (statement, statements)
+    if (!joined.count || !join(c, &joined.items[joined.count - 1], *statement))
+      PUSH(c->arena, joined, *statement);
+  return joined;
+}

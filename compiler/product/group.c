@@ -1,0 +1,166 @@
+// Fills in the hooks of tk::GroupProduct.
+#include "compiler/product/group.h"
+
+#include "compiler/fuse/domain.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/product/operand.h"
+#include "runtime/base/text.h"
+
+static const char *const teamwork_names[] = {"alone", "halves", "deferring", "turns"};
+
+static const Expr *typed_parameter(Ir *ir, const char *name, const char *type) {
+  Local *local = local_of_type(ir, name, TYPE_U32);
+  local->type = type;
+  return local_element(ir, local, TYPE_U32, (ExprList){0});
+}
+
+// Whether just one tile reads each element, and the whole is too large to be worth a cache's room.
+static bool is_streamed(const Tiled *t, int side) {
+  enum { LEAST_STREAMED_ELEMENTS = 1 << 22 };
+  const Product *p = t->p;
+  const Expr *read = as_read(p->ir, p->sides[side].operands.items[0]);
+  double points = typical_points(p->ir, p->batch) * typical_points(p->ir, p->depth) *
+                  typical_points(p->ir, p->sides[side].indices);
+  return is_integer(tiling_count(p->ir, t->sides[!side]), 1) && points >= LEAST_STREAMED_ELEMENTS &&
+         points <= typical_points(p->ir, spanning_indices(p->ir, read->as.tensor));
+}
+
+static const Expr *emit_box_loader(Tiled *t, const GroupShape *shape, int side, bool along) {
+  const Product *p = t->p;
+  Ir *ir = p->ir;
+  ExprList operands = p->sides[side].operands;
+  const Expr *batch = counter(ir, "batch", tiling_count(ir, t->batch));
+  const Expr *tile = tile_parameter(t, "tile", side);
+  const Expr *step = counter(ir, "step", tiling_count(ir, t->depth));
+  const Expr *place = typed_parameter(ir, "place", "unsigned");
+  const Expr *full = typed_parameter(ir, "full", "tk::Mbarrier"), *zero = ir_integer(ir, 0);
+  const char *name = arena_printf(ir->arena, "load_%s", operand_name(ir, operands.items[0]));
+  const char *load = shape->sharing[!side] > 1 ? "tk::load_box<2>"
+                     : is_streamed(t, side)    ? "tk::load_box<1, true>"
+                                               : "tk::load_box";
+  Scope *around = t->e.scope;
+  const Expr *hook = open_lambda(&t->e, name, batch, tile, step, place, full, NULL);
+  int length = shape->lengths[side], bytes = 0;
+  FOR_EACH (operand, operands) {
+    Box box;
+    operand_box(p, *operand, t->sides[side], t->depth, along, &box);
+    const Expr *map = add_view(ir, &t->function.views, box.view);
+    for (int row = 0, rows = along ? BOX_WIDTH : length; row < length; row += rows) {
+      Spot *spot = spot_start(&t->e, 1);
+      spot_place(spot, t->batch, batch, zero);
+      spot_place(spot, t->sides[side], tile, ir_integer(ir, row));
+      spot_place(spot, t->depth, step, zero);
+      const Expr *offset = ir_constant(ir, TYPE_U32, (Value){.integer = bytes});
+      evaluate(&t->e, call(ir, TYPE_BOOL, load, bytes ? ir_op(ir, OP_ADD, place, offset) : place,
+                           map, box_corner(spot, &box), full, NULL));
+      bytes += staged_bytes(rows, along);
+    }
+  }
+  leave_to(&t->e, around);
+  return hook;
+}
+
+static bool all_have_boxes(const Tiled *t, StoreList stores) {
+  Box box;
+  FOR_EACH (store, stores)
+    if (patch_box(t->p, *store, t->sides[LEFT], t->sides[RIGHT], &box)) return false;
+  return true;
+}
+
+static const Expr *emit_writer(Tiled *t, StoreList stores, bool boxed) {
+  Ir *ir = t->p->ir;
+  Emitter *e = &t->e;
+  const Expr *batch = counter(ir, "batch", tiling_count(ir, t->batch));
+  const Expr *row_tile = tile_parameter(t, "row_tile", LEFT);
+  const Expr *column_tile = tile_parameter(t, "column_tile", RIGHT);
+  const Expr *output = counter(ir, "output", ir_integer(ir, stores.count));
+  const Expr *row = counter(ir, "row", ir_integer(ir, tile_length(t->sides[LEFT])));
+  const Expr *column = counter(ir, "column", ir_integer(ir, tile_length(t->sides[RIGHT])));
+  const Expr *what = boxed ? typed_parameter(ir, "place", "unsigned")
+                           : local_element(ir, local_of_type(ir, "value", TYPE_F32), TYPE_F32,
+                                           (ExprList){0});
+  Scope *around = e->scope;
+  const Expr *hook =
+      open_lambda(e, "write", batch, row_tile, column_tile, output, row, column, what, NULL);
+  Scope *body = e->scope;
+  Spot *spot = spot_start(e, 1);
+  spot_place(spot, t->batch, batch, ir_integer(ir, 0));
+  spot_place(spot, t->sides[LEFT], row_tile, row);
+  spot_place(spot, t->sides[RIGHT], column_tile, column);
+  for (int i = 0; i < stores.count; i++) {
+    open_if(e, simple(ir, OP_EQUAL, output, ir_integer(ir, i)));
+    if (boxed) {
+      Box box;
+      patch_box(t->p, stores.items[i], t->sides[LEFT], t->sides[RIGHT], &box);
+      evaluate(e, call(ir, TYPE_BOOL, "tk::store_box", add_view(ir, &t->function.views, box.view),
+                       box_corner(spot, &box), what, NULL));
+    } else {
+      store_element(spot, stores.items[i], what);
+    }
+    leave_to(e, body);
+  }
+  leave_to(e, around);
+  return hook;
+}
+
+static void size_launch(Tiled *t, const GroupShape *shape) {
+  Ir *ir = t->p->ir;
+  int cluster = shape->sharing[LEFT] * shape->sharing[RIGHT] * shape->parts;
+  const Expr *clusters = tile_total(t);
+  const Expr *resident = ir_integer(ir, t->p->c->facts->target.multiprocessors / cluster);
+  if (shape->parts == 1) clusters = simple(ir, OP_MIN, clusters, resident);
+  t->function.blocks = scaled(ir, clusters, cluster);
+  t->function.threads = shape->teamwork == ALONE ? 256 : 384;
+  t->function.resident_blocks = 1;
+  t->function.cluster = cluster > 1 ? cluster : 0;
+  t->function.shared_bytes = shape->shared_bytes;
+  t->function.arch_specific = true;
+}
+
+static const char *describe(const Product *p, const GroupShape *shape) {
+  static const char *const teamwork[] = {"", "", ", stores deferred", ", two warpgroups in turn"};
+  Text text = {.arena = p->ir->arena};
+  text_printf(&text, "product by wgmma%s, tiles of %d x %d, %d stages%s", describe_siblings(p),
+              shape->lengths[LEFT], shape->lengths[RIGHT], shape->stages, teamwork[shape->teamwork]);
+  for (int side = 0; side < SIDES; side++)
+    if (shape->sharing[!side] > 1)
+      text_printf(&text, ", '%s' shared by 2 blocks",
+                  operand_name(p->ir, p->sides[side].operands.items[0]));
+  if (shape->parts > 1) text_printf(&text, ", the sum split over %d blocks", shape->parts);
+  return text_string(&text);
+}
+
+Function lower_for_groups(const Product *given, const GroupShape *shape, const char **name) {
+  Product p = shape->swapped ? with_sides_swapped(given) : *given;
+  Ir *ir = p.ir;
+  Tiled *t = tiled_start(&p, 1, 1, 1);
+  t->depth = depth_tiling(&p);
+  Text skeleton = {.arena = ir->arena};
+  text_printf(&skeleton, "tk::GroupProduct<%s", type_info[p.half].cuda);
+  bool along[SIDES];
+  for (int side = 0; side < SIDES; side++) {
+    tile_side(&p, side, shape->lengths[side], &t->sides[side], &along[side]);
+    t->spare_tiles[side] = shape->sharing[side] - 1;
+    text_printf(&skeleton, ", tk::StagedOperand<%d, %d, %s>", shape->lengths[side],
+                p.sides[side].operands.count, spelled_bool(along[side]));
+  }
+  StoreList patched = patched_stores(&p, shape);
+  bool boxed = all_have_boxes(t, patched);
+  int sharers = shape->teamwork == HALVES || shape->teamwork == DEFERRING ? 256 : 128;
+  bool rolled = needs_rolled_finish(&p, shape->lengths[LEFT] * shape->lengths[RIGHT] / sharers);
+  text_printf(&skeleton,
+              ", %d,\n      tk::Teamwork::%s, tk::Cluster<%d, %d, %d>, tk::Patches<%s, %d, %s>, %s>",
+              shape->stages, teamwork_names[shape->teamwork], shape->sharing[LEFT],
+              shape->sharing[RIGHT], shape->parts,
+              type_info[patched.count ? patched.items[0]->target->type : p.half].cuda, patched.count,
+              spelled_bool(boxed), spelled_bool(rolled));
+
+  const Expr *hooks[5] = {tiling_count(ir, t->depth)};
+  for (int side = 0; side < SIDES; side++)
+    hooks[1 + side] = emit_box_loader(t, shape, side, along[side]);
+  hooks[3] = emit_finish(t, 2, &patched);
+  if (patched.count) hooks[4] = emit_writer(t, patched, boxed);
+  size_launch(t, shape);
+  *name = describe(&p, shape);
+  return tiled_finish(t, text_string(&skeleton), hooks, patched.count ? 5 : 4);
+}

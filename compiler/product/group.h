@@ -1,0 +1,39 @@
+// The schedule of contractions for sm_90: see compiler/cuda/device/product_group.cuh.
+#ifndef TKC_PRODUCT_GROUP_H
+#define TKC_PRODUCT_GROUP_H
+
+#include "compiler/product/box.h"
+#include "compiler/product/hooks.h"
+
+typedef enum { ALONE, HALVES, DEFERRING, TURNS } Teamwork;
+
+typedef struct {
+  bool swapped;       // the product's right side is the tile's rows
+  int lengths[SIDES]; // of a tile
+  int sharing[SIDES]; // how many blocks of a cluster lie along each side
+  int parts;          // how many share the depth instead
+  Teamwork teamwork;
+  int stages, shared_bytes;
+  double cycles; // an estimate
+} GroupShape;
+
+typedef LIST(GroupShape) GroupShapes;
+
+// The likeliest to be fastest comes first. There are none if the copy engine cannot load the
+// operands.
+GroupShapes group_shapes(const Product *p, int most);
+
+// The stores that leave as patches through shared memory, from tiles of this shape.
+StoreList patched_stores(const Product *p, const GroupShape *shape);
+
+// The side's tiles, and which way its operands lie. False if the copy engine cannot load them.
+bool tile_side(const Product *p, int side, int length, Tiling *tiling, bool *along_side);
+
+// The bytes that one operand takes in a stage.
+static inline int staged_bytes(int length, bool along_side) {
+  return 2 * BOX_WIDTH * (along_side ? (length + BOX_WIDTH - 1) / BOX_WIDTH * BOX_WIDTH : length);
+}
+
+Function lower_for_groups(const Product *p, const GroupShape *shape, const char **name);
+
+#endif

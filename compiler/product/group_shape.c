@@ -1,0 +1,211 @@
+// Ranks the shapes of tiles and clusters for sm_90 by a model of their time.
+#include "compiler/product/group.h"
+
+#include "compiler/fuse/domain.h"
+#include "compiler/ir/range.h"
+#include "compiler/product/operand.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { WIDEST = 256, MOST_SUMS = 128, MOST_STAGES = 16, FEWEST_STAGES = 3, MOST_PARTS = 8 };
+enum { PATCH_BYTES = 4096, BARRIER_BYTES = 16 };
+
+// Cycles, and bytes in a cycle, as on an H100.
+static const double MEMORY_RATE = 1600, BLOCK_LOAD_RATE = 56, SHORTEST_STEP = 110;
+static const double CLUSTER_START = 500, TILE_END = 300;
+
+typedef struct {
+  const Product *p;
+  Tiling axes[SIDES];
+  bool along[SIDES];
+  double batches, steps, bytes;
+  int finish_cost;
+  StoreList patched;
+} Survey;
+
+static StoreList stores_along_columns(const Product *p) {
+  StoreList stores = {0};
+  FOR_EACH (store, p->stage->stores) {
+    if (store->target && store->target->type == (stores.count ? stores.items[0] : store)->target->type &&
+        type_is_half(store->target->type) && is_integer(store->condition, 1) && stores.count < 4 &&
+        store_stride_along(p->ir, store, innermost(p->sides[RIGHT].indices)) == 1)
+      PUSH(p->ir->arena, stores, store);
+  }
+  return stores;
+}
+
+// The last patch of a row may overlap the one before, so its results are worked out twice.
+static bool takes_patches(const Product *p, const GroupShape *shape) {
+  bool overwrites = false;
+  FOR_EACH (store, p->stage->stores) overwrites |= store->target && store->target->previous;
+  int columns = shape->lengths[RIGHT];
+  return shape->parts == 1 && columns >= BOX_WIDTH && !(overwrites && columns % BOX_WIDTH);
+}
+
+StoreList patched_stores(const Product *p, const GroupShape *shape) {
+  return takes_patches(p, shape) ? stores_along_columns(p) : (StoreList){0};
+}
+
+static Tiling tiles_of(const Product *p, int side, Tiling axes, int length, bool along) {
+  bool has_patches = side == RIGHT && typical_length(p->ir, &axes.items[axes.count - 1]) >= BOX_WIDTH;
+  return with_boxes(p->ir, axes, length, along || has_patches ? BOX_WIDTH : 1);
+}
+
+bool tile_side(const Product *p, int side, int length, Tiling *tiling, bool *along_side) {
+  Tiling depth = depth_tiling(p);
+  if (!can_copy_side(p, side, depth, along_side)) return false;
+  *tiling = tiles_of(p, side, side_axes(p, side), length, *along_side);
+  Box box;
+  FOR_EACH (operand, p->sides[side].operands)
+    if (operand_box(p, *operand, *tiling, depth, *along_side, &box)) return false;
+  return true;
+}
+
+static bool survey_product(const Product *p, Survey *s) {
+  Ir *ir = p->ir;
+  Tiling depth = depth_tiling(p);
+  *s = (Survey){p, .batches = typical_points(ir, p->batch), .steps = typical_tile_count(ir, depth),
+                .finish_cost = arithmetic_cost(ir->arena, stage_roots(ir->arena, p->stage)),
+                .patched = stores_along_columns(p)};
+  s->bytes = 2 * typical_points(ir, p->stage->rows);
+  for (int side = 0; side < SIDES; side++) {
+    if (!can_copy_side(p, side, depth, &s->along[side])) return false;
+    s->axes[side] = side_axes(p, side);
+    s->bytes += 2 * s->batches * p->sides[side].operands.count *
+                typical_points(ir, p->sides[side].indices) * typical_points(ir, p->depth);
+  }
+  return true;
+}
+
+static int side_bytes(const Survey *s, const GroupShape *shape, int side) {
+  return s->p->sides[side].operands.count * staged_bytes(shape->lengths[side], s->along[side]);
+}
+
+static int patch_count(const Survey *s, const GroupShape *shape) {
+  return takes_patches(s->p, shape) ? s->patched.count : 0;
+}
+
+// Settles the stages. False if too little shared memory is left for them.
+static bool fit_stages(const Survey *s, GroupShape *shape) {
+  int groups = shape->teamwork == ALONE ? 1 : 2, products = s->p->terms.count;
+  int other = patch_count(s, shape) ? 4 * groups * PATCH_BYTES : 0;
+  if (shape->parts > 1) {
+    int strips = shape->lengths[LEFT] / groups / 64 * shape->lengths[RIGHT] / 8;
+    other += (int)divide_up(strips, shape->parts) * shape->parts * products * groups * 128 * 16;
+  }
+  int stage = side_bytes(s, shape, LEFT) + side_bytes(s, shape, RIGHT) + BARRIER_BYTES;
+  shape->stages = (int)smaller((s->p->c->facts->target.shared_bytes - other) / stage, MOST_STAGES);
+  shape->shared_bytes = shape->stages * stage + other;
+  return shape->stages >= FEWEST_STAGES;
+}
+
+static double step_cycles(const Survey *s, const GroupShape *shape) {
+  double rows = shape->lengths[LEFT], width = shape->lengths[RIGHT] * s->p->terms.count;
+  double left = side_bytes(s, shape, LEFT), right = side_bytes(s, shape, RIGHT);
+  double multiplying = rows * width / 32;
+  double in_shared = 0.85 * (rows * (1 + width / 64) + (left + right) / 128);
+  double loading = (left / shape->sharing[RIGHT] + right / shape->sharing[LEFT]) / BLOCK_LOAD_RATE;
+  double step = fmax(fmax(multiplying, in_shared), fmax(loading, SHORTEST_STEP));
+  return (step + 0.08 * loading + 0.1 * in_shared) * (shape->stages < 4 ? 1.1 : 1);
+}
+
+static double estimate(const Survey *s, const GroupShape *shape, const double *tile_counts) {
+  int cluster = shape->sharing[LEFT] * shape->sharing[RIGHT] * shape->parts;
+  double clusters = s->batches;
+  for (int side = 0; side < SIDES; side++) clusters *= ceil(tile_counts[side] / shape->sharing[side]);
+  // A cluster stays within one group of multiprocessors, and large ones leave some of those over.
+  int multiprocessors = s->p->c->facts->target.multiprocessors;
+  double at_once = floor((cluster > 2 ? 0.9 : 1) * multiprocessors / cluster);
+  double waves = ceil(clusters / fmax(at_once, 1));
+  double loop = ceil(s->steps / shape->parts) * step_cycles(s, shape);
+  double points = shape->lengths[LEFT] * shape->lengths[RIGHT] / 128.0;
+  double computing = TILE_END + 1.3 * points * s->finish_cost / shape->parts;
+  double storing = points * (patch_count(s, shape) ? 4 : 10), busy;
+  if (shape->teamwork == TURNS)
+    busy = waves * fmax(loop, (loop + 1.5 * (computing + storing)) / 2) + 1.5 * (computing + storing);
+  else if (shape->teamwork == DEFERRING)
+    busy = waves * (loop + computing + storing / 4) + storing;
+  else
+    busy = waves * (loop + computing + storing + (shape->parts > 1 ? 2 * CLUSTER_START : 0));
+  double moving = s->bytes / MEMORY_RATE;
+  return fmax(busy, moving) + 0.25 * fmin(busy, moving) + (cluster > 1 ? CLUSTER_START : 0);
+}
+
+static bool can_work_as(const Survey *s, const GroupShape *shape) {
+  int rows = shape->lengths[LEFT], columns = shape->lengths[RIGHT];
+  int sums = rows * columns * s->p->terms.count / 128; // of a thread, were it one warpgroup
+  switch (shape->teamwork) {
+  case ALONE: return rows == 64;
+  case HALVES: return rows > 64 && sums <= 2 * MOST_SUMS;
+  case TURNS: return shape->parts == 1 && sums <= MOST_SUMS;
+  default:
+    return rows > 64 && sums <= 2 * MOST_SUMS && patch_count(s, shape) == 1 &&
+           !needs_rolled_finish(s->p, rows * columns / 256);
+  }
+}
+
+static void add_clusters(const Survey *s, GroupShape shape, const double *tile_counts,
+                         GroupShapes *shapes) {
+  static const int clusters[][3] = {{1, 1, 1}, {2, 1, 1}, {1, 2, 1},
+                                    {1, 1, 2}, {1, 1, 4}, {1, 1, MOST_PARTS}};
+  for (int i = 0; i < COUNT_OF(clusters); i++) {
+    shape.sharing[LEFT] = clusters[i][0];
+    shape.sharing[RIGHT] = clusters[i][1];
+    shape.parts = clusters[i][2];
+    if (shape.sharing[LEFT] > tile_counts[LEFT] || shape.sharing[RIGHT] > tile_counts[RIGHT] ||
+        (shape.parts > 1 && (s->steps < 2 * shape.parts || s->steps > INT32_MAX / MOST_PARTS)) ||
+        (i && s->p->c->facts->target.multiprocessors < 2))
+      continue;
+    GroupShape best = {.cycles = INFINITY};
+    for (shape.teamwork = ALONE; shape.teamwork <= TURNS; shape.teamwork++) {
+      if (!can_work_as(s, &shape) || !fit_stages(s, &shape)) continue;
+      shape.cycles = estimate(s, &shape, tile_counts);
+      if (shape.cycles < best.cycles) best = shape;
+    }
+    if (best.stages) PUSH(s->p->ir->arena, *shapes, best);
+  }
+}
+
+static void add_shapes(const Product *p, bool swapped, GroupShapes *shapes) {
+  Survey s;
+  if (!survey_product(p, &s)) return;
+  int products = p->terms.count;
+  for (int rows = 64; rows <= WIDEST; rows *= 2) {
+    double counts[] = {typical_tile_count(p->ir, tiles_of(p, LEFT, s.axes[LEFT], rows, s.along[LEFT])),
+                       0};
+    for (int columns = 8; columns * products <= WIDEST; columns += columns < 16 ? 8 : 16) {
+      int width = columns * products;
+      if ((width > 8 && width % 16) || (products > 1 && s.along[RIGHT] && columns % BOX_WIDTH))
+        continue;
+      counts[RIGHT] =
+          typical_tile_count(p->ir, tiles_of(p, RIGHT, s.axes[RIGHT], columns, s.along[RIGHT]));
+      add_clusters(&s, (GroupShape){swapped, .lengths = {rows, columns}}, counts, shapes);
+    }
+  }
+}
+
+static bool can_load(const Product *given, const GroupShape *shape) {
+  Product p = shape->swapped ? with_sides_swapped(given) : *given;
+  Tiling tiling;
+  bool along;
+  return tile_side(&p, LEFT, shape->lengths[LEFT], &tiling, &along) &&
+         tile_side(&p, RIGHT, shape->lengths[RIGHT], &tiling, &along);
+}
+
+GroupShapes group_shapes(const Product *p, int most) {
+  GroupShapes all = {0}, ranked = {0};
+  if (p->c->facts->target.arch != 90) return all;
+  add_shapes(p, false, &all);
+  Product swapped = with_sides_swapped(p);
+  if (p->terms.count == 1) add_shapes(&swapped, true, &all);
+  while (ranked.count < most) {
+    GroupShape *best = NULL;
+    FOR_EACH (shape, all)
+      if (shape->stages && (!best || shape->cycles < best->cycles)) best = shape;
+    if (!best) break;
+    if (can_load(p, best)) PUSH(p->ir->arena, ranked, *best);
+    best->stages = 0;
+  }
+  return ranked;
+}

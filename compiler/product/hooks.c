@@ -1,0 +1,234 @@
+#include "compiler/product/hooks.h"
+
+#include "compiler/ir/range.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/loop/combiner.h"
+#include "compiler/product/operand.h"
+#include "runtime/base/text.h"
+
+enum { MOST_UNROLLED_INSTRUCTIONS = 1024, MOST_HOOKS = 8 };
+
+Tiled *tiled_start(const Product *p, int rows, int columns, int depth) {
+  Ir *ir = p->ir;
+  Tiled *t = NEW(ir->arena, Tiled);
+  *t = (Tiled){p, flat_tiling(ir, p->batch, 1), flat_tiling(ir, p->depth, depth),
+               .sides = {flat_tiling(ir, p->sides[LEFT].indices, rows),
+                         flat_tiling(ir, p->sides[RIGHT].indices, columns)}};
+  t->e = emitter_start(ir, &t->function.body, TILE_LEVELS);
+  FOR_EACH (store, p->stage->stores)
+    if (store->target) PUSH(ir->arena, t->function.written, store->target->buffer);
+  return t;
+}
+
+int tile_length(Tiling tiling) {
+  int length = 1;
+  FOR_EACH (axis, tiling) length *= axis->box;
+  return length;
+}
+
+const Expr *tile_total(const Tiled *t) {
+  Ir *ir = t->p->ir;
+  const Expr *total = tiling_count(ir, t->batch);
+  for (int side = 0; side < SIDES; side++) {
+    const Expr *count = divided_up(ir, tiling_count(ir, t->sides[side]), t->spare_tiles[side] + 1);
+    total = times(ir, total, count);
+  }
+  return total;
+}
+
+const Expr *counter(Ir *ir, const char *name, const Expr *count) {
+  const Expr *end = ir_integer(ir, larger(smaller(count->range.high, INT32_MAX), 1));
+  return parameter(ir, name, ir_index(ir, 0, ir_integer(ir, 0), end, name));
+}
+
+const Expr *tile_parameter(const Tiled *t, const char *name, int side) {
+  Ir *ir = t->p->ir;
+  int together = t->spare_tiles[side] + 1;
+  const Expr *clusters = divided_up(ir, tiling_count(ir, t->sides[side]), together);
+  return counter(ir, name, scaled(ir, clusters, together));
+}
+
+const Expr *array_parameter(Ir *ir, const char *name, Type type) {
+  Local *local = local_of_type(ir, name, type);
+  local->type = "auto";
+  return local_element(ir, local, type, (ExprList){0});
+}
+
+const Expr *element_at(Ir *ir, const Expr *array, int i, const Expr *lane) {
+  const Expr *subscripts[] = {ir_integer(ir, i), lane};
+  return local_element(ir, array->as.local, array->type, (ExprList){subscripts, lane ? 2 : 1, 2});
+}
+
+static const Expr *lanes_from(const Spot *spot, const Expr *run) {
+  Ir *ir = spot->e->ir;
+  return plus(ir, scaled(ir, run, spot->lane->range.high + 1), spot->lane);
+}
+
+Loader open_loader(Tiled *t, int side, int lanes, bool along_side) {
+  Ir *ir = t->p->ir;
+  int rows = tile_length(t->sides[side]), depth = tile_length(t->depth);
+  const Expr *batch = counter(ir, "batch", tiling_count(ir, t->batch));
+  const Expr *tile = tile_parameter(t, "tile", side);
+  const Expr *step = counter(ir, "step", tiling_count(ir, t->depth));
+  const Expr *row = counter(ir, side == LEFT ? "row" : "column",
+                            ir_integer(ir, along_side ? rows / lanes : rows));
+  const Expr *k = counter(ir, "term", ir_integer(ir, along_side ? depth : depth / lanes));
+  const Expr *first = t->p->sides[side].operands.items[0];
+  Loader loader = {.out = array_parameter(ir, "out", first->type)};
+  loader.hook = open_lambda(&t->e, arena_printf(ir->arena, "load_%s", operand_name(ir, first)),
+                            batch, tile, step, row, k, loader.out, NULL);
+  Spot *spot = loader.spot = spot_start(&t->e, lanes);
+  spot_place(spot, t->batch, batch, ir_integer(ir, 0));
+  spot_place(spot, t->sides[side], tile, along_side ? lanes_from(spot, row) : row);
+  spot_place(spot, t->depth, step, along_side ? k : lanes_from(spot, k));
+  return loader;
+}
+
+// Whoever takes the value rounds it to `type`.
+static const Expr *before_rounding(const Expr *value, Type type) {
+  bool rounds = value->op == OP_CAST && value->as.target == type && type_is_half(type) &&
+                value->args[0]->type == TYPE_F32;
+  return rounds ? value->args[0] : value;
+}
+
+static void assign_lanes(Spot *spot, ExprList targets, ExprList values) {
+  Scope *around = spot->e->scope;
+  open_lanes(spot, values);
+  emit_all(spot->e, values.items, values.count);
+  for (int i = 0; i < values.count; i++) assign(spot->e, targets.items[i], values.items[i]);
+  leave_to(spot->e, around);
+}
+
+void load_values(Tiled *t, int side, const Loader *loader, bool zero_tail) {
+  Ir *ir = t->p->ir;
+  Spot *spot = loader->spot;
+  Levels depth = levels_of(t->p->depth);
+  ExprList targets = {0}, values = {0};
+  FOR_EACH (operand, t->p->sides[side].operands) {
+    const Expr *value = spot_value(spot, before_rounding(*operand, t->p->half));
+    if (zero_tail && !((*operand)->op == OP_READ && ((*operand)->uses & depth)))
+      value = simple(ir, OP_SELECT, spot_inside(spot, depth), value, ir_real(ir, value->type, 0));
+    PUSH(ir->arena, targets, element_at(ir, loader->out, values.count, spot->lane));
+    PUSH(ir->arena, values, value);
+  }
+  assign_lanes(spot, targets, values);
+}
+
+static const Expr *store_guard(Spot *spot, const Store *store) {
+  return both(spot->e->ir, spot_inside(spot, ~(Levels)0), spot_value(spot, store->condition));
+}
+
+void store_element(Spot *spot, const Store *store, const Expr *value) {
+  Emitter *e = spot->e;
+  const Tensor *target = store->target;
+  const Expr *const *subscripts = rewrite_each(spot->at, store->subscripts, target->rank);
+  const Expr *parts[] = {tensor_offset(e->ir, target, subscripts), ir_bool(e->ir, true)};
+  Scope *around = e->scope;
+  open_if(e, store_guard(spot, store));
+  assign(e, ir_node(e->ir, OP_LOAD, value->type, (Payload){.tensor = target}, 2, parts), value);
+  leave_to(e, around);
+}
+
+// `element` is of an array over the lanes.
+static void store_lanes(Spot *spot, const Store *store, const Expr *element) {
+  Emitter *e = spot->e;
+  Scope *around = e->scope;
+  const Expr *guard = store_guard(spot, store);
+  Run run;
+  if (store->target && spot_run(spot, store->target, store->subscripts, guard, &run) &&
+      run.element == spot->lane) {
+    const Expr *array = local_element(e->ir, element->as.local, element->type, (ExprList){0});
+    open_if(e, run.wanted);
+    evaluate(e, run_call(e->ir, &run, "tk::store", array));
+  } else {
+    open_lanes(spot, (ExprList){0});
+    if (store->target) {
+      store_element(spot, store, element);
+    } else {
+      open_if(e, guard);
+      add_statement(e, (Statement){STATEMENT_REPORT, .value = emit(e, element)});
+    }
+  }
+  leave_to(e, around);
+}
+
+static int place_in(const StoreList *list, const Store *store) {
+  for (int i = 0; list && i < list->count; i++)
+    if (list->items[i] == store) return i;
+  return -1;
+}
+
+// Every read comes before the first store, which may overwrite it.
+static void emit_results(Spot *spot, const Stage *stage, const StoreList *handed_back,
+                         const Expr *out) {
+  Emitter *e = spot->e;
+  Ir *ir = e->ir;
+  ExprList targets = {0}, values = {0};
+  FOR_EACH (store, stage->stores) {
+    const Tensor *target = store->target;
+    const Expr *value = before_rounding(store->value, target ? target->type : TYPE_I32);
+    PUSH(ir->arena, values, spot_value(spot, value));
+    spot_value(spot, store->condition);
+    if (target) rewrite_each(spot->at, store->subscripts, target->rank);
+    int place = place_in(handed_back, store);
+    const char *name = arena_printf(ir->arena, "%s_out", target ? target->name : "fault");
+    PUSH(ir->arena, targets,
+         place >= 0 ? element_at(ir, out, place, spot->lane)
+                    : declare_array(e, local_of_type(ir, name, value->type), value->type,
+                                    (ExprList){&spot->lane, 1, 1}));
+  }
+  assign_lanes(spot, targets, values);
+  FOR_EACH (store, stage->stores)
+    if (place_in(handed_back, store) < 0)
+      store_lanes(spot, store, targets.items[store - stage->stores.items]);
+}
+
+const Expr *emit_finish(Tiled *t, int lanes, const StoreList *handed_back) {
+  const Product *p = t->p;
+  Ir *ir = p->ir;
+  const Expr *batch = counter(ir, "batch", tiling_count(ir, t->batch));
+  const Expr *row_tile = tile_parameter(t, "row_tile", LEFT);
+  const Expr *column_tile = tile_parameter(t, "column_tile", RIGHT);
+  const Expr *row = counter(ir, "row", ir_integer(ir, tile_length(t->sides[LEFT])));
+  const Expr *run = counter(ir, lanes == 2 ? "pair" : "four",
+                            ir_integer(ir, tile_length(t->sides[RIGHT]) / lanes));
+  const Expr *sums = array_parameter(ir, "sums", p->terms.items[0]->type);
+  const Expr *out = handed_back ? array_parameter(ir, "out", TYPE_F32) : NULL;
+  Scope *around = t->e.scope;
+  const Expr *hook =
+      open_lambda(&t->e, "finish", batch, row_tile, column_tile, row, run, sums, out, NULL);
+  Spot *spot = spot_start(&t->e, lanes);
+  spot_place(spot, t->batch, batch, ir_integer(ir, 0));
+  spot_place(spot, t->sides[LEFT], row_tile, row);
+  spot_place(spot, t->sides[RIGHT], column_tile, lanes_from(spot, run));
+  for (int i = 0; i < p->reductions.count; i++) {
+    const Expr *reduction = p->reductions.items[i];
+    Accumulator sum = {reduction->op, element_at(ir, sums, i, spot->lane), {0}};
+    const Expr *result = accumulator_result(ir, &sum);
+    rewrite_as(spot->at, reduction, result);
+  }
+  emit_results(spot, p->stage, handed_back, out);
+  leave_to(&t->e, around);
+  return hook;
+}
+
+bool needs_rolled_finish(const Product *p, int points) {
+  Arena *arena = p->ir->arena;
+  return points * arithmetic_cost(arena, stage_roots(arena, p->stage)) > MOST_UNROLLED_INSTRUCTIONS;
+}
+
+Function tiled_finish(Tiled *t, const char *skeleton, const Expr *const *hooks, int count) {
+  Ir *ir = t->p->ir;
+  const Expr *args[3 + MOST_HOOKS] = {tiling_count(ir, t->batch), tiling_count(ir, t->sides[LEFT]),
+                                      tiling_count(ir, t->sides[RIGHT])};
+  for (int i = 0; i < count; i++) args[3 + i] = hooks[i];
+  Payload run = {.function = arena_printf(ir->arena, "%s::run", skeleton)};
+  emit_all(&t->e, args, 3 + count);
+  add_statement(&t->e, (Statement){STATEMENT_EVALUATE,
+                                   .value = ir_node(ir, OP_CALL, TYPE_BOOL, run, 3 + count, args)});
+  return t->function;
+}
+
+const char *describe_siblings(const Product *p) {
+  return p->terms.count > 1 ? arena_printf(p->ir->arena, ", %d as one", p->terms.count) : "";
+}

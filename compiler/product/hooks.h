@@ -1,0 +1,63 @@
+// The hooks that the skeletons of contractions have in common.
+#ifndef TKC_PRODUCT_HOOKS_H
+#define TKC_PRODUCT_HOOKS_H
+
+#include "compiler/product/tiling.h"
+
+typedef LIST(const Store *) StoreList;
+
+// A contraction cut into tiles, and the kernel that is being built for it.
+typedef struct {
+  const Product *p;
+  Tiling batch, depth, sides[SIDES];
+  int spare_tiles[SIDES]; // past the last, which a cluster may reach
+  Function function;
+  Emitter e;
+} Tiled;
+
+// With each list of indices taken as one axis.
+Tiled *tiled_start(const Product *p, int rows, int columns, int depth);
+
+int tile_length(Tiling tiling);
+const Expr *tile_total(const Tiled *t);
+
+// Parameters of hooks.
+const Expr *counter(Ir *ir, const char *name, const Expr *count);
+const Expr *tile_parameter(const Tiled *t, const char *name, int side);
+const Expr *array_parameter(Ir *ir, const char *name, Type type);
+
+// Element [i] of an array, or [i][lane] if there is a lane.
+const Expr *element_at(Ir *ir, const Expr *array, int i, const Expr *lane);
+
+// Opens `load(batch, tile, step, row, k, out)`, which counts in runs of `lanes` along K or along
+// the side.
+typedef struct {
+  const Expr *hook, *out;
+  Spot *spot;
+} Loader;
+
+Loader open_loader(Tiled *t, int side, int lanes, bool along_side);
+
+// Fills `out[operand][lane]`; with `zero_tail`, with 0 past the end of K.
+void load_values(Tiled *t, int side, const Loader *loader, bool zero_tail);
+
+// Gives `finish(batch, row tile, column tile, row, run of columns, sums, out)`. It makes the
+// stage's stores, but leaves the values of those in `handed_back` in `out`; if that is null, there
+// is no such parameter.
+const Expr *emit_finish(Tiled *t, int lanes, const StoreList *handed_back);
+
+// Stores `value` as one element.
+void store_element(Spot *spot, const Store *store, const Expr *value);
+
+// Whether a thread's `points` results would make too much code if they were all unrolled.
+bool needs_rolled_finish(const Product *p, int points);
+
+// Calls the skeleton with the counts of tiles and then `hooks`, and gives the kernel.
+Function tiled_finish(Tiled *t, const char *skeleton, const Expr *const *hooks, int count);
+
+// Words for the report, to follow the schedule's name.
+const char *describe_siblings(const Product *p);
+
+static inline const char *spelled_bool(bool value) { return value ? "true" : "false"; }
+
+#endif

@@ -1,0 +1,150 @@
+// Chooses the tiles of tk::ThreadProduct, and fills in its hooks.
+#include "compiler/product/thread.h"
+
+#include "compiler/fuse/domain.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/loop/combiner.h"
+#include "compiler/product/hooks.h"
+#include "compiler/product/operand.h"
+#include "runtime/base/text.h"
+
+#include <math.h>
+
+enum { LANES = 4, STATIC_SHARED_BYTES = 48 * 1024, REGISTERS = 64 * 1024, MOST_REGISTERS = 255 };
+enum { LONGEST_LOOP = 4096, SPARE_REGISTERS = 16 };
+
+typedef struct {
+  int lengths[SIDES], own[SIDES]; // of a block's tile, and of a thread's share
+  int depth;
+} ThreadShape;
+
+static const ThreadShape shapes[] = {
+    {{128, 128}, {8, 16}, 8}, {{128, 128}, {8, 8}, 8}, {{64, 128}, {8, 8}, 8},
+    {{64, 64}, {4, 8}, 16},   {{64, 64}, {4, 4}, 16},  {{64, 64}, {4, 4}, 8},
+    {{16, 128}, {4, 4}, 16},  {{128, 32}, {4, 4}, 16}, {{32, 32}, {4, 4}, 16},
+    {{32, 32}, {4, 4}, 4},
+};
+
+static int threads_of(const ThreadShape *shape) {
+  return shape->lengths[LEFT] / shape->own[LEFT] * shape->lengths[RIGHT] / shape->own[RIGHT];
+}
+
+static int words_of(Type type) { return type_info[type].bytes > 4 ? 2 : 1; }
+
+// In one row of a side, for one term.
+static int operand_words(const Product *p, int side) {
+  ExprList operands = p->sides[side].operands;
+  return operands.count * words_of(operands.items[0]->type);
+}
+
+static int term_cost(const Product *p) {
+  Arena *arena = p->ir->arena;
+  int cost = arithmetic_cost(arena, p->terms);
+  for (int side = 0; side < SIDES; side++) cost -= arithmetic_cost(arena, p->sides[side].operands);
+  bool fuses = p->reductions.items[0]->op == OP_SUM && p->terms.items[0]->op == OP_MULTIPLY;
+  return (int)fmax(cost, 1) + (fuses ? 0 : p->terms.count * op_info[p->reductions.items[0]->op].cost);
+}
+
+static int registers_needed(const Product *p, const ThreadShape *shape) {
+  Op op = p->reductions.items[0]->op;
+  int state = words_of(p->terms.items[0]->type) * (op == OP_ARGMAX || op == OP_ARGMIN ? 3 : 1);
+  int registers = SPARE_REGISTERS + shape->own[LEFT] * shape->own[RIGHT] * p->terms.count * state;
+  for (int side = 0; side < SIDES; side++) {
+    int fetched = (int)fmax(shape->lengths[side] * shape->depth / (double)threads_of(shape), LANES);
+    registers += operand_words(p, side) * (2 * shape->own[side] + fetched);
+  }
+  return registers;
+}
+
+// The instructions of the busiest multiprocessor for each term.
+static double estimate(const Product *p, const ThreadShape *shape) {
+  int points = shape->own[LEFT] * shape->own[RIGHT], cost = term_cost(p), shared_bytes = 0;
+  double tiles = typical_points(p->ir, p->batch), moves = 0;
+  for (int side = 0; side < SIDES; side++) {
+    shared_bytes += 2 * shape->depth * (shape->lengths[side] + LANES) * 4 * operand_words(p, side);
+    tiles *= ceil(typical_points(p->ir, p->sides[side].indices) / shape->lengths[side]);
+    moves += operand_words(p, side) * (shape->own[side] * threads_of(shape) + 8 * shape->lengths[side]);
+  }
+  bool is_last = shape == &shapes[COUNT_OF(shapes) - 1];
+  if (shared_bytes > STATIC_SHARED_BYTES || registers_needed(p, shape) > MOST_REGISTERS - 24 ||
+      (!is_last && points * shape->depth * cost > LONGEST_LOOP))
+    return INFINITY;
+  double each = ceil(tiles / p->c->facts->target.multiprocessors), threads = threads_of(shape);
+  double idle = fmax(1, sqrt(256 / (each * threads))); // too few warps cannot hide their latency
+  return each * idle * (threads * (points * cost + 16.0 / shape->depth) + moves / 2);
+}
+
+bool fits_threads(const Product *p) { return isfinite(estimate(p, &shapes[COUNT_OF(shapes) - 1])); }
+
+static const ThreadShape *choose_shape(const Product *p, int variant) {
+  double costs[COUNT_OF(shapes)];
+  for (int i = 0; i < COUNT_OF(shapes); i++) costs[i] = estimate(p, &shapes[i]);
+  int best = 0;
+  for (; variant >= 0; variant--) {
+    for (int i = 0; i < COUNT_OF(shapes); i++)
+      if (costs[i] < costs[best]) best = i;
+    costs[best] = INFINITY;
+  }
+  return &shapes[best];
+}
+
+static const Expr *emit_loader(Tiled *t, int side, Text *skeleton) {
+  ExprList operands = t->p->sides[side].operands;
+  bool along = lies_along_side(t->p, side);
+  Scope *around = t->e.scope;
+  Loader loader = open_loader(t, side, LANES, along);
+  load_values(t, side, &loader, false);
+  leave_to(&t->e, around);
+  text_printf(skeleton, "tk::TiledOperand<%s, %d, %d, %d, %s>,%s",
+              type_info[operands.items[0]->type].cuda, tile_length(t->sides[side]),
+              tile_length(t->depth), operands.count, spelled_bool(along), side ? " " : "\n      ");
+  return loader.hook;
+}
+
+static const Expr *emit_accumulate(Tiled *t) {
+  const Product *p = t->p;
+  Ir *ir = p->ir;
+  const Expr *batch = counter(ir, "batch", tiling_count(ir, t->batch)), *zero = ir_integer(ir, 0);
+  const Expr *k = parameter(ir, "term", ir_index(ir, 0, zero, t->depth.items[0].extent, "term"));
+  const Expr *arrays[] = {array_parameter(ir, "left", p->sides[LEFT].operands.items[0]->type),
+                          array_parameter(ir, "right", p->sides[RIGHT].operands.items[0]->type)};
+  const Expr *sums = array_parameter(ir, "sums", p->terms.items[0]->type);
+  Scope *around = t->e.scope;
+  const Expr *hook = open_lambda(&t->e, "accumulate", batch, k, arrays[0], arrays[1], sums, NULL);
+  Spot *spot = spot_start(&t->e, 1);
+  spot_place(spot, t->batch, batch, zero);
+  spot_place(spot, flat_tiling(ir, p->depth, 1), k, zero);
+  for (int side = 0; side < SIDES; side++)
+    for (int i = 0; i < p->sides[side].operands.count; i++)
+      rewrite_as(spot->at, p->sides[side].operands.items[i], element_at(ir, arrays[side], i, NULL));
+  for (int i = 0; i < p->terms.count; i++) {
+    Accumulator sum = {p->reductions.items[i]->op, element_at(ir, sums, i, NULL), {0}};
+    accumulator_step(&t->e, &sum, spot_value(spot, p->terms.items[i]),
+                     spot_value(spot, p->depth.items[0]));
+  }
+  leave_to(&t->e, around);
+  return hook;
+}
+
+Function lower_for_threads(const Product *p, int variant, const char **name) {
+  Ir *ir = p->ir;
+  const ThreadShape *shape = choose_shape(p, variant);
+  Tiled *t = tiled_start(p, shape->lengths[LEFT], shape->lengths[RIGHT], shape->depth);
+  Text skeleton = {.arena = ir->arena};
+  text_add(&skeleton, "tk::ThreadProduct<");
+  const Expr *hooks[6] = {t->depth.items[0].extent};
+  for (int side = 0; side < SIDES; side++) hooks[1 + side] = emit_loader(t, side, &skeleton);
+  const Expr *first = p->reductions.items[0];
+  hooks[3] = accumulator_declare(&t->e, first, reduction_index(first), (ExprList){0}).state;
+  ((Local *)hooks[3]->as.local)->name = "start";
+  hooks[4] = emit_accumulate(t);
+  hooks[5] = emit_finish(t, LANES, NULL);
+  text_printf(&skeleton, "%d, %d, %d, %s>", p->terms.count, shape->own[LEFT], shape->own[RIGHT],
+              spelled_bool(needs_rolled_finish(p, shape->own[LEFT] * shape->own[RIGHT])));
+  t->function.blocks = tile_total(t);
+  t->function.threads = threads_of(shape);
+  *name = arena_printf(ir->arena, "product in registers%s, tiles of %d x %d, %d x %d to a thread",
+                       describe_siblings(p), shape->lengths[LEFT], shape->lengths[RIGHT],
+                       shape->own[LEFT], shape->own[RIGHT]);
+  return tiled_finish(t, text_string(&skeleton), hooks, COUNT_OF(hooks));
+}

@@ -1,0 +1,57 @@
+// How tiles cover a list of indices, and the stage's expressions at a spot in one tile.
+#ifndef TKC_PRODUCT_TILING_H
+#define TKC_PRODUCT_TILING_H
+
+#include "compiler/loop/emit.h"
+#include "compiler/loop/run.h"
+#include "compiler/product/product.h"
+
+// Indices that count as one, of which a tile takes `box` values.
+typedef struct {
+  ExprList indices;
+  const Expr *extent;
+  int box;
+} TileAxis;
+
+typedef LIST(TileAxis) Tiling; // the innermost comes last
+
+TileAxis tile_axis(Ir *ir, ExprList indices, int box);
+Tiling flat_tiling(Ir *ir, ExprList indices, int box);
+const Expr *tiling_count(Ir *ir, Tiling tiling);
+double typical_length(Ir *ir, const TileAxis *axis);
+double typical_tile_count(Ir *ir, Tiling tiling);
+
+typedef struct {
+  Levels levels;
+  const Expr *inside;
+} Edge;
+
+// A few neighbouring points, the lanes. They may overhang, and reads there give 0.
+typedef struct {
+  Emitter *e;
+  Rewrite *at;
+  const Expr *lane;
+  LIST(Edge) edges;
+} Spot;
+
+Spot *spot_start(Emitter *e, int lanes);
+
+// Gives the tiling's indices their values at point number `within` of tile number `tile`.
+void spot_place(Spot *spot, Tiling tiling, const Expr *tile, const Expr *within);
+
+// Whether the indices at `levels` are within their ranges.
+const Expr *spot_inside(const Spot *spot, Levels levels);
+
+// `expr` there. This may emit the loads that the lanes share, so it comes before their loop.
+static inline const Expr *spot_value(Spot *spot, const Expr *expr) {
+  return rewrite(spot->at, expr);
+}
+
+// Whether the lanes of an access cover one run of memory, where the stage's `condition` holds.
+bool spot_run(Spot *spot, const Tensor *tensor, const Expr *const *subscripts,
+              const Expr *condition, Run *run);
+
+// Opens the loop over the lanes, once the parts of `roots` that they share are worked out.
+void open_lanes(Spot *spot, ExprList roots);
+
+#endif
