@@ -157,13 +157,11 @@ static void add_clusters(const Survey *s, GroupShape shape, const double *tile_c
         (shape.parts > 1 && (s->steps < 2 * shape.parts || s->steps > INT32_MAX / MOST_PARTS)) ||
         (i && s->p->c->facts->target.multiprocessors < 2))
       continue;
-    GroupShape best = {.cycles = INFINITY};
     for (shape.teamwork = ALONE; shape.teamwork <= TURNS; shape.teamwork++) {
       if (!can_work_as(s, &shape) || !fit_stages(s, &shape)) continue;
       shape.cycles = estimate(s, &shape, tile_counts);
-      if (shape.cycles < best.cycles) best = shape;
+      PUSH(s->p->ir->arena, *shapes, shape);
     }
-    if (best.stages) PUSH(s->p->ir->arena, *shapes, best);
   }
 }
 

@@ -54,7 +54,7 @@ const Expr *array_parameter(Ir *ir, const char *name, Type type) {
   return local_element(ir, local, type, (ExprList){0});
 }
 
-const Expr *element_at(Ir *ir, const Expr *array, int i, const Expr *lane) {
+const Expr *array_item(Ir *ir, const Expr *array, int i, const Expr *lane) {
   const Expr *subscripts[] = {ir_integer(ir, i), lane};
   return local_element(ir, array->as.local, array->type, (ExprList){subscripts, lane ? 2 : 1, 2});
 }
@@ -108,7 +108,7 @@ void load_values(Tiled *t, int side, const Loader *loader, bool zero_tail) {
     const Expr *value = spot_value(spot, before_rounding(*operand, t->p->half));
     if (zero_tail && !((*operand)->op == OP_READ && ((*operand)->uses & depth)))
       value = simple(ir, OP_SELECT, spot_inside(spot, depth), value, ir_real(ir, value->type, 0));
-    PUSH(ir->arena, targets, element_at(ir, loader->out, values.count, spot->lane));
+    PUSH(ir->arena, targets, array_item(ir, loader->out, values.count, spot->lane));
     PUSH(ir->arena, values, value);
   }
   assign_lanes(spot, targets, values);
@@ -173,7 +173,7 @@ static void emit_results(Spot *spot, const Stage *stage, const StoreList *handed
     int place = place_in(handed_back, store);
     const char *name = arena_printf(ir->arena, "%s_out", target ? target->name : "fault");
     PUSH(ir->arena, targets,
-         place >= 0 ? element_at(ir, out, place, spot->lane)
+         place >= 0 ? array_item(ir, out, place, spot->lane)
                     : declare_array(e, local_of_type(ir, name, value->type), value->type,
                                     (ExprList){&spot->lane, 1, 1}));
   }
@@ -203,7 +203,7 @@ const Expr *emit_finish(Tiled *t, int lanes, const StoreList *handed_back) {
   spot_place(spot, t->sides[RIGHT], column_tile, lanes_from(spot, run));
   for (int i = 0; i < p->reductions.count; i++) {
     const Expr *reduction = p->reductions.items[i];
-    Accumulator sum = {reduction->op, element_at(ir, sums, i, spot->lane), {0}};
+    Accumulator sum = {reduction->op, array_item(ir, sums, i, spot->lane), {0}};
     const Expr *result = accumulator_result(ir, &sum);
     rewrite_as(spot->at, reduction, result);
   }

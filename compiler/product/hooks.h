@@ -27,7 +27,7 @@ const Expr *tile_parameter(const Tiled *t, const char *name, int side);
 const Expr *array_parameter(Ir *ir, const char *name, Type type);
 
 // Element [i] of an array, or [i][lane] if there is a lane.
-const Expr *element_at(Ir *ir, const Expr *array, int i, const Expr *lane);
+const Expr *array_item(Ir *ir, const Expr *array, int i, const Expr *lane);
 
 // Opens `load(batch, tile, step, row, k, out)`, which counts in runs of `lanes` along K or along
 // the side.

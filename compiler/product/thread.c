@@ -116,9 +116,9 @@ static const Expr *emit_accumulate(Tiled *t) {
   spot_place(spot, flat_tiling(ir, p->depth, 1), k, zero);
   for (int side = 0; side < SIDES; side++)
     for (int i = 0; i < p->sides[side].operands.count; i++)
-      rewrite_as(spot->at, p->sides[side].operands.items[i], element_at(ir, arrays[side], i, NULL));
+      rewrite_as(spot->at, p->sides[side].operands.items[i], array_item(ir, arrays[side], i, NULL));
   for (int i = 0; i < p->terms.count; i++) {
-    Accumulator sum = {p->reductions.items[i]->op, element_at(ir, sums, i, NULL), {0}};
+    Accumulator sum = {p->reductions.items[i]->op, array_item(ir, sums, i, NULL), {0}};
     accumulator_step(&t->e, &sum, spot_value(spot, p->terms.items[i]),
                      spot_value(spot, p->depth.items[0]));
   }

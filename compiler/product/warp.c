@@ -69,7 +69,7 @@ static bool locate_pieces(Tiled *t, int side, const Loader *loader) {
     const Expr *none = ir_integer(ir, 0), *count = ir_integer(ir, PIECE);
     if (runs[i].to) count = simple(ir, OP_MAX, simple(ir, OP_MIN, runs[i].to, count), none);
     count = simple(ir, OP_SELECT, runs[i].wanted, count, none);
-    assign(&t->e, element_at(ir, loader->out, i, NULL),
+    assign(&t->e, array_item(ir, loader->out, i, NULL),
            call(ir, TYPE_F32, "tk::Piece", runs[i].address, count, NULL));
   }
   return true;

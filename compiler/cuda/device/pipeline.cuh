@@ -82,6 +82,11 @@ template <int CLUSTER = 1> __device__ inline void publish_mbarriers() {
     asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
+// Every thread of the cluster meets here, and then sees what the others have written.
+__device__ inline void sync_cluster() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
 // One role's place in a ring of SLOTS buffers. Each has a barrier that says it is full and one that
 // says it is empty, 16 bytes a slot from `barriers` on.
 template <int SLOTS> struct Ring {

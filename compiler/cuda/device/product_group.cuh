@@ -184,10 +184,11 @@ struct GroupProduct {
     Output patches{dynamic_shared() + STAGES * STAGE_BYTES + warp * Output::BYTES};
     TilePlace finished = {};
     auto send = [&](int patch, int output, const auto &words) {
-      patches.send(words, [&](int down, int across, auto what) {
-        write(finished.batch, finished.row, finished.column, output, row + patch_row(patch) + down,
-              patch_column(patch) + across, what);
-      });
+      if constexpr (OUTPUTS > 0)
+        patches.send(words, [&](int down, int across, auto what) {
+          write(finished.batch, finished.row, finished.column, output, row + patch_row(patch) + down,
+                patch_column(patch) + across, what);
+        });
     };
     unsigned held[DEFERS ? PATCHES : 1][16] = {};
     int sent = PATCHES;

@@ -1,0 +1,179 @@
+"""Seeded contractions of every form, as cases of the differential fuzzer.
+
+Their data are small integers, so a sum is exact in any order, and NaN lies around every tensor.
+"""
+
+import math
+import random
+import re
+
+from case import Case, Node, Tensor, kind_of
+
+PRODUCT = "sum[k](a[m, k] * b[k, n])"
+OPERANDS = "a: h[M, K]; b: h[K, N]"
+IMAGES = "x: h[B, H, W, C]; w: h[F, 3, 3, C]"
+
+# Parameters, then statements. The type `h` is a 16-bit float, and `o` is any float but f64.
+FORMS = {
+    "plain": (f"{OPERANDS} -> c: o[M, N]", f"c[m, n] = {PRODUCT}"),
+    "linear": ("a: h[M, K]; b: h[N, K] -> c: o[M, N]", "c[m, n] = sum[k](a[m, k] * b[n, k])"),
+    "gradient": ("a: h[K, M]; b: h[K, N] -> c: o[M, N]", "c[m, n] = sum[k](a[k, m] * b[k, n])"),
+    "turned": (f"{OPERANDS} -> c: o[N, M]", f"c[n, m] = {PRODUCT}"),
+    "gram": ("a: h[M, K] -> c: o[M, M]", "c[m, n] = sum[k](a[m, k] * a[n, k])"),
+    "batched": (
+        "a: h[B, M, K]; b: h[B, K, N] -> c: o[B, M, N]",
+        "c[i, m, n] = sum[k](a[i, m, k] * b[i, k, n])",
+    ),
+    "heads": (
+        "a: h[B, M, G, K]; b: h[B, N, G, K] -> c: o[B, G, M, N]",
+        "c[i, g, m, n] = sum[k](a[i, m, g, k] * b[i, n, g, k])",
+    ),
+    "einsum": (
+        "a: h[B, M, G, K]; b: h[G, K, N] -> c: o[M, B, N]",
+        "c[m, i, n] = sum[g, k](a[i, m, g, k] * b[g, k, n])",
+    ),
+    "shared_heads": (
+        "a: h[2 * G, M, K]; b: h[G, N, K] -> c: o[2 * G, M, N]",
+        "c[g, m, n] = sum[k](a[g, m, k] * b[g // 2, n, k])",
+    ),
+    "bias": (
+        f"{OPERANDS}; u: h[N]; v: f32[M]; r: h[M, N] -> c: o[M, N]",
+        f"c[m, n] = max({PRODUCT} + u[n], 0) * v[m] + r[m, n]",
+    ),
+    "heavy": (
+        f"{OPERANDS} -> c: h[M, N]",
+        f"c[m, n] = round(sqrt(abs({PRODUCT})) + 0.0001) + round(cbrt({PRODUCT}))",
+    ),
+    "outputs": (
+        f"{OPERANDS} -> c: h[M, N]; d: o[M, N]; e: bool[M, N]",
+        f"c[m, n] = {PRODUCT}; d[m, n] = max(c[m, n], 0); e[m, n] = c[m, n] > 0",
+    ),
+    "in_place": (f"{OPERANDS}; inout c: o[M, N] -> ", f"c[m, n] = 2 * c[m, n] + {PRODUCT}"),
+    "gated": (
+        "a: h[M, K]; b: h[N, K]; u: h[N, K] -> c: o[M, N]",
+        "c[m, n] = max(sum[k](a[m, k] * b[n, k]), 0) - sum[k](a[m, k] * u[n, k])",
+    ),
+    "siblings": (
+        f"{OPERANDS}; u: h[K, N]; v: h[K, N] -> c: h[M, N]; d: h[M, N]; e: h[M, N]",
+        f"c[m, n] = {PRODUCT}; d[m, n] = sum[k](a[m, k] * u[k, n]);"
+        "e[m, n] = sum[k](a[m, k] * v[k, n])",
+    ),
+    "chained": (
+        f"{OPERANDS}; u: h[N, F] -> c: h[M, N]; d: f32[M, F]",
+        f"c[m, n] = clamp({PRODUCT}, -8, 8); d[m, f] = sum[n](c[m, n] * u[n, f])",
+    ),
+    "scaled": (
+        f"{OPERANDS}; v: f32[M] -> c: o[M, N]",
+        "c[m, n] = sum[k](v[m] * a[m, k] * b[k, n]) + sum[k](a[m, k])",
+    ),
+    "gathered": (
+        "a: h[F, K]; b: h[N, K]; rows: i32[M] < F -> c: o[M, N]",
+        "c[m, n] = sum[k](a[rows[m], k] * b[n, k])",
+    ),
+    "experts": (
+        "a: h[B, M, K]; b: h[G, N, K]; chosen: i32[B] < G -> c: o[B, M, N]",
+        "c[i, m, n] = sum[k](a[i, m, k] * b[chosen[i], n, k])",
+    ),
+    "quantised": (
+        "a: h[M, K]; q: i8[N, K]; u: h[N, (K + 31) // 32] -> c: o[M, N]",
+        "c[m, n] = sum[k](a[m, k] * h(q[n, k] * u[n, k // 32]))",
+    ),
+    "masked": (
+        f"{OPERANDS} -> c: o[M, N]",
+        "c[m, n] = sum[k]((k <= m ? a[m, k] : 0) * b[k, n])",
+    ),
+    "deep": (
+        "a: h[H, 16 * K]; b: h[W, 16 * K] -> c: f32[H, W]",
+        "c[m, n] = sum[k](a[m, k] * b[n, k])",
+    ),
+    "padded": (
+        f"{IMAGES} -> y: o[B, H, W, F]",
+        "y[n, i, j, f] = sum[r, s, c](pad(x[n, i + r - 1, j + s - 1, c], 0) * w[f, r, s, c])",
+    ),
+    "strided": (
+        f"{IMAGES} -> y: o[B, (H + 1) // 2, (W + 1) // 2, F]",
+        "y[n, i, j, f] ="
+        " sum[r, s, c](pad(x[n, 2 * i + r - 1, 2 * j + s - 1, c], 0) * w[f, r, s, c])",
+    ),
+    "dilated": (
+        "x: h[B, H + 4, W + 4, C]; w: h[3, 3, C, F] -> y: o[B, H, W, F]",
+        "y[n, i, j, f] = sum[r, s, c](x[n, i + 2 * r, j + 2 * s, c] * w[r, s, c, f])",
+    ),
+    "planar": (
+        "x: h[B, C, H, W]; w: h[F, C, 3, 3] -> y: o[B, F, H, W]",
+        "y[n, f, i, j] = sum[c, r, s](pad(x[n, c, i + r - 1, j + s - 1], 0) * w[f, c, r, s])",
+    ),
+    "filled": (
+        "x: h[B, M, C]; w: h[F, 3, C] -> y: o[B, M, F]",
+        "y[n, i, f] = sum[r, c](pad(x[n, i + r - 1, c], 1) * w[f, r, c])",
+    ),
+    "grouped": (
+        "x: h[M, G * C]; w: h[G * 32, 3, C] -> y: o[M, G * 32]",
+        "y[i, f] = sum[r, c](pad(x[i + r - 1, f // 32 * C + c], 0) * w[f, r, c])",
+    ),
+    "single": ("a: f32[M, K]; b: f32[K, N] -> c: f32[M, N]", f"c[m, n] = {PRODUCT}"),
+    "double": ("a: f64[M, K]; b: f64[K, N] -> c: f64[M, N]", f"c[m, n] = {PRODUCT}"),
+    "integer": ("a: i8[M, K]; b: u8[K, N] -> c: i32[M, N]", f"c[m, n] = {PRODUCT}"),
+    "min_plus": (
+        "a: f32[M, K]; b: f32[K, N] -> c: f32[M, N]",
+        "c[m, n] = min[k](a[m, k] + b[k, n])",
+    ),
+    "distances": (
+        "a: o[M, K]; b: o[N, K] -> c: f32[M, N]; d: i64[M, N]",
+        "c[m, n] = sum[k](abs(a[m, k] - b[n, k])); d[m, n] = argmax[k](a[m, k] - b[n, k])",
+    ),
+    "reachable": (
+        "a: bool[M, K]; b: bool[K, N] -> c: bool[M, N]",
+        "c[m, n] = any[k](a[m, k] && b[k, n])",
+    ),
+}
+
+LONGEST = {"M": 600, "N": 600, "K": 600, "B": 4, "G": 3, "H": 30, "W": 30, "C": 140, "F": 280}
+PARAMETER = re.compile(r"(inout )?(\w+): (\w+)\[(.*)\](?: < (\w+))?")
+LAYOUTS = ["dense"] * 6 + ["padded"] * 4 + ["permuted", "misaligned", "gapped", "spread", "reversed"]
+
+
+def choose_sizes(names, most_terms, chance):
+    unit = chance.choice([1, 8, 8, 64])
+    while True:
+        sizes = {name: math.ceil(LONGEST[name] * chance.random() ** 1.5) for name in names}
+        for name in set(names) & set("MNKCF"):
+            sizes[name] += -sizes[name] % unit
+        if most_terms / 30 < math.prod(sizes.values()) * (9 if "C" in names else 1) < most_terms:
+            return sizes
+        most_terms *= 1.001 if math.prod(LONGEST[name] for name in names) > most_terms else 0.9
+
+
+def product_case(form, seed, most_terms):
+    chance = random.Random(f"{form} {seed}")
+    signature, body = FORMS[form]
+    half = chance.choice(["bf16", "f16"])
+    types = {"h": half, "o": chance.choice([half, half, "f32"])}
+    sizes = choose_sizes(sorted(set(re.findall("[A-Z]", signature))), most_terms, chance)
+    coded = {name: f"S{number}" for number, name in enumerate(sizes)}
+
+    def encode(text):
+        return re.sub(r"\b[A-Z]\b|\b[a-z]+(?=\[)", lambda it: coded.get(it[0], it[0]), text)
+
+    tensors = []
+    for role, declared in zip(["input", "output"], signature.split(" -> "), strict=True):
+        for parameter in filter(None, declared.split("; ")):
+            inout, name, type_, shape, limit = PARAMETER.fullmatch(parameter).groups()
+            coded[name], type_ = f"P{len(tensors)}", types.get(type_, type_)
+            data = {"data": "subscripts", "limit": encode(limit)} if limit else {}
+            described = (kind_of(type_), tuple(encode(shape).split(", ")), type_)
+            layout = chance.choice(LAYOUTS)
+            tensors.append(
+                Tensor(coded[name], "inout" if inout else role, *described, layout=layout, **data)
+            )
+    statements = encode(body).replace(" h(", f" {half}(")
+    return Case(
+        seed,
+        form,
+        {coded[name]: value for name, value in sizes.items()},
+        tuple(tensors),
+        (),
+        (Node("fixed", statements),),
+        frozenset(coded[name] for name in sizes if chance.random() < (0.3 if name == "M" else 0.05)),
+        {code: name for name, code in coded.items()},
+    )
