@@ -192,5 +192,8 @@ T atomicCAS(T *at, typename shim::Same<T>::Type expected, typename shim::Same<T>
 }
 
 #include "tests/shim/primitives.h"
+#include "tests/shim/warp_matrices.h"
+
+#include "tests/shim/group_matrices.h"
 
 #endif

@@ -27,6 +27,15 @@ typedef struct {
   void (*fault)(const char *what);
 } ShimHost;
 
+// What the fake driver keeps in a CUtensorMap.
+typedef struct {
+  char *first;
+  long long strides[5]; // in bytes
+  unsigned extents[5];
+  unsigned short box[5], steps[5];
+  unsigned char rank, element_bytes, swizzle_bytes;
+} ShimTensorMap;
+
 // A module has one of these for each kernel, named tk_shim_kernel_NAME.
 typedef struct {
   void (*run)(ShimHost *host, void **arguments);

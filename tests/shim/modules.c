@@ -104,12 +104,6 @@ int cuFuncSetAttribute(Function *function, int attribute, int value) {
   return 0;
 }
 
-// The host has no copy engine.
-int cuTensorMapEncodeTiled(void) {
-  PASS_ON(shim_enter(__func__));
-  return INVALID_VALUE;
-}
-
 int cuOccupancyMaxPotentialBlockSize(int *blocks, int *threads, const Function *function,
                                      void *shared_for_size, size_t shared_bytes, int limit) {
   PASS_ON(shim_enter_context(__func__));

@@ -1,7 +1,8 @@
 # The host shim: one library that stands in for the driver, NVRTC and NVML. It is never sanitized
 # itself, since it switches stacks, but it sanitizes the kernels that it builds.
 SHIM := $(BUILD)/shim
-SHIM_DEVICE_HEADERS := $(addprefix tests/shim/,device.h host.h intrinsics.h primitives.h)
+SHIM_DEVICE_HEADERS := $(addprefix tests/shim/,device.h host.h intrinsics.h primitives.h \
+	warp_matrices.h group_matrices.h)
 
 .PHONY: shim
 shim: $(SHIM)/libcuda.so.1

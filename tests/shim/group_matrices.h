@@ -1,0 +1,176 @@
+// Host stand-ins for the barriers, the copy engine and wgmma of sm_90. Copies and products are done
+// as soon as they start.
+#ifndef TKC_SHIM_GROUP_MATRICES_H
+#define TKC_SHIM_GROUP_MATRICES_H
+
+namespace shim {
+
+inline char *shared_in(unsigned block, unsigned place) {
+  return in_block(shared_at(0), block) + place;
+}
+
+inline unsigned swizzle(unsigned place, unsigned row_bytes) {
+  return row_bytes ? place ^ (place >> 7 & (row_bytes / 16 - 1)) << 4 : place;
+}
+
+struct Phases {
+  int bytes;
+  unsigned short arrivals, missing : 15, parity : 1;
+  void count(int arrived, int expected_bytes) {
+    if (arrived > missing) host->fault("too many arrive at a barrier");
+    missing -= arrived, bytes += expected_bytes;
+    if (!missing && !bytes) missing = arrivals, parity ^= 1;
+  }
+};
+
+inline Phases &phases_in(unsigned block, unsigned place) {
+  return *(Phases *)shared_in(block, place);
+}
+
+inline unsigned &arrivals_at(int barrier) {
+  static unsigned arrivals[16][16];
+  return arrivals[cluster_rank()][barrier];
+}
+
+// Calls `use` with each element's place in shared memory, and its address or else null.
+template <class Use>
+void walk_box(const ShimTensorMap &map, const int *corner, unsigned place, Use use) {
+  if (!map.first || place % 128) host->fault("a box has a blank map, or is not aligned");
+  if (corner[0] * map.element_bytes % 16) host->fault("a box does not start at 16 bytes");
+  unsigned counts[5], total = 1;
+  for (int d = 0; d < map.rank; d++) total *= counts[d] = (map.box[d] - 1) / map.steps[d] + 1;
+  for (unsigned number = 0; number < total; number++) {
+    char *element = map.first;
+    for (unsigned d = 0, rest = number; element && d < map.rank; rest /= counts[d++]) {
+      const long long at = corner[d] + (long long)(rest % counts[d] * map.steps[d]);
+      element = at < 0 || at >= map.extents[d] ? nullptr : element + at * map.strides[d];
+    }
+    use(swizzle(place + number * map.element_bytes, map.swizzle_bytes), element);
+  }
+}
+
+// Steps 0 to 15 along K of one row of an operand in shared memory.
+template <class T, bool TRANSPOSED>
+void read_row(unsigned long long descriptor, int row, float (&values)[16]) {
+  const unsigned first = (descriptor & 0x3fff) << 4, tile = (descriptor >> 16 & 0x3fff) << 4;
+  const char *memory = shared_at(0);
+  for (int k = 0; k < 16; k++) {
+    const unsigned offset = TRANSPOSED ? row / 64 * tile + k * 128 + row % 64 * 2 : row * 128 + k * 2;
+    values[k] = T::low(*(const unsigned short *)(memory + swizzle(first + offset, 128)));
+  }
+}
+
+} // namespace shim
+
+namespace tk {
+
+inline bool elect_one() { return __syncwarp(), shim::host->lane == 0; }
+template <int COUNT> void lower_register_limit() {}
+template <int COUNT> void raise_register_limit() {}
+inline void sync_cluster() { shim::cluster_sync(); }
+
+template <int THREADS> struct NamedBarrier {
+  int number;
+  void arrive() const { shim::arrivals_at(number)++; }
+  void wait() const {
+    const unsigned opens_at = (shim::arrivals_at(number)++ / THREADS + 1) * THREADS;
+    while (shim::arrivals_at(number) < opens_at) shim::yield();
+  }
+};
+
+struct Mbarrier {
+  unsigned address;
+  shim::Phases &own() const { return shim::phases_in(shim::cluster_rank(), address); }
+  void start(unsigned short arrivals) const { own() = {0, arrivals, arrivals, 0}; }
+  void arrive() const { own().count(1, 0); }
+  void arrive_in(unsigned block) const { shim::phases_in(block, address).count(1, 0); }
+  void arrive_expecting(unsigned bytes) const { own().count(1, int(bytes)); }
+  void wait(unsigned parity) const {
+    for (const shim::Phases &phases = own(); phases.parity == parity;) shim::yield();
+  }
+};
+
+template <int CLUSTER = 1> void publish_mbarriers() {
+  if (threadIdx.x < 16) shim::arrivals_at(threadIdx.x) = 0;
+  shim::cluster_sync();
+}
+
+template <class Map> void prefetch_map(const Map &) {}
+inline void publish_shared_writes() {}
+template <int PENDING> void wait_for_box_stores() {}
+
+template <int CLUSTER = 1, bool ONCE = false, class Map, class Corner>
+void load_box(unsigned place, const Map &opaque, Corner corner, Mbarrier barrier) {
+  const auto map = shim::bits<ShimTensorMap>(opaque);
+  for (int i = 0; i < CLUSTER; i++) {
+    const unsigned block = CLUSTER > 1 ? i : shim::cluster_rank();
+    char *memory = shim::shared_in(block, 0);
+    int bytes = 0;
+    shim::walk_box(map, corner.at, place, [&](unsigned to, const char *from) {
+      memcpy(memory + to, from ? from : "\0\0\0\0\0\0\0", map.element_bytes);
+      bytes += map.element_bytes;
+    });
+    shim::phases_in(block, barrier.address).count(0, -bytes);
+  }
+}
+
+template <class Map, class Corner> void store_box(const Map &opaque, Corner corner, unsigned place) {
+  const auto map = shim::bits<ShimTensorMap>(opaque);
+  shim::walk_box(map, corner.at, place, [&](unsigned from, char *to) {
+    if (to) memcpy(to, shim::shared_at(from), map.element_bytes);
+  });
+}
+
+inline void store_shared(unsigned place, const unsigned (&words)[4]) {
+  memcpy(shim::shared_at(place), words, 16);
+}
+inline void store_shared_in(unsigned block, unsigned place, const float *four) {
+  memcpy(shim::shared_in(block, place), four, 16);
+}
+inline void load_shared(unsigned place, float (&four)[4]) {
+  memcpy(four, shim::shared_at(place), 16);
+}
+inline unsigned load_shared_half(unsigned place) {
+  return *(unsigned short *)shim::shared_at(place);
+}
+
+inline void store_matrices(unsigned place, const unsigned (&words)[4]) {
+  unsigned rows[32];
+  shim::gather(place, rows);
+  const unsigned lane = shim::host->lane;
+  for (int i = 0; i < 4; i++)
+    memcpy(shim::shared_at(rows[8 * i + lane / 4] + lane % 4 * 4), &words[i], 4);
+  __syncwarp();
+}
+
+template <class T, int COUNT, class A, template <bool> class Shared, bool B_TRANSPOSED>
+void group_multiply(float (&sums)[COUNT], const A &a, Shared<B_TRANSPOSED> b, bool add) {
+  const int lane = shim::host->lane;
+  float rows[2][16], column[16];
+  if constexpr (sizeof a == sizeof b) {
+    for (int i = 0; i < 2; i++)
+      shim::read_row<T, __is_same(A, Shared<true>)>(
+          a.descriptor, threadIdx.x / 32 % 4 * 16 + lane / 4 + 8 * i, rows[i]);
+  } else {
+    A all[32];
+    shim::gather(a, all);
+    for (int i = 0; i < 32; i++) {
+      const unsigned pair = all[lane / 4 * 4 + i % 8 / 2].words[i / 16 + i % 16 / 8 * 2];
+      rows[i / 16][i % 16] = i % 2 ? T::high(pair) : T::low(pair);
+    }
+  }
+  for (int i = 0; i < COUNT; i++) {
+    shim::read_row<T, B_TRANSPOSED>(b.descriptor, i / 4 * 8 + lane % 4 * 2 + i % 2, column);
+    if (!add) sums[i] = 0;
+    for (int k = 0; k < 16; k++) sums[i] += rows[i / 2 % 2][k] * column[k];
+  }
+}
+
+inline void begin_products() {}
+inline void commit_products() {}
+template <int PENDING> void wait_for_products() { __syncwarp(); }
+template <int COUNT> void settle(float (&)[COUNT]) {}
+
+} // namespace tk
+
+#endif

@@ -1,0 +1,68 @@
+// Host stand-ins for what the mma.sync skeletons use. Copies are done as soon as they start.
+#ifndef TKC_SHIM_WARP_MATRICES_H
+#define TKC_SHIM_WARP_MATRICES_H
+
+namespace shim {
+
+inline char *shared_at(unsigned place) { return (char *)host->shared(nullptr, 1, 16) + place; }
+
+// Each lane's `own`, by lane.
+template <class T> void gather(const T &own, T (&all)[32]) {
+  static const T *of_thread[64][1024];
+  const T **of_lane = &of_thread[blockIdx.x % 64][threadIdx.x & -32];
+  of_lane[host->lane] = &own;
+  __syncwarp();
+  for (int lane = 0; lane < 32; lane++) all[lane] = *of_lane[lane];
+  __syncwarp();
+}
+
+} // namespace shim
+
+inline size_t __cvta_generic_to_shared(const void *pointer) {
+  return (const char *)pointer - shim::shared_at(0);
+}
+
+namespace tk {
+
+inline float fast_tanh(float x) { return tanhf(x); }
+
+inline void copy_async(unsigned place, const void *source, int bytes) {
+  if ((size_t)source % 16 || place % 16) shim::host->fault("a copy is not aligned");
+  __builtin_memset(shim::shared_at(place), 0, 16);
+  if (bytes) memcpy(shim::shared_at(place), source, bytes);
+}
+
+inline void commit_copies() {}
+template <int PENDING> void wait_for_copies() {}
+
+template <bool TRANSPOSE = false> void load_matrices(unsigned (&words)[4], unsigned place) {
+  unsigned rows[32];
+  shim::gather(place, rows);
+  const int across = shim::host->lane / 4, along = shim::host->lane % 4 * 2;
+  for (int matrix = 0; matrix < 4; matrix++) {
+    for (int i = 0; i < 2; i++) {
+      const int row = TRANSPOSE ? along + i : across, column = TRANSPOSE ? across : along + i;
+      memcpy((char *)&words[matrix] + 2 * i, shim::shared_at(rows[8 * matrix + row] + 2 * column), 2);
+    }
+  }
+}
+
+// For 16-bit floats.
+template <class T> void warp_multiply(float *sums, const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  struct Fragments {
+    unsigned a[4], b[2];
+  } all[32];
+  shim::gather(Fragments{{a[0], a[1], a[2], a[3]}, {b0, b1}}, all);
+  for (int i = 0; i < 4; i++) {
+    const int row = shim::host->lane / 4, column = shim::host->lane % 4 * 2 + i % 2;
+    for (int pair = 0; pair < 8; pair++) {
+      const unsigned left = all[4 * row + pair % 4].a[i / 2 + pair / 4 * 2];
+      const unsigned right = all[4 * column + pair % 4].b[pair / 4];
+      sums[i] += T::low(left) * T::low(right) + T::high(left) * T::high(right);
+    }
+  }
+}
+
+} // namespace tk
+
+#endif
