@@ -1,6 +1,8 @@
 // A statement tree as CUDA C.
 #include "compiler/cuda/printer.h"
 
+#include <string.h>
+
 static void indent(Printer *printer, int depth) {
   text_printf(printer->text, "%*s", 2 * depth, "");
 }
@@ -90,9 +92,11 @@ static void print_loop(Printer *printer, const Statement *loop, int depth) {
 
 static void print_lambda(Printer *printer, const Statement *lambda, int depth) {
   text_printf(printer->text, "const auto %s = [&](", name_local(printer, lambda->local));
-  FOR_EACH (parameter, lambda->parameters)
-    text_printf(printer->text, "%s%s %s", parameter == lambda->parameters.items ? "" : ", ",
-                (*parameter)->type, name_local(printer, *parameter));
+  FOR_EACH (parameter, lambda->parameters) {
+    const char *type = (*parameter)->type;
+    text_printf(printer->text, "%s%s%s%s", parameter == lambda->parameters.items ? "" : ", ", type,
+                type[strlen(type) - 1] == '*' ? "" : " ", name_local(printer, *parameter));
+  }
   text_add(printer->text, ")");
   print_block(printer, lambda->body, depth, ";");
   FOR_EACH (parameter, lambda->parameters) names_release(printer->names, (*parameter)->name);

@@ -94,7 +94,8 @@ static Tiling depth_from(const Product *p, ExprList indices, int first_inner) {
   Tiling tiling = {0};
   for (int i = 0; i < first_inner; i++)
     PUSH(p->ir->arena, tiling, tile_axis(p->ir, slice(indices, i, i + 1), 1));
-  PUSH(p->ir->arena, tiling, tile_axis(p->ir, slice(indices, first_inner, indices.count), BOX_WIDTH));
+  PUSH(p->ir->arena, tiling,
+       tile_axis(p->ir, slice(indices, first_inner, indices.count), BOX_WIDTH));
   return tiling;
 }
 
@@ -210,7 +211,8 @@ static const char *add_kept_axis(Builder *b, const TileAxis *axis, int box) {
   if (!b->box->view.rank && known_zeros(substitute(ir, subscript, index, index_low(index))) < 3)
     return "has windows that do not start at multiples of 16 bytes";
   // Past the end of K there would be other elements, and not zeros.
-  if ((index->uses & levels_of(b->p->depth)) && known_zeros(axis->extent) < __builtin_ctz(BOX_WIDTH))
+  if ((index->uses & levels_of(b->p->depth)) &&
+      known_zeros(axis->extent) < __builtin_ctz(BOX_WIDTH))
     return "has windows whose length is not a multiple of 64";
   return add_kept(b, d, box, (int)step);
 }
@@ -220,8 +222,10 @@ static const char *add_axis(Builder *b, const TileAxis *axis, int box) {
   if (levels_of(axis->indices) & b->a.in_kept) return add_kept_axis(b, axis, box);
   const Expr *flat = ir_integer(ir, 0), *outer = NULL;
   FOR_EACH (index, axis->indices) {
-    if (outer && !continues(ir, &b->a, outer, *index)) return "has short axes that cannot be joined";
-    flat = plus(ir, times(ir, flat, index_extent(ir, *index)), minus(ir, *index, index_low(*index)));
+    if (outer && !continues(ir, &b->a, outer, *index))
+      return "has short axes that cannot be joined";
+    flat =
+        plus(ir, times(ir, flat, index_extent(ir, *index)), minus(ir, *index, index_low(*index)));
     outer = *index;
   }
   const Expr *stride = b->a.strides[innermost(axis->indices)->as.number];

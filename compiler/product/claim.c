@@ -30,7 +30,8 @@ static bool fills_tiles(const Product *p) {
 static bool reduces_a_reduction(const Product *p) {
   FOR_EACH (other, p->others) {
     ExprList depth = {0};
-    if (nest_term(p->ir->arena, *other, &depth)->nesting && (*other)->uses != stage_row_levels(p->stage))
+    if (nest_term(p->ir->arena, *other, &depth)->nesting &&
+        (*other)->uses != stage_row_levels(p->stage))
       return true;
   }
   return false;

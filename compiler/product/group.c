@@ -76,9 +76,9 @@ static const Expr *emit_writer(Tiled *t, StoreList stores, bool boxed) {
   const Expr *output = counter(ir, "output", ir_integer(ir, stores.count));
   const Expr *row = counter(ir, "row", ir_integer(ir, tile_length(t->sides[LEFT])));
   const Expr *column = counter(ir, "column", ir_integer(ir, tile_length(t->sides[RIGHT])));
-  const Expr *what = boxed ? typed_parameter(ir, "place", "unsigned")
-                           : local_element(ir, local_of_type(ir, "value", TYPE_F32), TYPE_F32,
-                                           (ExprList){0});
+  const Expr *what =
+      boxed ? typed_parameter(ir, "place", "unsigned")
+            : local_element(ir, local_of_type(ir, "value", TYPE_F32), TYPE_F32, (ExprList){0});
   Scope *around = e->scope;
   const Expr *hook =
       open_lambda(e, "write", batch, row_tile, column_tile, output, row, column, what, NULL);
@@ -121,7 +121,8 @@ static const char *describe(const Product *p, const GroupShape *shape) {
   static const char *const teamwork[] = {"", "", ", stores deferred", ", two warpgroups in turn"};
   Text text = {.arena = p->ir->arena};
   text_printf(&text, "product by wgmma%s, tiles of %d x %d, %d stages%s", describe_siblings(p),
-              shape->lengths[LEFT], shape->lengths[RIGHT], shape->stages, teamwork[shape->teamwork]);
+              shape->lengths[LEFT], shape->lengths[RIGHT], shape->stages,
+              teamwork[shape->teamwork]);
   for (int side = 0; side < SIDES; side++)
     if (shape->sharing[!side] > 1)
       text_printf(&text, ", '%s' shared by 2 blocks",
@@ -148,12 +149,12 @@ Function lower_for_groups(const Product *given, const GroupShape *shape, const c
   bool boxed = all_have_boxes(t, patched);
   int sharers = shape->teamwork == HALVES || shape->teamwork == DEFERRING ? 256 : 128;
   bool rolled = needs_rolled_finish(&p, shape->lengths[LEFT] * shape->lengths[RIGHT] / sharers);
-  text_printf(&skeleton,
-              ", %d,\n      tk::Teamwork::%s, tk::Cluster<%d, %d, %d>, tk::Patches<%s, %d, %s>, %s>",
-              shape->stages, teamwork_names[shape->teamwork], shape->sharing[LEFT],
-              shape->sharing[RIGHT], shape->parts,
-              type_info[patched.count ? patched.items[0]->target->type : p.half].cuda, patched.count,
-              spelled_bool(boxed), spelled_bool(rolled));
+  text_printf(
+      &skeleton,
+      ", %d,\n      tk::Teamwork::%s, tk::Cluster<%d, %d, %d>, tk::Patches<%s, %d, %s>, %s>",
+      shape->stages, teamwork_names[shape->teamwork], shape->sharing[LEFT], shape->sharing[RIGHT],
+      shape->parts, type_info[patched.count ? patched.items[0]->target->type : p.half].cuda,
+      patched.count, spelled_bool(boxed), spelled_bool(rolled));
 
   const Expr *hooks[5] = {tiling_count(ir, t->depth)};
   for (int side = 0; side < SIDES; side++)

@@ -27,7 +27,8 @@ typedef struct {
 static StoreList stores_along_columns(const Product *p) {
   StoreList stores = {0};
   FOR_EACH (store, p->stage->stores) {
-    if (store->target && store->target->type == (stores.count ? stores.items[0] : store)->target->type &&
+    if (store->target &&
+        store->target->type == (stores.count ? stores.items[0] : store)->target->type &&
         type_is_half(store->target->type) && is_integer(store->condition, 1) && stores.count < 4 &&
         store_stride_along(p->ir, store, innermost(p->sides[RIGHT].indices)) == 1)
       PUSH(p->ir->arena, stores, store);
@@ -48,7 +49,8 @@ StoreList patched_stores(const Product *p, const GroupShape *shape) {
 }
 
 static Tiling tiles_of(const Product *p, int side, Tiling axes, int length, bool along) {
-  bool has_patches = side == RIGHT && typical_length(p->ir, &axes.items[axes.count - 1]) >= BOX_WIDTH;
+  bool has_patches =
+      side == RIGHT && typical_length(p->ir, &axes.items[axes.count - 1]) >= BOX_WIDTH;
   return with_boxes(p->ir, axes, length, along || has_patches ? BOX_WIDTH : 1);
 }
 
@@ -113,7 +115,8 @@ static double step_cycles(const Survey *s, const GroupShape *shape) {
 static double estimate(const Survey *s, const GroupShape *shape, const double *tile_counts) {
   int cluster = shape->sharing[LEFT] * shape->sharing[RIGHT] * shape->parts;
   double clusters = s->batches;
-  for (int side = 0; side < SIDES; side++) clusters *= ceil(tile_counts[side] / shape->sharing[side]);
+  for (int side = 0; side < SIDES; side++)
+    clusters *= ceil(tile_counts[side] / shape->sharing[side]);
   // A cluster stays within one group of multiprocessors, and large ones leave some of those over.
   int multiprocessors = s->p->c->facts->target.multiprocessors;
   double at_once = floor((cluster > 2 ? 0.9 : 1) * multiprocessors / cluster);
@@ -123,7 +126,8 @@ static double estimate(const Survey *s, const GroupShape *shape, const double *t
   double computing = TILE_END + 1.3 * points * s->finish_cost / shape->parts;
   double storing = points * (patch_count(s, shape) ? 4 : 10), busy;
   if (shape->teamwork == TURNS)
-    busy = waves * fmax(loop, (loop + 1.5 * (computing + storing)) / 2) + 1.5 * (computing + storing);
+    busy =
+        waves * fmax(loop, (loop + 1.5 * (computing + storing)) / 2) + 1.5 * (computing + storing);
   else if (shape->teamwork == DEFERRING)
     busy = waves * (loop + computing + storing / 4) + storing;
   else
@@ -170,8 +174,8 @@ static void add_shapes(const Product *p, bool swapped, GroupShapes *shapes) {
   if (!survey_product(p, &s)) return;
   int products = p->terms.count;
   for (int rows = 64; rows <= WIDEST; rows *= 2) {
-    double counts[] = {typical_tile_count(p->ir, tiles_of(p, LEFT, s.axes[LEFT], rows, s.along[LEFT])),
-                       0};
+    double counts[] = {
+        typical_tile_count(p->ir, tiles_of(p, LEFT, s.axes[LEFT], rows, s.along[LEFT])), 0};
     for (int columns = 8; columns * products <= WIDEST; columns += columns < 16 ? 8 : 16) {
       int width = columns * products;
       if ((width > 8 && width % 16) || (products > 1 && s.along[RIGHT] && columns % BOX_WIDTH))

@@ -13,7 +13,8 @@ Tiled *tiled_start(const Product *p, int rows, int columns, int depth) {
   Tiled *t = NEW(ir->arena, Tiled);
   *t = (Tiled){p, flat_tiling(ir, p->batch, 1), flat_tiling(ir, p->depth, depth),
                .sides = {flat_tiling(ir, p->sides[LEFT].indices, rows),
-                         flat_tiling(ir, p->sides[RIGHT].indices, columns)}};
+                         flat_tiling(ir, p->sides[RIGHT].indices, columns)},
+               .state = "float"};
   t->e = emitter_start(ir, &t->function.body, TILE_LEVELS);
   FOR_EACH (store, p->stage->stores)
     if (store->target) PUSH(ir->arena, t->function.written, store->target->buffer);
@@ -48,9 +49,10 @@ const Expr *tile_parameter(const Tiled *t, const char *name, int side) {
   return counter(ir, name, scaled(ir, clusters, together));
 }
 
-const Expr *array_parameter(Ir *ir, const char *name, Type type) {
+const Expr *array_parameter(Ir *ir, const char *name, Type type, const char *element, int lanes) {
   Local *local = local_of_type(ir, name, type);
-  local->type = "auto";
+  local->type = lanes ? arena_printf(ir->arena, "tk::Lanes<%s, %d> *", element, lanes)
+                      : arena_printf(ir->arena, "%s *", element);
   return local_element(ir, local, type, (ExprList){0});
 }
 
@@ -74,7 +76,8 @@ Loader open_loader(Tiled *t, int side, int lanes, bool along_side) {
                             ir_integer(ir, along_side ? rows / lanes : rows));
   const Expr *k = counter(ir, "term", ir_integer(ir, along_side ? depth : depth / lanes));
   const Expr *first = t->p->sides[side].operands.items[0];
-  Loader loader = {.out = array_parameter(ir, "out", first->type)};
+  Loader loader = {.out =
+                       array_parameter(ir, "out", first->type, type_info[first->type].cuda, lanes)};
   loader.hook = open_lambda(&t->e, arena_printf(ir->arena, "load_%s", operand_name(ir, first)),
                             batch, tile, step, row, k, loader.out, NULL);
   Spot *spot = loader.spot = spot_start(&t->e, lanes);
@@ -192,8 +195,8 @@ const Expr *emit_finish(Tiled *t, int lanes, const StoreList *handed_back) {
   const Expr *row = counter(ir, "row", ir_integer(ir, tile_length(t->sides[LEFT])));
   const Expr *run = counter(ir, lanes == 2 ? "pair" : "four",
                             ir_integer(ir, tile_length(t->sides[RIGHT]) / lanes));
-  const Expr *sums = array_parameter(ir, "sums", p->terms.items[0]->type);
-  const Expr *out = handed_back ? array_parameter(ir, "out", TYPE_F32) : NULL;
+  const Expr *sums = array_parameter(ir, "sums", p->terms.items[0]->type, t->state, lanes);
+  const Expr *out = handed_back ? array_parameter(ir, "out", TYPE_F32, "float", lanes) : NULL;
   Scope *around = t->e.scope;
   const Expr *hook =
       open_lambda(&t->e, "finish", batch, row_tile, column_tile, row, run, sums, out, NULL);

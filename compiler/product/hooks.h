@@ -11,6 +11,7 @@ typedef struct {
   const Product *p;
   Tiling batch, depth, sides[SIDES];
   int spare_tiles[SIDES]; // past the last, which a cluster may reach
+  const char *state;      // the CUDA type of a running result
   Function function;
   Emitter e;
 } Tiled;
@@ -24,7 +25,9 @@ const Expr *tile_total(const Tiled *t);
 // Parameters of hooks.
 const Expr *counter(Ir *ir, const char *name, const Expr *count);
 const Expr *tile_parameter(const Tiled *t, const char *name, int side);
-const Expr *array_parameter(Ir *ir, const char *name, Type type);
+
+// An array of `element`, which CUDA spells so, or of `lanes` of them if that is not 0.
+const Expr *array_parameter(Ir *ir, const char *name, Type type, const char *element, int lanes);
 
 // Element [i] of an array, or [i][lane] if there is a lane.
 const Expr *array_item(Ir *ir, const Expr *array, int i, const Expr *lane);

@@ -23,8 +23,9 @@ static const char *note_on_reduction(Compilation *c, const Stage *stage, const E
   if (!ragged) ragged = ragged_index(c->arena, indices);
   if (ragged)
     return arena_printf(c->arena,
-                        MISSED "the range of '%s' is not the same for every result; give it a fixed "
-                               "range, and mask an operand with `? :`",
+                        MISSED
+                        "the range of '%s' is not the same for every result; give it a fixed "
+                        "range, and mask an operand with `? :`",
                         ragged->name);
   if ((first & ~second) && (second & ~first)) return NULL;
   return arena_printf(c->arena,
@@ -63,9 +64,9 @@ const char *note_on_operands(const Product *p) {
   if (p->reductions.items[0]->op != OP_SUM || term->op != OP_MULTIPLY)
     return MISSED "they work out only sums of products";
   if (term->type != TYPE_F32)
-    return arena_printf(p->c->arena,
-                        MISSED "the sum is in %s; they take operands of bf16 or f16, and sum in f32",
-                        type_info[term->type].name);
+    return arena_printf(
+        p->c->arena, MISSED "the sum is in %s; they take operands of bf16 or f16, and sum in f32",
+        type_info[term->type].name);
   for (int i = 0; i < 2; i++) {
     Levels uses = term->args[i]->uses;
     if ((uses & levels_of(p->sides[LEFT].indices)) && (uses & levels_of(p->sides[RIGHT].indices)))

@@ -10,6 +10,7 @@ const char *note_on_no_product(Compilation *c, const Stage *stage, ExprList redu
 // For a contraction that the tensor cores cannot take.
 const char *note_on_operands(const Product *p);
 
-const char *note_on_small_product(const Product *p, int least_side, int least_tile, int least_depth);
+const char *note_on_small_product(const Product *p, int least_side, int least_tile,
+                                  int least_depth);
 
 #endif

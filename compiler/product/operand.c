@@ -86,7 +86,8 @@ const Expr *as_read(Ir *ir, const Expr *operand) {
 
 static double stride_in(Ir *ir, const Tensor *tensor, const Expr *const *subscripts,
                         const Expr *index) {
-  return stride_along(ir, &(Access){tensor, .offset = tensor_offset(ir, tensor, subscripts)}, index);
+  return stride_along(ir, &(Access){tensor, .offset = tensor_offset(ir, tensor, subscripts)},
+                      index);
 }
 
 double operand_stride_along(Ir *ir, const Expr *operand, const Expr *index) {

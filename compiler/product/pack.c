@@ -80,7 +80,8 @@ static const Expr *pack_values(const Product *p, int side, const Expr *operand, 
     order[i] = i;
   }
   Tensor *packed = packed_tensor(p, operand, to.indices, rewrite(to.rewrite, operand));
-  lay_out(p->c, packed, order, along_side ? across.count : depth.items[depth.count - 1].indices.count);
+  lay_out(p->c, packed, order,
+          along_side ? across.count : depth.items[depth.count - 1].indices.count);
   return ir_read(ir, packed, subscripts);
 }
 
@@ -140,9 +141,9 @@ bool pack_operands(const Product *p, Stage *result, TensorList *made) {
       const char *refusal = operand_box(p, *operand, tiles, depth, lies_along_side(p, side), &box);
       const Expr *read = all || (*operand)->nesting ? pack(p, side, *operand, depth) : NULL;
       if (!read) continue;
-      read->as.tensor->buffer->purpose =
-          arena_printf(arena, "packed for the tensor cores, since '%s' %s", operand_name(p->ir, *operand),
-                       refusal ? refusal : "does not lie as its tiles do");
+      read->as.tensor->buffer->purpose = arena_printf(
+          arena, "packed for the tensor cores, since '%s' %s", operand_name(p->ir, *operand),
+          refusal ? refusal : "does not lie as its tiles do");
       PUSH(arena, *made, read->as.tensor);
       PUSH(arena, olds, *operand);
       PUSH(arena, news, read);

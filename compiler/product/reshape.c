@@ -17,7 +17,8 @@ static Stage with_row_split(Compilation *c, const Stage *stage, const Expr *row,
     }
     const Expr *zero = ir_integer(ir, 0), *groups = divided(ir, index_end(row), length);
     const Expr *group = ir_index(ir, to.indices.count, zero, groups, "group");
-    const Expr *member = ir_index(ir, to.indices.count + 1, zero, ir_integer(ir, length), row->name);
+    const Expr *member =
+        ir_index(ir, to.indices.count + 1, zero, ir_integer(ir, length), row->name);
     PUSH(c->arena, to.indices, group);
     PUSH(c->arena, to.indices, member);
     to.rewrite->images[row->as.number] = plus(ir, scaled(ir, group, length), member);
@@ -85,7 +86,8 @@ bool move_common_factors(const Product *p, Stage *result) {
   FOR_EACH (term, p->terms) {
     ExprList moved = {0};
     int budget = 2 * MOST_FACTORS;
-    const Expr *sum = nest_over(ir, OP_SUM, p->depth, without_factors(ir, *term, depth, &moved, &budget));
+    const Expr *sum =
+        nest_over(ir, OP_SUM, p->depth, without_factors(ir, *term, depth, &moved, &budget));
     FOR_EACH (step, moved) {
       const Expr *args[] = {sum, (*step)->args[!((*step)->args[1]->needs & depth)]};
       sum = ir_node(ir, (*step)->op, TYPE_F32, (*step)->as, 2, args);
@@ -126,7 +128,8 @@ static const Expr *split_reduction(const Product *p, int sibling, const Expr *sp
     if (*index != split) reindexing_keep(&to, *index);
   const Expr *within = ir_index(ir, to.indices.count, zero, ir_integer(ir, length), split->name);
   PUSH(ir->arena, to.indices, within);
-  const Expr *whole = plus(ir, plus(ir, scaled(ir, rows.items[0], length), within), index_low(split));
+  const Expr *whole =
+      plus(ir, plus(ir, scaled(ir, rows.items[0], length), within), index_low(split));
   to.rewrite->images[split->as.number] = whole;
   const Expr *term = masked_term(ir, op, rewrite(to.rewrite, p->terms.items[sibling]),
                                  below(ir, whole, index_end(split)));
@@ -176,6 +179,7 @@ bool cut_other_reductions(const Product *p, Stage *result, TensorList *made) {
     if (!read) return false;
     PUSH(arena, reads, read);
   }
-  if (cut.count) *result = inner.count ? replace_in_product(p, cut, reads) : with_reductions(p, cut, reads);
+  if (cut.count)
+    *result = inner.count ? replace_in_product(p, cut, reads) : with_reductions(p, cut, reads);
   return cut.count > 0;
 }

@@ -42,7 +42,8 @@ static int term_cost(const Product *p) {
   int cost = arithmetic_cost(arena, p->terms);
   for (int side = 0; side < SIDES; side++) cost -= arithmetic_cost(arena, p->sides[side].operands);
   bool fuses = p->reductions.items[0]->op == OP_SUM && p->terms.items[0]->op == OP_MULTIPLY;
-  return (int)fmax(cost, 1) + (fuses ? 0 : p->terms.count * op_info[p->reductions.items[0]->op].cost);
+  return (int)fmax(cost, 1) +
+         (fuses ? 0 : p->terms.count * op_info[p->reductions.items[0]->op].cost);
 }
 
 static int registers_needed(const Product *p, const ThreadShape *shape) {
@@ -63,7 +64,8 @@ static double estimate(const Product *p, const ThreadShape *shape) {
   for (int side = 0; side < SIDES; side++) {
     shared_bytes += 2 * shape->depth * (shape->lengths[side] + LANES) * 4 * operand_words(p, side);
     tiles *= ceil(typical_points(p->ir, p->sides[side].indices) / shape->lengths[side]);
-    moves += operand_words(p, side) * (shape->own[side] * threads_of(shape) + 8 * shape->lengths[side]);
+    moves +=
+        operand_words(p, side) * (shape->own[side] * threads_of(shape) + 8 * shape->lengths[side]);
   }
   bool is_last = shape == &shapes[COUNT_OF(shapes) - 1];
   if (shared_bytes > STATIC_SHARED_BYTES || registers_needed(p, shape) > MOST_REGISTERS - 24 ||
@@ -106,9 +108,12 @@ static const Expr *emit_accumulate(Tiled *t) {
   Ir *ir = p->ir;
   const Expr *batch = counter(ir, "batch", tiling_count(ir, t->batch)), *zero = ir_integer(ir, 0);
   const Expr *k = parameter(ir, "term", ir_index(ir, 0, zero, t->depth.items[0].extent, "term"));
-  const Expr *arrays[] = {array_parameter(ir, "left", p->sides[LEFT].operands.items[0]->type),
-                          array_parameter(ir, "right", p->sides[RIGHT].operands.items[0]->type)};
-  const Expr *sums = array_parameter(ir, "sums", p->terms.items[0]->type);
+  const Expr *arrays[SIDES];
+  for (int side = 0; side < SIDES; side++) {
+    Type type = p->sides[side].operands.items[0]->type;
+    arrays[side] = array_parameter(ir, side ? "right" : "left", type, type_info[type].cuda, 0);
+  }
+  const Expr *sums = array_parameter(ir, "sums", p->terms.items[0]->type, t->state, 0);
   Scope *around = t->e.scope;
   const Expr *hook = open_lambda(&t->e, "accumulate", batch, k, arrays[0], arrays[1], sums, NULL);
   Spot *spot = spot_start(&t->e, 1);
@@ -137,6 +142,7 @@ Function lower_for_threads(const Product *p, int variant, const char **name) {
   const Expr *first = p->reductions.items[0];
   hooks[3] = accumulator_declare(&t->e, first, reduction_index(first), (ExprList){0}).state;
   ((Local *)hooks[3]->as.local)->name = "start";
+  t->state = hooks[3]->as.local->type;
   hooks[4] = emit_accumulate(t);
   hooks[5] = emit_finish(t, LANES, NULL);
   text_printf(&skeleton, "%d, %d, %d, %s>", p->terms.count, shape->own[LEFT], shape->own[RIGHT],

@@ -42,7 +42,8 @@ static const Expr *access_guard(Spot *spot, const Tensor *tensor, const Expr *co
   Ir *ir = spot->e->ir;
   Levels levels = 0;
   for (int i = 0; i < tensor->rank; i++) levels |= subscripts[i]->uses;
-  return both(ir, spot_inside(spot, levels), spot_value(spot, tensor_holds(ir, tensor, subscripts)));
+  return both(ir, spot_inside(spot, levels),
+              spot_value(spot, tensor_holds(ir, tensor, subscripts)));
 }
 
 static const Expr *access_offset(Spot *spot, const Tensor *tensor, const Expr *const *subscripts) {
@@ -60,10 +61,12 @@ static const Expr *load_run(Emitter *e, const Expr *read, const Run *run) {
   Ir *ir = e->ir;
   const Tensor *tensor = read->as.tensor;
   Local *local = local_of_type(ir, arena_printf(ir->arena, "%s_in", tensor->name), tensor->type);
-  local->type = arena_printf(ir->arena, "tk::Pack<%s, %d>", type_info[tensor->type].cuda, run->width);
+  local->type =
+      arena_printf(ir->arena, "tk::Pack<%s, %d>", type_info[tensor->type].cuda, run->width);
   const Expr *load = run_call(ir, run, "tk::load", NULL);
   if (is_integer(run->wanted, 1)) {
-    add_statement(e, (Statement){STATEMENT_DECLARE, local, .constant = true, .value = emit(e, load)});
+    add_statement(e,
+                  (Statement){STATEMENT_DECLARE, local, .constant = true, .value = emit(e, load)});
   } else {
     add_statement(e, (Statement){STATEMENT_DECLARE, local, .zeroed = true});
     Scope *around = e->scope;

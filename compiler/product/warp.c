@@ -22,7 +22,9 @@ static const WarpShape shapes[] = {
     {{32, 32}, {2, 2}},   {{32, 16}, {2, 1}},
 };
 
-static int threads_of(const WarpShape *shape) { return 32 * shape->warps[LEFT] * shape->warps[RIGHT]; }
+static int threads_of(const WarpShape *shape) {
+  return 32 * shape->warps[LEFT] * shape->warps[RIGHT];
+}
 
 static int stage_bytes(const Product *p, const WarpShape *shape) {
   return 2 * DEPTH * (shape->lengths[LEFT] + p->terms.count * shape->lengths[RIGHT]);
@@ -81,7 +83,10 @@ static const Expr *emit_loader(Tiled *t, int side, Text *skeleton, bool *copied)
   Scope *around = t->e.scope;
   Loader loader = open_loader(t, side, PIECE, along);
   *copied = locate_pieces(t, side, &loader);
-  if (!*copied) load_values(t, side, &loader, true);
+  if (*copied)
+    ((Local *)loader.out->as.local)->type = "tk::Piece *";
+  else
+    load_values(t, side, &loader, true);
   leave_to(&t->e, around);
   text_printf(skeleton, ",\n      tk::LoadedOperand<%s, %d, %d, %s, %s>", type_info[p->half].cuda,
               tile_length(t->sides[side]), p->sides[side].operands.count, spelled_bool(along),
@@ -96,7 +101,8 @@ Function lower_for_warps(const Product *p, int variant, const char **name) {
   Tiled *t = tiled_start(p, rows, columns, DEPTH);
   Text skeleton = {.arena = ir->arena}, words = {.arena = ir->arena};
   text_printf(&skeleton, "tk::WarpProduct<%s", type_info[p->half].cuda);
-  text_printf(&words, "product by mma.sync%s, tiles of %d x %d", describe_siblings(p), rows, columns);
+  text_printf(&words, "product by mma.sync%s, tiles of %d x %d", describe_siblings(p), rows,
+              columns);
   const Expr *hooks[4] = {tiling_count(ir, t->depth)};
   int stages = (int)smaller(STAGES, p->c->facts->target.shared_bytes / stage_bytes(p, shape));
   for (int side = 0; side < SIDES; side++) {

@@ -130,7 +130,9 @@ FORMS = {
 
 LONGEST = {"M": 600, "N": 600, "K": 600, "B": 4, "G": 3, "H": 30, "W": 30, "C": 140, "F": 280}
 PARAMETER = re.compile(r"(inout )?(\w+): (\w+)\[(.*)\](?: < (\w+))?")
-LAYOUTS = ["dense"] * 6 + ["padded"] * 4 + ["permuted", "misaligned", "gapped", "spread", "reversed"]
+LAYOUTS = (
+    ["dense"] * 6 + ["padded"] * 4 + ["permuted", "misaligned", "gapped", "spread", "reversed"]
+)
 
 
 def choose_sizes(names, most_terms, chance):
@@ -174,6 +176,8 @@ def product_case(form, seed, most_terms):
         tuple(tensors),
         (),
         (Node("fixed", statements),),
-        frozenset(coded[name] for name in sizes if chance.random() < (0.3 if name == "M" else 0.05)),
+        frozenset(
+            coded[name] for name in sizes if chance.random() < (0.3 if name == "M" else 0.05)
+        ),
         {code: name for name, code in coded.items()},
     )

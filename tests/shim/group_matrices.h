@@ -55,7 +55,8 @@ void read_row(unsigned long long descriptor, int row, float (&values)[16]) {
   const unsigned first = (descriptor & 0x3fff) << 4, tile = (descriptor >> 16 & 0x3fff) << 4;
   const char *memory = shared_at(0);
   for (int k = 0; k < 16; k++) {
-    const unsigned offset = TRANSPOSED ? row / 64 * tile + k * 128 + row % 64 * 2 : row * 128 + k * 2;
+    const unsigned offset =
+        TRANSPOSED ? row / 64 * tile + k * 128 + row % 64 * 2 : row * 128 + k * 2;
     values[k] = T::low(*(const unsigned short *)(memory + swizzle(first + offset, 128)));
   }
 }
@@ -114,7 +115,8 @@ void load_box(unsigned place, const Map &opaque, Corner corner, Mbarrier barrier
   }
 }
 
-template <class Map, class Corner> void store_box(const Map &opaque, Corner corner, unsigned place) {
+template <class Map, class Corner>
+void store_box(const Map &opaque, Corner corner, unsigned place) {
   const auto map = shim::bits<ShimTensorMap>(opaque);
   shim::walk_box(map, corner.at, place, [&](unsigned from, char *to) {
     if (to) memcpy(to, shim::shared_at(from), map.element_bytes);

@@ -24,13 +24,12 @@ __device__ inline void load_box(unsigned place, const TensorMap &map, Corner<RAN
                                 Mbarrier barrier) {
   constexpr unsigned long long EVICT_FIRST = 0x12f0000000000000;
 #define TK_COPY(rank, corner_operands, option, operand)                                            \
-  asm volatile("cp.async.bulk.tensor." #rank                                                       \
-               "d.shared::cluster.global.mbarrier::complete_tx::bytes" option                      \
-               " [%5], [%6, {" corner_operands "}], [%7]" operand ";" ::"r"(corner.at[0]),          \
-               "r"(corner.at[1]), "r"(corner.at[2]), "r"(corner.at[3]), "r"(corner.at[4]),         \
-               "r"(place), "l"(&map), "r"(barrier.address),                                        \
-               "h"((unsigned short)((1 << CLUSTER) - 1)), "l"(EVICT_FIRST)                         \
-               : "memory")
+  asm volatile(                                                                                    \
+      "cp.async.bulk.tensor." #rank "d.shared::cluster.global.mbarrier::complete_tx::bytes" option \
+      " [%5], [%6, {" corner_operands "}], [%7]" operand ";" ::"r"(corner.at[0]),                  \
+      "r"(corner.at[1]), "r"(corner.at[2]), "r"(corner.at[3]), "r"(corner.at[4]), "r"(place),      \
+      "l"(&map), "r"(barrier.address), "h"((unsigned short)((1 << CLUSTER) - 1)), "l"(EVICT_FIRST) \
+      : "memory")
 #define TK_LOAD(rank, corner_operands)                                                             \
   if constexpr (RANK == rank && CLUSTER == 1 && !ONCE) TK_COPY(rank, corner_operands, "", "");     \
   if constexpr (RANK == rank && CLUSTER == 1 && ONCE)                                              \
@@ -77,19 +76,23 @@ template <int PENDING> __device__ inline void wait_for_box_stores() {
 
 __device__ inline void store_shared(unsigned place, const unsigned (&words)[4]) {
   asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(place), "r"(words[0]),
-               "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
+               "r"(words[1]), "r"(words[2]), "r"(words[3])
+               : "memory");
 }
 
 // Into the shared memory of any block of the cluster.
 __device__ inline void store_shared_in(unsigned block, unsigned place, const float *four) {
   asm volatile("{ .reg .b32 far; mapa.shared::cluster.u32 far, %0, %1;"
-               "st.shared::cluster.v4.f32 [far], {%2, %3, %4, %5}; }" ::"r"(place), "r"(block),
-               "f"(four[0]), "f"(four[1]), "f"(four[2]), "f"(four[3]) : "memory");
+               "st.shared::cluster.v4.f32 [far], {%2, %3, %4, %5}; }" ::"r"(place),
+               "r"(block), "f"(four[0]), "f"(four[1]), "f"(four[2]), "f"(four[3])
+               : "memory");
 }
 
 __device__ inline void load_shared(unsigned place, float (&four)[4]) {
   asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
-               : "=f"(four[0]), "=f"(four[1]), "=f"(four[2]), "=f"(four[3]) : "r"(place) : "memory");
+               : "=f"(four[0]), "=f"(four[1]), "=f"(four[2]), "=f"(four[3])
+               : "r"(place)
+               : "memory");
 }
 
 __device__ inline unsigned load_shared_half(unsigned place) {

@@ -15,7 +15,8 @@ template <class T, int COUNT, bool BOXED> struct Patches {
   using Element = T;
   unsigned buffers, used = 0;
   template <class Write>
-  __device__ __forceinline__ void send(const unsigned (&words)[16], Write write) {
+  __device__ __forceinline__ void send(const unsigned (&words)[16], TilePlace tile, int output,
+                                       int top, int first, Write write) {
     const int lane = threadIdx.x % 32;
     const unsigned buffer = buffers + used++ % 2 * 2048;
     if constexpr (BOXED) wait_for_box_stores<1>();
@@ -27,12 +28,13 @@ template <class T, int COUNT, bool BOXED> struct Patches {
     if constexpr (BOXED) publish_shared_writes();
     __syncwarp();
     if constexpr (BOXED) {
-      if (elect_one()) write(0, 0, buffer);
+      if (elect_one()) write(tile.batch, tile.row, tile.column, output, top, first, buffer);
     } else {
 #pragma unroll 8
       for (int i = 0; i < 32; i++) {
         const int row = i / 2, column = i % 2 * 32 + lane;
-        write(row, column, T::low(load_shared_half(buffer + swizzled(row, column / 8) + lane % 8 * 2)));
+        write(tile.batch, tile.row, tile.column, output, top + row, first + column,
+              T::low(load_shared_half(buffer + swizzled(row, column / 8) + lane % 8 * 2)));
       }
     }
   }
@@ -56,14 +58,15 @@ template <int ROWS, int COLUMNS, int PARTS> struct Cluster {
 //   finish(batch, row tile, column tile, row, pair of columns, sums[PRODUCTS][2], out[outputs][2])
 //   write(batch, row tile, column tile, output, row, column, a patch's place or an element)
 // The right operands of sibling PRODUCTS lie side by side in a stage, and are multiplied as one.
-template <class T, class Left, class Right, int STAGES, Teamwork TEAMWORK, class Blocks, class Output,
-          bool ROLLED>
+template <class T, class Left, class Right, int STAGES, Teamwork TEAMWORK, class Blocks,
+          class Output, bool ROLLED>
 struct GroupProduct {
   static constexpr int ROWS = Left::ROWS, COLUMNS = Right::ROWS, PRODUCTS = Right::COUNT;
   static constexpr int DOWN = Blocks::DOWN, ACROSS = Blocks::ACROSS, DEEP = Blocks::DEEP;
   static constexpr int SHARING = DOWN * ACROSS, CLUSTER = SHARING * DEEP;
   static constexpr int GROUPS = TEAMWORK == Teamwork::alone ? 1 : 2;
-  static constexpr bool TURNS = TEAMWORK == Teamwork::turns, DEFERS = TEAMWORK == Teamwork::deferring;
+  static constexpr bool TURNS = TEAMWORK == Teamwork::turns,
+                        DEFERS = TEAMWORK == Teamwork::deferring;
   static constexpr int SHARERS = TURNS ? 1 : GROUPS, SLABS = ROWS / SHARERS / 64;
   static constexpr int STAGE_BYTES = Left::BYTES + Right::BYTES, OUTPUTS = Output::OUTPUTS;
   static constexpr int BARRIERS = STAGES * STAGE_BYTES + 4 * GROUPS * Output::BYTES;
@@ -97,7 +100,8 @@ struct GroupProduct {
         ring.wait_until_empty();
         full.arrive_expecting(STAGE_BYTES);
         if (ACROSS == 1 || my_turn) load_left(tile.batch, tile.row, step, stage, full);
-        if (DOWN == 1 || my_turn) load_right(tile.batch, tile.column, step, stage + Left::BYTES, full);
+        if (DOWN == 1 || my_turn)
+          load_right(tile.batch, tile.column, step, stage + Left::BYTES, full);
       }
     }
     // The block must outlive the others' last arrivals at its barriers.
@@ -117,13 +121,15 @@ struct GroupProduct {
     for (int k = 0; k < 4; k++)
 #pragma unroll
       for (int slab = 0; slab < SLABS; slab++)
-        group_multiply<T>(sums[slab], left.moved(slab * 64 * 128).along_k(k), right.along_k(k), add || k);
+        group_multiply<T>(sums[slab], left.moved(slab * 64 * 128).along_k(k), right.along_k(k),
+                          add || k);
     commit_products();
   }
   // `row` is the first of this warp's rows in the tile.
   template <class Finish>
   __device__ __forceinline__ static void finish_patch(const Sums &sums, TilePlace tile, int row,
-                                                      int patch, unsigned (*words)[16], Finish finish) {
+                                                      int patch, unsigned (*words)[16],
+                                                      Finish finish) {
     const int lane = threadIdx.x % 32;
     float pairs[PATCH / 4][PRODUCTS][2];
     with_constant<PATCHES>(patch, [&](int chosen) {
@@ -143,7 +149,8 @@ struct GroupProduct {
       for (int o = 0; o < OUTPUTS; o++) words[o][i] = Output::Element::pair(out[o][0], out[o][1]);
     }
   }
-  // The blocks deal out the tile in strips of 8 columns. Each adds up its strips in the blocks' order.
+  // The blocks deal out the tile in strips of 8 columns. Each adds up its strips in the blocks'
+  // order.
   template <class Finish>
   __device__ __forceinline__ static void finish_together(const Sums &sums, TilePlace tile, int row,
                                                          Finish finish) {
@@ -176,19 +183,16 @@ struct GroupProduct {
     }
   }
   template <class Finish, class Write>
-  __device__ __forceinline__ static void consume(Order order, Ring<STAGES> ring, int warp, int steps,
-                                                 Finish finish, Write write) {
+  __device__ __forceinline__ static void consume(Order order, Ring<STAGES> ring, int warp,
+                                                 int steps, Finish finish, Write write) {
     const int group = warp / 4, top = TURNS ? 0 : group * SLABS * 64, row = top + warp % 4 * 16;
     const int stride = gridDim.x / CLUSTER;
     const NamedBarrier<256> my_turn{1 + group}, next_turn{2 - group};
     Output patches{dynamic_shared() + STAGES * STAGE_BYTES + warp * Output::BYTES};
     TilePlace finished = {};
-    auto send = [&](int patch, int output, const auto &words) {
+    auto send = [&](int patch, int output, const unsigned(&words)[16]) {
       if constexpr (OUTPUTS > 0)
-        patches.send(words, [&](int down, int across, auto what) {
-          write(finished.batch, finished.row, finished.column, output, row + patch_row(patch) + down,
-                patch_column(patch) + across, what);
-        });
+        patches.send(words, finished, output, row + patch_row(patch), patch_column(patch), write);
     };
     unsigned held[DEFERS ? PATCHES : 1][16] = {};
     int sent = PATCHES;
@@ -202,7 +206,8 @@ struct GroupProduct {
     };
     if (TURNS && group == 1) next_turn.arrive();
 #pragma unroll 1
-    for (int number = blockIdx.x / CLUSTER, owner = 0; number < order.count(); number += stride, owner ^= 1) {
+    for (int number = blockIdx.x / CLUSTER, owner = 0; number < order.count();
+         number += stride, owner ^= 1) {
       const TilePlace tile = own_tile(order, number);
       if (TURNS && owner != group) {
         ring.skip(steps);
@@ -210,7 +215,8 @@ struct GroupProduct {
       }
       Sums sums;
 #pragma unroll
-      for (int i = 0; steps == 0 && i < SLABS * PRODUCTS * COLUMNS / 2; i++) sums[i % SLABS][i / SLABS] = 0;
+      for (int i = 0; steps == 0 && i < SLABS * PRODUCTS * COLUMNS / 2; i++)
+        sums[i % SLABS][i / SLABS] = 0;
       unsigned previous = 0;
       if (TURNS) my_turn.wait();
 #pragma unroll 1
@@ -248,9 +254,9 @@ struct GroupProduct {
     wait_for_box_stores<0>();
   }
   template <class LoadLeft, class LoadRight, class Finish, class Write = int>
-  __device__ __forceinline__ static void run(int batches, int row_tiles, int column_tiles, int steps,
-                                             LoadLeft load_left, LoadRight load_right, Finish finish,
-                                             Write write = 0) {
+  __device__ __forceinline__ static void run(int batches, int row_tiles, int column_tiles,
+                                             int steps, LoadLeft load_left, LoadRight load_right,
+                                             Finish finish, Write write = 0) {
     const Order order{batches, (row_tiles + DOWN - 1) / DOWN, (column_tiles + ACROSS - 1) / ACROSS};
     const Ring<STAGES> ring{dynamic_shared() + BARRIERS};
     const int warp = warp_number(), part = blockIdx.x % DEEP;

@@ -1,8 +1,8 @@
 // Contractions without tensor cores: any reduction, of any function of a row's and a column's
 // operands. A block takes one tile, and each thread keeps a small grid of its results in registers.
 
-// COUNT operands of LENGTH rows, STEP terms along K at a time. The hook `load(batch, tile, step, row,
-// k, out[COUNT][4])` counts in fours along K or, if ALONG_ROWS, along the rows.
+// COUNT operands of LENGTH rows, STEP terms along K at a time. The hook `load(batch, tile, step,
+// row, k, out[COUNT][4])` counts in fours along K or, if ALONG_ROWS, along the rows.
 template <class T, int LENGTH, int STEP, int COUNT, bool ALONG_ROWS> struct TiledOperand {
   static constexpr int ROWS = LENGTH, DEPTH = STEP;
   static constexpr int FOURS = ROWS * DEPTH / 4, SPAN = (ALONG_ROWS ? ROWS : DEPTH) / 4;
@@ -11,21 +11,24 @@ template <class T, int LENGTH, int STEP, int COUNT, bool ALONG_ROWS> struct Tile
   };
   // The padding spreads a transposing store over the banks.
   using Stage = Four[DEPTH][COUNT][ROWS / 4 + !ALONG_ROWS];
+  using Loaded = T[COUNT][4];
   template <int THREADS> struct Fetched {
     static constexpr int TURNS = (FOURS + THREADS - 1) / THREADS;
-    T values[TURNS][COUNT][4];
+    Loaded values[TURNS];
     template <class Use> __device__ __forceinline__ void for_each(Use use) {
 #pragma unroll
       for (int turn = 0; turn < TURNS; turn++) {
         const int number = turn * THREADS + threadIdx.x, near = number % SPAN, far = number / SPAN;
-        if (FOURS % THREADS == 0 || number < FOURS) use(ALONG_ROWS ? near : far, ALONG_ROWS ? far : near, values[turn]);
+        if (FOURS % THREADS == 0 || number < FOURS)
+          use(ALONG_ROWS ? near : far, ALONG_ROWS ? far : near, values[turn]);
       }
     }
     __device__ __forceinline__ void put(Stage &stage) {
-      for_each([&](int row, int k, auto &own) {
+      for_each([&](int row, int k, Loaded &own) {
 #pragma unroll
         for (int i = 0; i < COUNT; i++) {
-          if constexpr (ALONG_ROWS) stage[k][i][row] = {{own[i][0], own[i][1], own[i][2], own[i][3]}};
+          if constexpr (ALONG_ROWS)
+            stage[k][i][row] = {{own[i][0], own[i][1], own[i][2], own[i][3]}};
           else
 #pragma unroll
             for (int j = 0; j < 4; j++) stage[4 * k + j][i][row / 4].at[row % 4] = own[i][j];
@@ -36,7 +39,9 @@ template <class T, int LENGTH, int STEP, int COUNT, bool ALONG_ROWS> struct Tile
   // A thread's OWN rows come in fours, spread evenly over the tile.
   template <int OWN> struct Share {
     T values[OWN][COUNT];
-    __device__ static int row(int thread, int own) { return own / 4 * (4 * ROWS / OWN) + 4 * thread + own % 4; }
+    __device__ static int row(int thread, int own) {
+      return own / 4 * (4 * ROWS / OWN) + 4 * thread + own % 4;
+    }
     __device__ __forceinline__ void read(const Stage &stage, int k, int thread) {
 #pragma unroll
       for (int i = 0; i < COUNT * OWN / 4; i++) {
@@ -51,12 +56,14 @@ template <class T, int LENGTH, int STEP, int COUNT, bool ALONG_ROWS> struct Tile
 // Each thread has HIGH x WIDE results. The hooks, besides the operands':
 //   accumulate(batch, k, left[operands], right[operands], states[PRODUCTS])
 //   finish(batch, row tile, column tile, row, four columns, states[PRODUCTS][4])
-template <class Left, class Right, int PRODUCTS, int HIGH, int WIDE, bool ROLLED> struct ThreadProduct {
+template <class Left, class Right, int PRODUCTS, int HIGH, int WIDE, bool ROLLED>
+struct ThreadProduct {
   static constexpr int ROWS = Left::ROWS, COLUMNS = Right::ROWS, DEPTH = Left::DEPTH;
   static constexpr int ACROSS = COLUMNS / WIDE, THREADS = ROWS / HIGH * ACROSS;
   using Rows = typename Left::template Share<HIGH>;
   using Columns = typename Right::template Share<WIDE>;
-  template <class Terms, class LoadLeft, class LoadRight, class State, class Accumulate, class Finish>
+  template <class Terms, class LoadLeft, class LoadRight, class State, class Accumulate,
+            class Finish>
   __device__ __forceinline__ static void run(int batches, int row_tiles, int column_tiles,
                                              Terms terms, LoadLeft load_left, LoadRight load_right,
                                              State start, Accumulate accumulate, Finish finish) {
@@ -74,12 +81,19 @@ template <class Left, class Right, int PRODUCTS, int HIGH, int WIDE, bool ROLLED
     Columns columns[2];
     State states[HIGH][WIDE][PRODUCTS];
 #pragma unroll
-    for (int i = 0; i < HIGH * WIDE * PRODUCTS; i++) states[i % HIGH][i / HIGH % WIDE][i / HIGH / WIDE] = start;
+    for (int i = 0; i < HIGH * WIDE * PRODUCTS; i++)
+      states[i % HIGH][i / HIGH % WIDE][i / HIGH / WIDE] = start;
     auto fetch = [&](int step) {
-      left.for_each([&](int row, int k, auto &out) { load_left(tile.batch, tile.row, step, row, k, out); });
-      right.for_each([&](int column, int k, auto &out) { load_right(tile.batch, tile.column, step, column, k, out); });
+      left.for_each([&](int row, int k, typename Left::Loaded &out) {
+        load_left(tile.batch, tile.row, step, row, k, out);
+      });
+      right.for_each([&](int column, int k, typename Right::Loaded &out) {
+        load_right(tile.batch, tile.column, step, column, k, out);
+      });
     };
-    auto put = [&](int step) { left.put(left_stages[step & 1]), right.put(right_stages[step & 1]); };
+    auto put = [&](int step) {
+      left.put(left_stages[step & 1]), right.put(right_stages[step & 1]);
+    };
     auto read = [&](int step, int k, int into) {
       rows[into].read(left_stages[step & 1], k, down);
       columns[into].read(right_stages[step & 1], k, across);
@@ -122,7 +136,8 @@ template <class Left, class Right, int PRODUCTS, int HIGH, int WIDE, bool ROLLED
       });
 #pragma unroll
       for (int j = 0; j < WIDE / 4; j++)
-        finish(tile.batch, tile.row, tile.column, Rows::row(down, i), j * ACROSS + across, fours[j]);
+        finish(tile.batch, tile.row, tile.column, Rows::row(down, i), j * ACROSS + across,
+               fours[j]);
     }
   }
 };

@@ -10,8 +10,8 @@ struct Piece {
 };
 
 // Operands of LENGTH rows each, side by side in a stage with 64 steps along K. The hook
-// `load(batch, tile, step, row, k, out[COUNT])` counts in pieces along K or, if ALONG_ROWS, along the
-// rows. If COPIED it says where each piece lies, and otherwise it gives 8 floats.
+// `load(batch, tile, step, row, k, out[COUNT])` counts in pieces along K or, if ALONG_ROWS, along
+// the rows. If COPIED it says where each piece lies, and otherwise it gives 8 floats.
 template <class T, int LENGTH, int OPERANDS, bool ALONG_ROWS, bool COPIED> struct LoadedOperand {
   static constexpr int ROWS = LENGTH, COUNT = OPERANDS;
   static constexpr int BYTES = COUNT * ROWS * 128, PIECES = ROWS * 8;
@@ -22,36 +22,39 @@ template <class T, int LENGTH, int OPERANDS, bool ALONG_ROWS, bool COPIED> struc
     const int piece = (row / WIDTH * 64 + k) * (WIDTH / 8) + row % WIDTH / 8;
     return operand * ROWS * 128 + swizzled(piece / 8, piece % 8);
   }
-  template <int THREADS, class Load>
-  __device__ __forceinline__ static void fill(unsigned stage, Load load) {
-    constexpr int TURNS = (PIECES + THREADS - 1) / THREADS, SPAN = ALONG_ROWS ? ROWS / 8 : 8;
-    Pack<T, 8> packs[TURNS][COUNT];
-    auto for_each_piece = [&](auto use) {
+  template <int THREADS, class Use> __device__ __forceinline__ static void for_each_piece(Use use) {
+    constexpr int SPAN = ALONG_ROWS ? ROWS / 8 : 8;
 #pragma unroll
-      for (int turn = 0; turn < TURNS; turn++) {
-        const int number = turn * THREADS + threadIdx.x, near = number % SPAN, far = number / SPAN;
-        if (PIECES % THREADS == 0 || number < PIECES) use(turn, ALONG_ROWS ? near : far, ALONG_ROWS ? far : near);
-      }
-    };
+    for (int turn = 0; turn * THREADS < PIECES; turn++) {
+      const int number = turn * THREADS + threadIdx.x, near = number % SPAN, far = number / SPAN;
+      if (PIECES % THREADS == 0 || number < PIECES)
+        use(turn, ALONG_ROWS ? near : far, ALONG_ROWS ? far : near);
+    }
+  }
+  template <int THREADS, class Load>
+  __device__ __forceinline__ static void fill(unsigned stage, int batch, int tile, int step,
+                                              Load load) {
+    Pack<T, 8> packs[(PIECES + THREADS - 1) / THREADS][COUNT];
     auto place_of = [&](int operand, int row, int k) {
       return stage + (ALONG_ROWS ? place(operand, 8 * row, k) : place(operand, row, 8 * k));
     };
-    for_each_piece([&](int turn, int row, int k) {
+    for_each_piece<THREADS>([&](int turn, int row, int k) {
       if constexpr (COPIED) {
         Piece pieces[COUNT];
-        load(row, k, pieces);
+        load(batch, tile, step, row, k, pieces);
 #pragma unroll
-        for (int i = 0; i < COUNT; i++) copy_async(place_of(i, row, k), pieces[i].first, 2 * pieces[i].count);
+        for (int i = 0; i < COUNT; i++)
+          copy_async(place_of(i, row, k), pieces[i].first, 2 * pieces[i].count);
       } else {
         float values[COUNT][8];
-        load(row, k, values);
+        load(batch, tile, step, row, k, values);
 #pragma unroll
         for (int i = 0; i < COUNT; i++) packs[turn][i] = to_pack<T>(values[i]);
       }
     });
     // No store comes between the loads, so they are all in flight together.
     if constexpr (!COPIED)
-      for_each_piece([&](int turn, int row, int k) {
+      for_each_piece<THREADS>([&](int turn, int row, int k) {
 #pragma unroll
         for (int i = 0; i < COUNT; i++) store_shared(place_of(i, row, k), packs[turn][i].words);
       });
@@ -90,8 +93,9 @@ struct WarpProduct {
     }
   }
   template <class LoadLeft, class LoadRight, class Finish>
-  __device__ __forceinline__ static void run(int batches, int row_tiles, int column_tiles, int steps,
-                                             LoadLeft load_left, LoadRight load_right, Finish finish) {
+  __device__ __forceinline__ static void run(int batches, int row_tiles, int column_tiles,
+                                             int steps, LoadLeft load_left, LoadRight load_right,
+                                             Finish finish) {
     const TilePlace tile = TileOrder<8>{batches, row_tiles, column_tiles}[blockIdx.x];
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     const int top = warp / ACROSS * HIGH * 16, first = warp % ACROSS * WIDE * 16;
@@ -102,12 +106,9 @@ struct WarpProduct {
       wait_for_copies<STAGES - 2>();
       __syncthreads();
       if (const int ahead = step + STAGES - 1; ahead < steps) {
-        Left::template fill<THREADS>(stage(ahead), [&](int row, int k, auto &out) {
-          load_left(tile.batch, tile.row, ahead, row, k, out);
-        });
-        Right::template fill<THREADS>(stage(ahead) + Left::BYTES, [&](int column, int k, auto &out) {
-          load_right(tile.batch, tile.column, ahead, column, k, out);
-        });
+        Left::template fill<THREADS>(stage(ahead), tile.batch, tile.row, ahead, load_left);
+        Right::template fill<THREADS>(stage(ahead) + Left::BYTES, tile.batch, tile.column, ahead,
+                                      load_right);
       }
       commit_copies();
       if (step >= 0) multiply(sums, stage(step), top, first);
