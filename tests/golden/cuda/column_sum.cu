@@ -122,6 +122,53 @@ __device__ void store(T *run, const Value (&values)[N]) {
   for (int at = 0; at < BYTES; at += WIDTH) write_bytes<WIDTH>(pack.words, run, at);
 }
 
+// Touches only the elements from `from` to below `to`.
+template <int N, int ALIGNMENT = 16, class T, class Value, class From, class To>
+__device__ void store_part(T *run, const Value (&values)[N], From from, To to) {
+  if (from <= 0 && to >= N) return store<N, ALIGNMENT>(run, values);
+#pragma unroll
+  for (int i = 0; i < N; i++)
+    if (from <= i && i < to) run[i] = T(values[i]);
+}
+
+// Whether the whole warp is here, and each odd lane's BYTES follow those of the lane before.
+template <int BYTES> __device__ bool runs_pair_up(const void *run) {
+  if (__activemask() != ~0U) return false;
+  const unsigned long long pair = (unsigned long long)run - threadIdx.x % 2 * BYTES;
+  return __all_sync(~0U, pair == __shfl_xor_sync(~0U, pair, 1));
+}
+
+// Half a sector is slow to write, so two lanes swap vectors until each store fills whole ones.
+template <int VECTORS> __device__ void store_in_pairs(const unsigned *words, char *run) {
+  const bool odd = threadIdx.x % 2;
+  unsigned swapped[VECTORS / 2][4], piece[4];
+#pragma unroll
+  for (int i = 0; i < VECTORS / 2 * 4; i++) {
+    const int at = i / 4 * 8 + i % 4;
+    swapped[i / 4][i % 4] =
+        __shfl_xor_sync(~0U, odd ? words[at + VECTORS % 2 * 4] : words[at + 4], 1);
+  }
+#pragma unroll
+  for (int i = 0; i < VECTORS; i++) {
+#pragma unroll
+    for (int w = 0; w < 4; w++) {
+      const unsigned low = 2 * i < VECTORS ? words[8 * i + w] : swapped[i - (VECTORS + 1) / 2][w];
+      const unsigned high =
+          2 * i + 1 < VECTORS ? swapped[i][w] : words[(2 * i + 1 - VECTORS) * 4 + w];
+      piece[w] = odd ? high : low;
+    }
+    write_bytes<16>(piece, run + 16 * (2 * i + odd * (1 - VECTORS)), 0);
+  }
+}
+
+// The same, for a run of several aligned vectors.
+template <int N, class T, class Value, class From, class To>
+__device__ void store_long(T *run, const Value (&values)[N], From from, To to) {
+  if (from <= 0 && to >= N && runs_pair_up<N * sizeof(T)>(run))
+    return store_in_pairs<N * sizeof(T) / 16>(to_pack<T>(values).words, (char *)run);
+  store_part<N>(run, values, from, to);
+}
+
 struct Sum {
   template <class T> __device__ T operator()(T a, T b) const {
     if constexpr (T(0.5) == 0)
@@ -220,7 +267,7 @@ extern "C" __global__ void __launch_bounds__(256) tk_column_sum_k0(
     #pragma unroll
     for (int u = 0; u < 8; u++)
       partial_sum_out[u] = sum[u];
-    tk::store<8>(partial_sum + partn_vector * 8, partial_sum_out);
+    tk::store_long<8>(partial_sum + partn_vector * 8, partial_sum_out, 0, 8);
   }
 }
 

@@ -128,8 +128,8 @@ __device__ inline void report(int *bounds_error, unsigned number) {
 } // namespace tk
 
 // embedding: map, 8 points to a thread in vectors of 8.
-// Launch 256 blocks of 256 threads.
-extern "C" __global__ void __launch_bounds__(256) tk_embedding_k0(
+// Launch 512 blocks of 128 threads.
+extern "C" __global__ void __launch_bounds__(128) tk_embedding_k0(
     const tk::bf16 *__restrict__ table, // [50000, 1024], aligned to 16 bytes
     const int *__restrict__ ids, // [512], aligned to 16 bytes
     tk::bf16 *__restrict__ y, // [512, 1024], aligned to 16 bytes
@@ -137,7 +137,7 @@ extern "C" __global__ void __launch_bounds__(256) tk_embedding_k0(
 ) {
   const int block = blockIdx.x;
   const int thread = threadIdx.x;
-  const int td_vector = block * 256 + thread;
+  const int td_vector = block * 128 + thread;
   int ids_in;
   tk::Pack<tk::bf16, 8> table_in = {};
   ids_in = ids[td_vector / 128];
