@@ -38,7 +38,7 @@ void exchange_read(Tile *tile, const Expr *read) {
         (int)divide_up(axis_tile(axes[i]) + (i == across ? margin : 0), turned[i].threads);
     const Expr *first = plus(ir, scaled(ir, tile->tile_numbers[i], axis_tile(axes[i])), thread[i]);
     place_sweep(&loading, (Sweep){tile->stage.rows.items[i], i, turned[i], ir_integer(ir, 0), first,
-                                  i == across && margin ? ir_integer(ir, margin) : NULL});
+                                  i == across && margin ? ir_integer(ir, margin) : NULL, false});
   }
   add_comment(
       e, arena_printf(ir->arena, "Turn a tile of %s through shared memory", read->as.tensor->name));

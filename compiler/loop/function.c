@@ -117,8 +117,9 @@ static void place_block(Tile *tile, const Expr *number) {
   for (int i = 0; i <= last; i++) {
     const Expr *row = tile->stage.rows.items[i];
     if (i == last && layout->store_alignment) tile->row_shift = shift_to_align_stores(tile, row);
-    place_sweep(&tile->rows, (Sweep){row, i, layout->rows[i], tile->tile_numbers[i],
-                                     tile->row_threads[i], i == last ? tile->row_shift : NULL});
+    place_sweep(&tile->rows,
+                (Sweep){row, i, layout->rows[i], tile->tile_numbers[i], tile->row_threads[i],
+                        i == last ? tile->row_shift : NULL, false});
     hoist(tile->e, (ExprList){&tile->rows.clamped->images[i], 1, 1}, ~level_bit(ROUND_LEVEL));
   }
 }
@@ -156,7 +157,7 @@ static const Expr *declare_tally(Tile *tile, const Store *store) {
 static Place totals_place(Tile *tile, const Store *store) {
   Place place = place_start(tile->ir);
   place_sweep(&place, (Sweep){store_column(&tile->stage, store), COLUMN, tile->layout->column,
-                              ir_integer(tile->ir, 0), tile->column_thread, NULL});
+                              ir_integer(tile->ir, 0), tile->column_thread, NULL, false});
   return place;
 }
 

@@ -23,10 +23,13 @@ typedef struct {
   bool column_slowest; // among a block's threads; otherwise it is the fastest
   bool resident;       // a row's tiles cover it at once, so it is read once and held in registers
   const Expr *peeled;  // a read whose rows' heads are peeled so that its vectors are aligned
+  bool loads_by_slot;  // what only the stores need is read a slot at a time, to spare registers
   int cluster;         // a resident row is spread over a cluster of this many blocks, or 0
 
   // For a scan with a block for each tile of a row: zeroed scratch that passes sums between them.
   const Tensor *tile_sums;
+  int nap;
+  int persistent;
 
   int blocks;  // if not 0, this many blocks take the rows' tiles in turn
   int tallies; // if not 0, atomic stores go to this many private copies in shared memory

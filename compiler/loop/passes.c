@@ -7,6 +7,8 @@
 #include "compiler/loop/reductions.h"
 #include "runtime/base/text.h"
 
+enum { FEWEST_STEPS_WITH_AN_INTERIOR = 4 };
+
 const char *row_helper(const Tile *tile, const char *helper) {
   const Layout *layout = tile->layout;
   int threads = layout->column.threads, block = block_threads(layout);
@@ -26,27 +28,57 @@ const Expr *column_shift(Tile *tile, const Expr *column) {
   return modulo(ir, placed(&place, first), tile->layout->column.vector);
 }
 
-Place column_place(Tile *tile, const Expr *column, const Expr *tile_number, const Expr *shift) {
+static Place sweep_column(Tile *tile, const Expr *column, const Expr *tile_number,
+                          const Expr *shift, bool whole) {
   Place place = place_copy(tile);
   place_sweep(&place, (Sweep){column, COLUMN, tile->layout->column, tile_number,
-                              tile->column_thread, shift});
+                              tile->column_thread, shift, whole});
   return place;
 }
 
+Place column_place(Tile *tile, const Expr *column, const Expr *tile_number, const Expr *shift) {
+  return sweep_column(tile, column, tile_number, shift, false);
+}
+
 // Opens the loop over the tiles of a column that is not held whole.
-static Place stream_column(Tile *tile, const Expr *column) {
+static Place stream_column(Tile *tile, const Expr *column, const Expr **step) {
   Ir *ir = tile->ir;
   Place rows = place_copy(tile);
   const Expr *zero = ir_integer(ir, 0), *shift = column_shift(tile, column);
   const Expr *extent = placed(&rows, index_extent(ir, column));
   const Expr *steps = tile_count(ir, extent, tile->layout->column, shift);
   if (shift) steps = simple(ir, OP_SELECT, below(ir, zero, extent), steps, zero);
-  if (is_integer(steps, 1)) return column_place(tile, column, zero, shift);
-  const Expr *step = ir_index(ir, STEP_LEVEL, zero, steps, "step");
-  Place place = column_place(tile, column, step, shift);
+  *step = is_integer(steps, 1) ? zero : ir_index(ir, STEP_LEVEL, zero, steps, "step");
+  Place place = column_place(tile, column, *step, shift);
+  if (*step == zero) return place;
   hoist(tile->e, (ExprList){&place.slots_inside, 1, 1}, ~level_bit(ROUND_LEVEL));
-  open_loop(tile->e, step, false);
+  open_loop(tile->e, *step, false);
   return place;
+}
+
+// Where lanes must be masked at a row's ends, the tiles between get code of their own with no mask.
+static void stream_reductions(Reductions *pass, const Expr *column) {
+  Tile *tile = pass->tile;
+  Ir *ir = tile->ir;
+  const Expr *step, *zero = ir_integer(ir, 0);
+  Place any = stream_column(tile, column, &step);
+  if (!is_integer(any.column_lane_inside, 1) &&
+      step->range.high >= FEWEST_STEPS_WITH_AN_INTERIOR - 1) {
+    int length = axis_tile(tile->layout->column);
+    const Expr *shift = column_shift(tile, column);
+    const Expr *first = minus(ir, scaled(ir, step, length), shift ? shift : zero);
+    const Expr *interior =
+        both(ir, simple(ir, OP_GREATER_EQUAL, first, zero),
+             below(ir, shifted(ir, first, length - 1), placed(&any, index_extent(ir, column))));
+    interior = declare_constant(tile->e, "interior", interior);
+    Scope *around = tile->e->scope;
+    open_if(tile->e, interior);
+    Place whole = sweep_column(tile, column, step, shift, true);
+    reductions_step(pass, &whole, (ExprList){0});
+    leave_to(tile->e, around);
+    open_if(tile->e, simple(ir, OP_NOT, interior));
+  }
+  reductions_step(pass, &any, (ExprList){0});
 }
 
 static bool can_run(const Tile *tile, const Expr *reduction, const ExprList *beside) {
@@ -87,8 +119,11 @@ static void reduce_rows(Tile *tile, Place *resident) {
   while ((next = next_reductions(tile, all, !resident)).count) {
     Reductions pass = reductions_start(tile, next);
     Scope *around = e->scope;
-    Place streamed = resident ? *resident : stream_column(tile, reduction_index(next.items[0]));
-    reductions_step(&pass, &streamed, resident ? later_roots(tile, all, next) : (ExprList){0});
+    Place held = resident ? *resident : (Place){0};
+    if (resident)
+      reductions_step(&pass, &held, later_roots(tile, all, next));
+    else
+      stream_reductions(&pass, reduction_index(next.items[0]));
     leave_to(e, around);
     reductions_finish(&pass);
     FOR_EACH (reduction, next) {
@@ -117,9 +152,14 @@ static void store_along(Tile *tile, Place *resident, const Expr *column, OutputL
   Scope *around = tile->e->scope;
   announce(tile, outputs);
   Prefixes prefixes = prefixes_start(tile, outputs);
-  Place place = resident ? *resident : stream_column(tile, column);
+  const Expr *step;
+  Place place = resident ? *resident : stream_column(tile, column, &step);
   ExprList roots = output_roots(tile->ir->arena, outputs);
   prefixes_step(&prefixes, &place);
+  if (tile->layout->loads_by_slot && !prefixes.scans.count) {
+    open_unrolled(tile->e, place_loops(&place, level_bit(SLOT_LEVELS + COLUMN)), (ExprList){0});
+    place.loops[SLOT_LEVELS + COLUMN] = NULL;
+  }
   load_reads(tile, &place, roots);
   emit_stores(tile, &place, outputs);
   leave_to(tile->e, around);

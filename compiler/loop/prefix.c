@@ -53,7 +53,7 @@ static const Expr *scan_call(const Prefixes *prefixes, int number, const Expr *t
                 prefixes->carries.items[number].state, identity, functor, exclusive, NULL);
   return call(ir, TYPE_BOOL, row_helper(tile, "tk::scan_across_blocks"), terms,
               tile_sums_address(prefixes, number), tile->column_block, tile->column_block_count,
-              identity, functor, exclusive, NULL);
+              identity, functor, exclusive, ir_integer(ir, tile->layout->nap), NULL);
 }
 
 static void scan_tile(Prefixes *prefixes, Place *place, int number) {

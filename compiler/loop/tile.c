@@ -113,11 +113,11 @@ void place_sweep(Place *place, Sweep sweep) {
   const Expr *vectors = divided_up(ir, plus(ir, extent, shift), axis.vector);
   const Expr *own = plus(ir, scaled(ir, sweep.tile_number, axis.serial), slot);
   own = plus(ir, scaled(ir, own, axis.threads), sweep.thread);
-  const Expr *slot_inside = below(ir, own, vectors);
+  const Expr *slot_inside = sweep.whole ? ir_bool(ir, true) : below(ir, own, vectors);
   place->slots_inside = both(ir, place->slots_inside, slot_inside);
   const char *name = sweep.index->name ? sweep.index->name : "i";
   if (axis.vector > 1) name = arena_printf(ir->arena, "%s_vector", name);
-  own = simple(ir, OP_MIN, own, shifted(ir, vectors, -1));
+  if (!sweep.whole) own = simple(ir, OP_MIN, own, shifted(ir, vectors, -1));
   if (own->op != OP_POSITION) own = position(ir, name, own, vectors);
 
   const Expr *element = minus(ir, plus(ir, scaled(ir, own, axis.vector), lane), shift);
@@ -125,7 +125,7 @@ void place_sweep(Place *place, Sweep sweep) {
       both(ir, simple(ir, OP_GREATER_EQUAL, element, zero), below(ir, element, extent));
   bool whole_vectors =
       !sweep.shift && (INT64_C(1) << smaller(known_zeros(extent), 8)) % axis.vector == 0;
-  if (whole_vectors) inside = ir_bool(ir, true);
+  if (whole_vectors || sweep.whole) inside = ir_bool(ir, true);
   place->lanes_inside = both(ir, place->lanes_inside, inside);
   if (sweep.number == COLUMN) {
     place->column_slot_inside = slot_inside;

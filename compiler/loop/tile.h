@@ -61,6 +61,7 @@ typedef struct {
   int number;        // of the axis
   Axis axis;
   const Expr *tile_number, *thread, *shift;
+  bool whole; // the tile is known not to overhang
 } Sweep;
 
 void place_sweep(Place *place, Sweep sweep);

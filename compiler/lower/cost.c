@@ -1,6 +1,7 @@
 #include "compiler/lower/cost.h"
 
 #include "compiler/fuse/domain.h"
+#include "compiler/fuse/scan.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/access.h"
 
@@ -26,6 +27,13 @@ static double points_under(Ir *ir, const Expr *expr, Levels levels) {
   return points;
 }
 
+// A scan adds one term to its neighbour's value.
+static double terms_of(Ir *ir, const Stage *stage, const Expr *reduction) {
+  FOR_EACH (index, stage->stores.items[0].indices)
+    if (is_scan(ir, reduction, *index, NULL) || is_backward_scan(ir, reduction, *index)) return 1;
+  return mean_extent(ir, reduction_index(reduction));
+}
+
 // Each node's indices are those of its operands, so one pass finds them all.
 static double stage_operations(Ir *ir, const Stage *stage) {
   ExprList roots = stage_roots(ir->arena, stage);
@@ -41,7 +49,7 @@ static double stage_operations(Ir *ir, const Stage *stage) {
     *points = same ? *same : points_under(ir, expr, expr->uses);
     map_put(&counted, expr, points);
     if (!type_is_float(expr->type) || op_info[expr->op].form == FORM_SPECIAL) continue;
-    operations += *points * (is_reduction(expr) ? mean_extent(ir, reduction_index(expr)) : 1);
+    operations += *points * (is_reduction(expr) ? terms_of(ir, stage, expr) : 1);
   }
   return operations;
 }

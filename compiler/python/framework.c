@@ -89,9 +89,20 @@ static bool view_through_capsule(const Framework *framework, bool written, View 
   return true;
 }
 
+// CuPy divides a negative stride in bytes as if it were unsigned. Multiplying back undoes that.
+static void restore_negative_strides(DLTensor *tensor) {
+  int64_t bytes = tensor->dtype.bits / 8;
+  for (int d = 0; tensor->strides && bytes && d < tensor->ndim; d++) {
+    int64_t stride = (int64_t)((uint64_t)tensor->strides[d] * bytes) / bytes;
+    if (stride != tensor->strides[d]) tensor->strides[d] = stride;
+  }
+}
+
 static bool fill_view(const Framework *framework, bool written, View *view) {
-  return framework->exchange ? framework->exchange->view(view->array, &view->tensor) == 0
-                             : view_through_capsule(framework, written, view);
+  if (framework->exchange) return framework->exchange->view(view->array, &view->tensor) == 0;
+  if (!view_through_capsule(framework, written, view)) return false;
+  restore_negative_strides(&view->tensor);
+  return true;
 }
 
 // DLPack says nothing of these two flags. Python is called only if one is set.

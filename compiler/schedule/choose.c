@@ -2,6 +2,7 @@
 
 #include "compiler/fuse/domain.h"
 #include "compiler/fuse/scan.h"
+#include "compiler/fuse/search.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/layouts.h"
@@ -123,17 +124,21 @@ bool choose_split(Compilation *c, const Stage *stage, Split *split) {
   if (!is_rectangular(c->arena, split->column) || length * step_bytes < BYTES_WORTH_A_LAUNCH)
     return writes_row && split->column != survey.column;
   double chunk = nested && !down ? 0 : length * blocks / wanted_blocks / (down ? 1 : 4);
+  if (paired_rows(&survey).count) chunk = fmax(chunk, BLOCK);
   split->chunk = power_of_two_for(fmax(chunk, SMALLEST_PART_BYTES / step_bytes), 1 << 30);
   return true;
 }
 
-Layout choose_layout(Compilation *c, const Stage *stage) {
+Layout choose_layout(Compilation *c, Stage *stage) {
   Survey survey = survey_stage(c, stage);
   Layout layout = !survey.column               ? map_layout(&survey)
                   : paired_rows(&survey).count ? pairwise_layout(&survey)
                   : goes_down_columns(&survey) ? column_layout(&survey)
                                                : row_layout(&survey);
   add_tallies(&survey, &layout);
+  if (survey.column && paired_rows(&survey).count && layout.column.vector >= 4 &&
+      search_by_groups(c->ir, stage, layout.column.vector))
+    layout.column.vector = 1;
   return layout;
 }
 

@@ -8,7 +8,8 @@
 // False if the stage is best left whole.
 bool choose_split(Compilation *c, const Stage *stage, Split *split);
 
-Layout choose_layout(Compilation *c, const Stage *stage);
+// It may rewrite the stage to suit the layout.
+Layout choose_layout(Compilation *c, Stage *stage);
 
 // The schedule's name and what it decided, in words.
 const char *describe_layout(Arena *arena, const Layout *layout);

@@ -52,14 +52,14 @@ static bool is_stencil(const Survey *survey, const Expr *outer) {
 static Layout stencil_layout(const Survey *survey, ExprList outer, Axis inner) {
   static const struct {
     int deep, high, high_threads, wide_threads, mode;
-  } bricks[] = {{4, 1, 4, 64, 1},  {2, 2, 2, 128, 1}, {4, 4, 1, 128, 1}, {1, 4, 2, 128, 1},
-                {4, 1, 1, 512, 2}, {4, 2, 1, 256, 2}, {8, 1, 1, 256, 2}, {2, 4, 1, 256, 2},
-                {1, 8, 1, 256, 2}, {1, 4, 1, 512, 2}, {8, 1, 1, 512, 2}, {2, 2, 1, 512, 0},
-                {2, 4, 1, 512, 0}, {2, 4, 1, 128, 0}, {8, 2, 1, 128, 2}};
+  } bricks[] = {{2, 4, 1, 512, 0}, {2, 2, 1, 128, 0}, {2, 2, 2, 128, 0}, {1, 4, 1, 128, 0},
+                {1, 2, 1, 128, 0}, {1, 1, 4, 64, 0},  {2, 1, 2, 128, 0}, {4, 1, 2, 128, 0},
+                {2, 2, 1, 256, 3}, {2, 4, 1, 256, 3}, {1, 4, 1, 256, 3}, {4, 2, 1, 256, 3}};
   Compilation *c = survey->c;
   __typeof__(*bricks) brick = bricks[pick_candidate(c, COUNT_OF(bricks))];
   Layout layout = layout_start("stencil");
   inner.serial = 1;
+  if (brick.mode) inner.vector = 2;
   inner.threads =
       power_of_two_for(typical_points(c->ir, inner.indices) / inner.vector, brick.wide_threads);
   Axis deep = {outer, affordable_points(c->arena, survey->stage, brick.deep), 1, 1};
@@ -67,13 +67,6 @@ static Layout stencil_layout(const Survey *survey, ExprList outer, Axis inner) {
                brick.high,
                brick.high_threads * brick.wide_threads / inner.threads,
                1};
-  if (brick.mode) layout.store_alignment = store_alignment_needed(survey, inner.indices);
-  if (brick.mode == 2) {
-    FOR_EACH (index, inner.indices) PUSH(c->arena, high.indices, *index);
-    add_axis(&layout, deep);
-    add_axis(&layout, (Axis){high.indices, brick.high, brick.wide_threads, 1});
-    return layout;
-  }
   if (deep.indices.count)
     add_axis(&layout, deep);
   else
@@ -98,6 +91,11 @@ Layout map_layout(const Survey *survey) {
 
   double points = typical_points(ir, order);
   Axis inner = plain_axis(inner_run(ir, survey->accesses, order));
+  for (int i = 0; i + 1 < inner.indices.count; i++) {
+    if (!is_stencil(survey, inner.indices.items[i])) continue;
+    inner.indices = (ExprList){inner.indices.items + i + 1, inner.indices.count - i - 1, 0};
+    i = -1;
+  }
   inner.vector = aligned_vector(ir, survey->accesses, inner.indices);
   inner.vector = affordable_points(c->arena, survey->stage, inner.vector);
   inner.vector = power_of_two_for(typical_points(ir, inner.indices), inner.vector);

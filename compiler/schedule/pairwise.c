@@ -7,7 +7,14 @@
 
 #include <math.h>
 
-enum { THREADS = 256, FEWEST_ROWS = 256, SHORTEST_COLUMN = 64, HELD_WORDS = 64, MOST_WORDS = 160 };
+enum {
+  THREADS = 256,
+  FEWEST_ROWS = 256,
+  SHORTEST_COLUMN = 64,
+  HELD_WORDS = 64,
+  MOST_WORDS = 160,
+  ROWS_OF_ANY_COUNT = 4
+};
 
 ExprList paired_rows(const Survey *survey) {
   Ir *ir = survey->c->ir;
@@ -54,8 +61,8 @@ static Axis components(const Survey *survey, ExprList paired) {
 Layout pairwise_layout(const Survey *survey) {
   static const struct {
     int rows, steps, row_threads;
-  } variants[] = {{8, 4, 32}, {4, 8, 32},  {8, 8, 32}, {8, 2, 32},
-                  {4, 4, 64}, {16, 2, 32}, {8, 4, 64}};
+  } variants[] = {{4, 8, 32}, {8, 4, 32},  {8, 8, 32}, {4, 16, 32},
+                  {4, 4, 64}, {2, 16, 32}, {4, 8, 64}};
   Compilation *c = survey->c;
   __typeof__(*variants) variant = variants[pick_candidate(c, COUNT_OF(variants))];
   Layout layout = layout_start("pairwise");
@@ -68,7 +75,7 @@ Layout pairwise_layout(const Survey *survey) {
   if (words > HELD_WORDS / 4.0 && words < MOST_WORDS) layout.longest_unrolled = (int)words;
   int points = affordable_points(c->arena, survey->stage, variant.rows * variant.steps);
   double rows = fixed_points(c->ir, paired) ? typical_points(c->ir, paired) / variant.row_threads
-                                            : variant.rows / 2.0;
+                                            : ROWS_OF_ANY_COUNT;
   rows = fmin(rows, HELD_WORDS / words);
   Axis own = {paired, power_of_two_for(rows, (int)smaller(variant.rows, points)),
               variant.row_threads, 1};

@@ -68,8 +68,8 @@ static void turn_in_shared_memory(const Survey *survey, Axis *along, Axis *acros
   static const struct {
     int high, wide;
     bool other_order;
-  } tiles[] = {{64, 64, false},  {64, 64, true},   {64, 128, false}, {64, 128, true},
-               {32, 128, false}, {32, 256, false}, {128, 64, false}};
+  } tiles[] = {{32, 128, false}, {64, 64, true},   {64, 128, false}, {32, 128, true},
+               {64, 64, false},  {32, 256, false}, {128, 64, false}};
   Ir *ir = survey->c->ir;
   __typeof__(*tiles) tile = tiles[pick_candidate(survey->c, COUNT_OF(tiles))];
   bool wide_elements = false;

@@ -82,11 +82,11 @@ template <class T> struct Mailbox {
     memcpy(halves, &value, sizeof(T));
     for (int i = 0; i < WORDS; i++) words[i] = 1ULL << 32 | halves[i];
   }
-  __device__ T await() const {
+  __device__ T await(int nap) const {
     unsigned halves[WORDS];
     for (int i = 0; i < WORDS; i++) {
       unsigned long long word;
-      while (!(word = words[i])) __nanosleep(40);
+      while (!(word = words[i])) __nanosleep(nap);
       halves[i] = word;
     }
     T value;
@@ -100,7 +100,8 @@ template <class T> struct Mailbox {
 // A block waits only for earlier ones, which the GPU has already started.
 template <int THREADS, class T, int SLOTS, int N, class Op>
 __device__ void scan_across_blocks(T (&terms)[SLOTS][N], long long *zeroed, int tile, int tiles,
-                                   typename Same<T>::Type identity, Op op, bool exclusive) {
+                                   typename Same<T>::Type identity, Op op, bool exclusive,
+                                   int nap) {
   constexpr int LEVELS = 7;
   static_assert(THREADS >= 32 * LEVELS);
   __shared__ T of_level[LEVELS];
@@ -111,7 +112,7 @@ __device__ void scan_across_blocks(T (&terms)[SLOTS][N], long long *zeroed, int 
   };
   auto gather = [&](int level) {
     const int own = tile >> 5 * level;
-    const T member = lane < own % 32 ? mailbox(level, own / 32 * 32 + lane)->await() : identity;
+    const T member = lane < own % 32 ? mailbox(level, own / 32 * 32 + lane)->await(nap) : identity;
     return reduce_lanes<32>(member, op);
   };
   T before[SLOTS];
