@@ -2,6 +2,7 @@
 
 #include "compiler/fuse/domain.h"
 #include "compiler/fuse/merge.h"
+#include "compiler/fuse/reshape.h"
 #include "compiler/fuse/rows.h"
 #include "compiler/fuse/totals.h"
 
@@ -13,6 +14,8 @@ static void place(Compilation *c, StageList *stages, const Stage *given, Claim *
   if (claim) claim(c, &statement, &made);
   Stage shaped = statement;
   if (!statement.schedule) {
+    statement = unroll_windows(c->ir, &statement);
+    statement = separate_groups(c->ir, &statement);
     shaped = choose_rows(c->ir, &statement);
     cut_reductions(c, &shaped, &made);
   }

@@ -4,17 +4,23 @@
 #include "compiler/fuse/scan.h"
 #include "compiler/ir/simplify.h"
 
+#include <math.h>
+
 enum { SHORT_TERMS = 32 };
 
-bool is_short_reduction(Ir *ir, const Expr *reduction) {
-  if (reduction->nesting > 3) return false;
+double reduction_terms(Ir *ir, const Expr *reduction) {
+  if (reduction->nesting > 3) return INFINITY;
   double terms = 1;
   ExprList nodes = walk(ir->arena, reduction);
   FOR_EACH (node, nodes) {
     bool own = *node == reduction || (*node)->needs & reduction_index(reduction)->uses;
     if (is_reduction(*node) && own) terms *= typical_extent(ir, reduction_index(*node));
   }
-  return terms <= SHORT_TERMS;
+  return terms;
+}
+
+bool is_short_reduction(Ir *ir, const Expr *reduction) {
+  return reduction_terms(ir, reduction) <= SHORT_TERMS;
 }
 
 bool is_map(Arena *arena, const Stage *stage) { return !stage_columns(arena, stage).count; }

@@ -13,6 +13,9 @@ Stage with_rows(Ir *ir, const Stage *stage, Levels rows);
 // Whether a reduction has so few terms that repeating it is cheaper than sharing it.
 bool is_short_reduction(Ir *ir, const Expr *reduction);
 
+// About how many it has, with those of the reductions nested in it.
+double reduction_terms(Ir *ir, const Expr *reduction);
+
 // Whether each point of the stage's rows stands alone, with nothing for threads to share.
 bool is_map(Arena *arena, const Stage *stage);
 

@@ -56,7 +56,7 @@ const Expr *tensor_offset(Ir *ir, const Tensor *tensor, const Expr *const *subsc
 const Expr *tensor_holds(Ir *ir, const Tensor *tensor, const Expr *const *subscripts) {
   const Expr *inside = ir_bool(ir, true);
   for (int i = 0; i < tensor->rank; i++) {
-    inside = both(ir, inside, simple(ir, OP_GREATER_EQUAL, subscripts[i], ir_integer(ir, 0)));
+    inside = both(ir, inside, simple(ir, OP_LESS_EQUAL, ir_integer(ir, 0), subscripts[i]));
     inside = both(ir, inside, below(ir, subscripts[i], tensor->shape[i]));
   }
   return inside;

@@ -9,13 +9,9 @@
 #include "compiler/ir/simplify.h"
 #include "runtime/base/text.h"
 
-// Enough blocks to fill each multiprocessor's registers.
-static int group_count(Compilation *c, int64_t row_length) {
-  int k = c->facts->candidate;
-  if (k == 9 || k == 14 || k == 1) return 132 * 3;
-  if (k == 10 || k == 13) return 132 * 2;
-  if (k == 11) return 132 * 6;
-  int64_t per_multiprocessor = larger(1, smaller(16, LONGEST_TOTALLED_ROW / row_length));
+// Blocks prefetch their next rows, so half of each multiprocessor's registers keep the memory busy.
+static int group_count(const Compilation *c, int64_t row_length) {
+  int64_t per_multiprocessor = larger(1, smaller(16, LONGEST_TOTALLED_ROW / 2 / row_length));
   return c->facts->target.multiprocessors * (int)per_multiprocessor;
 }
 

@@ -28,11 +28,24 @@ static const Expr *simplify_cast(Ir *ir, const Expr *cast) {
   return already ? value : cast;
 }
 
+enum { DEEPEST_CONJUNCT = 8 };
+
+static bool implies(const Expr *known, const Expr *wanted, int depth) {
+  if (known == wanted) return true;
+  if (depth == DEEPEST_CONJUNCT) return false;
+  if (wanted->op == OP_AND)
+    return implies(known, wanted->args[0], depth + 1) && implies(known, wanted->args[1], depth + 1);
+  return known->op == OP_AND &&
+         (implies(known->args[0], wanted, depth + 1) || implies(known->args[1], wanted, depth + 1));
+}
+
 static const Expr *simplify_select(Ir *ir, const Expr *select) {
   const Expr *condition = select->args[0], *yes = select->args[1], *no = select->args[2];
   if (is_constant(condition)) return is_integer(condition, 1) ? yes : no;
   if (yes == no) return yes;
   if (condition->op == OP_NOT) return simple(ir, OP_SELECT, condition->args[0], no, yes);
+  if (yes->op == OP_SELECT && implies(condition, yes->args[0], 0))
+    return simple(ir, OP_SELECT, condition, yes->args[1], no);
   return select;
 }
 

@@ -159,6 +159,9 @@ static void store_along(Tile *tile, Place *resident, const Expr *column, OutputL
   if (tile->layout->loads_by_slot && !prefixes.scans.count) {
     open_unrolled(tile->e, place_loops(&place, level_bit(SLOT_LEVELS + COLUMN)), (ExprList){0});
     place.loops[SLOT_LEVELS + COLUMN] = NULL;
+    open_if(tile->e, place.column_slot_inside);
+    if (place.slots_inside == place.column_slot_inside)
+      place.slots_inside = ir_bool(tile->ir, true);
   }
   load_reads(tile, &place, roots);
   emit_stores(tile, &place, outputs);

@@ -92,6 +92,18 @@ static int run_bytes(const Run *run) {
   return run->width * type_info[run->address->as.tensor->type].bytes;
 }
 
+void let_run_overhang(Ir *ir, Run *run) {
+  const Tensor *tensor = run->address->as.tensor;
+  if (tensor->buffer->strides) return;
+  const Expr *elements = tensor_elements(ir, tensor), *start = run->address->args[0];
+  bool aligned = run->alignment % run_bytes(run) == 0;
+  if (run->from) run->from = scaled(ir, start, -1);
+  if (run->to) run->to = minus(ir, elements, start);
+  if (aligned && (INT64_C(1) << smaller(known_zeros(elements), 8)) % run->width == 0)
+    run->to = NULL;
+  if (aligned) run->from = NULL;
+}
+
 const Expr *run_call(Ir *ir, const Run *run, const char *helper, const Expr *values) {
   int bytes = run_bytes(run);
   if (run->from || run->to) helper = arena_printf(ir->arena, "%s_part", helper);

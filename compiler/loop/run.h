@@ -18,6 +18,10 @@ typedef struct {
 // `offset` and `guard` are at a raw place. False if the lanes do not lie side by side.
 bool find_run(Ir *ir, const Tensor *tensor, const Expr *offset, const Expr *guard, Run *run);
 
+// For a load whose lanes beyond `from` and `to` are masked later. They may then hold the tensor's
+// other elements, so that only a run at the tensor's own end is read piecemeal.
+void let_run_overhang(Ir *ir, Run *run);
+
 // A call of `helper` on the run; `values` may be null.
 const Expr *run_call(Ir *ir, const Run *run, const char *helper, const Expr *values);
 

@@ -49,7 +49,8 @@ static double stage_operations(Ir *ir, const Stage *stage) {
     *points = same ? *same : points_under(ir, expr, expr->uses);
     map_put(&counted, expr, points);
     if (!type_is_float(expr->type) || op_info[expr->op].form == FORM_SPECIAL) continue;
-    operations += *points * (is_reduction(expr) ? terms_of(ir, stage, expr) : 1);
+    operations +=
+        *points * (is_reduction(expr) ? terms_of(ir, stage, expr) : 1 + (expr->op == OP_FMA));
   }
   return operations;
 }
@@ -80,7 +81,11 @@ double least_bytes(Ir *ir, StageList stages, bool with_scratch) {
       if (!own) own = &traffic.items[traffic.count - 1];
       if (!access->read)
         own->written = fmax(own->written, access->bytes);
-      else if (with_scratch || access->tensor->kind == TENSOR_INPUT)
+      else if (with_scratch) // the reads of an unrolled window each take a share
+        own->read =
+            fmin(own->read + access->bytes,
+                 (double)tensor_elements(ir, access->tensor)->range.high * access->element_bytes);
+      else if (access->tensor->kind == TENSOR_INPUT)
         own->read = fmax(own->read, access->bytes);
     }
   }

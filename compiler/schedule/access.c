@@ -118,6 +118,9 @@ int start_alignment(Ir *ir, const Access *access, ExprList run) {
   FOR_EACH (index, run) at_start->images[(*index)->as.number] = index_low(*index);
   const Expr *start = rewrite(at_start, access->offset), *inner = run.items[run.count - 1];
   Linear sum = linear_of(access->offset);
+  // A read that is off by a constant is served by an aligned window.
+  if (access->read && linear_factor(&sum, inner) > 0 && !access->tensor->buffer->strides)
+    start = shifted(ir, start, -linear_of(start).constant);
   if (linear_factor(&sum, inner) < 0) start = shifted(ir, start, 1);
   int64_t zeros = smaller(known_zeros(start), 8);
   for (int i = 0; i < sum.count; i++) {

@@ -51,26 +51,36 @@ static bool is_stencil(const Survey *survey, const Expr *outer) {
 // A block takes a brick, so that its cache serves the reads that neighbours share.
 static Layout stencil_layout(const Survey *survey, ExprList outer, Axis inner) {
   static const struct {
-    int deep, high, high_threads, wide_threads, mode;
-  } bricks[] = {{2, 4, 1, 512, 0}, {2, 2, 1, 128, 0}, {2, 2, 2, 128, 0}, {1, 4, 1, 128, 0},
-                {1, 2, 1, 128, 0}, {1, 1, 4, 64, 0},  {2, 1, 2, 128, 0}, {4, 1, 2, 128, 0},
-                {2, 2, 1, 256, 3}, {2, 4, 1, 256, 3}, {1, 4, 1, 256, 3}, {4, 2, 1, 256, 3}};
+    double slots;
+    int deep;
+    double width;
+    int threads;
+  } bricks[] = {{1, 2, 1, 256},    {2, 2, 1, 256}, {1, 1, 1, 256},  {1, 2, 1, 128},
+                {1, 2, 0.25, 256}, {1, 2, 4, 256}, {0.5, 2, 1, 256}};
   Compilation *c = survey->c;
   __typeof__(*bricks) brick = bricks[pick_candidate(c, COUNT_OF(bricks))];
   Layout layout = layout_start("stencil");
+  const Expr *along = inner.indices.items[inner.indices.count - 1];
+  int points = points_in_registers(c->ir, survey->accesses, along, MOST_SLOTS * inner.vector);
+  points = affordable_points(c->arena, survey->stage, points);
+  int slots = power_of_two_for(brick.slots * points / inner.vector, 2 * MOST_SLOTS);
   inner.serial = 1;
-  if (brick.mode) inner.vector = 2;
-  inner.threads =
-      power_of_two_for(typical_points(c->ir, inner.indices) / inner.vector, brick.wide_threads);
-  Axis deep = {outer, affordable_points(c->arena, survey->stage, brick.deep), 1, 1};
-  Axis high = {{outer.items + --deep.indices.count, 1, 1},
-               brick.high,
-               brick.high_threads * brick.wide_threads / inner.threads,
-               1};
-  if (deep.indices.count)
-    add_axis(&layout, deep);
-  else
-    high.serial *= deep.serial;
+  // Narrow vectors waste more at a brick's sides, so theirs are wider.
+  bool full = inner.vector == full_vector(c->ir, survey->accesses, inner.indices);
+  inner.threads = power_of_two_for(typical_points(c->ir, inner.indices) / inner.vector,
+                                   (int)fmin(brick.width * WARP * (full ? 2 : 16), 16 * WARP));
+  Axis deep = plain_axis(outer),
+       high = plain_axis((ExprList){outer.items + --deep.indices.count, 1, 1});
+  if (deep.indices.count && is_stencil(survey, deep.indices.items[deep.indices.count - 1]))
+    deep.serial = (int)smaller(brick.deep, slots);
+  high.serial = slots / deep.serial;
+  high.threads = (int)larger(brick.threads / inner.threads, 1);
+  deep.threads = high.threads;
+  high.threads =
+      power_of_two_for(typical_points(c->ir, high.indices) / high.serial / 4, high.threads);
+  deep.threads /= high.threads;
+  if (!deep.indices.count) high.threads *= deep.threads;
+  if (deep.indices.count) add_axis(&layout, deep);
   add_axis(&layout, high);
   add_axis(&layout, inner);
   return layout;

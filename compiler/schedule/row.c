@@ -26,15 +26,11 @@ enum {
 typedef struct {
   int slots, threads; // of one thread, and of a block that streams a row or is one of a cluster
   double megabytes;   // how far ahead to prefetch, where blocks wait for each other
-  int flag;
-  int resident;
 } Variant;
 
-static const Variant variants[] = {
-    {4, 256, 2, 1, 0}, {2, 256, 0, 1, 0},  {8, 256, 2, 1, 0}, {4, 512, 2, 1, 0},
-    {4, 512, 2, 0, 0}, {2, 512, 2, 1, 0},  {4, 256, 0, 2, 0}, {4, 256, 2, 2, 1},
-    {4, 256, 0, 3, 1}, {4, 256, 2, 3, 2},  {4, 256, 2, 4, 0}, {4, 256, 1, 2, 0},
-    {3, 256, 2, 2, 1}, {4, 1024, 2, 1, 0}, {2, 256, 2, 2, 0}, {8, 256, 2, 1, 1}};
+static const Variant variants[] = {{4, 256, 2}, {2, 256, 2}, {8, 256, 2}, {4, 512, 2}, {2, 512, 2},
+                                   {4, 128, 2}, {2, 128, 2}, {4, 256, 0}, {4, 256, 4}, {4, 256, 8},
+                                   {2, 256, 4}, {2, 256, 8}, {4, 256, 1}};
 
 static ExprList only(const Expr *const *index) { return (ExprList){(const Expr **)index, 1, 1}; }
 
@@ -119,10 +115,7 @@ static void spread_over_cluster(const Survey *survey, int64_t vectors, Variant v
       team_for(fmax(share / most_slots, fmin(share / variant.slots, variant.threads)));
   column->serial = (int)ceil(share / column->threads);
   int points = column->serial * column->vector;
-  if (variant.resident)
-    layout->resident_blocks =
-        REGISTERS / column->threads / (variant.resident == 1 ? points * 2 : points * 3 / 2);
-  else if (points > HELD_POINTS)
+  if (points > HELD_POINTS)
     layout->resident_blocks = (int)larger(REGISTERS / column->threads / (points + points / 4), 1);
   look_ahead(survey, variant, layout);
 }
@@ -188,11 +181,10 @@ static bool scan_across_blocks(const Survey *survey, Variant variant, Layout *la
   FOR_EACH (store, stage->stores)
     if (!store_column(stage, store)) return false;
   layout->column = column;
-  layout->nap = (int[]){20, 40, 200, 500, 1000}[variant.flag];
-  if (variant.resident) layout->resident_blocks = 4 + variant.resident;
   layout->resident = true;
   add_axis(layout, plain_axis(stage->rows));
   look_ahead(survey, variant, layout);
+  layout->lookahead = (int)larger(2 * layout->lookahead, WARP);
 
   int scans = 0;
   FOR_EACH (store, stage->stores) scans += store_scans(c->ir, stage, store).count;
@@ -227,8 +219,6 @@ static int64_t bounded_length(const Survey *survey) {
 static void keep_totals(const Survey *survey, Variant variant, Layout *layout) {
   layout->column.threads = (int)larger(layout->column.threads, WARP);
   layout->blocks = survey->stage->groups;
-  if (variant.resident)
-    layout->resident_blocks = layout->blocks / survey->c->facts->target.multiprocessors;
   if (variant.megabytes && layout->resident) layout->lookahead = layout->blocks;
 }
 
@@ -272,7 +262,7 @@ Layout row_layout(const Survey *survey) {
     axis.threads = (int)larger(SMALLEST_BLOCK / layout.column.threads, 1);
     axis.threads = power_of_two_for(fmax(rows, (double)WARP / layout.column.threads), axis.threads);
   }
-  layout.loads_by_slot = layout.peeled && variant.flag;
+  layout.loads_by_slot = layout.peeled && layout.resident;
   add_axis(&layout, axis);
   return layout;
 }

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import TKC, shim_environment
+from numpy.lib.stride_tricks import sliding_window_view
 
 KERNELS = Path(__file__).with_name("layouts.tk")
 TYPES = {"f16": np.float16, "f32": np.float32}
@@ -29,7 +30,25 @@ def pull(x):
     return {"f": (gaps / np.sqrt((gaps**2).sum(2, keepdims=True) + 1)).sum(1)}
 
 
+def pool(x):
+    windows = sliding_window_view(np.pad(x, 1, constant_values=-np.inf), (3, 3))
+    return {"y": windows[:-1:2, :-1:2].max((2, 3))}
+
+
+def smooth(x):
+    return {"y": sliding_window_view(np.pad(x, [(0, 0), (9, 0)]), 10, 1) @ np.arange(9, -1, -1)}
+
+
+def scale_groups(x):
+    top = abs(x).reshape(len(x), -1, 64).max(2)
+    return {"top": top, "y": x / top.repeat(64, 1)}
+
+
 REFERENCES = {
+    "pool": pool,
+    "smooth": smooth,
+    "scale_groups": scale_groups,
+    "swap_pairs": lambda x: {"y": x[:, np.arange(x.shape[1]) ^ 1]},
     "scale": lambda x, w: {"y": x * w},
     "transpose": lambda x: {"y": x.T},
     "laplace": laplace,
@@ -54,6 +73,12 @@ CASES = [
     ("transpose", "f32", {"M": 1001, "N": 3}, "transpose"),
     ("laplace", "f32", {"X": 9, "Y": 10, "Z": 132}, "stencil"),
     ("laplace", "f32", {"X": 5, "Y": 7, "Z": 301}, "stencil"),
+    ("pool", "f16", {"H": 30, "W": 112}, "stencil"),
+    ("pool", "f32", {"H": 31, "W": 45}, "stencil"),
+    ("smooth", "f16", {"M": 5, "N": 264}, "map, 8 points to a thread in vectors of 8"),
+    ("smooth", "f32", {"M": 5, "N": 262}, "map"),
+    ("swap_pairs", "f16", {"M": 7, "N": 132}, "in vectors of 8"),
+    ("scale_groups", "f16", {"M": 7, "N": 320}, "stores top, y"),
     ("softmax", "f32", {"M": 1001, "N": 3}, "held in registers"),
     ("softmax", "f16", {"M": 301, "N": 100}, "held in registers"),
     ("softmax", "f16", {"M": 5, "N": 4099}, "heads peeled"),

@@ -77,6 +77,36 @@ __device__ Pack<T, N> load_part(const T *run, From from, To to) {
   return pack;
 }
 
+// Reads the least aligned piece that holds elements FIRST to END of one vector, from `place(at)`.
+template <int FIRST, int END, int WIDTH, class T, int N, class Place>
+__device__ void read_pieces(Pack<T, N> &pack, Place place) {
+  constexpr int AT = FIRST / WIDTH * WIDTH, SIZE = sizeof(T);
+  if constexpr (END > AT + WIDTH) {
+    read_pieces<FIRST, AT + WIDTH, WIDTH>(pack, place);
+    read_pieces<AT + WIDTH, END, WIDTH>(pack, place);
+  } else if constexpr (WIDTH > 1 && (FIRST >= AT + WIDTH / 2 || END <= AT + WIDTH / 2)) {
+    read_pieces<FIRST, END, WIDTH / 2>(pack, place);
+  } else {
+    read_bytes<WIDTH * SIZE>(pack.words, place(AT, WIDTH) - AT, AT * SIZE);
+  }
+}
+
+// Elements FIRST to END after `start`, which is aligned to WIDTH of them.
+template <int FIRST, int END, int WIDTH, class T> __device__ auto load_window(const T *start) {
+  Pack<T, (END + WIDTH - 1) / WIDTH *WIDTH> pack = {};
+  read_pieces<FIRST, END, WIDTH>(pack, [&](int at, int) { return start + at; });
+  return pack;
+}
+// The same, but a piece that lies outside the tensor's `count` elements is read from inside them.
+template <int FIRST, int END, int WIDTH, class T, class Start, class Count>
+__device__ auto load_window(const T *tensor, Start start, Count count) {
+  Pack<T, (END + WIDTH - 1) / WIDTH *WIDTH> pack = {};
+  read_pieces<FIRST, END, WIDTH>(pack, [&](int at, int width) {
+    return tensor + (start < -at ? 0 : start > count - width - at ? count - width : start + at);
+  });
+  return pack;
+}
+
 // 16 bytes that lie `skip` bytes into two aligned vectors. They are shifted out only when used, so
 // that a thread's loads do not wait for each other.
 template <class T, int N> struct Straddle {

@@ -82,11 +82,11 @@ template <class T> struct Mailbox {
     memcpy(halves, &value, sizeof(T));
     for (int i = 0; i < WORDS; i++) words[i] = 1ULL << 32 | halves[i];
   }
-  __device__ T await(int nap) const {
+  __device__ T await() const {
     unsigned halves[WORDS];
     for (int i = 0; i < WORDS; i++) {
       unsigned long long word;
-      while (!(word = words[i])) __nanosleep(nap);
+      while (!(word = words[i])) __nanosleep(40);
       halves[i] = word;
     }
     T value;
@@ -95,37 +95,56 @@ template <class T> struct Mailbox {
   }
 };
 
-// The same with a block for each tile. The totals of tiles, of groups of 32 tiles, of groups of 32
-// of those and so on are posted, and each warp gathers the earlier members of one level's group.
-// A block waits only for earlier ones, which the GPU has already started.
+// Where a row's tiles leave their totals. So do groups of 32 tiles, groups of 32 of those, and so
+// on. A block waits only for what earlier ones post, which the GPU has already started.
+template <class T> struct TileSums {
+  static constexpr int LEVELS = 7;
+  long long *zeroed;
+  int tile, tiles;
+  __device__ Mailbox<T> &mailbox(int level, int number) const {
+    for (int lower = 0; lower < level; lower++) number += tiles >> 5 * lower;
+    return ((Mailbox<T> *)zeroed)[number];
+  }
+  // A warp combines the members that come before the tile's own in its group of one level.
+  template <class Op> __device__ T gather(int level, T identity, Op op) const {
+    const int own = tile >> 5 * level, lane = threadIdx.x % 32;
+    return reduce_lanes<32>(
+        lane < own % 32 ? mailbox(level, own / 32 * 32 + lane).await() : identity, op);
+  }
+};
+
+// Posts a tile's total, and that of each group which it ends.
+template <int THREADS, class T, int SLOTS, int N, class Op>
+__device__ void post_total(const T (&terms)[SLOTS][N], long long *zeroed, int tile, int tiles,
+                           typename Same<T>::Type identity, Op op) {
+  const TileSums<T> sums = {zeroed, tile, tiles};
+  T total = identity;
+#pragma unroll
+  for (int i = 0; i < SLOTS * N; i++) total = op(total, terms[i / N][i % N]);
+  total = reduce<THREADS>(total, op);
+  for (int level = 0; threadIdx.x < 32; level++) {
+    if (threadIdx.x == 0) sums.mailbox(level, tile >> 5 * level).post(total);
+    if ((tile >> 5 * level) % 32 != 31) break;
+    total = op(sums.gather(level, identity, op), total);
+  }
+}
+
+// As scan, going on from the posted totals. It waits for the tile's own as well, since the results
+// may overwrite its terms.
 template <int THREADS, class T, int SLOTS, int N, class Op>
 __device__ void scan_across_blocks(T (&terms)[SLOTS][N], long long *zeroed, int tile, int tiles,
-                                   typename Same<T>::Type identity, Op op, bool exclusive,
-                                   int nap) {
-  constexpr int LEVELS = 7;
-  static_assert(THREADS >= 32 * LEVELS);
+                                   typename Same<T>::Type identity, Op op, bool exclusive) {
+  constexpr int LEVELS = TileSums<T>::LEVELS;
+  static_assert(THREADS > 32 * LEVELS);
   __shared__ T of_level[LEVELS];
-  const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-  auto mailbox = [&](int level, int number) {
-    for (int lower = 0; lower < level; lower++) number += tiles >> 5 * lower;
-    return (Mailbox<T> *)zeroed + number;
-  };
-  auto gather = [&](int level) {
-    const int own = tile >> 5 * level;
-    const T member = lane < own % 32 ? mailbox(level, own / 32 * 32 + lane)->await(nap) : identity;
-    return reduce_lanes<32>(member, op);
-  };
-  T before[SLOTS];
-  T total = scan_threads<THREADS, THREADS, 1>(terms, before, identity, op);
-  for (int level = 0; warp == 0; level++) {
-    if (lane == 0) mailbox(level, tile >> 5 * level)->post(total);
-    if ((tile >> 5 * level) % 32 != 31) break;
-    total = op(gather(level), total);
-  }
-  if (warp < LEVELS) total = gather(warp);
-  if (warp < LEVELS && lane == 0) of_level[warp] = total;
+  const TileSums<T> sums = {zeroed, tile, tiles};
+  const int warp = threadIdx.x / 32;
+  T before[SLOTS], carry = identity;
+  if (warp == LEVELS) sums.mailbox(0, tile).await();
+  const T earlier = warp < LEVELS ? sums.gather(warp, identity, op) : identity;
+  scan_threads<THREADS, THREADS, 1>(terms, before, identity, op);
+  if (warp < LEVELS && threadIdx.x % 32 == 0) of_level[warp] = earlier;
   __syncthreads();
-  T carry = identity;
 #pragma unroll
   for (int level = LEVELS - 1; level >= 0; level--) carry = op(carry, of_level[level]);
   scan_own_terms(terms, before, carry, op, exclusive);

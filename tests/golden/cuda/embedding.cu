@@ -141,7 +141,7 @@ extern "C" __global__ void __launch_bounds__(128) tk_embedding_k0(
   int ids_in;
   tk::Pack<tk::bf16, 8> table_in = {};
   ids_in = ids[td_vector / 128];
-  if (ids_in >= 0 && ids_in < 50000)
+  if (0 <= ids_in && ids_in < 50000)
     table_in = tk::load<8>(table + (ids_in * 1024LL + td_vector % 128 * 8));
   float y_out[8];
   #pragma unroll
