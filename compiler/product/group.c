@@ -103,6 +103,16 @@ static const Expr *emit_writer(Tiled *t, StoreList stores, bool boxed) {
   return hook;
 }
 
+// The first copies would otherwise wait for their maps one after another.
+static void emit_prefetch(Tiled *t) {
+  Ir *ir = t->p->ir;
+  ExprList maps = {0};
+  FOR_EACH (view, t->function.views)
+    PUSH(ir->arena, maps, local_element(ir, view->local, TYPE_BOOL, (ExprList){0}));
+  Payload prefetch = {.function = "tk::prefetch_maps"};
+  evaluate(&t->e, ir_node(ir, OP_CALL, TYPE_BOOL, prefetch, maps.count, maps.items));
+}
+
 static void size_launch(Tiled *t, const GroupShape *shape) {
   Ir *ir = t->p->ir;
   int cluster = shape->sharing[LEFT] * shape->sharing[RIGHT] * shape->parts;
@@ -161,6 +171,7 @@ Function lower_for_groups(const Product *given, const GroupShape *shape, const c
     hooks[1 + side] = emit_box_loader(t, shape, side, along[side]);
   hooks[3] = emit_finish(t, 2, &patched);
   if (patched.count) hooks[4] = emit_writer(t, patched, boxed);
+  emit_prefetch(t);
   size_launch(t, shape);
   *name = describe(&p, shape);
   return tiled_finish(t, text_string(&skeleton), hooks, patched.count ? 5 : 4);

@@ -6,6 +6,8 @@
 #include "compiler/product/operand.h"
 #include "runtime/base/text.h"
 
+#include <math.h>
+
 enum { MOST_UNROLLED_INSTRUCTIONS = 1024, MOST_HOOKS = 8 };
 
 Tiled *tiled_start(const Product *p, int rows, int columns, int depth) {
@@ -59,62 +61,6 @@ const Expr *array_parameter(Ir *ir, const char *name, Type type, const char *ele
 const Expr *array_item(Ir *ir, const Expr *array, int i, const Expr *lane) {
   const Expr *subscripts[] = {ir_integer(ir, i), lane};
   return local_element(ir, array->as.local, array->type, (ExprList){subscripts, lane ? 2 : 1, 2});
-}
-
-static const Expr *lanes_from(const Spot *spot, const Expr *run) {
-  Ir *ir = spot->e->ir;
-  return plus(ir, scaled(ir, run, spot->lane->range.high + 1), spot->lane);
-}
-
-Loader open_loader(Tiled *t, int side, int lanes, bool along_side) {
-  Ir *ir = t->p->ir;
-  int rows = tile_length(t->sides[side]), depth = tile_length(t->depth);
-  const Expr *batch = counter(ir, "batch", tiling_count(ir, t->batch));
-  const Expr *tile = tile_parameter(t, "tile", side);
-  const Expr *step = counter(ir, "step", tiling_count(ir, t->depth));
-  const Expr *row = counter(ir, side == LEFT ? "row" : "column",
-                            ir_integer(ir, along_side ? rows / lanes : rows));
-  const Expr *k = counter(ir, "term", ir_integer(ir, along_side ? depth : depth / lanes));
-  const Expr *first = t->p->sides[side].operands.items[0];
-  Loader loader = {.out =
-                       array_parameter(ir, "out", first->type, type_info[first->type].cuda, lanes)};
-  loader.hook = open_lambda(&t->e, arena_printf(ir->arena, "load_%s", operand_name(ir, first)),
-                            batch, tile, step, row, k, loader.out, NULL);
-  Spot *spot = loader.spot = spot_start(&t->e, lanes);
-  spot_place(spot, t->batch, batch, ir_integer(ir, 0));
-  spot_place(spot, t->sides[side], tile, along_side ? lanes_from(spot, row) : row);
-  spot_place(spot, t->depth, step, along_side ? k : lanes_from(spot, k));
-  return loader;
-}
-
-// Whoever takes the value rounds it to `type`.
-static const Expr *before_rounding(const Expr *value, Type type) {
-  bool rounds = value->op == OP_CAST && value->as.target == type && type_is_half(type) &&
-                value->args[0]->type == TYPE_F32;
-  return rounds ? value->args[0] : value;
-}
-
-static void assign_lanes(Spot *spot, ExprList targets, ExprList values) {
-  Scope *around = spot->e->scope;
-  open_lanes(spot, values);
-  emit_all(spot->e, values.items, values.count);
-  for (int i = 0; i < values.count; i++) assign(spot->e, targets.items[i], values.items[i]);
-  leave_to(spot->e, around);
-}
-
-void load_values(Tiled *t, int side, const Loader *loader, bool zero_tail) {
-  Ir *ir = t->p->ir;
-  Spot *spot = loader->spot;
-  Levels depth = levels_of(t->p->depth);
-  ExprList targets = {0}, values = {0};
-  FOR_EACH (operand, t->p->sides[side].operands) {
-    const Expr *value = spot_value(spot, before_rounding(*operand, t->p->half));
-    if (zero_tail && !((*operand)->op == OP_READ && ((*operand)->uses & depth)))
-      value = simple(ir, OP_SELECT, spot_inside(spot, depth), value, ir_real(ir, value->type, 0));
-    PUSH(ir->arena, targets, array_item(ir, loader->out, values.count, spot->lane));
-    PUSH(ir->arena, values, value);
-  }
-  assign_lanes(spot, targets, values);
 }
 
 static const Expr *store_guard(Spot *spot, const Store *store) {
@@ -230,6 +176,16 @@ Function tiled_finish(Tiled *t, const char *skeleton, const Expr *const *hooks, 
   add_statement(&t->e, (Statement){STATEMENT_EVALUATE,
                                    .value = ir_node(ir, OP_CALL, TYPE_BOOL, run, 3 + count, args)});
   return t->function;
+}
+
+int nth_cheapest(double *costs, int count, int rank) {
+  int best = 0;
+  for (; rank >= 0; rank--) {
+    for (int i = 0; i < count; i++)
+      if (costs[i] < costs[best]) best = i;
+    costs[best] = INFINITY;
+  }
+  return best;
 }
 
 const char *describe_siblings(const Product *p) {

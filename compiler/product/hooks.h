@@ -32,18 +32,6 @@ const Expr *array_parameter(Ir *ir, const char *name, Type type, const char *ele
 // Element [i] of an array, or [i][lane] if there is a lane.
 const Expr *array_item(Ir *ir, const Expr *array, int i, const Expr *lane);
 
-// Opens `load(batch, tile, step, row, k, out)`, which counts in runs of `lanes` along K or along
-// the side.
-typedef struct {
-  const Expr *hook, *out;
-  Spot *spot;
-} Loader;
-
-Loader open_loader(Tiled *t, int side, int lanes, bool along_side);
-
-// Fills `out[operand][lane]`; with `zero_tail`, with 0 past the end of K.
-void load_values(Tiled *t, int side, const Loader *loader, bool zero_tail);
-
 // Gives `finish(batch, row tile, column tile, row, run of columns, sums, out)`. It makes the
 // stage's stores, but leaves the values of those in `handed_back` in `out`; if that is null, there
 // is no such parameter.
@@ -57,6 +45,9 @@ bool needs_rolled_finish(const Product *p, int points);
 
 // Calls the skeleton with the counts of tiles and then `hooks`, and gives the kernel.
 Function tiled_finish(Tiled *t, const char *skeleton, const Expr *const *hooks, int count);
+
+// The place of the cost with `rank` below it, or of the highest that is finite. It spoils `costs`.
+int nth_cheapest(double *costs, int count, int rank);
 
 // Words for the report, to follow the schedule's name.
 const char *describe_siblings(const Product *p);

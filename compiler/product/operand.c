@@ -117,3 +117,9 @@ int arithmetic_cost(Arena *arena, ExprList roots) {
   }
   return cost;
 }
+
+const Expr *before_rounding(const Expr *value, Type type) {
+  bool rounds = value->op == OP_CAST && value->as.target == type && type_is_half(type) &&
+                value->args[0]->type == TYPE_F32;
+  return rounds ? value->args[0] : value;
+}

@@ -7,6 +7,9 @@
 // Whether rounding `value` to the 16-bit type `half` would never change it.
 bool is_exact_in(const Expr *value, Type half);
 
+// For one who will round `value` to `type` anyway.
+const Expr *before_rounding(const Expr *value, Type type);
+
 // The 16-bit type that holds both factors of `term`, or TYPE_COUNT.
 Type half_of_term(const Expr *term);
 

@@ -4,19 +4,14 @@
 #include "compiler/fuse/domain.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/loop/combiner.h"
-#include "compiler/product/hooks.h"
+#include "compiler/product/loader.h"
 #include "compiler/product/operand.h"
 #include "runtime/base/text.h"
 
 #include <math.h>
 
-enum { LANES = 4, STATIC_SHARED_BYTES = 48 * 1024, REGISTERS = 64 * 1024, MOST_REGISTERS = 255 };
-enum { LONGEST_LOOP = 4096, SPARE_REGISTERS = 16 };
-
-typedef struct {
-  int lengths[SIDES], own[SIDES]; // of a block's tile, and of a thread's share
-  int depth;
-} ThreadShape;
+enum { LANES = 4, WIDEST_COPY = 16, REGISTERS = 64 * 1024, MOST_REGISTERS = 255 };
+enum { VARIANTS = 4, LONGEST_LOOP = 4096, SPARE_REGISTERS = 16, MOST_BLOCKS = 4 };
 
 static const ThreadShape shapes[] = {
     {{128, 128}, {8, 16}, 8}, {{128, 128}, {8, 8}, 8}, {{64, 128}, {8, 8}, 8},
@@ -57,18 +52,24 @@ static int registers_needed(const Product *p, const ThreadShape *shape) {
   return registers;
 }
 
+static int shared_bytes(const Product *p, const ThreadShape *shape) {
+  int words = 0;
+  for (int side = 0; side < SIDES; side++)
+    words += (shape->lengths[side] + LANES) * operand_words(p, side);
+  return 2 * shape->depth * words * 4;
+}
+
 // The instructions of the busiest multiprocessor for each term.
 static double estimate(const Product *p, const ThreadShape *shape) {
-  int points = shape->own[LEFT] * shape->own[RIGHT], cost = term_cost(p), shared_bytes = 0;
+  int points = shape->own[LEFT] * shape->own[RIGHT], cost = term_cost(p);
   double tiles = typical_points(p->ir, p->batch), moves = 0;
   for (int side = 0; side < SIDES; side++) {
-    shared_bytes += 2 * shape->depth * (shape->lengths[side] + LANES) * 4 * operand_words(p, side);
     tiles *= ceil(typical_points(p->ir, p->sides[side].indices) / shape->lengths[side]);
     moves +=
         operand_words(p, side) * (shape->own[side] * threads_of(shape) + 8 * shape->lengths[side]);
   }
   bool is_last = shape == &shapes[COUNT_OF(shapes) - 1];
-  if (shared_bytes > STATIC_SHARED_BYTES || registers_needed(p, shape) > MOST_REGISTERS - 24 ||
+  if (shared_bytes(p, shape) > p->c->facts->target.shared_bytes || registers_needed(p, shape) > MOST_REGISTERS - 24 ||
       (!is_last && points * shape->depth * cost > LONGEST_LOOP))
     return INFINITY;
   double each = ceil(tiles / p->c->facts->target.multiprocessors), threads = threads_of(shape);
@@ -78,29 +79,25 @@ static double estimate(const Product *p, const ThreadShape *shape) {
 
 bool fits_threads(const Product *p) { return isfinite(estimate(p, &shapes[COUNT_OF(shapes) - 1])); }
 
-static const ThreadShape *choose_shape(const Product *p, int variant) {
+const ThreadShape *thread_shape(const Product *p) {
   double costs[COUNT_OF(shapes)];
   for (int i = 0; i < COUNT_OF(shapes); i++) costs[i] = estimate(p, &shapes[i]);
-  int best = 0;
-  for (; variant >= 0; variant--) {
-    for (int i = 0; i < COUNT_OF(shapes); i++)
-      if (costs[i] < costs[best]) best = i;
-    costs[best] = INFINITY;
-  }
-  return &shapes[best];
+  return &shapes[nth_cheapest(costs, COUNT_OF(shapes), pick_candidate(p->c, VARIANTS))];
 }
 
 static const Expr *emit_loader(Tiled *t, int side, Text *skeleton) {
   ExprList operands = t->p->sides[side].operands;
+  Type type = operands.items[0]->type;
   bool along = lies_along_side(t->p, side);
-  Scope *around = t->e.scope;
-  Loader loader = open_loader(t, side, LANES, along);
-  load_values(t, side, &loader, false);
-  leave_to(&t->e, around);
-  text_printf(skeleton, "tk::TiledOperand<%s, %d, %d, %d, %s>,%s",
-              type_info[operands.items[0]->type].cuda, tile_length(t->sides[side]),
-              tile_length(t->depth), operands.count, spelled_bool(along), side ? " " : "\n      ");
-  return loader.hook;
+  bool can_copy = t->p->c->facts->target.arch >= 80 && type_info[type].bytes >= 4;
+  int piece = along ? WIDEST_COPY / type_info[type].bytes : 1;
+  const Expr *hook = can_copy ? emit_piece_loader(t, side, piece, along, type) : NULL;
+  if (can_copy && !hook && piece > 1) hook = emit_piece_loader(t, side, piece = 1, along, type);
+  
+  text_printf(skeleton, "tk::TiledOperand<%s, %d, %d, %d, %s, %d>,%s", type_info[type].cuda,
+              tile_length(t->sides[side]), tile_length(t->depth), operands.count,
+              spelled_bool(along), hook ? piece : 0, side ? " " : "\n      ");
+  return hook ? hook : emit_value_loader(t, side, LANES, along);
 }
 
 static const Expr *emit_accumulate(Tiled *t) {
@@ -131,9 +128,8 @@ static const Expr *emit_accumulate(Tiled *t) {
   return hook;
 }
 
-Function lower_for_threads(const Product *p, int variant, const char **name) {
+Function lower_for_threads(const Product *p, const ThreadShape *shape, const char **name) {
   Ir *ir = p->ir;
-  const ThreadShape *shape = choose_shape(p, variant);
   Tiled *t = tiled_start(p, shape->lengths[LEFT], shape->lengths[RIGHT], shape->depth);
   Text skeleton = {.arena = ir->arena};
   text_add(&skeleton, "tk::ThreadProduct<");
@@ -149,6 +145,9 @@ Function lower_for_threads(const Product *p, int variant, const char **name) {
               spelled_bool(needs_rolled_finish(p, shape->own[LEFT] * shape->own[RIGHT])));
   t->function.blocks = tile_total(t);
   t->function.threads = threads_of(shape);
+  t->function.shared_bytes = shared_bytes(p, shape);
+  t->function.resident_blocks = (int)fmax(REGISTERS / (threads_of(shape) * (registers_needed(p, shape) + SPARE_REGISTERS)), 1);
+  t->function.resident_blocks = (int)fmin(t->function.resident_blocks, MOST_BLOCKS);
   *name = arena_printf(ir->arena, "product in registers%s, tiles of %d x %d, %d x %d to a thread",
                        describe_siblings(p), shape->lengths[LEFT], shape->lengths[RIGHT],
                        shape->own[LEFT], shape->own[RIGHT]);

@@ -5,12 +5,16 @@
 #include "compiler/loop/statement.h"
 #include "compiler/product/product.h"
 
-enum { THREAD_VARIANTS = 4 };
+typedef struct {
+  int lengths[SIDES], own[SIDES]; // of a block's tile, and of a thread's share
+  int depth;
+} ThreadShape;
 
 // Whether the operands and the results of the smallest tile fit a block.
 bool fits_threads(const Product *p);
 
-// Variant 0 is the likeliest to be fastest.
-Function lower_for_threads(const Product *p, int variant, const char **name);
+const ThreadShape *thread_shape(const Product *p);
+
+Function lower_for_threads(const Product *p, const ThreadShape *shape, const char **name);
 
 #endif

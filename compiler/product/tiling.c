@@ -57,6 +57,12 @@ bool spot_run(Spot *spot, const Tensor *tensor, const Expr *const *subscripts,
   return find_run(ir, tensor, access_offset(spot, tensor, subscripts), guard, run);
 }
 
+Run spot_element(Spot *spot, const Tensor *tensor, const Expr *const *subscripts, const Expr *condition) {
+  Ir *ir = spot->e->ir;
+  return (Run){.width = 1, .address = address_of(ir, tensor, access_offset(spot, tensor, subscripts)),
+               .wanted = both(ir, access_guard(spot, tensor, subscripts), condition)};
+}
+
 static const Expr *load_run(Emitter *e, const Expr *read, const Run *run) {
   Ir *ir = e->ir;
   const Tensor *tensor = read->as.tensor;
@@ -118,4 +124,18 @@ void spot_place(Spot *spot, Tiling tiling, const Expr *tile, const Expr *within)
 
 void open_lanes(Spot *spot, ExprList roots) {
   open_unrolled(spot->e, (ExprList){&spot->lane, 1, 1}, roots);
+}
+
+const Expr *lanes_from(const Spot *spot, const Expr *run) {
+  Ir *ir = spot->e->ir;
+  int64_t lanes = spot->lane->range.high + 1;
+  return lanes == 1 ? run : plus(ir, scaled(ir, run, lanes), spot->lane);
+}
+
+void assign_lanes(Spot *spot, ExprList targets, ExprList values) {
+  Scope *around = spot->e->scope;
+  open_lanes(spot, values);
+  emit_all(spot->e, values.items, values.count);
+  for (int i = 0; i < values.count; i++) assign(spot->e, targets.items[i], values.items[i]);
+  leave_to(spot->e, around);
 }

@@ -51,7 +51,15 @@ static inline const Expr *spot_value(Spot *spot, const Expr *expr) {
 bool spot_run(Spot *spot, const Tensor *tensor, const Expr *const *subscripts,
               const Expr *condition, Run *run);
 
+// The same for a spot with one lane, which always does.
+Run spot_element(Spot *spot, const Tensor *tensor, const Expr *const *subscripts, const Expr *condition);
+
 // Opens the loop over the lanes, once the parts of `roots` that they share are worked out.
 void open_lanes(Spot *spot, ExprList roots);
+
+// The lanes' points in run number `run`.
+const Expr *lanes_from(const Spot *spot, const Expr *run);
+
+void assign_lanes(Spot *spot, ExprList targets, ExprList values);
 
 #endif

@@ -4,13 +4,13 @@
 #include "compiler/fuse/domain.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
-#include "compiler/product/hooks.h"
+#include "compiler/product/loader.h"
 #include "compiler/product/operand.h"
 #include "runtime/base/text.h"
 
 #include <math.h>
 
-enum { DEPTH = 64, PIECE = 8, PIECE_BYTES = 16, MOST_SUMS = 64, STAGES = 3 };
+enum { DEPTH = 64, PIECE = 8, MOST_SUMS = 64, STAGES = 3 };
 
 typedef struct {
   int lengths[SIDES], warps[SIDES];
@@ -45,53 +45,18 @@ static double estimate(const Product *p, const WarpShape *shape) {
 static const WarpShape *choose_shape(const Product *p, int variant) {
   double costs[COUNT_OF(shapes)];
   for (int i = 0; i < COUNT_OF(shapes); i++) costs[i] = estimate(p, &shapes[i]);
-  int best = 0;
-  for (; variant >= 0; variant--) {
-    for (int i = 0; i < COUNT_OF(shapes); i++)
-      if (costs[i] < costs[best]) best = i;
-    costs[best] = INFINITY;
-  }
-  return &shapes[best];
-}
-
-// Says where each operand's piece lies. False if some are not aligned runs of 16-bit elements.
-static bool locate_pieces(Tiled *t, int side, const Loader *loader) {
-  Ir *ir = t->p->ir;
-  ExprList operands = t->p->sides[side].operands;
-  Run runs[MOST_SIBLINGS];
-  for (int i = 0; i < operands.count; i++) {
-    const Expr *read = as_read(ir, operands.items[i]);
-    const Expr *inside = spot_inside(loader->spot, levels_of(t->p->depth));
-    if (!read || read->as.tensor->type != t->p->half ||
-        !spot_run(loader->spot, read->as.tensor, read->args, inside, &runs[i]) ||
-        runs[i].element != loader->spot->lane || runs[i].alignment < PIECE_BYTES || runs[i].from)
-      return false;
-  }
-  for (int i = 0; i < operands.count; i++) {
-    const Expr *none = ir_integer(ir, 0), *count = ir_integer(ir, PIECE);
-    if (runs[i].to) count = simple(ir, OP_MAX, simple(ir, OP_MIN, runs[i].to, count), none);
-    count = simple(ir, OP_SELECT, runs[i].wanted, count, none);
-    assign(&t->e, array_item(ir, loader->out, i, NULL),
-           call(ir, TYPE_F32, "tk::Piece", runs[i].address, count, NULL));
-  }
-  return true;
+  return &shapes[nth_cheapest(costs, COUNT_OF(shapes), variant)];
 }
 
 static const Expr *emit_loader(Tiled *t, int side, Text *skeleton, bool *copied) {
   const Product *p = t->p;
   bool along = lies_along_side(p, side);
-  Scope *around = t->e.scope;
-  Loader loader = open_loader(t, side, PIECE, along);
-  *copied = locate_pieces(t, side, &loader);
-  if (*copied)
-    ((Local *)loader.out->as.local)->type = "tk::Piece *";
-  else
-    load_values(t, side, &loader, true);
-  leave_to(&t->e, around);
+  const Expr *pieces = emit_piece_loader(t, side, PIECE, along, p->half);
+  *copied = pieces;
   text_printf(skeleton, ",\n      tk::LoadedOperand<%s, %d, %d, %s, %s>", type_info[p->half].cuda,
               tile_length(t->sides[side]), p->sides[side].operands.count, spelled_bool(along),
               spelled_bool(*copied));
-  return loader.hook;
+  return pieces ? pieces : emit_value_loader(t, side, PIECE, along);
 }
 
 Function lower_for_warps(const Product *p, int variant, const char **name) {

@@ -26,10 +26,14 @@ namespace tk {
 
 inline float fast_tanh(float x) { return tanhf(x); }
 
-inline void copy_async(unsigned place, const void *source, int bytes) {
-  if ((size_t)source % 16 || place % 16) shim::host->fault("a copy is not aligned");
-  __builtin_memset(shim::shared_at(place), 0, 16);
+template <int BYTES> void copy_some_async(unsigned place, const void *source, int bytes) {
+  if ((size_t)source % BYTES || place % BYTES) shim::host->fault("a copy is not aligned");
+  __builtin_memset(shim::shared_at(place), 0, BYTES);
   if (bytes) memcpy(shim::shared_at(place), source, bytes);
+}
+
+inline void copy_async(unsigned place, const void *source, int bytes) {
+  copy_some_async<16>(place, source, bytes);
 }
 
 inline void commit_copies() {}

@@ -13,6 +13,10 @@ __device__ inline void prefetch_map(const TensorMap &map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
+template <class... Maps> __device__ inline void prefetch_maps(const Maps &...maps) {
+  if (threadIdx.x == 32) (prefetch_map(maps), ...);
+}
+
 template <class... At> __device__ inline Corner<sizeof...(At)> corner(At... at) {
   return {{int(at)...}};
 }
@@ -105,6 +109,14 @@ __device__ inline unsigned load_shared_half(unsigned place) {
 __device__ inline void copy_async(unsigned place, const void *source, int bytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(place), "l"(source), "r"(bytes)
                : "memory");
+}
+
+// The same for 4, 8 or 16 BYTES.
+template <int BYTES> __device__ inline void copy_some_async(unsigned place, const void *source, int bytes) {
+  if constexpr (BYTES == 16)
+    copy_async(place, source, bytes);
+  else
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(place), "l"(source), "n"(BYTES), "r"(bytes) : "memory");
 }
 
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }

@@ -26,3 +26,24 @@ template <int COUNT, class Use> __device__ __forceinline__ void with_constant(in
   for (int i = 0; i < COUNT; i++)
     if (i == chosen) use(i);
 }
+
+// Where a run of an operand's elements lies. What follows its first `count` elements is 0.
+struct Piece {
+  const void *first;
+  int count;
+  Piece() = default;
+  __device__ Piece(const void *first, int count) : first(first), count(count) {}
+};
+
+// Deals ROWS x DEPTH elements to the threads, in pieces of LENGTH along K or along the rows. Calls
+// `use(turn, row, k)`, counting in pieces along that axis.
+template <int THREADS, int ROWS, int DEPTH, int LENGTH, bool ALONG_ROWS, class Use>
+__device__ __forceinline__ void for_each_piece(Use use) {
+  constexpr unsigned PIECES = ROWS * DEPTH / LENGTH, SPAN = (ALONG_ROWS ? ROWS : DEPTH) / LENGTH;
+#pragma unroll
+  for (unsigned first = 0; first < PIECES; first += THREADS) {
+    const int near = first % SPAN + threadIdx.x % SPAN, far = first / SPAN + threadIdx.x / SPAN;
+    if (PIECES % THREADS == 0 || first + threadIdx.x < PIECES)
+      use(first / THREADS, ALONG_ROWS ? near : far, ALONG_ROWS ? far : near);
+  }
+}

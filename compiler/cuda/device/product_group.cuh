@@ -214,9 +214,6 @@ struct GroupProduct {
         continue;
       }
       Sums sums;
-#pragma unroll
-      for (int i = 0; steps == 0 && i < SLABS * PRODUCTS * COLUMNS / 2; i++)
-        sums[i % SLABS][i / SLABS] = 0;
       unsigned previous = 0;
       if (TURNS) my_turn.wait();
 #pragma unroll 1
@@ -234,6 +231,9 @@ struct GroupProduct {
       if (steps > 0) release(ring, previous);
 #pragma unroll
       for (int slab = 0; slab < SLABS; slab++) settle(sums[slab]);
+#pragma unroll
+      for (int i = 0; steps == 0 && i < SLABS * PRODUCTS * COLUMNS / 2; i++)
+        sums[i % SLABS][i / SLABS] = 0;
       if constexpr (DEEP > 1) finish_together(sums, tile, row, finish);
       if (DEEP > 1) break;
       if constexpr (DEFERS)

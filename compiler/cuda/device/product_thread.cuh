@@ -2,38 +2,47 @@
 // operands. A block takes one tile, and each thread keeps a small grid of its results in registers.
 
 // COUNT operands of LENGTH rows, STEP terms along K at a time. The hook `load(batch, tile, step,
-// row, k, out[COUNT][4])` counts in fours along K or, if ALONG_ROWS, along the rows.
-template <class T, int LENGTH, int STEP, int COUNT, bool ALONG_ROWS> struct TiledOperand {
+// row, k, out[COUNT])` counts in pieces along K or, if ALONG_ROWS, along the rows. It says where
+// pieces of COPIED elements lie or, if that is 0, gives the values of pieces of four.
+template <class T, int LENGTH, int STEP, int COUNT, bool ALONG_ROWS, int COPIED> struct TiledOperand {
   static constexpr int ROWS = LENGTH, DEPTH = STEP;
-  static constexpr int FOURS = ROWS * DEPTH / 4, SPAN = (ALONG_ROWS ? ROWS : DEPTH) / 4;
+  static constexpr bool COPIES = COPIED;
   struct alignas(sizeof(T) < 4 ? 4 : 16) Four {
     T at[4];
   };
   // The padding spreads a transposing store over the banks.
   using Stage = Four[DEPTH][COUNT][ROWS / 4 + !ALONG_ROWS];
-  using Loaded = T[COUNT][4];
-  template <int THREADS> struct Fetched {
-    static constexpr int TURNS = (FOURS + THREADS - 1) / THREADS;
-    Loaded values[TURNS];
-    template <class Use> __device__ __forceinline__ void for_each(Use use) {
+  template <int THREADS> struct Fetch {
+    T values[(ROWS * DEPTH / 4 + THREADS - 1) / THREADS][COUNT][4];
+    template <class Load>
+    __device__ __forceinline__ void start(Stage &stage, int batch, int tile, int step, Load load) {
+      constexpr int PIECE = COPIED ? COPIED : 4;
+      for_each_piece<THREADS, ROWS, DEPTH, PIECE, ALONG_ROWS>([&](int turn, int row, int k) {
+        if constexpr (COPIES) {
+          Piece pieces[COUNT];
+          load(batch, tile, step, row, k, pieces);
 #pragma unroll
-      for (int turn = 0; turn < TURNS; turn++) {
-        const int number = turn * THREADS + threadIdx.x, near = number % SPAN, far = number / SPAN;
-        if (FOURS % THREADS == 0 || number < FOURS)
-          use(ALONG_ROWS ? near : far, ALONG_ROWS ? far : near, values[turn]);
-      }
-    }
-    __device__ __forceinline__ void put(Stage &stage) {
-      for_each([&](int row, int k, Loaded &own) {
-#pragma unroll
-        for (int i = 0; i < COUNT; i++) {
-          if constexpr (ALONG_ROWS)
-            stage[k][i][row] = {{own[i][0], own[i][1], own[i][2], own[i][3]}};
-          else
-#pragma unroll
-            for (int j = 0; j < 4; j++) stage[4 * k + j][i][row / 4].at[row % 4] = own[i][j];
+          for (int i = 0; i < COUNT; i++)
+            copy_some_async<PIECE * sizeof(T)>(shared_address(stage[k][i]) + row * PIECE * sizeof(T),
+                                          pieces[i].first, pieces[i].count * sizeof(T));
+        } else {
+          load(batch, tile, step, row, k, values[turn]);
         }
       });
+    }
+    __device__ __forceinline__ void end(Stage &stage) {
+      if constexpr (!COPIES)
+        for_each_piece<THREADS, ROWS, DEPTH, 4, ALONG_ROWS>([&](int turn, int row, int k) {
+#pragma unroll
+          for (int i = 0; i < COUNT; i++) {
+            const T *own = values[turn][i];
+            if constexpr (ALONG_ROWS)
+              stage[k][i][row] = {{own[0], own[1], own[2], own[3]}};
+            else
+#pragma unroll
+              for (int j = 0; j < 4; j++) stage[4 * k + j][i][row / 4].at[row % 4] = own[j];
+          }
+        });
     }
   };
   // A thread's OWN rows come in fours, spread evenly over the tile.
@@ -67,36 +76,38 @@ struct ThreadProduct {
   __device__ __forceinline__ static void run(int batches, int row_tiles, int column_tiles,
                                              Terms terms, LoadLeft load_left, LoadRight load_right,
                                              State start, Accumulate accumulate, Finish finish) {
-    __shared__ typename Left::Stage left_stages[2];
-    __shared__ typename Right::Stage right_stages[2];
+    struct Stage {
+      typename Left::Stage left;
+      typename Right::Stage right;
+    };
+    extern __shared__ __align__(16) char tk_stages[];
+    Stage *const stages = (Stage *)tk_stages;
     const TilePlace tile = TileOrder<8>{batches, row_tiles, column_tiles}[blockIdx.x];
     const int whole_steps = terms / DEPTH, steps = whole_steps + (terms % DEPTH > 0);
     // A warp's lanes stand 4 by 8, so that its reads of shared memory take one pass each.
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     const int down = warp / (ACROSS / 8) * 4 + lane / 16 * 2 + lane % 2;
     const int across = warp % (ACROSS / 8) * 8 + lane / 2 % 8;
-    typename Left::template Fetched<THREADS> left;
-    typename Right::template Fetched<THREADS> right;
+    typename Left::template Fetch<THREADS> left;
+    typename Right::template Fetch<THREADS> right;
     Rows rows[2];
     Columns columns[2];
     State states[HIGH][WIDE][PRODUCTS];
 #pragma unroll
     for (int i = 0; i < HIGH * WIDE * PRODUCTS; i++)
       states[i % HIGH][i / HIGH % WIDE][i / HIGH / WIDE] = start;
-    auto fetch = [&](int step) {
-      left.for_each([&](int row, int k, typename Left::Loaded &out) {
-        load_left(tile.batch, tile.row, step, row, k, out);
-      });
-      right.for_each([&](int column, int k, typename Right::Loaded &out) {
-        load_right(tile.batch, tile.column, step, column, k, out);
-      });
+    auto start_fetch = [&](int step) {
+      left.start(stages[step & 1].left, tile.batch, tile.row, step, load_left);
+      right.start(stages[step & 1].right, tile.batch, tile.column, step, load_right);
     };
-    auto put = [&](int step) {
-      left.put(left_stages[step & 1]), right.put(right_stages[step & 1]);
+    auto end_fetch = [&](int step) {
+      left.end(stages[step & 1].left), right.end(stages[step & 1].right);
+      if constexpr (Left::COPIES || Right::COPIES) commit_copies(), wait_for_copies<0>();
+      __syncthreads();
     };
     auto read = [&](int step, int k, int into) {
-      rows[into].read(left_stages[step & 1], k, down);
-      columns[into].read(right_stages[step & 1], k, across);
+      rows[into].read(stages[step & 1].left, k, down);
+      columns[into].read(stages[step & 1].right, k, across);
     };
     auto add_terms = [&](int step, int k, int from) {
 #pragma unroll
@@ -108,18 +119,14 @@ struct ThreadProduct {
                      columns[from].values[j], states[i][j]);
         }
     };
-    if (steps > 0) fetch(0), put(0);
-    __syncthreads();
+    if (steps > 0) start_fetch(0), end_fetch(0);
     read(0, 0, 0);
 #pragma unroll 1
     for (int step = 0; step < whole_steps; step++) {
-      if (step + 1 < steps) fetch(step + 1);
+      if (step + 1 < steps) start_fetch(step + 1);
 #pragma unroll
       for (int k = 0; k < DEPTH; k++) {
-        if (k == DEPTH - 1) {
-          put(step + 1);
-          __syncthreads();
-        }
+        if (k == DEPTH - 1) end_fetch(step + 1);
         read(step + (k + 1) / DEPTH, (k + 1) % DEPTH, (k + 1) % 2);
         add_terms(step, k, k % 2);
       }

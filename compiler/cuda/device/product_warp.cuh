@@ -1,14 +1,6 @@
 // Matrix products on sm_80 and later, with operands that may lie anywhere or be computed. A block
 // takes one tile; all its threads fill the stages, and all its warps multiply.
 
-// Where a piece of 8 elements lies. What follows its first `count` elements is 0.
-struct Piece {
-  const void *first;
-  int count;
-  Piece() = default;
-  __device__ Piece(const void *first, int count) : first(first), count(count) {}
-};
-
 // Operands of LENGTH rows each, side by side in a stage with 64 steps along K. The hook
 // `load(batch, tile, step, row, k, out[COUNT])` counts in pieces along K or, if ALONG_ROWS, along
 // the rows. If COPIED it says where each piece lies, and otherwise it gives 8 floats.
@@ -22,15 +14,6 @@ template <class T, int LENGTH, int OPERANDS, bool ALONG_ROWS, bool COPIED> struc
     const int piece = (row / WIDTH * 64 + k) * (WIDTH / 8) + row % WIDTH / 8;
     return operand * ROWS * 128 + swizzled(piece / 8, piece % 8);
   }
-  template <int THREADS, class Use> __device__ __forceinline__ static void for_each_piece(Use use) {
-    constexpr int SPAN = ALONG_ROWS ? ROWS / 8 : 8;
-#pragma unroll
-    for (int turn = 0; turn * THREADS < PIECES; turn++) {
-      const int number = turn * THREADS + threadIdx.x, near = number % SPAN, far = number / SPAN;
-      if (PIECES % THREADS == 0 || number < PIECES)
-        use(turn, ALONG_ROWS ? near : far, ALONG_ROWS ? far : near);
-    }
-  }
   template <int THREADS, class Load>
   __device__ __forceinline__ static void fill(unsigned stage, int batch, int tile, int step,
                                               Load load) {
@@ -38,7 +21,7 @@ template <class T, int LENGTH, int OPERANDS, bool ALONG_ROWS, bool COPIED> struc
     auto place_of = [&](int operand, int row, int k) {
       return stage + (ALONG_ROWS ? place(operand, 8 * row, k) : place(operand, row, 8 * k));
     };
-    for_each_piece<THREADS>([&](int turn, int row, int k) {
+    for_each_piece<THREADS, ROWS, 64, 8, ALONG_ROWS>([&](int turn, int row, int k) {
       if constexpr (COPIED) {
         Piece pieces[COUNT];
         load(batch, tile, step, row, k, pieces);
@@ -54,7 +37,7 @@ template <class T, int LENGTH, int OPERANDS, bool ALONG_ROWS, bool COPIED> struc
     });
     // No store comes between the loads, so they are all in flight together.
     if constexpr (!COPIED)
-      for_each_piece<THREADS>([&](int turn, int row, int k) {
+      for_each_piece<THREADS, ROWS, 64, 8, ALONG_ROWS>([&](int turn, int row, int k) {
 #pragma unroll
         for (int i = 0; i < COUNT; i++) store_shared(place_of(i, row, k), packs[turn][i].words);
       });

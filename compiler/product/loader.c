@@ -1,0 +1,88 @@
+#include "compiler/product/loader.h"
+
+#include "compiler/ir/simplify.h"
+#include "compiler/product/operand.h"
+#include "runtime/base/text.h"
+
+typedef struct {
+  const Expr *batch, *tile, *step, *row, *k;
+  Spot *spot;
+} Loader;
+
+static Loader loader_start(Tiled *t, int side, int lanes, bool along_side) {
+  Ir *ir = t->p->ir;
+  int rows = tile_length(t->sides[side]), depth = tile_length(t->depth);
+  Loader l = {counter(ir, "batch", tiling_count(ir, t->batch)), tile_parameter(t, "tile", side),
+              counter(ir, "step", tiling_count(ir, t->depth)),
+              counter(ir, side == LEFT ? "row" : "column", ir_integer(ir, along_side ? rows / lanes : rows)),
+              counter(ir, "term", ir_integer(ir, along_side ? depth : depth / lanes)),
+              spot_start(&t->e, lanes)};
+  spot_place(l.spot, t->batch, l.batch, ir_integer(ir, 0));
+  spot_place(l.spot, t->sides[side], l.tile, along_side ? lanes_from(l.spot, l.row) : l.row);
+  spot_place(l.spot, t->depth, l.step, along_side ? l.k : lanes_from(l.spot, l.k));
+  return l;
+}
+
+static const Expr *open_loader(Tiled *t, int side, const Loader *l, const Expr *out) {
+  Ir *ir = t->p->ir;
+  const char *name = operand_name(ir, t->p->sides[side].operands.items[0]);
+  return open_lambda(&t->e, arena_printf(ir->arena, "load_%s", name), l->batch, l->tile, l->step, l->row, l->k, out, NULL);
+}
+
+static bool is_a_piece(const Tiled *t, Spot *spot, const Expr *read, Run *run) {
+  const Tensor *tensor = read->as.tensor;
+  const Expr *inside = spot_inside(spot, levels_of(t->p->depth));
+  int lanes = (int)spot->lane->range.high + 1;
+  if (lanes == 1) {
+    *run = spot_element(spot, tensor, read->args, inside);
+    return true;
+  }
+  return spot_run(spot, tensor, read->args, inside, run) && run->element == spot->lane &&
+         run->alignment >= lanes * type_info[tensor->type].bytes && !run->from;
+}
+
+const Expr *emit_piece_loader(Tiled *t, int side, int lanes, bool along_side, Type type) {
+  Ir *ir = t->p->ir;
+  ExprList operands = t->p->sides[side].operands;
+  Loader l = loader_start(t, side, lanes, along_side);
+  const Expr *out = array_parameter(ir, "out", TYPE_F32, "tk::Piece", 0);
+  Scope *around = t->e.scope;
+  const Expr *hook = open_loader(t, side, &l, out);
+  for (int i = 0; hook && i < operands.count; i++) {
+    const Expr *read = as_read(ir, operands.items[i]);
+    Run run;
+    if (!read || read->as.tensor->type != type || !is_a_piece(t, l.spot, read, &run)) {
+      hook = NULL;
+      break;
+    }
+    const Expr *none = ir_integer(ir, 0), *count = ir_integer(ir, lanes);
+    if (run.to) count = simple(ir, OP_MAX, simple(ir, OP_MIN, run.to, count), none);
+    count = simple(ir, OP_SELECT, run.wanted, count, none);
+    assign(&t->e, array_item(ir, out, i, NULL), call(ir, TYPE_F32, "tk::Piece", run.address, count, NULL));
+  }
+  leave_to(&t->e, around);
+  if (!hook) t->function.body.count--; // the hook that was begun
+  return hook;
+}
+
+const Expr *emit_value_loader(Tiled *t, int side, int lanes, bool along_side) {
+  const Product *p = t->p;
+  Ir *ir = p->ir;
+  Type type = p->sides[side].operands.items[0]->type;
+  Levels depth = levels_of(p->depth);
+  Loader l = loader_start(t, side, lanes, along_side);
+  const Expr *out = array_parameter(ir, "out", type, type_info[type].cuda, lanes);
+  Scope *around = t->e.scope;
+  const Expr *hook = open_loader(t, side, &l, out);
+  ExprList targets = {0}, values = {0};
+  FOR_EACH (operand, p->sides[side].operands) {
+    const Expr *value = spot_value(l.spot, before_rounding(*operand, p->half));
+    if (suits_tensor_cores(p) && !((*operand)->op == OP_READ && ((*operand)->uses & depth)))
+      value = simple(ir, OP_SELECT, spot_inside(l.spot, depth), value, ir_real(ir, value->type, 0));
+    PUSH(ir->arena, targets, array_item(ir, out, values.count, l.spot->lane));
+    PUSH(ir->arena, values, value);
+  }
+  assign_lanes(l.spot, targets, values);
+  leave_to(&t->e, around);
+  return hook;
+}

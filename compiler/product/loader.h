@@ -1,0 +1,15 @@
+// The hook `load(batch, tile, step, row, k, out)` of the skeletons whose own threads fill their
+// stages. It counts in pieces of `lanes` elements, along K or along the side.
+#ifndef TKC_PRODUCT_LOADER_H
+#define TKC_PRODUCT_LOADER_H
+
+#include "compiler/product/hooks.h"
+
+// One that says where each operand's piece lies, for an asynchronous copy. Null if some are not
+// aligned runs of elements of `type`.
+const Expr *emit_piece_loader(Tiled *t, int side, int lanes, bool along_side, Type type);
+
+// One that fills `out[operand][lane]`. For the tensor cores, that is 0 past the end of K.
+const Expr *emit_value_loader(Tiled *t, int side, int lanes, bool along_side);
+
+#endif
