@@ -26,7 +26,7 @@ static bool fills_tiles(const Product *p) {
          typical_points(p->ir, p->depth) >= LEAST_DEPTH;
 }
 
-// As in a softmax of a product, which is better stored once and then read by all.
+// As in a softmax of a product.
 static bool reduces_a_reduction(const Product *p) {
   FOR_EACH (other, p->others) {
     ExprList depth = {0};
@@ -46,7 +46,7 @@ static bool recognise_as_given(Compilation *c, const Stage *stage, Product *p, c
     *p = better;
   if (suits_tensor_cores(p) && !fills_tiles(p))
     *note = note_on_small_product(p, least_side(p), LEAST_TILE, LEAST_DEPTH);
-  return fills_tiles(p) && !reduces_a_reduction(p) && (suits_tensor_cores(p) || fits_threads(p));
+  return fills_tiles(p) && (suits_tensor_cores(p) || fits_threads(p));
 }
 
 // `p->stage` may then be another form of `stage`.
@@ -91,6 +91,10 @@ void claim_product(Compilation *c, Stage *stage, TensorList *made) {
     return;
   }
   Stage changed;
+  if (reduces_a_reduction(&p)) {
+    if (cut_product(&p, &changed, made)) *stage = changed;
+    return;
+  }
   int parts = parts_wanted(&p);
   if (parts > 1 && split_depth(&p, parts, &changed, made)) {
     *stage = changed;
@@ -142,7 +146,7 @@ static bool recognise_statement(Compilation *c, const Stage *statement, Product 
   Stage *normal = NEW(c->arena, Stage);
   const char *note = NULL;
   *normal = normalise_domain(c->ir, statement);
-  return normal->stores.count && recognise(c, normal, p, &note);
+  return normal->stores.count && recognise(c, normal, p, &note) && !reduces_a_reduction(p);
 }
 
 static bool join(Compilation *c, Stage *earlier, Stage later) {

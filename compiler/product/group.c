@@ -115,7 +115,7 @@ static void emit_prefetch(Tiled *t) {
 
 static void size_launch(Tiled *t, const GroupShape *shape) {
   Ir *ir = t->p->ir;
-  int cluster = shape->sharing[LEFT] * shape->sharing[RIGHT] * shape->parts;
+  int cluster = cluster_size(shape);
   const Expr *clusters = tile_total(t);
   const Expr *resident = ir_integer(ir, t->p->c->facts->target.multiprocessors / cluster);
   if (shape->parts == 1) clusters = simple(ir, OP_MIN, clusters, resident);

@@ -19,6 +19,10 @@ typedef struct {
 
 typedef LIST(GroupShape) GroupShapes;
 
+static inline int cluster_size(const GroupShape *shape) {
+  return shape->sharing[LEFT] * shape->sharing[RIGHT] * shape->parts;
+}
+
 // The likeliest to be fastest comes first. There are none if the copy engine cannot load the
 // operands.
 GroupShapes group_shapes(const Product *p, int most);

@@ -11,15 +11,15 @@
 enum { WIDEST = 256, MOST_SUMS = 128, MOST_STAGES = 16, FEWEST_STAGES = 3, MOST_PARTS = 8 };
 enum { PATCH_BYTES = 4096, BARRIER_BYTES = 16 };
 
-// Cycles, and bytes in a cycle, as on an H100.
-static const double MEMORY_RATE = 1600, BLOCK_LOAD_RATE = 56, SHORTEST_STEP = 110;
-static const double CLUSTER_START = 500, TILE_END = 300;
+// Cycles, and bytes in a cycle. These and the factors below are fitted to timings on an H100.
+static const double MEMORY_RATE = 1600, BLOCK_LOAD_RATE = 60, SHORTEST_STEP = 245;
+static const double CLUSTER_START = 400, TILE_END = 300, PARTS_MEET = 3900;
 
 typedef struct {
   const Product *p;
   Tiling axes[SIDES];
   bool along[SIDES];
-  double batches, steps, bytes;
+  double batches, steps, operand_bytes[SIDES], result_bytes;
   int finish_cost;
   StoreList patched;
 } Survey;
@@ -70,11 +70,11 @@ static bool survey_product(const Product *p, Survey *s) {
   *s = (Survey){p, .batches = typical_points(ir, p->batch), .steps = typical_tile_count(ir, depth),
                 .finish_cost = arithmetic_cost(ir->arena, stage_roots(ir->arena, p->stage)),
                 .patched = stores_along_columns(p)};
-  s->bytes = 2 * typical_points(ir, p->stage->rows);
+  s->result_bytes = 2 * typical_points(ir, p->stage->rows);
   for (int side = 0; side < SIDES; side++) {
     if (!can_copy_side(p, side, depth, &s->along[side])) return false;
     s->axes[side] = side_axes(p, side);
-    s->bytes += 2 * s->batches * p->sides[side].operands.count *
+    s->operand_bytes[side] = 2 * s->batches * p->sides[side].operands.count *
                 typical_points(ir, p->sides[side].indices) * typical_points(ir, p->depth);
   }
   return true;
@@ -102,38 +102,60 @@ static bool fit_stages(const Survey *s, GroupShape *shape) {
   return shape->stages >= FEWEST_STAGES;
 }
 
-static double step_cycles(const Survey *s, const GroupShape *shape) {
+// How many of the tile's loads straddle lines of the cache: 0 for none, 1 for some, 2 for most.
+static int straddling(const Survey *s, const GroupShape *shape, const double *tile_counts) {
+  int columns = shape->lengths[RIGHT];
+  if (!s->along[RIGHT] || tile_counts[RIGHT] == 1) return 0;
+  return (columns % BOX_WIDTH != 0) + (columns % (BOX_WIDTH / 2) != 0);
+}
+
+static double step_cycles(const Survey *s, const GroupShape *shape, int straddles) {
   double rows = shape->lengths[LEFT], width = shape->lengths[RIGHT] * s->p->terms.count;
   double left = side_bytes(s, shape, LEFT), right = side_bytes(s, shape, RIGHT);
   double multiplying = rows * width / 32;
-  double in_shared = 0.85 * (rows * (1 + width / 64) + (left + right) / 128);
-  double loading = (left / shape->sharing[RIGHT] + right / shape->sharing[LEFT]) / BLOCK_LOAD_RATE;
+  double in_shared = 0.89 * (rows * (1 + width / 64) + (left + right) / 128);
+  double loading = (left / shape->sharing[RIGHT] + (1 + 0.44 * straddles) * right / shape->sharing[LEFT]) / BLOCK_LOAD_RATE;
   double step = fmax(fmax(multiplying, in_shared), fmax(loading, SHORTEST_STEP));
-  return (step + 0.08 * loading + 0.1 * in_shared) * (shape->stages < 4 ? 1.1 : 1);
+  return (step + 0.01 * loading + 0.08 * in_shared) * (shape->stages < 4 ? 1.1 : 1) *
+         (shape->sharing[RIGHT] > 1 ? 1.013 : 1);
+}
+
+// How many tiles the busiest multiprocessor takes. A part-filled last wave runs a little faster.
+static double wave_count(const Survey *s, const GroupShape *shape, const double *tile_counts) {
+  double clusters = s->batches;
+  for (int side = 0; side < SIDES; side++) clusters *= ceil(tile_counts[side] / shape->sharing[side]);
+  // A cluster stays within one group of multiprocessors, and large ones leave some of those over.
+  int cluster = cluster_size(shape), multiprocessors = s->p->c->facts->target.multiprocessors;
+  double waves = clusters / fmax(floor((cluster > 2 ? 0.9 : 1) * multiprocessors / cluster), 1);
+  return 0.89 * ceil(waves) + 0.11 * fmax(waves, 1);
+}
+
+static double busy_cycles(const Survey *s, const GroupShape *shape, const double *tile_counts) {
+  double waves = wave_count(s, shape, tile_counts);
+  double loop = ceil(s->steps / shape->parts) * step_cycles(s, shape, straddling(s, shape, tile_counts));
+  double points = shape->lengths[LEFT] * shape->lengths[RIGHT] / 128.0;
+  double computing = TILE_END + 0.75 * points * s->finish_cost / shape->parts;
+  double storing = points * (patch_count(s, shape) ? 2.8 : 8.6) / shape->parts;
+  if (shape->teamwork == TURNS) {
+    double ending = 1.9 * (computing + storing);
+    return waves * fmax(loop, (loop + ending) / 2) + ending;
+  }
+  if (shape->teamwork == DEFERRING) return waves * (loop + computing + storing / 4) + 0.75 * storing;
+  return waves * (loop + computing + storing + (shape->parts > 1 ? PARTS_MEET + 42 * points : 0));
+}
+
+// Narrow tiles write short runs, and what several tiles read is sometimes fetched twice.
+static double memory_cycles(const Survey *s, const GroupShape *shape, const double *tile_counts) {
+  double bytes = s->result_bytes * (1 + 11.0 / shape->lengths[RIGHT]);
+  for (int side = 0; side < SIDES; side++)
+    bytes += s->operand_bytes[side] * (tile_counts[!side] > 1 ? 1.1 : 1) *
+             (side == RIGHT ? 1 + 0.13 * straddling(s, shape, tile_counts) : 1);
+  return bytes / MEMORY_RATE;
 }
 
 static double estimate(const Survey *s, const GroupShape *shape, const double *tile_counts) {
-  int cluster = shape->sharing[LEFT] * shape->sharing[RIGHT] * shape->parts;
-  double clusters = s->batches;
-  for (int side = 0; side < SIDES; side++)
-    clusters *= ceil(tile_counts[side] / shape->sharing[side]);
-  // A cluster stays within one group of multiprocessors, and large ones leave some of those over.
-  int multiprocessors = s->p->c->facts->target.multiprocessors;
-  double at_once = floor((cluster > 2 ? 0.9 : 1) * multiprocessors / cluster);
-  double waves = ceil(clusters / fmax(at_once, 1));
-  double loop = ceil(s->steps / shape->parts) * step_cycles(s, shape);
-  double points = shape->lengths[LEFT] * shape->lengths[RIGHT] / 128.0;
-  double computing = TILE_END + 1.3 * points * s->finish_cost / shape->parts;
-  double storing = points * (patch_count(s, shape) ? 4 : 10), busy;
-  if (shape->teamwork == TURNS)
-    busy =
-        waves * fmax(loop, (loop + 1.5 * (computing + storing)) / 2) + 1.5 * (computing + storing);
-  else if (shape->teamwork == DEFERRING)
-    busy = waves * (loop + computing + storing / 4) + storing;
-  else
-    busy = waves * (loop + computing + storing + (shape->parts > 1 ? 2 * CLUSTER_START : 0));
-  double moving = s->bytes / MEMORY_RATE;
-  return fmax(busy, moving) + 0.25 * fmin(busy, moving) + (cluster > 1 ? CLUSTER_START : 0);
+  double busy = busy_cycles(s, shape, tile_counts), moving = memory_cycles(s, shape, tile_counts);
+  return fmax(busy, moving) + 0.17 * fmin(busy, moving) + (cluster_size(shape) > 1 ? CLUSTER_START : 0);
 }
 
 static bool can_work_as(const Survey *s, const GroupShape *shape) {

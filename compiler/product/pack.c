@@ -59,6 +59,12 @@ static const Expr *pack_tensor(const Product *p, const Expr *operand, Tiling dep
   return ir_read(ir, copy, read->args);
 }
 
+// Filling a row's padding too lets it be written in vectors. Nothing reads what lands there.
+static const Expr *in_whole_vectors(Ir *ir, const Expr *index) {
+  const Expr *extent = scaled(ir, divided_up(ir, index_extent(ir, index), ALIGNED_PITCH), ALIGNED_PITCH);
+  return ir_index(ir, index->as.number, index_low(index), plus(ir, index_low(index), extent), index->name);
+}
+
 // One element for each point of the indices, with those of the depth or of the side last.
 static const Expr *pack_values(const Product *p, int side, const Expr *operand, Tiling depth,
                                bool along_side) {
@@ -71,17 +77,19 @@ static const Expr *pack_values(const Product *p, int side, const Expr *operand, 
     FOR_EACH (index, axis->indices) PUSH(ir->arena, indices, *index);
   for (int i = 0; along_side && i < across.count; i++) PUSH(ir->arena, indices, across.items[i]);
   if (indices.count > MAX_RANK) return NULL;
+  int joined = along_side ? across.count : depth.items[depth.count - 1].indices.count;
   Reindexing to = reindexing_start(ir);
   const Expr *subscripts[MAX_RANK];
   int order[MAX_RANK] = {0};
   for (int i = 0; i < indices.count; i++) {
-    reindexing_join(&to, &indices.items[i], 1);
+    const Expr *index = indices.items[i];
+    if (i == indices.count - 1 && joined == 1 && !operand->nesting) index = in_whole_vectors(ir, index);
+    reindexing_join(&to, &index, 1);
     subscripts[i] = minus(ir, indices.items[i], index_low(indices.items[i]));
     order[i] = i;
   }
   Tensor *packed = packed_tensor(p, operand, to.indices, rewrite(to.rewrite, operand));
-  lay_out(p->c, packed, order,
-          along_side ? across.count : depth.items[depth.count - 1].indices.count);
+  lay_out(p->c, packed, order, joined);
   return ir_read(ir, packed, subscripts);
 }
 

@@ -164,22 +164,32 @@ bool split_depth(const Product *p, int parts, Stage *result, TensorList *made) {
   return true;
 }
 
-bool cut_other_reductions(const Product *p, Stage *result, TensorList *made) {
-  Arena *arena = p->ir->arena;
+static bool cut_each(const Product *p, ExprList cut, ExprList *reads, TensorList *made) {
   const Expr *scope[MAX_LEVELS] = {0};
   FOR_EACH (row, p->stage->rows) scope[(*row)->as.number] = *row;
   FOR_EACH (index, p->depth) scope[(*index)->as.number] = *index;
+  FOR_EACH (reduction, cut) {
+    const Expr *read = cut_out(p->c, *reduction, scope, made);
+    if (!read) return false;
+    PUSH(p->ir->arena, *reads, read);
+  }
+  return cut.count > 0;
+}
+
+bool cut_product(const Product *p, Stage *result, TensorList *made) {
+  ExprList reads = {0};
+  if (!cut_each(p, p->reductions, &reads, made)) return false;
+  *result = with_reductions(p, p->reductions, reads);
+  return true;
+}
+
+bool cut_other_reductions(const Product *p, Stage *result, TensorList *made) {
+  Arena *arena = p->ir->arena;
   ExprList inner = {0}, reads = {0};
   ExprList nodes = walk_all(arena, p->terms.items, p->terms.count, outside_reductions, NULL);
   FOR_EACH (node, nodes)
     if (is_reduction(*node)) PUSH(arena, inner, *node);
-  ExprList cut = inner.count ? inner : p->others;
-  FOR_EACH (reduction, cut) {
-    const Expr *read = cut_out(p->c, *reduction, scope, made);
-    if (!read) return false;
-    PUSH(arena, reads, read);
-  }
-  if (cut.count)
-    *result = inner.count ? replace_in_product(p, cut, reads) : with_reductions(p, cut, reads);
-  return cut.count > 0;
+  if (!cut_each(p, inner.count ? inner : p->others, &reads, made)) return false;
+  *result = inner.count ? replace_in_product(p, inner, reads) : with_reductions(p, p->others, reads);
+  return true;
 }

@@ -18,6 +18,9 @@ bool split_depth(const Product *p, int parts, Stage *result, TensorList *made);
 // Stores what the stage reduces besides its contraction, and the reductions in its operands.
 bool cut_other_reductions(const Product *p, Stage *result, TensorList *made);
 
+// Stores the contraction itself, for all its readers to share.
+bool cut_product(const Product *p, Stage *result, TensorList *made);
+
 // The stage with each of `olds` replaced, wherever the contraction's indices are in scope.
 Stage replace_in_product(const Product *p, ExprList olds, ExprList news);
 

@@ -1,13 +1,19 @@
 """Seeded contractions of every form, as cases of the differential fuzzer.
 
 Their data are small integers, so a sum is exact in any order, and NaN lies around every tensor.
+Run as `product_cases.py LIBTKC MOST_TERMS SEEDS FORM...`, it prints the plans that it checked.
 """
 
 import math
 import random
 import re
+import sys
+from pathlib import Path
 
+sys.path.append(str(Path(__file__).parents[1] / "fuzz/differential"))
 from case import Case, Node, Tensor, kind_of
+from library import Library
+from trial import run_case
 
 PRODUCT = "sum[k](a[m, k] * b[k, n])"
 OPERANDS = "a: h[M, K]; b: h[K, N]"
@@ -19,7 +25,7 @@ FORMS = {
     "linear": ("a: h[M, K]; b: h[N, K] -> c: o[M, N]", "c[m, n] = sum[k](a[m, k] * b[n, k])"),
     "gradient": ("a: h[K, M]; b: h[K, N] -> c: o[M, N]", "c[m, n] = sum[k](a[k, m] * b[k, n])"),
     "turned": (f"{OPERANDS} -> c: o[N, M]", f"c[n, m] = {PRODUCT}"),
-    "gram": ("a: h[M, K] -> c: o[M, M]", "c[m, n] = sum[k](a[m, k] * a[n, k])"),
+    "gram": ("a: h[5 * H, K] -> c: o[5 * H, 5 * H]", "c[m, n] = sum[k](a[m, k] * a[n, k])"),
     "batched": (
         "a: h[B, M, K]; b: h[B, K, N] -> c: o[B, M, N]",
         "c[i, m, n] = sum[k](a[i, m, k] * b[i, k, n])",
@@ -61,6 +67,10 @@ FORMS = {
     "chained": (
         f"{OPERANDS}; u: h[N, F] -> c: h[M, N]; d: f32[M, F]",
         f"c[m, n] = clamp({PRODUCT}, -8, 8); d[m, f] = sum[n](c[m, n] * u[n, f])",
+    ),
+    "normalised": (
+        f"{OPERANDS} -> c: f32[M, N]",
+        f"c[m, n] = {PRODUCT} - max[j](sum[k](a[m, k] * b[k, j]))",
     ),
     "scaled": (
         f"{OPERANDS}; v: f32[M] -> c: o[M, N]",
@@ -129,6 +139,7 @@ FORMS = {
 }
 
 LONGEST = {"M": 600, "N": 600, "K": 600, "B": 4, "G": 3, "H": 30, "W": 30, "C": 140, "F": 280}
+MARGIN_BYTES = 512
 PARAMETER = re.compile(r"(inout )?(\w+): (\w+)\[(.*)\](?: < (\w+))?")
 LAYOUTS = (
     ["dense"] * 6 + ["padded"] * 4 + ["permuted", "misaligned", "gapped", "spread", "reversed"]
@@ -181,3 +192,18 @@ def product_case(form, seed, most_terms):
         ),
         {code: name for name, code in coded.items()},
     )
+
+
+def main(library_path, most_terms, seeds, *forms):
+    library = Library(library_path)
+    for form in forms:
+        for seed in range(int(seeds)):
+            case = product_case(form, seed, int(most_terms))
+            outcome = run_case(library, case, MARGIN_BYTES)
+            if outcome.failed:
+                sys.exit(f"{outcome.verdict}\n{outcome.details}\n{case}\n{outcome.report}")
+            print(outcome.report)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
