@@ -74,8 +74,7 @@ static Function lower_product(Compilation *c, const Stage *stage) {
   const char *note = NULL, **name = &((Skeleton *)stage->schedule)->name;
   if (!find_product(c, stage, &p, &note) || p.others.count)
     arena_abandon(c->arena, fail(TK_ERROR_INTERNAL, "a contraction was lost after its claim"));
-  if (!suits_tensor_cores(&p))
-    return lower_for_threads(&p, thread_shape(&p), name);
+  if (!suits_tensor_cores(&p)) return lower_for_threads(&p, thread_shape(&p), name);
   GroupShapes shapes = group_shapes(&p, GROUP_VARIANTS);
   int variant = pick_candidate(c, shapes.count + (shapes.count ? 1 : WARP_VARIANTS));
   return variant < shapes.count ? lower_for_groups(&p, &shapes.items[variant], name)

@@ -75,7 +75,8 @@ static bool survey_product(const Product *p, Survey *s) {
     if (!can_copy_side(p, side, depth, &s->along[side])) return false;
     s->axes[side] = side_axes(p, side);
     s->operand_bytes[side] = 2 * s->batches * p->sides[side].operands.count *
-                typical_points(ir, p->sides[side].indices) * typical_points(ir, p->depth);
+                             typical_points(ir, p->sides[side].indices) *
+                             typical_points(ir, p->depth);
   }
   return true;
 }
@@ -114,25 +115,30 @@ static double step_cycles(const Survey *s, const GroupShape *shape, int straddle
   double left = side_bytes(s, shape, LEFT), right = side_bytes(s, shape, RIGHT);
   double multiplying = rows * width / 32;
   double in_shared = 0.89 * (rows * (1 + width / 64) + (left + right) / 128);
-  double loading = (left / shape->sharing[RIGHT] + (1 + 0.44 * straddles) * right / shape->sharing[LEFT]) / BLOCK_LOAD_RATE;
+  double loading =
+      (left / shape->sharing[RIGHT] + (1 + 0.44 * straddles) * right / shape->sharing[LEFT]) /
+      BLOCK_LOAD_RATE;
   double step = fmax(fmax(multiplying, in_shared), fmax(loading, SHORTEST_STEP));
   return (step + 0.01 * loading + 0.08 * in_shared) * (shape->stages < 4 ? 1.1 : 1) *
          (shape->sharing[RIGHT] > 1 ? 1.013 : 1);
 }
 
-// How many tiles the busiest multiprocessor takes. A part-filled last wave runs a little faster.
+// How many tiles the busiest multiprocessor takes. A part-filled last wave runs faster, above all
+// in a long launch, which power limits.
 static double wave_count(const Survey *s, const GroupShape *shape, const double *tile_counts) {
   double clusters = s->batches;
-  for (int side = 0; side < SIDES; side++) clusters *= ceil(tile_counts[side] / shape->sharing[side]);
+  for (int side = 0; side < SIDES; side++)
+    clusters *= ceil(tile_counts[side] / shape->sharing[side]);
   // A cluster stays within one group of multiprocessors, and large ones leave some of those over.
   int cluster = cluster_size(shape), multiprocessors = s->p->c->facts->target.multiprocessors;
   double waves = clusters / fmax(floor((cluster > 2 ? 0.9 : 1) * multiprocessors / cluster), 1);
-  return 0.89 * ceil(waves) + 0.11 * fmax(waves, 1);
+  return ceil(waves) - fmin(0.05 + 0.035 * waves, 0.7) * (ceil(waves) - fmax(waves, 1));
 }
 
 static double busy_cycles(const Survey *s, const GroupShape *shape, const double *tile_counts) {
   double waves = wave_count(s, shape, tile_counts);
-  double loop = ceil(s->steps / shape->parts) * step_cycles(s, shape, straddling(s, shape, tile_counts));
+  double loop =
+      ceil(s->steps / shape->parts) * step_cycles(s, shape, straddling(s, shape, tile_counts));
   double points = shape->lengths[LEFT] * shape->lengths[RIGHT] / 128.0;
   double computing = TILE_END + 0.75 * points * s->finish_cost / shape->parts;
   double storing = points * (patch_count(s, shape) ? 2.8 : 8.6) / shape->parts;
@@ -140,7 +146,8 @@ static double busy_cycles(const Survey *s, const GroupShape *shape, const double
     double ending = 1.9 * (computing + storing);
     return waves * fmax(loop, (loop + ending) / 2) + ending;
   }
-  if (shape->teamwork == DEFERRING) return waves * (loop + computing + storing / 4) + 0.75 * storing;
+  if (shape->teamwork == DEFERRING)
+    return waves * (loop + computing + storing / 4) + 0.75 * storing;
   return waves * (loop + computing + storing + (shape->parts > 1 ? PARTS_MEET + 42 * points : 0));
 }
 
@@ -155,7 +162,8 @@ static double memory_cycles(const Survey *s, const GroupShape *shape, const doub
 
 static double estimate(const Survey *s, const GroupShape *shape, const double *tile_counts) {
   double busy = busy_cycles(s, shape, tile_counts), moving = memory_cycles(s, shape, tile_counts);
-  return fmax(busy, moving) + 0.17 * fmin(busy, moving) + (cluster_size(shape) > 1 ? CLUSTER_START : 0);
+  return fmax(busy, moving) + 0.17 * fmin(busy, moving) +
+         (cluster_size(shape) > 1 ? CLUSTER_START : 0);
 }
 
 static bool can_work_as(const Survey *s, const GroupShape *shape) {

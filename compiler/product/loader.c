@@ -12,9 +12,11 @@ typedef struct {
 static Loader loader_start(Tiled *t, int side, int lanes, bool along_side) {
   Ir *ir = t->p->ir;
   int rows = tile_length(t->sides[side]), depth = tile_length(t->depth);
-  Loader l = {counter(ir, "batch", tiling_count(ir, t->batch)), tile_parameter(t, "tile", side),
+  Loader l = {counter(ir, "batch", tiling_count(ir, t->batch)),
+              tile_parameter(t, "tile", side),
               counter(ir, "step", tiling_count(ir, t->depth)),
-              counter(ir, side == LEFT ? "row" : "column", ir_integer(ir, along_side ? rows / lanes : rows)),
+              counter(ir, side == LEFT ? "row" : "column",
+                      ir_integer(ir, along_side ? rows / lanes : rows)),
               counter(ir, "term", ir_integer(ir, along_side ? depth : depth / lanes)),
               spot_start(&t->e, lanes)};
   spot_place(l.spot, t->batch, l.batch, ir_integer(ir, 0));
@@ -26,7 +28,8 @@ static Loader loader_start(Tiled *t, int side, int lanes, bool along_side) {
 static const Expr *open_loader(Tiled *t, int side, const Loader *l, const Expr *out) {
   Ir *ir = t->p->ir;
   const char *name = operand_name(ir, t->p->sides[side].operands.items[0]);
-  return open_lambda(&t->e, arena_printf(ir->arena, "load_%s", name), l->batch, l->tile, l->step, l->row, l->k, out, NULL);
+  return open_lambda(&t->e, arena_printf(ir->arena, "load_%s", name), l->batch, l->tile, l->step,
+                     l->row, l->k, out, NULL);
 }
 
 static bool is_a_piece(const Tiled *t, Spot *spot, const Expr *read, Run *run) {
@@ -58,7 +61,8 @@ const Expr *emit_piece_loader(Tiled *t, int side, int lanes, bool along_side, Ty
     const Expr *none = ir_integer(ir, 0), *count = ir_integer(ir, lanes);
     if (run.to) count = simple(ir, OP_MAX, simple(ir, OP_MIN, run.to, count), none);
     count = simple(ir, OP_SELECT, run.wanted, count, none);
-    assign(&t->e, array_item(ir, out, i, NULL), call(ir, TYPE_F32, "tk::Piece", run.address, count, NULL));
+    assign(&t->e, array_item(ir, out, i, NULL),
+           call(ir, TYPE_F32, "tk::Piece", run.address, count, NULL));
   }
   leave_to(&t->e, around);
   if (!hook) t->function.body.count--; // the hook that was begun

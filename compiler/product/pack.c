@@ -61,8 +61,10 @@ static const Expr *pack_tensor(const Product *p, const Expr *operand, Tiling dep
 
 // Filling a row's padding too lets it be written in vectors. Nothing reads what lands there.
 static const Expr *in_whole_vectors(Ir *ir, const Expr *index) {
-  const Expr *extent = scaled(ir, divided_up(ir, index_extent(ir, index), ALIGNED_PITCH), ALIGNED_PITCH);
-  return ir_index(ir, index->as.number, index_low(index), plus(ir, index_low(index), extent), index->name);
+  const Expr *extent =
+      scaled(ir, divided_up(ir, index_extent(ir, index), ALIGNED_PITCH), ALIGNED_PITCH);
+  return ir_index(ir, index->as.number, index_low(index), plus(ir, index_low(index), extent),
+                  index->name);
 }
 
 // One element for each point of the indices, with those of the depth or of the side last.
@@ -83,7 +85,8 @@ static const Expr *pack_values(const Product *p, int side, const Expr *operand, 
   int order[MAX_RANK] = {0};
   for (int i = 0; i < indices.count; i++) {
     const Expr *index = indices.items[i];
-    if (i == indices.count - 1 && joined == 1 && !operand->nesting) index = in_whole_vectors(ir, index);
+    if (i == indices.count - 1 && joined == 1 && !operand->nesting)
+      index = in_whole_vectors(ir, index);
     reindexing_join(&to, &index, 1);
     subscripts[i] = minus(ir, indices.items[i], index_low(indices.items[i]));
     order[i] = i;

@@ -190,6 +190,7 @@ bool cut_other_reductions(const Product *p, Stage *result, TensorList *made) {
   FOR_EACH (node, nodes)
     if (is_reduction(*node)) PUSH(arena, inner, *node);
   if (!cut_each(p, inner.count ? inner : p->others, &reads, made)) return false;
-  *result = inner.count ? replace_in_product(p, inner, reads) : with_reductions(p, p->others, reads);
+  *result =
+      inner.count ? replace_in_product(p, inner, reads) : with_reductions(p, p->others, reads);
   return true;
 }

@@ -69,7 +69,8 @@ static double estimate(const Product *p, const ThreadShape *shape) {
         operand_words(p, side) * (shape->own[side] * threads_of(shape) + 8 * shape->lengths[side]);
   }
   bool is_last = shape == &shapes[COUNT_OF(shapes) - 1];
-  if (shared_bytes(p, shape) > p->c->facts->target.shared_bytes || registers_needed(p, shape) > MOST_REGISTERS - 24 ||
+  if (shared_bytes(p, shape) > p->c->facts->target.shared_bytes ||
+      registers_needed(p, shape) > MOST_REGISTERS - 24 ||
       (!is_last && points * shape->depth * cost > LONGEST_LOOP))
     return INFINITY;
   double each = ceil(tiles / p->c->facts->target.multiprocessors), threads = threads_of(shape);
@@ -93,7 +94,7 @@ static const Expr *emit_loader(Tiled *t, int side, Text *skeleton) {
   int piece = along ? WIDEST_COPY / type_info[type].bytes : 1;
   const Expr *hook = can_copy ? emit_piece_loader(t, side, piece, along, type) : NULL;
   if (can_copy && !hook && piece > 1) hook = emit_piece_loader(t, side, piece = 1, along, type);
-  
+
   text_printf(skeleton, "tk::TiledOperand<%s, %d, %d, %d, %s, %d>,%s", type_info[type].cuda,
               tile_length(t->sides[side]), tile_length(t->depth), operands.count,
               spelled_bool(along), hook ? piece : 0, side ? " " : "\n      ");
@@ -146,7 +147,8 @@ Function lower_for_threads(const Product *p, const ThreadShape *shape, const cha
   t->function.blocks = tile_total(t);
   t->function.threads = threads_of(shape);
   t->function.shared_bytes = shared_bytes(p, shape);
-  t->function.resident_blocks = (int)fmax(REGISTERS / (threads_of(shape) * (registers_needed(p, shape) + SPARE_REGISTERS)), 1);
+  t->function.resident_blocks = (int)fmax(
+      REGISTERS / (threads_of(shape) * (registers_needed(p, shape) + SPARE_REGISTERS)), 1);
   t->function.resident_blocks = (int)fmin(t->function.resident_blocks, MOST_BLOCKS);
   *name = arena_printf(ir->arena, "product in registers%s, tiles of %d x %d, %d x %d to a thread",
                        describe_siblings(p), shape->lengths[LEFT], shape->lengths[RIGHT],

@@ -57,9 +57,11 @@ bool spot_run(Spot *spot, const Tensor *tensor, const Expr *const *subscripts,
   return find_run(ir, tensor, access_offset(spot, tensor, subscripts), guard, run);
 }
 
-Run spot_element(Spot *spot, const Tensor *tensor, const Expr *const *subscripts, const Expr *condition) {
+Run spot_element(Spot *spot, const Tensor *tensor, const Expr *const *subscripts,
+                 const Expr *condition) {
   Ir *ir = spot->e->ir;
-  return (Run){.width = 1, .address = address_of(ir, tensor, access_offset(spot, tensor, subscripts)),
+  return (Run){.width = 1,
+               .address = address_of(ir, tensor, access_offset(spot, tensor, subscripts)),
                .wanted = both(ir, access_guard(spot, tensor, subscripts), condition)};
 }
 

@@ -52,7 +52,8 @@ bool spot_run(Spot *spot, const Tensor *tensor, const Expr *const *subscripts,
               const Expr *condition, Run *run);
 
 // The same for a spot with one lane, which always does.
-Run spot_element(Spot *spot, const Tensor *tensor, const Expr *const *subscripts, const Expr *condition);
+Run spot_element(Spot *spot, const Tensor *tensor, const Expr *const *subscripts,
+                 const Expr *condition);
 
 // Opens the loop over the lanes, once the parts of `roots` that they share are worked out.
 void open_lanes(Spot *spot, ExprList roots);

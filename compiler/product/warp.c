@@ -2,9 +2,9 @@
 #include "compiler/product/warp.h"
 
 #include "compiler/fuse/domain.h"
+#include "compiler/ir/linear.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
-#include "compiler/ir/linear.h"
 #include "compiler/product/box.h"
 #include "compiler/product/loader.h"
 #include "compiler/product/operand.h"
@@ -19,9 +19,9 @@ typedef struct {
 } WarpShape;
 
 static const WarpShape shapes[] = {
-    {{128, 256}, {2, 4}}, {{128, 128}, {2, 2}}, {{128, 128}, {2, 4}}, {{128, 64}, {4, 2}}, {{64, 128}, {2, 4}}, {{64, 64}, {2, 2}},
-    {{32, 64}, {1, 4}},   {{64, 32}, {4, 1}},  {{16, 64}, {1, 4}},  {{64, 16}, {4, 1}},
-    {{32, 32}, {2, 2}},   {{32, 16}, {2, 1}},
+    {{128, 256}, {2, 4}}, {{128, 128}, {2, 2}}, {{128, 128}, {2, 4}}, {{128, 64}, {4, 2}},
+    {{64, 128}, {2, 4}},  {{64, 64}, {2, 2}},   {{32, 64}, {1, 4}},   {{64, 32}, {4, 1}},
+    {{16, 64}, {1, 4}},   {{64, 16}, {4, 1}},   {{32, 32}, {2, 2}},   {{32, 16}, {2, 1}},
 };
 
 static int threads_of(const WarpShape *shape) {
@@ -67,7 +67,8 @@ Function lower_for_warps(const Product *p, int variant, const char **name) {
   int rows = shape->lengths[LEFT], columns = shape->lengths[RIGHT];
   Tiled *t = tiled_start(p, rows, columns, DEPTH);
   // Pieces that straddled two values of an outer index would need a division for each element.
-  if (known_zeros(index_extent(ir, innermost(p->depth))) < __builtin_ctz(PIECE)) t->depth = depth_tiling(p);
+  if (known_zeros(index_extent(ir, innermost(p->depth))) < __builtin_ctz(PIECE))
+    t->depth = depth_tiling(p);
   Text skeleton = {.arena = ir->arena}, words = {.arena = ir->arena};
   text_printf(&skeleton, "tk::WarpProduct<%s", type_info[p->half].cuda);
   text_printf(&words, "product by mma.sync%s, tiles of %d x %d", describe_siblings(p), rows,

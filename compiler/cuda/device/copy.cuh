@@ -112,11 +112,14 @@ __device__ inline void copy_async(unsigned place, const void *source, int bytes)
 }
 
 // The same for 4, 8 or 16 BYTES.
-template <int BYTES> __device__ inline void copy_some_async(unsigned place, const void *source, int bytes) {
+template <int BYTES>
+__device__ inline void copy_some_async(unsigned place, const void *source, int bytes) {
   if constexpr (BYTES == 16)
     copy_async(place, source, bytes);
   else
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(place), "l"(source), "n"(BYTES), "r"(bytes) : "memory");
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(place), "l"(source),
+                 "n"(BYTES), "r"(bytes)
+                 : "memory");
 }
 
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }

@@ -4,7 +4,8 @@
 // COUNT operands of LENGTH rows, STEP terms along K at a time. The hook `load(batch, tile, step,
 // row, k, out[COUNT])` counts in pieces along K or, if ALONG_ROWS, along the rows. It says where
 // pieces of COPIED elements lie or, if that is 0, gives the values of pieces of four.
-template <class T, int LENGTH, int STEP, int COUNT, bool ALONG_ROWS, int COPIED> struct TiledOperand {
+template <class T, int LENGTH, int STEP, int COUNT, bool ALONG_ROWS, int COPIED>
+struct TiledOperand {
   static constexpr int ROWS = LENGTH, DEPTH = STEP;
   static constexpr bool COPIES = COPIED;
   struct alignas(sizeof(T) < 4 ? 4 : 16) Four {
@@ -23,8 +24,9 @@ template <class T, int LENGTH, int STEP, int COUNT, bool ALONG_ROWS, int COPIED>
           load(batch, tile, step, row, k, pieces);
 #pragma unroll
           for (int i = 0; i < COUNT; i++)
-            copy_some_async<PIECE * sizeof(T)>(shared_address(stage[k][i]) + row * PIECE * sizeof(T),
-                                          pieces[i].first, pieces[i].count * sizeof(T));
+            copy_some_async<PIECE * sizeof(T)>(shared_address(stage[k][i]) +
+                                                   row * PIECE * sizeof(T),
+                                               pieces[i].first, pieces[i].count * sizeof(T));
         } else {
           load(batch, tile, step, row, k, values[turn]);
         }

@@ -72,6 +72,10 @@ __device__ inline float min(float a, float b) { return float_min(a, b); }
 
 __device__ inline double min(double a, double b) { return a != a || b != b ? a + b : fmin(a, b); }
 
+__device__ inline void prefetch(const void *at) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
+}
+
 __device__ inline unsigned shared_address(const void *pointer) {
   return (unsigned)__cvta_generic_to_shared(pointer);
 }
@@ -183,6 +187,14 @@ struct alignas(128) TensorMap {
 
 // The coordinates of a box's first element, from the innermost dimension out.
 template <int RANK> struct Corner { int at[5]; };
+
+__device__ inline void prefetch_map(const TensorMap &map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+template <class... Maps> __device__ inline void prefetch_maps(const Maps &...maps) {
+  if (threadIdx.x == 32) (prefetch_map(maps), ...);
+}
 
 template <class... At> __device__ inline Corner<sizeof...(At)> corner(At... at) {
   return {{int(at)...}};
@@ -626,9 +638,6 @@ struct GroupProduct {
         continue;
       }
       Sums sums;
-#pragma unroll
-      for (int i = 0; steps == 0 && i < SLABS * PRODUCTS * COLUMNS / 2; i++)
-        sums[i % SLABS][i / SLABS] = 0;
       unsigned previous = 0;
       if (TURNS) my_turn.wait();
 #pragma unroll 1
@@ -646,6 +655,9 @@ struct GroupProduct {
       if (steps > 0) release(ring, previous);
 #pragma unroll
       for (int slab = 0; slab < SLABS; slab++) settle(sums[slab]);
+#pragma unroll
+      for (int i = 0; steps == 0 && i < SLABS * PRODUCTS * COLUMNS / 2; i++)
+        sums[i % SLABS][i / SLABS] = 0;
       if constexpr (DEEP > 1) finish_together(sums, tile, row, finish);
       if (DEEP > 1) break;
       if constexpr (DEFERS)
@@ -713,6 +725,7 @@ extern "C" __global__ void __launch_bounds__(384, 1) __cluster_dims__(2) tk_matm
     if (output == 0)
       tk::store_box(c_map, tk::corner(column_tile * 256 + column, row_tile * 128 + row), place);
   };
+  tk::prefetch_maps(a_map, b_map, c_map);
   tk::GroupProduct<tk::bf16, tk::StagedOperand<128, 1, false>, tk::StagedOperand<256, 1, true>, 4,
       tk::Teamwork::deferring, tk::Cluster<2, 1, 1>, tk::Patches<tk::bf16, 1, true>, false>::run(1, 32, 16, 64, load_a, load_b, finish, write);
 }

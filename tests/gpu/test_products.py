@@ -1,0 +1,162 @@
+"""Contractions: which schedule each gets, what the plan says of it, and that it is right."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import product_cases
+import pytest
+from harness import TKC, shim_environment
+from product_cases import FORMS
+from toolkit import compile_with_nvrtc
+
+PRODUCT = "c[m, n] = sum[k](a[m, k] * b[k, n])"
+SQUARE = {"M": 4096, "N": 4096, "K": 4096}
+
+
+def matmul(body=PRODUCT, a="bf16", b="bf16", c="bf16"):
+    return f"kernel k(a: {a}[M, K], b: {b}[K, N]) -> (c: {c}[M, N]) {{ {body} }}"
+
+
+def form(name):
+    """The source of one of the seeded forms, in bf16."""
+    signature, body = FORMS[name]
+    signature = re.sub(r" < \w+", "", signature).replace(";", ",").replace(" -> ", ") -> (")
+    source = f"kernel k({signature}) {{ {body} }}".replace(" -> ()", "")
+    return re.sub(r"\b[ho](?=[\[(])", "bf16", source)
+
+
+def options_for(sizes):
+    return [f"-D{name}={value}" for name, value in sizes.items()]
+
+
+def emit(tkc, kind, source, sizes, *more, arch=90):
+    options = [*options_for(sizes), *more, "--arch", f"sm_{arch}", "--emit", kind]
+    return tkc("compile", "-", *options, input=source).stdout
+
+
+def launches(plan):
+    return re.findall(r"launch \d+: (.*)", plan)
+
+
+IMAGES = {"B": 64, "H": 28, "W": 28, "C": 128, "F": 256}
+WGMMA = "product by wgmma"
+PLANS = {
+    "square": (matmul(), SQUARE, [f"{WGMMA}, tiles of 128 x 256"]),
+    "run-time rows": (matmul(), {"N": 4096, "K": 4096}, [WGMMA]),
+    "odd pitches": (matmul(), {"M": 4001, "N": 4003, "K": 4005}, ["map", "map", WGMMA]),
+    "skinny": (matmul(), SQUARE | {"M": 16}, [f"{WGMMA}, tiles of \\d+ x 16, .*split over"]),
+    "few results": (matmul(), {"M": 64, "N": 64, "K": 1 << 20}, [WGMMA, "column"]),
+    "f32": (matmul(a="f32", b="f32"), SQUARE, ["product in registers"]),
+    "bias": (form("bias"), SQUARE, [WGMMA]),
+    "outputs": (form("outputs"), SQUARE, [WGMMA]),
+    "heavy": (form("heavy"), SQUARE | {"K": 1024}, [f"{WGMMA}.*in turn"]),
+    "gated": (form("gated"), SQUARE, [f"{WGMMA}, 2 as one"]),
+    "siblings": (form("siblings"), SQUARE, [f"{WGMMA}, 3 as one"]),
+    "normalised": (form("normalised"), SQUARE, [WGMMA, "row"]),
+    "heads": (form("heads"), {"B": 8, "G": 16, "M": 512, "N": 512, "K": 64}, [WGMMA]),
+    "padded": (form("padded"), IMAGES, [WGMMA]),
+    "strided": (form("strided"), IMAGES, [WGMMA]),
+    "dilated": (form("dilated"), IMAGES, [WGMMA]),
+    "planar": (form("planar"), IMAGES, ["transpose", "transpose", WGMMA]),
+    "quantised": (form("quantised"), SQUARE, ["map", WGMMA]),
+    "quantised and skinny": (
+        form("quantised"),
+        {"M": 16, "N": 14336, "K": 4096},
+        ["product by mma.sync.*'q' loaded through registers"],
+    ),
+    "min_plus": (form("min_plus"), SQUARE, ["product in registers"]),
+}
+
+
+@pytest.mark.parametrize("name", PLANS)
+def test_plan(tkc, name):
+    source, sizes, expected = PLANS[name]
+    found = launches(emit(tkc, "plan", source, sizes))
+    assert len(found) == len(expected), found
+    assert all(map(re.match, expected, found)), found
+
+
+@pytest.mark.parametrize(
+    ("arch", "schedule"),
+    [(75, "in registers"), (80, "by mma.sync"), (90, "by wgmma"), (120, "by mma.sync")],
+)
+def test_each_gpu_gets_its_instructions(tkc, arch, schedule):
+    [launch] = launches(emit(tkc, "plan", matmul(), SQUARE, arch=arch))
+    assert launch.startswith(f"product {schedule}")
+
+
+@pytest.mark.parametrize(
+    ("source", "sizes", "reason"),
+    [
+        (matmul(a="f32"), SQUARE, "they would round 'a', which is f32; store the operands as"),
+        (matmul(a="f16"), SQUARE, "one operand is f16 and the other bf16; cast one"),
+        (matmul(a="i8", b="i8", c="i32"), SQUARE, "the sum is in i32"),
+        (matmul(PRODUCT.replace("b[k, n]", "(b[k, n] + 1)")), SQUARE, "they would round the f32"),
+        (matmul(PRODUCT.replace("sum", "max")), SQUARE, "they work out only sums of products"),
+        (matmul(PRODUCT.replace("[k]", "[k <= m]")), SQUARE, "the range of 'k' is not the same"),
+        (matmul(), {"M": 4, "N": 4, "K": 4096}, "4 x 4 results of 4096 terms would leave a tile"),
+    ],
+)
+def test_plan_says_why_there_are_no_tensor_cores(tkc, source, sizes, reason):
+    assert f"no tensor cores, since {reason}" in emit(tkc, "plan", source, sizes)
+
+
+@pytest.mark.parametrize("arch", [80, 90])
+@pytest.mark.parametrize("name", PLANS)
+def test_compiles_cleanly_with_no_spill(tkc, name, arch):
+    source = emit(tkc, "cuda", *PLANS[name][:2], arch=arch)
+    log = compile_with_nvrtc(source, "sm_90a" if arch == 90 else f"sm_{arch}")
+    assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}, log
+
+
+def check_cases(tkc, forms, most_terms, seeds, env=None, under=()):
+    library = TKC.parent / "libtkc.so"
+    script = [sys.executable, product_cases.__file__, library, str(most_terms), str(seeds), *forms]
+    environment = {**os.environ, **tkc.env, **(env or {})}
+    done = subprocess.run(
+        [*under, *script], env=environment, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "product" in done.stdout
+
+
+@pytest.mark.parametrize("arch", [80, 90])
+@pytest.mark.parametrize("name", FORMS)
+def test_seeded_cases_on_the_shim(tkc, name, arch):
+    check_cases(tkc, [name], 600_000, 2, shim_environment(arch=arch))
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_seeded_cases_on_a_gpu(gpu, name):
+    check_cases(gpu.tkc, [name], 4_000_000, 4)
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_compute_sanitizer_finds_nothing(gpu, tool):
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("there is no compute-sanitizer")
+    sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode=1"]
+    forms = ["plain", "gated", "deep", "padded", "quantised", "single"]
+    check_cases(gpu.tkc, forms, 1_000_000, 1, under=sanitizer)
+
+
+# Large enough that blocks take several tiles, and that candidates differ in every choice.
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("plain", {"M": 3001, "N": 3000, "K": 520}),
+        ("plain", {"M": 2000, "N": 3003, "K": 72}),
+        ("linear", {"M": 24, "N": 5000, "K": 3000}),
+        ("gated", {"M": 2000, "N": 2008, "K": 264}),
+        ("strided", IMAGES),
+        ("single", {"M": 1500, "N": 1501, "K": 203}),
+    ],
+)
+def test_every_candidate_is_right(gpu, name, sizes):
+    gpu.run("-", *options_for(sizes), "--random", "--verify", input=form(name))
+    trials = gpu.tkc("tune", "-", *options_for(sizes), "--seconds=60", input=form(name)).stdout
+    assert "candidate 3" in trials
+    assert "rejected" not in trials
