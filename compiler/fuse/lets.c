@@ -5,7 +5,7 @@
 enum {
   REPEATED_COST = 150, // instructions an element, about what a round trip through memory costs
   MOST_INLINED_NODES = 2000,
-  MOST_CHAINED_REDUCTIONS = 12,
+  MOST_MOVED_NODES = 128, // of subscripts, which each displaced read builds anew
   MOST_INNER_LOOPS = 2,
 };
 
@@ -56,8 +56,9 @@ bool is_worth_storing(Compilation *c, const Tensor *let, const Usage *usage) {
 
   ExprList nodes = walk(c->arena, let->value);
   double cost = 0;
-  int deepest = 0;
+  int deepest = 0, moved = 0;
   FOR_EACH (node, nodes) {
+    moved += usage->displaced && ((*node)->type == TYPE_I64 || (*node)->op == OP_READ);
     if (!is_reduction(*node)) {
       cost += (*node)->type == TYPE_I64 ? 0 : op_info[(*node)->op].cost;
       continue;
@@ -66,7 +67,7 @@ bool is_worth_storing(Compilation *c, const Tensor *let, const Usage *usage) {
     cost += 4 * typical_extent(c->ir, index);
     if (index->as.number - let->rank >= deepest) deepest = index->as.number - let->rank + 1;
   }
-  if (nodes.count > MOST_INLINED_NODES) return true;
+  if (nodes.count > MOST_INLINED_NODES || moved > MOST_MOVED_NODES) return true;
   if (deepest > MOST_INNER_LOOPS && (usage->reads > 1 || deepest > 4 * MOST_INNER_LOOPS))
     return true;
   int repeats = usage->reads - 1 + (let->value->nesting > 0);

@@ -73,6 +73,8 @@ static bool forward(Compilation *c, const Stage *producer, const Stage *statemen
   with->context = &forwarding;
   with->after = forward_read;
   Stage forwarded = stage_rewrite(with, statement);
+  FOR_EACH (store, forwarded.stores)
+    if (store->value->nesting > MOST_CHAINED_REDUCTIONS) return false;
   *shaped = choose_rows(c->ir, &forwarded);
   return cut_reductions(c, shaped, NULL) && !reads_results(c->arena, shaped, producer);
 }

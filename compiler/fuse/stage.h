@@ -44,9 +44,15 @@ typedef struct {
   int groups;                      // if a store is a total, how many groups the rows are dealt into
   const char *note;                // for the report: why the stage stands alone
   const struct Skeleton *schedule; // if a schedule has claimed the whole stage
+
+  // Once rows are joined, a reduction over some of them seems to need all. These truly do.
+  const ExprMap *row_reductions;
 } Stage;
 
 typedef LIST(Stage) StageList;
+
+// Planning a stage takes time that grows fast with how many of its reductions wait for each other.
+enum { MOST_CHAINED_REDUCTIONS = 12 };
 
 // What the passes over one specialised kernel share.
 typedef struct Compilation {
@@ -84,8 +90,8 @@ const Expr *tensor_holds(Ir *ir, const Tensor *tensor, const Expr *const *subscr
 const Expr *tensor_elements(Ir *ir, const Tensor *tensor);
 
 // Rewrites the store's expressions, but not its indices.
-Store store_rewrite(Rewrite *rewrite, const Store *store);
-Stage stage_rewrite(Rewrite *rewrite, const Stage *stage);
+Store store_rewrite(Rewrite *with, const Store *store);
+Stage stage_rewrite(Rewrite *with, const Stage *stage);
 
 void store_roots(Arena *arena, const Store *store, ExprList *roots);
 ExprList stage_roots(Arena *arena, const Stage *stage);
@@ -104,7 +110,8 @@ static inline const Expr *store_column(const Stage *stage, const Store *store) {
 // A row reduction has one value for each row, and the threads of that row work it out together.
 // Any other reduction is a loop in one thread.
 static inline bool is_row_reduction(const Stage *stage, const Expr *expr) {
-  return is_reduction(expr) && expr->needs == stage_row_levels(stage);
+  return is_reduction(expr) && expr->needs == stage_row_levels(stage) &&
+         (!stage->row_reductions || map_get(stage->row_reductions, expr));
 }
 
 // An Enter for the stage's work that threads share: all but the loops of single threads.

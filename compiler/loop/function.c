@@ -35,6 +35,15 @@ const Expr *layout_tiles(Ir *ir, const Stage *stage, const Layout *layout) {
   return times(ir, row_tiles(ir, layout), blocks_for_a_row(ir, stage, layout));
 }
 
+static const ExprMap *joined_row_reductions(Rewrite *joining, const Stage *stage) {
+  Arena *arena = joining->ir->arena;
+  ExprMap *joined = NEW(arena, ExprMap);
+  joined->arena = arena;
+  ExprList reductions = row_reductions(arena, stage);
+  FOR_EACH (reduction, reductions) map_put(joined, rewrite(joining, *reduction), *reduction);
+  return joined;
+}
+
 // Gives the stage one row for each axis.
 static void join_axes(Tile *tile, const Stage *stage, const Expr **exchanged) {
   const Layout *layout = tile->layout;
@@ -53,6 +62,7 @@ static void join_axes(Tile *tile, const Stage *stage, const Expr **exchanged) {
   Reindexing to = reindexing_start(tile->ir);
   for (int i = 0; i < layout->axis_count; i++)
     reindexing_join(&to, layout->rows[i].indices.items, layout->rows[i].indices.count);
+  tile->stage.row_reductions = joined_row_reductions(to.rewrite, stage);
   *exchanged = rewrite(to.rewrite, layout->exchanged);
   if (!layout->peeled) return;
   reindexing_keep(&to, stage_columns(tile->ir->arena, stage).items[0]);
