@@ -3,6 +3,7 @@
 #include "compiler/fuse/arithmetic.h"
 #include "compiler/fuse/domain.h"
 #include "compiler/fuse/fault.h"
+#include "compiler/fuse/guard.h"
 #include "compiler/fuse/lets.h"
 #include "compiler/fuse/update.h"
 #include "compiler/ir/simplify.h"
@@ -15,6 +16,7 @@ typedef struct {
   Faults faults;
   Arithmetic arithmetic;
   StageList *stages;
+  bool has_open_ended_loops;
 } Specialiser;
 
 static const Expr *known_size(Rewrite *self, const Expr *expr) {
@@ -33,10 +35,14 @@ static const Expr *resolve_read(const Specialiser *s, const Expr *read, const Ex
 }
 
 static const Expr *specialise_node(Rewrite *self, const Expr *expr, const Expr *const *args) {
-  const Specialiser *s = self->context;
+  Specialiser *s = self->context;
   if (expr->op == OP_READ) return resolve_read(s, expr, args);
-  const Expr *narrowed = narrow_fault(&s->faults, expr, args);
-  return narrowed ? narrowed : choose_arithmetic(&s->arithmetic, expr, args);
+  s->has_open_ended_loops |= is_reduction(expr) && is_open_ended(self->ir, args[0]);
+  const Expr *const *guarded =
+      s->has_open_ended_loops ? guard_operands(self->ir, expr->op, args) : args;
+  const Expr *result = narrow_fault(&s->faults, expr, guarded);
+  if (!result) result = choose_arithmetic(&s->arithmetic, expr, guarded);
+  return result || guarded == args ? result : simple_like(self->ir, expr, guarded);
 }
 
 static Rewrite *start_rewrite(Specialiser *s) {
@@ -88,6 +94,8 @@ static Tensor *specialise_tensor(Specialiser *s, const Tensor *checked, Rewrite 
     tensor->previous = s->specialised[checked->previous->number];
     tensor->subscripts = rewrite_each(with, checked->subscripts, checked->rank);
     tensor->condition = rewrite(with, checked->condition);
+    if (s->has_open_ended_loops)
+      tensor->value = guard_ranges(s->c->ir, tensor->value, tensor->condition);
   }
   return s->specialised[checked->number] = tensor;
 }
