@@ -217,8 +217,7 @@ static int degree_in(Formula formula, int size) {
   return top;
 }
 
-// The one size of `formula` that is not known; -1 if there is none, and -2 if there are several.
-static int unknown_size(Formula formula, const SizeState *sizes) {
+int unknown_size(Formula formula, const SizeState *sizes) {
   int unknown = -1;
   for (const FormulaStep *step = formula.steps; step < formula.steps + formula.count; step++)
     if (step->op == FORMULA_SIZE && sizes[step->value].origin == NOT_KNOWN &&

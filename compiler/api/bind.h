@@ -64,6 +64,9 @@ tk_status require_parameters(const Binding *binding, unsigned roles);
 #define EVERY_ROLE                                                                                 \
   (ROLE_BIT(TK_SCALAR) | ROLE_BIT(TK_INPUT) | ROLE_BIT(TK_INOUT) | ROLE_BIT(TK_OUTPUT))
 
+// The one size of `formula` that is not known; -1 if there is none, and -2 if there are several.
+int unknown_size(Formula formula, const SizeState *sizes);
+
 // The size that `formula` could be solved for: it is linear in it, and all its others are known.
 // Otherwise -1.
 int solvable_size(Formula formula, const SizeState *sizes);

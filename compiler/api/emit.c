@@ -144,6 +144,7 @@ static tk_status take_kernel(Emission *emission, int k) {
   TRY(bind_arguments(&binding, emission->args, emission->count));
   TRY(require_types(&binding));
   TRY(bind_layouts(&binding));
+  TRY(require_missing_tensors_fit(&binding));
   if (emission->options.kind == TK_EMIT_IR) return print_ir(emission, &binding);
   if (is_c(emission)) export_kernel(emission, &binding);
   for (int i = 0; i < emission->launchers.builds.count; i++) {

@@ -32,11 +32,30 @@ static bool measure(const Operand *operand, Bound *bound) {
   return span <= LARGEST_SPAN && elements <= LARGEST_SPAN;
 }
 
+static tk_status refuse_span(const Binding *binding, int p) {
+  return refuse(binding, "`%s` is too large: a tensor spans at most 2^62 bytes",
+                declared(binding, p)->name);
+}
+
+tk_status require_missing_tensors_fit(const Binding *binding) {
+  for (int p = 0; p < binding->kernel->is.parameter_count; p++) {
+    int64_t shape[MAX_RANK];
+    Operand packed = {.rank = declared(binding, p)->rank, .shape = shape};
+    for (int d = 0; d < packed.rank; d++) {
+      Formula formula = binding->kernel->parameters[p].dimensions[d].formula;
+      bool known = unknown_size(formula, binding->sizes) == -1;
+      shape[d] = known ? formula_value(formula, &binding->call) : 0;
+    }
+    Bound bound = binding->parameters[p];
+    if (!bound.arg && !measure(&packed, &bound)) return refuse_span(binding, p);
+  }
+  return TK_OK;
+}
+
 tk_status bind_layouts(Binding *binding) {
   for (int p = 0; p < binding->kernel->is.parameter_count; p++)
     if (bound_tensor(binding, p) && !measure(&binding->call.operands[p], &binding->parameters[p]))
-      return refuse(binding, "`%s` is too large: a tensor spans at most 2^62 bytes",
-                    declared(binding, p)->name);
+      return refuse_span(binding, p);
   return TK_OK;
 }
 

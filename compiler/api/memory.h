@@ -7,6 +7,9 @@
 // Fills in the layout of each Bound. The rest need it.
 tk_status bind_layouts(Binding *binding);
 
+// Those that are left out, taken as packed, if their shapes are known.
+tk_status require_missing_tensors_fit(const Binding *binding);
+
 tk_status require_host(const Binding *binding);
 
 // All on one GPU, and aligned as it needs.

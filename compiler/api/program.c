@@ -72,9 +72,11 @@ static const char *spell_signature(Arena *arena, const tk_kernel *kernel) {
 static tk_status describe(Ir *ir, tk_kernel *kernel) {
   const Kernel *signature = check_signature(ir, kernel->program->file, kernel->number);
   if (signature->sizes.count > MAX_SIZES)
-    return fail(TK_ERROR_PROGRAM, "%s",
-                source_error(ir->arena, signature->source, signature->span,
-                             arena_printf(ir->arena, "a kernel has at most %d sizes", MAX_SIZES)));
+    return fail(
+        TK_ERROR_PROGRAM, "%s",
+        source_error(
+            ir->arena, signature->source, signature->span,
+            arena_printf(ir->arena, "the kernel has more sizes than the limit of %d", MAX_SIZES)));
   Declaration *parameters = NEW_ARRAY(ir->arena, Declaration, signature->parameters.count);
   for (int p = 0; p < signature->parameters.count; p++) {
     parameters[p] = declare(ir->arena, signature, &signature->parameters.items[p]);

@@ -1,22 +1,16 @@
 // The shapes that a call's arguments imply, as numbers or as formulas.
-#include "compiler/api/bind.h"
+#include "compiler/api/memory.h"
 #include "compiler/api/spell.h"
 #include "runtime/base/text.h"
 
 #include <string.h>
 
-static tk_status infer_shape(const Binding *binding, int p, tk_shape *shape) {
+static tk_shape infer_shape(const Binding *binding, int p) {
   const Declaration *parameter = &binding->kernel->parameters[p];
-  double bytes = type_info[binding->parameters[p].type].bytes;
-  shape->type = (tk_type)binding->parameters[p].type;
-  shape->rank = parameter->is.rank;
-  for (int d = 0; d < shape->rank; d++) {
-    shape->dimensions[d] = formula_value(parameter->dimensions[d].formula, &binding->call);
-    bytes *= (double)shape->dimensions[d];
-  }
-  if (binding->parameters[p].arg || bytes <= 0x1p62) return TK_OK;
-  return refuse(binding, "`%s` would be too large: a tensor spans at most 2^62 bytes",
-                parameter->is.name);
+  tk_shape shape = {.type = (tk_type)binding->parameters[p].type, .rank = parameter->is.rank};
+  for (int d = 0; d < shape.rank; d++)
+    shape.dimensions[d] = formula_value(parameter->dimensions[d].formula, &binding->call);
+  return shape;
 }
 
 tk_status tk_infer(const tk_kernel *kernel, const tk_arg *args, int count, tk_shape *shapes,
@@ -26,8 +20,9 @@ tk_status tk_infer(const tk_kernel *kernel, const tk_arg *args, int count, tk_sh
   TRY(bind_arguments(&binding, args, count));
   TRY(require_types(&binding));
   TRY(require_sizes(&binding));
+  TRY(require_missing_tensors_fit(&binding));
   for (int p = 0; shapes && p < kernel->is.parameter_count; p++)
-    TRY(infer_shape(&binding, p, &shapes[p]));
+    shapes[p] = infer_shape(&binding, p);
   if (sizes) memcpy(sizes, binding.call.sizes, kernel->is.size_count * sizeof *sizes);
   return TK_OK;
 }

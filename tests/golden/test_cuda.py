@@ -1,14 +1,11 @@
 """Generated CUDA and plans, word for word, and what NVIDIA's compilers make of them."""
 
 import re
-import sys
 
 import pytest
 from harness import ROOT, Tkc, expect_golden
+from sample_kernels import WORKLOADS, sample_arguments
 from toolkit import compile_with_nvcc, compile_with_nvrtc
-
-sys.path.append(str(ROOT / "tests/bench"))
-from workloads import CONTRACTIONS, FUSED, MEMORY
 
 FOLDER = ROOT / "tests/golden/cuda"
 SAMPLES = sorted((ROOT / "samples").rglob("*.tk"))
@@ -23,14 +20,8 @@ GOLDEN = {
 }
 
 
-def compile_sample(kernel, sizes, emit="cuda", arch="sm_90"):
-    files = sorted((ROOT / "samples").glob("*.tk"))
-    file = next(each for each in files if f"kernel {kernel}(" in each.read_text())
-    signature = file.read_text().split(f"kernel {kernel}(")[1].split("{")[0]
-    used = re.findall(r"\w+", signature)
-    options = [f"-D{name}={value}" for name, value in sizes.items() if name in used]
-    options += ["-k", kernel, "--arch", arch, "--emit", emit]
-    return Tkc()("compile", file.relative_to(ROOT), *options).stdout
+def compile_sample(kernel, sizes, emit="cuda"):
+    return Tkc()("compile", *sample_arguments(kernel, sizes), "--arch=sm_90", "--emit", emit).stdout
 
 
 def expect_no_spill(log):
@@ -58,7 +49,7 @@ def test_sample_compiles_cleanly_with_run_time_sizes(nvcc, tkc, file):
     compile_with_nvcc(tkc("compile", file, "--arch", "sm_90", *types).stdout, "sm_90a", tkc.folder)
 
 
-@pytest.mark.parametrize("work", [*MEMORY, *CONTRACTIONS, *FUSED], ids=lambda work: work.name)
+@pytest.mark.parametrize("work", WORKLOADS, ids=lambda work: work.name)
 def test_workload_does_not_spill(work):
     source = compile_sample(work.kernel or work.name, work.sizes)
     expect_no_spill(compile_with_nvrtc(source, "sm_90a"))

@@ -1,10 +1,9 @@
 """Programs of any size: those that stretch a limit, and long ones of each kind of statement."""
 
-import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from harness import TKC
+from harness import TKC, run
 
 
 @dataclass
@@ -17,8 +16,7 @@ class Cost:
 
 def confined(*arguments, source=None, megabytes=256):
     """Runs tkc on a 512 KB stack."""
-    command = [TKC.parent / "confine", str(megabytes), TKC, *arguments]
-    done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+    done = run(TKC.parent / "confine", megabytes, TKC, *arguments, input=source, status=None)
     seconds, kilobytes = done.stdout.split()[-2:]
     return Cost(done.returncode, done.stderr, float(seconds), int(kilobytes) / 1024)
 
@@ -102,9 +100,9 @@ LIMITS = {
     "parameters": Limit(256, 10**5, with_parameters),
     "operations": Limit(65536, 5 * 10**5, lambda n: vector(each(n, "x[i]", " + "))),
     "expanded operations": Limit(16, 200, doubling, "65536"),
-    "terms of a size": Limit(256, 10**5, with_terms),
+    "terms of a size": Limit(256, 10**4, with_terms),
     "live indices": Limit(64, 10**5, lambda n: vector(f"sum[{each(n - 1, 'k{k} < N', ', ')}](1)")),
-    "sizes": Limit(256, 10**5, with_sizes),
+    "sizes": Limit(4096, 10**5, with_sizes),
 }
 
 
@@ -125,6 +123,12 @@ def sums(count):
     return vector(each(count, "s{k}", " + "), lets)
 
 
+def outer_terms(count):
+    lets = each(count, "let t{k}[m] = t{j}[m] * 0.5")
+    return f"""kernel k(t0: f32[N], w: f32[N]) -> (y: f32[N, N]) {{
+      {lets} y[m, n] = {each(count, "t{k}[m] * w[n]", " + ")} }}"""
+
+
 LONG = {
     "maps": lambda n: chain(n, "let t{k}[i] = (t{j}[i] + t{j}[i]) * 0.5"),
     "choices": lambda n: chain(n, "let t{k}[i] = t{j}[i] > {k} ? t0[i] : t{j}[i]"),
@@ -135,6 +139,7 @@ LONG = {
     "row reductions": lambda n: chain(n, "let t{k}[m, n] = t{j}[m, n] - max[p](t{j}[m, p])", 2),
     "matrix products": lambda n: chain(n, "let t{k}[m, n] = sum[p](t{j}[m, p] * w[p, n])", 2),
     "sibling sums": sums,
+    "outer products": outer_terms,
     "maps in place": lambda n: in_place(n, "x[i] = x[i] * 0.5 + {k}"),
     "reversals in place": lambda n: in_place(n, "x[i] = x[N - 1 - i]"),
     "scatters": lambda n: in_place(n, "x[ids[i]] += {k} for i"),

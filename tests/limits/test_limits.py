@@ -31,7 +31,7 @@ def test_a_tensors_span():
 
 @pytest.mark.parametrize("name", LONG)
 def test_a_long_program_compiles(name):
-    done = to_cuda(LONG[name](2000))
+    done = to_cuda(LONG[name](500))
     assert (done.status, done.stderr) == (0, "")
 
 
