@@ -1,7 +1,7 @@
 /* The scanner. It fills in the parser's current token and returns its kind. */
 %option reentrant never-interactive noyywrap nodefault nounput noinput nounistd 8bit
 %option noyyalloc noyyrealloc noyyfree
-%option prefix="tk_scan_" extra-type="Parser *"
+%option prefix="scanner_" extra-type="Parser *"
 
 %{
 #include "grammar/parser.h"
@@ -15,7 +15,7 @@
 // Flex's own would print and exit. It is left unused, and the compiler drops it.
 #define YY_FATAL_ERROR(message)                                                                    \
   ((void)yy_fatal_error,                                                                           \
-   arena_abandon(tk_scan_get_extra(yyscanner)->arena, fail(TK_ERROR_INTERNAL, "%s", message)))
+   arena_abandon(scanner_get_extra(yyscanner)->arena, fail(TK_ERROR_INTERNAL, "%s", message)))
 
 static void advance(Parser *parser, int length) {
   parser->token.span = (Span){parser->offset, parser->offset + length};

@@ -37,7 +37,7 @@ static bool track_brackets(Parser *parser) {
   return true;
 }
 
-int tk_grammar_lex(TK_GRAMMAR_STYPE *value, Span *span, Parser *parser) {
+int grammar_lex(GRAMMAR_STYPE *value, Span *span, Parser *parser) {
   const Token *token = &parser->token;
   *span = token->span;
   if (parser->resuming) {
@@ -107,7 +107,7 @@ const File *parse_file(Diagnostics *diagnostics) {
   }
   scanner_start(&parser);
   int start = 0;
-  while (tk_grammar_parse(&parser) != 0 && diagnostics->errors < MAX_DIAGNOSTICS &&
+  while (grammar_parse(&parser) != 0 && diagnostics->errors < MAX_DIAGNOSTICS &&
          recover(&parser, start))
     start = parser.token.span.start;
   return diagnostics->errors ? NULL : file;

@@ -2,7 +2,7 @@
 %require "3.6"
 %expect 0
 %define api.pure full
-%define api.prefix {tk_grammar_}
+%define api.prefix {grammar_}
 %define api.token.prefix {TOKEN_}
 %define api.value.type union
 %define api.location.type {Span}
@@ -15,8 +15,8 @@
 }
 
 %code provides {
-#define TOKEN_error TOKEN_TK_GRAMMAR_error /* a fault that has been reported */
-int tk_grammar_lex(TK_GRAMMAR_STYPE *value, Span *span, Parser *parser);
+#define TOKEN_error TOKEN_GRAMMAR_error /* a fault that has been reported */
+int grammar_lex(GRAMMAR_STYPE *value, Span *span, Parser *parser);
 }
 
 %code {

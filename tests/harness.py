@@ -19,6 +19,24 @@ def shim_environment(**settings):
     }
 
 
+def run(*command, status=0, env=None, timeout=600, **options):
+    """Gives the finished process. It must exit with `status`, unless that is None."""
+    process = subprocess.run(
+        list(map(str, command)),
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        check=False,
+        **options,
+    )
+    assert status in (None, process.returncode), (
+        f"{command[0]} exited with {process.returncode}, not {status}:\n"
+        f"{process.stdout[-10_000:]}{process.stderr}"
+    )
+    return process
+
+
 class Tkc:
     """The binary, with a working folder and some environment variables."""
 
@@ -26,22 +44,8 @@ class Tkc:
         self.folder = folder
         self.env = env or {}
 
-    def __call__(self, *arguments, status=0, env=None, input=None, timeout=300):
-        """Gives the finished process. It must exit with `status`, unless that is None."""
-        process = subprocess.run(
-            [TKC, *map(str, arguments)],
-            cwd=self.folder,
-            env={**os.environ, **self.env, **(env or {})},
-            input=input,
-            capture_output=True,
-            text=True,
-            timeout=timeout,
-            check=False,
-        )
-        assert status in (None, process.returncode), (
-            f"tkc exited with {process.returncode}, not {status}:\n{process.stderr}"
-        )
-        return process
+    def __call__(self, *arguments, env=None, **options):
+        return run(TKC, *arguments, cwd=self.folder, env={**self.env, **(env or {})}, **options)
 
 
 class Device:
