@@ -1,6 +1,7 @@
 """Each theme lays out the statements that lead to some schedules, and fills them at random."""
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 
 from case import NAME, Case, Node
@@ -26,6 +27,44 @@ def transposes(g):
     indices = g.indices(g.pick(2, 2, 3, 4), g.budget)
     read = g.input(g.any_kind(), g.random.sample(indices, len(indices)))
     g.output(indices, g.around(read, indices, g.pick(0, 0, 1, 2)))
+
+
+def stencils(g):
+    """Reads of one tensor near each point, written out or as a reduction over a window."""
+    places = g.indices(g.pick(1, 2, 2, 3), g.budget / 16)
+    step, margin = g.pick(1, 1, 1, 2, 3, 4), g.pick(0, 0, 4, 8)
+    shape = [f"{step} * {each.extent} + {margin}" for each in places]
+    source = g.parameter("input", g.any_kind(), shape)
+
+    def near(moves):
+        subscripts = [f"{step} * {i.name} + {it}" for i, it in zip(places, moves, strict=True)]
+        read = g.read(source, subscripts)
+        return read if margin else g.padded(read, places)
+
+    if g.chance(0.5):
+        taps = [g.index(g.pick("1", "2", "3", "4")) for _ in places]
+        term = near([f"{tap.name} - {0 if margin else g.pick(0, 1, 2)}" for tap in taps])
+        value = g.reduce(g.pick("sum", "max", "min"), taps, g.around(term, taps, g.pick(0, 1)))
+    else:
+        moves = range(4) if margin else (-9, -2, -1, -1, 0, 0, 1, 1, 3, 8)
+        reads = [near([g.pick(*moves) for _ in places]) for _ in range(g.pick(1, 2, 5, 7))]
+        parts = [g.cast("f32", read) for read in reads]
+        value = formula(f"({' - '.join(['{}'] * len(parts))})", *parts)
+    g.output(places, g.around(value, places, g.pick(0, 1)))
+
+
+def groups(g):
+    """Each stretch of a row shares a reduction, as in quantising by blocks."""
+    size = g.pick(2, 3, 8, 32, 64, 100)
+    outer = g.indices(g.pick(1, 2), g.budget / size / 4)
+    member, whole = g.index(str(size)), g.index(f"{size} * {outer[-1].extent}")
+    source = g.parameter("input", "float", [*(each.extent for each in outer[:-1]), whole.extent])
+    term = g.read(source, [*outer[:-1], f"{outer[-1].name} * {size} + {member.name}"])
+    shared = g.pick(g.let, g.output)(outer, g.reduce(g.pick("max", "sum"), [member], term))
+    scope = [*g.fresh(outer[:-1]), whole]
+    its_share = replace(g.read(shared, [*scope[:-1], f"{whole.name} // {size}"]), rounds=True)
+    value = formula("({} - {})", g.read(source, scope), g.cast("f32", its_share))
+    g.output(scope, g.around(value, scope, g.pick(0, 1)))
 
 
 def row_and_column(g):
@@ -222,6 +261,9 @@ def attentions(g):
 def pairs(g):
     d = g.index(g.size(g.pick(4, 4, 32)))
     i, j = matrix_sizes(g, 2, 2 * g.room([d]))
+    if g.chance(0.5):
+        d = g.index(g.size(3))
+        i, j = g.index(g.size(400, least=256)), g.index(g.size(200, least=64))
     form = g.pick("(({} - {}) ** 2)", "(({} - {}) ** 2)", "abs({} - {})", "({} * {})")
     distance = g.reduce("sum", [d], formula(form, operand(g, [], i, d), operand(g, [], j, d)))
     name = g.pick("argmin", "min", "sum", "sum")
@@ -259,6 +301,8 @@ def sequences(g):
 THEMES = {
     maps: 14,
     transposes: 5,
+    stencils: 6,
+    groups: 2,
     rows: 14,
     columns: 9,
     softmaxes: 7,
