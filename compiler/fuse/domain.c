@@ -111,6 +111,18 @@ Stage normalise_domain(Ir *ir, const Stage *stage) {
   return reindexing_apply(&to, stage, row_count);
 }
 
+// Joining would repeat such a reduction at each step of the inner index.
+static bool reduces_between(Arena *arena, const Expr *outer, const Expr *inner) {
+  if (inner->nesting < 2) return false;
+  const Expr *body = reduction_body(inner);
+  ExprList nodes = walk_all(arena, &body, 1, outside_reductions, NULL);
+  FOR_EACH (node, nodes) {
+    if (is_reduction(*node) && (*node)->uses & outer->uses && !((*node)->uses & reduction_index(inner)->uses))
+      return true;
+  }
+  return false;
+}
+
 static const Expr *join_nest(Rewrite *self, const Expr *expr, const Expr *const *args) {
   if (!is_reduction(expr) || expr->op == OP_ARGMAX || expr->op == OP_ARGMIN) return NULL;
   Ir *ir = self->ir;
@@ -118,7 +130,7 @@ static const Expr *join_nest(Rewrite *self, const Expr *expr, const Expr *const 
   if (inner->op != expr->op) return NULL;
   const Expr *pair[] = {args[0], reduction_index(inner)};
   if (pair[1]->as.number <= pair[0]->as.number || !is_rectangular(ir->arena, pair[0]) ||
-      !is_rectangular(ir->arena, pair[1]))
+      !is_rectangular(ir->arena, pair[1]) || reduces_between(ir->arena, pair[0], inner))
     return NULL;
   const Expr *flat = joined_index(ir, pair[0]->as.number, pair, 2);
   Rewrite *into = rewrite_create(ir);

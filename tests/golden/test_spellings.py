@@ -72,3 +72,9 @@ def test_same_launches(tkc, name):
 
 def test_a_scan_counts_as_linear_work(tkc):
     assert "for 33.6 MFLOP" in plan_of(tkc, SPELLINGS["scan"][0])
+
+
+def test_a_total_over_rows_keeps_each_rows_own_reductions(tkc):
+    source = """kernel k(x: bf16[2048, 8192]) -> (y: f32) {
+      y = sum[m, n](exp(x[m, n] - max[j](x[m, j]))) }"""
+    assert plan_of(tkc, source).endswith("scratch: 8192 bytes\n")
