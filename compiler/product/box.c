@@ -58,16 +58,24 @@ static void add_strides(Ir *ir, Addressing *a, const Expr *subscript, const Expr
   a->offset = plus(ir, a->offset, times(ir, subscript, stride));
 }
 
-static Addressing addressing_of(Ir *ir, const Tensor *tensor, const Expr *const *subscripts) {
+// A subscript that uses both `depth` and other indices is kept in any case.
+static Addressing addressing_keeping(Ir *ir, const Tensor *tensor, const Expr *const *subscripts,
+                                     Levels depth) {
   Addressing a = {tensor, subscripts, .offset = ir_integer(ir, 0)};
   for (int d = 0; d < tensor->rank; d++) {
-    a.kept[d] = !becomes_strides(ir, subscripts[d], tensor->shape[d]);
+    Levels uses = subscripts[d]->uses;
+    a.kept[d] = ((uses & depth) && (uses & ~depth)) ||
+                !becomes_strides(ir, subscripts[d], tensor->shape[d]);
     if (a.kept[d])
       a.in_kept |= subscripts[d]->uses;
     else
       add_strides(ir, &a, subscripts[d], tensor_stride(ir, tensor, d));
   }
   return a;
+}
+
+static Addressing addressing_of(Ir *ir, const Tensor *tensor, const Expr *const *subscripts) {
+  return addressing_keeping(ir, tensor, subscripts, 0);
 }
 
 static bool continues(Ir *ir, const Addressing *a, const Expr *outer, const Expr *inner) {
@@ -95,7 +103,7 @@ static Tiling depth_from(const Product *p, ExprList indices, int first_inner) {
   for (int i = 0; i < first_inner; i++)
     PUSH(p->ir->arena, tiling, tile_axis(p->ir, slice(indices, i, i + 1), 1));
   PUSH(p->ir->arena, tiling,
-       tile_axis(p->ir, slice(indices, first_inner, indices.count), BOX_WIDTH));
+       tile_axis(p->ir, slice(indices, first_inner, indices.count), step_terms(p)));
   return tiling;
 }
 
@@ -211,9 +219,8 @@ static const char *add_kept_axis(Builder *b, const TileAxis *axis, int box) {
   if (!b->box->view.rank && known_zeros(substitute(ir, subscript, index, index_low(index))) < 3)
     return "has windows that do not start at multiples of 16 bytes";
   // Past the end of K there would be other elements, and not zeros.
-  if ((index->uses & levels_of(b->p->depth)) &&
-      known_zeros(axis->extent) < __builtin_ctz(BOX_WIDTH))
-    return "has windows whose length is not a multiple of 64";
+  if ((index->uses & levels_of(b->p->depth)) && known_zeros(axis->extent) < __builtin_ctz(box))
+    return "has windows whose length is not a multiple of 128 bytes";
   return add_kept(b, d, box, (int)step);
 }
 
@@ -267,13 +274,17 @@ const char *operand_box(const Product *p, const Expr *operand, Tiling side, Tili
                         bool along_side, Box *box) {
   Ir *ir = p->ir;
   const Expr *read = as_read(ir, operand);
-  if (!read || read->as.tensor->type != p->half || operand->nesting) return "is computed";
+  if (!read || read->as.tensor->type != p->format || operand->nesting) return "is computed";
   Tiling edges = {0};
   if (along_side) add_edges(ir, &edges, side, BOX_WIDTH);
   if (along_side) edges.items[0].box = BOX_WIDTH;
   PUSH(ir->arena, edges, depth.items[depth.count - 1]);
   if (!along_side) add_edges(ir, &edges, side, INT16_MAX + 1);
-  return build_box(p, addressing_of(ir, read->as.tensor, read->args), edges, box);
+  const char *refusal = build_box(p, addressing_of(ir, read->as.tensor, read->args), edges, box);
+  if (!refusal) return NULL;
+  // A window takes two dimensions as strides, and only one as a coordinate.
+  Addressing windows = addressing_keeping(ir, read->as.tensor, read->args, levels_of(p->depth));
+  return build_box(p, windows, edges, box) ? refusal : NULL;
 }
 
 const char *patch_box(const Product *p, const Store *store, Tiling rows, Tiling columns, Box *box) {
@@ -289,7 +300,7 @@ const char *patch_box(const Product *p, const Store *store, Tiling rows, Tiling 
 bool can_copy_side(const Product *p, int side, Tiling depth, bool *along_side) {
   Tiling axes = side_axes(p, side);
   bool is_long = typical_length(p->ir, &axes.items[axes.count - 1]) >= SHORTEST_INNER_AXIS;
-  for (int along = 0; along <= (is_long || axes.count == 1); along++) {
+  for (int along = 0; along <= ((is_long || axes.count == 1) && can_turn_operands(p)); along++) {
     Tiling tiling = with_boxes(p->ir, axes, BOX_WIDTH, along ? BOX_WIDTH : 1);
     bool all = true;
     Box box;

@@ -11,7 +11,7 @@ typedef struct {
   const Expr *corner[MAX_MAP_RANK]; // in the stage's indices
 } Box;
 
-// The depth as axes, the last of which is taken BOX_WIDTH at a time.
+// The depth as axes, the last of which is taken a step at a time.
 Tiling depth_tiling(const Product *p);
 
 // A side's indices, joined into as few axes as its operands allow. The boxes are left at 1.

@@ -166,7 +166,7 @@ static bool join(Compilation *c, Stage *earlier, Stage later) {
   }
   FOR_EACH (store, joined.stores)
     if (!overwrites_safely(c->arena, &joined, store)) return false;
-  if (!recognise_statement(c, &joined, &together) || together.half != alone.half ||
+  if (!recognise_statement(c, &joined, &together) || together.format != alone.format ||
       together.others.count > alone.others.count)
     return false;
   *earlier = joined;

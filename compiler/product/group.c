@@ -130,7 +130,7 @@ static void size_launch(Tiled *t, const GroupShape *shape) {
 static const char *describe(const Product *p, const GroupShape *shape) {
   static const char *const teamwork[] = {"", "", ", stores deferred", ", two warpgroups in turn"};
   Text text = {.arena = p->ir->arena};
-  text_printf(&text, "product by wgmma%s, tiles of %d x %d, %d stages%s", describe_siblings(p),
+  text_printf(&text, "product by wgmma%s, tiles of %d x %d, %d stages%s", describe_terms(p),
               shape->lengths[LEFT], shape->lengths[RIGHT], shape->stages,
               teamwork[shape->teamwork]);
   for (int side = 0; side < SIDES; side++)
@@ -147,7 +147,7 @@ Function lower_for_groups(const Product *given, const GroupShape *shape, const c
   Tiled *t = tiled_start(&p, 1, 1, 1);
   t->depth = depth_tiling(&p);
   Text skeleton = {.arena = ir->arena};
-  text_printf(&skeleton, "tk::GroupProduct<%s", type_info[p.half].cuda);
+  text_printf(&skeleton, "tk::GroupProduct<%s", type_info[p.format].cuda);
   bool along[SIDES];
   for (int side = 0; side < SIDES; side++) {
     tile_side(&p, side, shape->lengths[side], &t->sides[side], &along[side]);
@@ -163,7 +163,7 @@ Function lower_for_groups(const Product *given, const GroupShape *shape, const c
       &skeleton,
       ", %d,\n      tk::Teamwork::%s, tk::Cluster<%d, %d, %d>, tk::Patches<%s, %d, %s>, %s>",
       shape->stages, teamwork_names[shape->teamwork], shape->sharing[LEFT], shape->sharing[RIGHT],
-      shape->parts, type_info[patched.count ? patched.items[0]->target->type : p.half].cuda,
+      shape->parts, type_info[patched.count ? patched.items[0]->target->type : TYPE_BF16].cuda,
       patched.count, spelled_bool(boxed), spelled_bool(rolled));
 
   const Expr *hooks[5] = {tiling_count(ir, t->depth)};

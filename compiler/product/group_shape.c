@@ -74,9 +74,9 @@ static bool survey_product(const Product *p, Survey *s) {
   for (int side = 0; side < SIDES; side++) {
     if (!can_copy_side(p, side, depth, &s->along[side])) return false;
     s->axes[side] = side_axes(p, side);
-    s->operand_bytes[side] = 2 * s->batches * p->sides[side].operands.count *
-                             typical_points(ir, p->sides[side].indices) *
-                             typical_points(ir, p->depth);
+    s->operand_bytes[side] =
+        type_info[p->format].bytes * s->batches * p->sides[side].operands.count *
+        typical_points(ir, p->sides[side].indices) * typical_points(ir, p->depth);
   }
   return true;
 }

@@ -188,6 +188,8 @@ int nth_cheapest(double *costs, int count, int rank) {
   return best;
 }
 
-const char *describe_siblings(const Product *p) {
-  return p->terms.count > 1 ? arena_printf(p->ir->arena, ", %d as one", p->terms.count) : "";
+const char *describe_terms(const Product *p) {
+  const char *format = p->format == TYPE_F32 ? " in TF32" : "";
+  return p->terms.count > 1 ? arena_printf(p->ir->arena, "%s, %d as one", format, p->terms.count)
+                            : format;
 }

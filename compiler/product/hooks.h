@@ -50,7 +50,7 @@ Function tiled_finish(Tiled *t, const char *skeleton, const Expr *const *hooks, 
 int nth_cheapest(double *costs, int count, int rank);
 
 // Words for the report, to follow the schedule's name.
-const char *describe_siblings(const Product *p);
+const char *describe_terms(const Product *p);
 
 static inline const char *spelled_bool(bool value) { return value ? "true" : "false"; }
 

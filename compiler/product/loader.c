@@ -80,7 +80,7 @@ const Expr *emit_value_loader(Tiled *t, int side, int lanes, bool along_side) {
   const Expr *hook = open_loader(t, side, &l, out);
   ExprList targets = {0}, values = {0};
   FOR_EACH (operand, p->sides[side].operands) {
-    const Expr *value = spot_value(l.spot, before_rounding(*operand, p->half));
+    const Expr *value = spot_value(l.spot, before_rounding(*operand, p->format));
     if (suits_tensor_cores(p) && !((*operand)->op == OP_READ && ((*operand)->uses & depth)))
       value = simple(ir, OP_SELECT, spot_inside(l.spot, depth), value, ir_real(ir, value->type, 0));
     PUSH(ir->arena, targets, array_item(ir, out, values.count, l.spot->lane));

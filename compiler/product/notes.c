@@ -47,16 +47,13 @@ static const char *note_on_factors(const Product *p, const Expr *term) {
     const Expr *factor = term->args[i], *read = as_read(p->ir, factor);
     if (is_exact_in(factor, TYPE_F16) || is_exact_in(factor, TYPE_BF16)) continue;
     const char *format =
-        read ? MISSED "they would round '%s', which is f32; store the operands as bf16 or f16, or "
-                      "write bf16(...) around each"
+        read ? MISSED "they would round '%s', which is f32; store the operands as bf16 or f16, "
+                      "write bf16(...) around each, or allow TF32 with --fast-math"
              : MISSED "they would round the f32 value computed from '%s'; write bf16(...) or "
                       "f16(...) around the whole of each operand";
     return arena_printf(arena, format, operand_name(p->ir, factor));
   }
-  if (half_of_term(term) == TYPE_COUNT)
-    return MISSED "one operand is f16 and the other bf16; cast one to the other's type";
-  return arena_printf(arena, MISSED "they need sm_80 or later, and this is for sm_%d",
-                      p->c->facts->target.arch);
+  return MISSED "one operand is f16 and the other bf16; cast one to the other's type";
 }
 
 const char *note_on_operands(const Product *p) {
@@ -73,6 +70,12 @@ const char *note_on_operands(const Product *p) {
       return MISSED "the term has more than two factors; bracket them into two operands, and write "
                     "bf16(...) or f16(...) around each";
   }
+  if (p->c->facts->target.arch < 80)
+    return arena_printf(p->c->arena, MISSED "they need sm_80 or later, and this is for sm_%d",
+                        p->c->facts->target.arch);
+  if (p->c->facts->fast_math)
+    return arena_printf(p->c->arena, MISSED "TF32 gains nothing with under %d rows or columns",
+                        SHORTEST_TF32_SIDE);
   return note_on_factors(p, term);
 }
 

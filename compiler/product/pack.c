@@ -37,7 +37,7 @@ static Tensor *packed_tensor(const Product *p, const Expr *operand, ExprList ind
                              const Expr *value) {
   const char *name = arena_printf(p->ir->arena, "%s_packed", operand_name(p->ir, operand));
   Tensor *tensor = scratch_for(p->c, name, indices, value);
-  tensor->type = p->half;
+  tensor->type = p->format;
   return tensor;
 }
 
@@ -45,7 +45,7 @@ static Tensor *packed_tensor(const Product *p, const Expr *operand, ExprList ind
 static const Expr *pack_tensor(const Product *p, const Expr *operand, Tiling depth) {
   Ir *ir = p->ir;
   const Expr *read = as_read(ir, operand);
-  if (!read || read->as.tensor->type != p->half) return NULL;
+  if (!read || read->as.tensor->type != p->format) return NULL;
   const Tensor *source = read->as.tensor;
   Levels inner = levels_of(depth.items[depth.count - 1].indices);
   int order[MAX_RANK], count = 0, joined = 0;
@@ -118,7 +118,8 @@ static const Expr *pack(const Product *p, int side, const Expr *operand, Tiling 
   bool along;
   if (read && can_copy_side(&with, side, depth, &along)) return read;
   if (source && points > MOST_GROWTH * (source + typical_points(ir, p->stage->rows))) return NULL;
-  along = lies_along_side(p, side) && points <= source && p->terms.count == 1;
+  along =
+      can_turn_operands(p) && lies_along_side(p, side) && points <= source && p->terms.count == 1;
   return pack_values(p, side, operand, depth, along);
 }
 
@@ -126,7 +127,7 @@ static bool is_worth_packing(const Product *p, int side) {
   const Expr *own = p->sides[side].operands.items[0], *other = p->sides[!side].operands.items[0];
   double points = operand_points(p, side, own);
   double uses = typical_points(p->ir, p->stage->rows) * typical_points(p->ir, p->depth) / points;
-  return own->nesting || uses >= USES_WORTH_PACKING ||
+  return own->nesting || !can_turn_operands(p) || uses >= USES_WORTH_PACKING ||
          SMALLER_BY * points <= operand_points(p, !side, other) ||
          points <= typical_points(p->ir, p->stage->rows) * MOST_GROWTH;
 }
@@ -149,7 +150,8 @@ bool pack_operands(const Product *p, Stage *result, TensorList *made) {
     Tiling tiles = with_boxes(p->ir, side_axes(p, side), BOX_WIDTH, 1);
     FOR_EACH (operand, p->sides[side].operands) {
       Box box;
-      const char *refusal = operand_box(p, *operand, tiles, depth, lies_along_side(p, side), &box);
+      const char *refusal = operand_box(p, *operand, tiles, depth,
+                                        can_turn_operands(p) && lies_along_side(p, side), &box);
       const Expr *read = all || (*operand)->nesting ? pack(p, side, *operand, depth) : NULL;
       if (!read) continue;
       read->as.tensor->buffer->purpose = arena_printf(

@@ -109,11 +109,16 @@ static bool shares_one_operand(const Product *p) {
   return (left == 1 || right == 1) && left * right == p->terms.count;
 }
 
-static Type half_for(const Product *p, const Expr *reduction, const Expr *term) {
+static Type format_for(const Product *p, const Expr *reduction, const Expr *term) {
   bool suits = p->c->facts->target.arch >= 80 && reduction->op == OP_SUM &&
                term->op == OP_MULTIPLY && !uses_both_sides(term->args[0], p) &&
                !uses_both_sides(term->args[1], p);
-  return suits ? half_of_term(term) : TYPE_COUNT;
+  if (!suits) return TYPE_COUNT;
+  Type half = half_of_term(term);
+  bool takes_tf32 = p->c->facts->fast_math && term->type == TYPE_F32;
+  for (int side = 0; side < SIDES; side++)
+    takes_tf32 &= typical_points(p->ir, p->sides[side].indices) >= SHORTEST_TF32_SIDE;
+  return half == TYPE_COUNT && takes_tf32 ? TYPE_F32 : half;
 }
 
 static bool are_same_indices(ExprList a, ExprList b) {
@@ -131,10 +136,10 @@ static bool add_reduction(Product *p, const Expr *reduction) {
   if (!p->terms.count) {
     with.depth = depth;
     if (!class_indices(&with, term)) return false;
-    with.half = half_for(&with, reduction, term);
+    with.format = format_for(&with, reduction, term);
   } else if (p->terms.count == MOST_SIBLINGS || !are_same_indices(depth, p->depth) ||
              reduction->op != p->reductions.items[0]->op || term->type != p->terms.items[0]->type ||
-             half_for(p, reduction, term) != p->half) {
+             format_for(p, reduction, term) != p->format) {
     return false;
   }
   PUSH(arena, with.reductions, reduction);
@@ -199,7 +204,7 @@ static ExprList outer_reductions(Arena *arena, const Stage *stage, StoreMode mod
 }
 
 bool find_product(Compilation *c, const Stage *stage, Product *p, const char **note) {
-  *p = (Product){c, c->ir, stage, .half = TYPE_COUNT};
+  *p = (Product){c, c->ir, stage, .format = TYPE_COUNT};
   FOR_EACH (store, stage->stores) {
     if (store->mode != STORE_SET && store->mode != STORE_FAULT) return false;
     if (store->indices.count == stage->rows.count) continue;

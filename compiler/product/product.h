@@ -7,6 +7,7 @@
 
 enum { LEFT, RIGHT, SIDES };
 enum { MOST_SIBLINGS = 4 };
+enum { SHORTEST_TF32_SIDE = 48 }; // below this, memory sets the pace of plain f32 too
 
 typedef struct {
   ExprList indices;  // that only this side uses
@@ -22,15 +23,21 @@ typedef struct {
   ExprList others;            // the stage's other reductions
   ExprList batch, depth;
   Side sides[SIDES];
-  // The 16-bit type that holds every operand exactly, if the tensor cores can take the product.
-  // Term i is then the one left operand times right operand i. Otherwise TYPE_COUNT.
-  Type half;
+  // The type in which the tensor cores take the operands: a 16-bit one that holds them exactly, or
+  // f32 for TF32. Term i is then the one left operand times right operand i. Otherwise TYPE_COUNT.
+  Type format;
 } Product;
 
 // False if the stage holds none. `*note` may then say what stood in the way.
 bool find_product(Compilation *c, const Stage *stage, Product *product, const char **note);
 
-static inline bool suits_tensor_cores(const Product *p) { return p->half != TYPE_COUNT; }
+static inline bool suits_tensor_cores(const Product *p) { return p->format != TYPE_COUNT; }
+
+// How many terms a row of a stage holds, for the tensor cores.
+static inline int step_terms(const Product *p) { return 128 / type_info[p->format].bytes; }
+
+// They turn only 16-bit operands, and others must lie along the depth.
+static inline bool can_turn_operands(const Product *p) { return type_is_half(p->format); }
 
 Product with_sides_swapped(const Product *p);
 

@@ -151,7 +151,7 @@ Function lower_for_threads(const Product *p, const ThreadShape *shape, const cha
       REGISTERS / (threads_of(shape) * (registers_needed(p, shape) + SPARE_REGISTERS)), 1);
   t->function.resident_blocks = (int)fmin(t->function.resident_blocks, MOST_BLOCKS);
   *name = arena_printf(ir->arena, "product in registers%s, tiles of %d x %d, %d x %d to a thread",
-                       describe_siblings(p), shape->lengths[LEFT], shape->lengths[RIGHT],
+                       describe_terms(p), shape->lengths[LEFT], shape->lengths[RIGHT],
                        shape->own[LEFT], shape->own[RIGHT]);
   return tiled_finish(t, text_string(&skeleton), hooks, COUNT_OF(hooks));
 }

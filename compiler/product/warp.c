@@ -12,7 +12,7 @@
 
 #include <math.h>
 
-enum { DEPTH = 64, PIECE = 8, MOST_SUMS = 128, STAGES = 3 };
+enum { ROW_BYTES = 128, PIECES = 8, MOST_SUMS = 128, STAGES = 3 };
 
 typedef struct {
   int lengths[SIDES], warps[SIDES];
@@ -29,7 +29,7 @@ static int threads_of(const WarpShape *shape) {
 }
 
 static int stage_bytes(const Product *p, const WarpShape *shape) {
-  return 2 * DEPTH * (shape->lengths[LEFT] + p->terms.count * shape->lengths[RIGHT]);
+  return ROW_BYTES * (shape->lengths[LEFT] + p->terms.count * shape->lengths[RIGHT]);
 }
 
 // The work of the busiest multiprocessor: each tile's products, and its loads.
@@ -52,27 +52,27 @@ static const WarpShape *choose_shape(const Product *p, int variant) {
 
 static const Expr *emit_loader(Tiled *t, int side, Text *skeleton, bool *copied) {
   const Product *p = t->p;
-  bool along = lies_along_side(p, side);
-  const Expr *pieces = emit_piece_loader(t, side, PIECE, along, p->half);
+  bool along = can_turn_operands(p) && lies_along_side(p, side);
+  int piece = step_terms(p) / PIECES;
+  const Expr *pieces = emit_piece_loader(t, side, piece, along, p->format);
   *copied = pieces;
-  text_printf(skeleton, ",\n      tk::LoadedOperand<%s, %d, %d, %s, %s>", type_info[p->half].cuda,
+  text_printf(skeleton, ",\n      tk::LoadedOperand<%s, %d, %d, %s, %s>", type_info[p->format].cuda,
               tile_length(t->sides[side]), p->sides[side].operands.count, spelled_bool(along),
               spelled_bool(*copied));
-  return pieces ? pieces : emit_value_loader(t, side, PIECE, along);
+  return pieces ? pieces : emit_value_loader(t, side, piece, along);
 }
 
 Function lower_for_warps(const Product *p, int variant, const char **name) {
   Ir *ir = p->ir;
   const WarpShape *shape = choose_shape(p, variant);
   int rows = shape->lengths[LEFT], columns = shape->lengths[RIGHT];
-  Tiled *t = tiled_start(p, rows, columns, DEPTH);
+  Tiled *t = tiled_start(p, rows, columns, step_terms(p));
   // Pieces that straddled two values of an outer index would need a division for each element.
-  if (known_zeros(index_extent(ir, innermost(p->depth))) < __builtin_ctz(PIECE))
+  if (known_zeros(index_extent(ir, innermost(p->depth))) < __builtin_ctz(step_terms(p) / PIECES))
     t->depth = depth_tiling(p);
   Text skeleton = {.arena = ir->arena}, words = {.arena = ir->arena};
-  text_printf(&skeleton, "tk::WarpProduct<%s", type_info[p->half].cuda);
-  text_printf(&words, "product by mma.sync%s, tiles of %d x %d", describe_siblings(p), rows,
-              columns);
+  text_printf(&skeleton, "tk::WarpProduct<%s", type_info[p->format].cuda);
+  text_printf(&words, "product by mma.sync%s, tiles of %d x %d", describe_terms(p), rows, columns);
   const Expr *hooks[4] = {tiling_count(ir, t->depth)};
   int stages = (int)smaller(STAGES, p->c->facts->target.shared_bytes / stage_bytes(p, shape));
   for (int side = 0; side < SIDES; side++) {

@@ -112,6 +112,38 @@ def test_compiles_cleanly_with_no_spill(tkc, name, arch):
     assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}, log
 
 
+def test_only_fast_math_allows_tf32(tkc):
+    assert "--fast-math" in emit(tkc, "plan", form("single"), SQUARE)
+    assert "by wgmma in TF32" in emit(tkc, "plan", form("single"), SQUARE, "--fast-math")
+    compile_with_nvrtc(emit(tkc, "cuda", form("single"), SQUARE, "--fast-math"), "sm_90a")
+
+
+TF32_CASES = [
+    ("plain", {"M": 130, "N": 200, "K": 100}),
+    ("gradient", {"M": 65, "N": 67, "K": 77}),
+    ("gated", {"M": 100, "N": 72, "K": 40}),
+    ("padded", {"B": 2, "H": 7, "W": 6, "C": 36, "F": 50}),
+]
+
+
+def check_tf32(device, name, sizes, env=None):
+    options = [*options_for(sizes), "--random", "--verify", "--fast-math"]
+    source = form(name).replace("bf16", "f32")
+    assert "in TF32" in emit(device.tkc, "plan", source, sizes, "--fast-math")
+    assert "agrees" in device.run("-", *options, input=source, env=env).stdout
+
+
+@pytest.mark.parametrize("arch", [80, 90])
+@pytest.mark.parametrize(("name", "sizes"), TF32_CASES)
+def test_tf32_on_the_shim(shim, name, sizes, arch):
+    check_tf32(shim, name, sizes, shim_environment(arch=arch))
+
+
+@pytest.mark.parametrize(("name", "sizes"), TF32_CASES)
+def test_tf32_on_a_gpu(gpu, name, sizes):
+    check_tf32(gpu, name, sizes)
+
+
 def check_cases(tkc, forms, most_terms, seeds, env=None, under=()):
     library = TKC.parent / "libtkc.so"
     script = [sys.executable, product_cases.__file__, library, str(most_terms), str(seeds), *forms]

@@ -49,15 +49,15 @@ void walk_box(const ShimTensorMap &map, const int *corner, unsigned place, Use u
   }
 }
 
-// Steps 0 to 15 along K of one row of an operand in shared memory.
-template <class T, bool TRANSPOSED>
-void read_row(unsigned long long descriptor, int row, float (&values)[16]) {
+// The 32 bytes along K of one row of an operand in shared memory.
+template <bool TRANSPOSED>
+void read_row(unsigned long long descriptor, int row, unsigned (&words)[8]) {
   const unsigned first = (descriptor & 0x3fff) << 4, tile = (descriptor >> 16 & 0x3fff) << 4;
   const char *memory = shared_at(0);
   for (int k = 0; k < 16; k++) {
     const unsigned offset =
         TRANSPOSED ? row / 64 * tile + k * 128 + row % 64 * 2 : row * 128 + k * 2;
-    values[k] = T::low(*(const unsigned short *)(memory + swizzle(first + offset, 128)));
+    memcpy((char *)words + 2 * k, memory + swizzle(first + offset, 128), 2);
   }
 }
 
@@ -148,23 +148,21 @@ inline void store_matrices(unsigned place, const unsigned (&words)[4]) {
 template <class T, int COUNT, class A, template <bool> class Shared, bool B_TRANSPOSED>
 void group_multiply(float (&sums)[COUNT], const A &a, Shared<B_TRANSPOSED> b, bool add) {
   const int lane = shim::host->lane;
-  float rows[2][16], column[16];
+  unsigned rows[2][8], column[8];
   if constexpr (sizeof a == sizeof b) {
     for (int i = 0; i < 2; i++)
-      shim::read_row<T, __is_same(A, Shared<true>)>(
+      shim::read_row<__is_same(A, Shared<true>)>(
           a.descriptor, threadIdx.x / 32 % 4 * 16 + lane / 4 + 8 * i, rows[i]);
   } else {
     A all[32];
     shim::gather(a, all);
-    for (int i = 0; i < 32; i++) {
-      const unsigned pair = all[lane / 4 * 4 + i % 8 / 2].words[i / 16 + i % 16 / 8 * 2];
-      rows[i / 16][i % 16] = i % 2 ? T::high(pair) : T::low(pair);
-    }
+    for (int i = 0; i < 16; i++)
+      rows[i / 8][i % 8] = all[lane / 4 * 4 + i % 4].words[i / 8 + i % 8 / 4 * 2];
   }
   for (int i = 0; i < COUNT; i++) {
-    shim::read_row<T, B_TRANSPOSED>(b.descriptor, i / 4 * 8 + lane % 4 * 2 + i % 2, column);
+    shim::read_row<B_TRANSPOSED>(b.descriptor, i / 4 * 8 + lane % 4 * 2 + i % 2, column);
     if (!add) sums[i] = 0;
-    for (int k = 0; k < 16; k++) sums[i] += rows[i / 2 % 2][k] * column[k];
+    for (int k = 0; k < 8; k++) sums[i] += shim::dot<T>(rows[i / 2 % 2][k], column[k]);
   }
 }
 

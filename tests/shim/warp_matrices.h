@@ -16,6 +16,14 @@ template <class T> void gather(const T &own, T (&all)[32]) {
   __syncwarp();
 }
 
+// Of two words, which hold one TF32 element each or a pair of 16-bit ones.
+template <class T> float dot(unsigned a, unsigned b) {
+  if constexpr (sizeof(T) == 4)
+    return bits<float>(a >> 13 << 13) * bits<float>(b >> 13 << 13);
+  else
+    return T::low(a) * T::low(b) + T::high(a) * T::high(b);
+}
+
 } // namespace shim
 
 inline size_t __cvta_generic_to_shared(const void *pointer) {
@@ -51,7 +59,6 @@ template <bool TRANSPOSE = false> void load_matrices(unsigned (&words)[4], unsig
   }
 }
 
-// For 16-bit floats.
 template <class T> void warp_multiply(float *sums, const unsigned (&a)[4], unsigned b0, unsigned b1) {
   struct Fragments {
     unsigned a[4], b[2];
@@ -62,7 +69,7 @@ template <class T> void warp_multiply(float *sums, const unsigned (&a)[4], unsig
     for (int pair = 0; pair < 8; pair++) {
       const unsigned left = all[4 * row + pair % 4].a[i / 2 + pair / 4 * 2];
       const unsigned right = all[4 * column + pair % 4].b[pair / 4];
-      sums[i] += T::low(left) * T::low(right) + T::high(left) * T::high(right);
+      sums[i] += shim::dot<T>(left, right);
     }
   }
 }

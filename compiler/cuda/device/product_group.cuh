@@ -1,7 +1,7 @@
 // Matrix products on sm_90. Each block stays on its multiprocessor and takes tiles in turn. One
 // thread keeps a ring of stages filled through the copy engine, and warpgroups multiply from it.
 
-// A stage holds 64 steps along K of OPERANDS operands, each with LENGTH rows or columns.
+// A stage holds 128 bytes along K of OPERANDS operands, each with LENGTH rows or columns.
 template <int LENGTH, int OPERANDS, bool ALONG_ROWS> struct StagedOperand {
   static constexpr int ROWS = LENGTH, COUNT = OPERANDS;
   static constexpr int BYTES = COUNT * 128 * (ALONG_ROWS ? (ROWS + 63) / 64 * 64 : ROWS);

@@ -1,12 +1,13 @@
 // Matrix products on sm_80 and later, with operands that may lie anywhere or be computed. A block
 // takes one tile; all its threads fill the stages, and all its warps multiply.
 
-// Operands of LENGTH rows each, side by side in a stage with 64 steps along K. The hook
-// `load(batch, tile, step, row, k, out[COUNT])` counts in pieces along K or, if ALONG_ROWS, along
-// the rows. If COPIED it says where each piece lies, and otherwise it gives 8 floats.
+// Operands of LENGTH rows each, side by side in a stage with 128 bytes along K. The hook
+// `load(batch, tile, step, row, k, out[COUNT])` counts in pieces of 16 bytes along K or, if
+// ALONG_ROWS, along the rows. If COPIED it says where each lies, and otherwise it gives its floats.
+// Here K counts 16-bit elements, or halves of TF32 ones.
 template <class T, int LENGTH, int OPERANDS, bool ALONG_ROWS, bool COPIED> struct LoadedOperand {
   static constexpr int ROWS = LENGTH, COUNT = OPERANDS;
-  static constexpr int BYTES = COUNT * ROWS * 128, PIECES = ROWS * 8;
+  static constexpr int BYTES = COUNT * ROWS * 128, PIECES = ROWS * 8, PIECE = 16 / sizeof(T);
   // Of the piece that starts at an element. Across the rows, narrow tiles fold K into 128 bytes.
   __device__ static unsigned place(int operand, int row, int k) {
     if (!ALONG_ROWS) return swizzled(operand * ROWS + row, k / 8);
@@ -17,7 +18,7 @@ template <class T, int LENGTH, int OPERANDS, bool ALONG_ROWS, bool COPIED> struc
   template <int THREADS, class Load>
   __device__ __forceinline__ static void fill(unsigned stage, int batch, int tile, int step,
                                               Load load) {
-    Pack<T, 8> packs[(PIECES + THREADS - 1) / THREADS][COUNT];
+    Pack<T, PIECE> packs[(PIECES + THREADS - 1) / THREADS][COUNT];
     auto place_of = [&](int operand, int row, int k) {
       return stage + (ALONG_ROWS ? place(operand, 8 * row, k) : place(operand, row, 8 * k));
     };
@@ -27,9 +28,9 @@ template <class T, int LENGTH, int OPERANDS, bool ALONG_ROWS, bool COPIED> struc
         load(batch, tile, step, row, k, pieces);
 #pragma unroll
         for (int i = 0; i < COUNT; i++)
-          copy_async(place_of(i, row, k), pieces[i].first, 2 * pieces[i].count);
+          copy_async(place_of(i, row, k), pieces[i].first, sizeof(T) * pieces[i].count);
       } else {
-        float values[COUNT][8];
+        float values[COUNT][PIECE];
         load(batch, tile, step, row, k, values);
 #pragma unroll
         for (int i = 0; i < COUNT; i++) packs[turn][i] = to_pack<T>(values[i]);

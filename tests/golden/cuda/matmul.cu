@@ -2,25 +2,6 @@
 
 namespace tk {
 
-__device__ inline float f16_to_float(unsigned short bits) {
-  float value;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-  return value;
-}
-
-// Rounds to nearest even. `low` takes the low 16 bits.
-__device__ inline unsigned f16_pair(float low, float high) {
-  unsigned pair;
-#if __CUDA_ARCH__ >= 800
-  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
-#else
-  asm("{.reg .f16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b};}"
-      : "=r"(pair)
-      : "f"(low), "f"(high));
-#endif
-  return pair;
-}
-
 // Rounds to nearest even. `low` takes the low 16 bits.
 __device__ inline unsigned bf16_pair(float low, float high) {
 #if __CUDA_ARCH__ >= 800
@@ -35,16 +16,6 @@ __device__ inline unsigned bf16_pair(float low, float high) {
   return rounded(low) | rounded(high) << 16;
 #endif
 }
-
-struct f16 {
-  unsigned short bits;
-  f16() = default;
-  __device__ explicit f16(float value) : bits(pair(value, 0)) {}
-  __device__ explicit operator float() const { return low(bits); }
-  __device__ static unsigned pair(float low, float high) { return f16_pair(low, high); }
-  __device__ static float low(unsigned pair) { return f16_to_float(pair); }
-  __device__ static float high(unsigned pair) { return f16_to_float(pair >> 16); }
-};
 
 struct bf16 {
   unsigned short bits;
@@ -316,8 +287,8 @@ struct HeldOperand {
 template <class A> constexpr bool is_transposed = false;
 template <> constexpr bool is_transposed<SharedOperand<true>> = true;
 
-// Four warps start sums = a * b + (add ? sums : 0), for 64 x 16 by 16 x 2 * COUNT. The instruction
-// names every register, so the macros list them for each width.
+// Four warps start sums = a * b + (add ? sums : 0), for 64 x 16 by 16 x 2 * COUNT; of floats, with
+// 8 terms as TF32. The instruction names every register, so the macros list them for each width.
 template <class T, int COUNT, class A, bool B_TRANSPOSED>
 __device__ inline void group_multiply(float (&sums)[COUNT], const A &a,
                                       SharedOperand<B_TRANSPOSED> b, bool add) {
@@ -343,7 +314,7 @@ __device__ inline void group_multiply(float (&sums)[COUNT], const A &a,
 #define TK_SUMS(i, j, k, l) , "+f"(sums[i]), "+f"(sums[j]), "+f"(sums[k]), "+f"(sums[l])
 #define TK_START(n, type, add_operand, operands, ...)                                              \
   asm volatile("{ .reg .pred add; setp.ne.b32 add, %" #add_operand ", 0;"                          \
-               "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type                     \
+               "wgmma.mma_async.sync.aligned.m64n" #n type                                         \
                " {%0, %1, %2, %3" TK_D##n(TK_NAMES) "}, " operands "; }"                           \
                : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])TK_D##n(TK_SUMS)        \
                : "r"((int)add), "l"(b.descriptor), "n"((int)B_TRANSPOSED), __VA_ARGS__)
@@ -354,12 +325,13 @@ __device__ inline void group_multiply(float (&sums)[COUNT], const A &a,
   else                                                                                             \
     TK_START(n, type, add, "%" #A0 ", %" #B ", add, 1, 1, %" #A1 ", %" #BT, "l"(a.descriptor),     \
              "n"((int)is_transposed<A>));
-#define TK_WIDTH(n, ...)                                                                           \
-  if constexpr (2 * COUNT == n && is_bf16<T>) {                                                    \
-    TK_TYPED(n, "bf16", __VA_ARGS__)                                                               \
-  }                                                                                                \
-  if constexpr (2 * COUNT == n && !is_bf16<T>) {                                                   \
-    TK_TYPED(n, "f16", __VA_ARGS__)                                                                \
+#define TK_WIDTH(n, ADD, B, BT, A0, ...)                                                           \
+  if constexpr (2 * COUNT == n && sizeof(T) == 4) {                                                \
+    TK_START(n, "k8.f32.tf32.tf32", ADD, "%" #A0 ", %" #B ", add, 1, 1", "l"(a.descriptor));       \
+  } else if constexpr (2 * COUNT == n && is_bf16<T>) {                                             \
+    TK_TYPED(n, "k16.f32.bf16.bf16", ADD, B, BT, A0, __VA_ARGS__)                                  \
+  } else if constexpr (2 * COUNT == n) {                                                           \
+    TK_TYPED(n, "k16.f32.f16.f16", ADD, B, BT, A0, __VA_ARGS__)                                    \
   }
   TK_WIDTH(8, 4, 5, 6, 7, 8, 9, 10)
   TK_WIDTH(16, 8, 9, 10, 11, 12, 13, 14)
@@ -425,7 +397,7 @@ template <int COUNT, class Use> __device__ __forceinline__ void with_constant(in
     if (i == chosen) use(i);
 }
 
-// A stage holds 64 steps along K of OPERANDS operands, each with LENGTH rows or columns.
+// A stage holds 128 bytes along K of OPERANDS operands, each with LENGTH rows or columns.
 template <int LENGTH, int OPERANDS, bool ALONG_ROWS> struct StagedOperand {
   static constexpr int ROWS = LENGTH, COUNT = OPERANDS;
   static constexpr int BYTES = COUNT * 128 * (ALONG_ROWS ? (ROWS + 63) / 64 * 64 : ROWS);
