@@ -40,11 +40,24 @@ typedef struct {
   const Expr *subscripts[MAX_RANK];
 } Box;
 
+// The index that a scan's widest read lies along, which its scratch should lie along too; or none.
+static Levels fastest_index(Arena *arena, const Expr *expr) {
+  if (!is_reduction(expr) || is_rectangular(arena, reduction_index(expr))) return 0;
+  ExprList nodes = walk(arena, expr);
+  const Expr *widest = NULL;
+  FOR_EACH (node, nodes)
+    if ((*node)->op == OP_READ && (*node)->count > (widest ? widest->count : 0)) widest = *node;
+  Levels along = widest ? widest->args[widest->count - 1]->needs & expr->uses : 0;
+  return along & (along - 1) ? 0 : along;
+}
+
 // Indices from 0 over a box around the points that `expr` has a value at.
 static bool find_box(Ir *ir, const Expr *expr, const Expr *const *scope, Box *box) {
   box->to = reindexing_start(ir);
-  for (Levels left = expr->needs; left; left &= left - 1) {
-    int level = __builtin_ctzll(left), rank = box->to.indices.count;
+  Levels last = fastest_index(ir->arena, expr);
+  for (Levels left = expr->needs; left;) {
+    int level = __builtin_ctzll(left == last ? left : left & ~last), rank = box->to.indices.count;
+    left &= ~level_bit(level);
     box->to.rewrite->images[level] = ir_integer(ir, 0);
     if (!(expr->uses & level_bit(level))) continue;
     const Expr *index = scope[level];

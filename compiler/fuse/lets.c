@@ -14,7 +14,8 @@ static void count_read(Usage *usage, ExprMap *seen, const Expr *read, bool preci
   if (map_get(seen, read)) return;
   map_put(seen, read, read);
   usage->reads++;
-  for (int i = 0; i < read->count; i++) usage->displaced |= read->args[i]->op != OP_INDEX;
+  for (int i = 0; i < read->count; i++)
+    if (read->args[i]->op != OP_INDEX) usage->displaced |= level_bit(i);
 }
 
 const Usage *find_usage(Arena *arena, const Kernel *kernel) {
@@ -64,7 +65,8 @@ bool is_worth_storing(Compilation *c, const Tensor *let, const Usage *usage) {
       continue;
     }
     const Expr *index = reduction_index(*node);
-    cost += 4 * typical_extent(c->ir, index);
+    // The displaced reads all share a reduction that they do not move.
+    if ((*node)->uses & usage->displaced) cost += 4 * typical_extent(c->ir, index);
     if (index->as.number - let->rank >= deepest) deepest = index->as.number - let->rank + 1;
   }
   if (nodes.count > MOST_INLINED_NODES || moved > MOST_MOVED_NODES) return true;

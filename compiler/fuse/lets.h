@@ -7,9 +7,9 @@
 
 // How the statements of a checked kernel use one tensor.
 typedef struct {
-  ExprList nodes; // of its own statement
-  int reads;      // with different subscripts
-  bool displaced; // some subscript is more than an index
+  ExprList nodes;   // of its own statement
+  int reads;        // with different subscripts
+  Levels displaced; // the dimensions at which some subscript is more than an index
   bool updated;
   bool precise; // it reaches an output that is not a 16-bit float
 } Usage;

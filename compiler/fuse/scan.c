@@ -36,9 +36,14 @@ bool is_backward_scan(Ir *ir, const Expr *expr, const Expr *along) {
 
 ScanList store_scans(Ir *ir, const Stage *stage, const Store *store) {
   ScanList scans = {0};
-  if (store->indices.count != stage->rows.count + 1 || !store->value->nesting) return scans;
+  if (store->indices.count != stage->rows.count + 1) return scans;
   const Expr *column = store_column(stage, store);
-  ExprList nodes = walk_all(ir->arena, &store->value, 1, outside_reductions, NULL);
+  ExprList roots = {0};
+  store_roots(ir->arena, store, &roots);
+  int nesting = 0;
+  FOR_EACH (root, roots) nesting |= *root && (*root)->nesting;
+  if (!nesting) return scans;
+  ExprList nodes = walk_all(ir->arena, roots.items, roots.count, outside_reductions, NULL);
   FOR_EACH (node, nodes) {
     Scan scan;
     if ((*node)->uses == (stage_row_levels(stage) | column->uses) &&

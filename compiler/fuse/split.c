@@ -145,9 +145,10 @@ static const Expr *in_parts(Parts *parts, const Expr *reduction) {
   return ir_name(simple(parts->c->ir, reduction->op, parts->part, partial), reduction->name);
 }
 
-// With no reduction or scan left, each column is as parallel as the rows.
+// With no reduction left, each column stands alone, and is as parallel as the rows if it has no
+// scan.
 static void add_rest(Compilation *c, const Stage *stage, StageList *rest) {
-  if (row_reductions(c->arena, stage).count || stage_has_scans(c->ir, stage)) {
+  if (row_reductions(c->arena, stage).count) {
     PUSH(c->arena, *rest, *stage);
     return;
   }
@@ -162,7 +163,8 @@ static void add_rest(Compilation *c, const Stage *stage, StageList *rest) {
     if (!same) {
       Stage map = {.rows = store->indices};
       map.rows.capacity = map.rows.count =
-          stage->rows.count + (column && is_rectangular(c->arena, column));
+          stage->rows.count +
+          (column && is_rectangular(c->arena, column) && !stage_has_scans(c->ir, stage));
       PUSH(c->arena, *rest, map);
       same = &rest->items[rest->count - 1];
     }

@@ -78,3 +78,24 @@ def test_a_total_over_rows_keeps_each_rows_own_reductions(tkc):
     source = """kernel k(x: bf16[2048, 8192]) -> (y: f32) {
       y = sum[m, n](exp(x[m, n] - max[j](x[m, j]))) }"""
     assert plan_of(tkc, source).endswith("scratch: 8192 bytes\n")
+
+
+def test_a_scan_in_a_subscript_is_not_stored(tkc):
+    source = """kernel k(x: f32[N], inout y: f32[N]) -> (n: i64) {
+      y[sum[k < i](i64(x[k] > 0))] = x[i] for i if x[i] > 0
+      n = sum[k](i64(x[k] > 0)) }"""
+    plan = plan_of(tkc, source.replace("N", "10000000"))
+    assert "to a row's tile" in plan
+    assert "scratch [10000000]" not in plan
+
+
+def test_displaced_reads_share_their_rows_reduction(tkc):
+    source = f"""{ROWS} {{
+      let v[m, n] = x[m, n] * rsqrt(mean[j](x[m, j] ** 2))
+      y[m, n] = v[m, n] + (n < 2048 ? -v[m, n + 2048] : v[m, n - 2048]) }}"""
+    assert plan_of(tkc, source).endswith("scratch: 0 bytes\n")
+
+
+def test_a_stored_scan_lies_as_its_source_does(tkc):
+    source = f"{ROWS} {{ y[m, n] = sum[i <= m, j <= n](x[i, j]) }}"
+    assert "(scratch [8192, 4096])" in plan_of(tkc, source)
