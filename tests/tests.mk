@@ -3,7 +3,7 @@ JOBS ?= $(shell nproc)
 PARALLEL = --no-print-directory --silent $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 ASAN := BUILD=build/asan SANITIZE=address,undefined CFLAGS='-O1 -g'
 
-.PHONY: test golden fuzz coverage unit unit-asan pytest test-programs sanitized-programs gpu-kit
+.PHONY: test golden fuzz planted-faults coverage unit unit-asan pytest test-programs sanitized-programs gpu-kit
 
 include tests/setup.mk tests/lint.mk tests/shim/shim.mk tests/fuzz/libfuzzer/libfuzzer.mk
 include tests/limits/limits.mk
@@ -24,6 +24,9 @@ fuzz: $(BUILD)/tkc libraries shim $(VENV)/ready
 	$(PYTHON) tests/fuzz/differential --build $(BUILD) $(FUZZ)
 	if $(BUILD)/tkc devices | grep -q '^cuda:'; then \
 		$(PYTHON) tests/fuzz/differential --build $(BUILD) --device gpu $(FUZZ); fi
+
+planted-faults: $(VENV)/ready
+	PYTHONPATH=tests $(PYTHON) tests/fuzz/plant_faults.py
 
 coverage: $(VENV)/ready sanitized-programs
 	rm -f $$(find build -name '*.gcda')

@@ -1,16 +1,13 @@
 """A short, seeded run of the program generator. `make fuzz` runs it for longer."""
 
-import subprocess
 import sys
 
-from harness import ROOT, TKC
+from harness import ROOT, TKC, run
 
 
 def fuzz(folder, *options):
     """Gives the names under each heading of the counts."""
-    command = [sys.executable, ROOT / "tests/fuzz/differential", "--out", folder, *options]
-    process = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert process.returncode == 0, process.stdout + process.stderr
+    process = run(sys.executable, ROOT / "tests/fuzz/differential", "--out", folder, *options)
     lines = [line.split(": ") for line in process.stdout.splitlines() if ": " in line]
     return {name: {each.rsplit(" ", 1)[0] for each in rest.split(", ")} for name, rest in lines}
 

@@ -2,14 +2,16 @@
 
 import argparse
 import collections
+import itertools
 import os
 import pickle
 import re
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -20,7 +22,7 @@ from themes import THEMES, generate
 from worker import Worker
 
 BUDGETS = {"shim": 12_000, "gpu": 200_000}  # points in a statement's loops
-ARCHITECTURES = {"shim": ["75", "90"], "gpu": [""]}
+ARCHITECTURES = {"shim": ["75", "90", "80", "90"], "gpu": [""]}
 
 # What a plan may do, and the words that its report then holds.
 PLANS = {
@@ -45,7 +47,7 @@ def parse_options():
     add("--build", type=Path, default="build", help="the folder with libtkc.so and shim/")
     add("--seed", type=int, default=0, help="of the first program; the rest follow on")
     add("--count", type=int, default=1000, help="how many programs to run")
-    add("--seconds", type=float, default=float("inf"), help="start no program after this long")
+    add("--seconds", type=float, help="stop after this long")
     add("--theme", choices=[theme.__name__ for theme in THEMES], help="make only this kind")
     add("--budget", type=int, help="the most points in one statement's loops")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)))
@@ -125,57 +127,79 @@ def save_failure(folder, case, outcome):
     print(f"==== {stem}.tk\n{text}", flush=True)
 
 
-def print_counts(outcomes, counts, seconds):
-    for heading in dict.fromkeys(heading for heading, _ in counts):
-        pairs = [(name, count) for (each, name), count in counts.most_common() if each == heading]
-        print(f"{heading}: {', '.join(f'{name} {count}' for name, count in pairs)}")
-    print(
-        f"{outcomes['programs']} programs in {seconds:.0f} s, {outcomes['failures']} failures;"
-        f" {outcomes['elements']} elements, of which rounding unsettles {outcomes['unsettled']}"
-    )
+class Campaign:
+    """Threads share one. Each runs cases on workers of its own, one for each architecture."""
+
+    def __init__(self, options):
+        self.options, self.start = options, time.monotonic()
+        self.jobs = iter(options.replay or range(options.seed, options.seed + options.count))
+        self.counts, self.totals = collections.Counter(), collections.Counter()
+        self.lock, self.is_over = threading.Lock(), False
+
+    def case_for(self, job):
+        if self.options.replay:
+            return pickle.loads(job.read_bytes())
+        budget = self.options.budget or BUDGETS[self.options.device]
+        return generate(job, budget, self.options.theme)
+
+    def work(self, workers):
+        options = self.options
+        for case in map(self.case_for, self.jobs):
+            worker = workers[case.seed % len(workers)]
+            outcome = worker.run(case)
+            if self.is_over:
+                print(f"Seed {case.seed} was cut short")
+                return
+            self.record(case, outcome)
+            if outcome.failed:
+                save_failure(options.out, *shrink(case, outcome, worker.run, options.shrink))
+            if self.totals["failures"] >= options.failures:
+                return
+
+    def record(self, case, outcome):
+        with self.lock:
+            self.counts.update(sorted(set(features(case, outcome))))
+            self.totals.update(programs=1, failures=int(outcome.failed))
+            self.totals.update(elements=outcome.elements, unsettled=outcome.unsettled)
+            if self.totals["programs"] % 1000 == 0:
+                print(f"{self.totals['programs']} programs so far", flush=True)
+
+    def run(self, teams):
+        with ThreadPoolExecutor(len(teams)) as pool:
+            futures = [pool.submit(self.work, team) for team in teams]
+            try:
+                wait(futures, self.options.seconds)
+            finally:
+                self.is_over = True
+                for worker in itertools.chain(*teams):
+                    worker.retire()
+        for future in futures:
+            future.result()
+
+    def print_counts(self):
+        for heading in dict.fromkeys(heading for heading, _ in self.counts):
+            pairs = [(name, n) for (each, name), n in self.counts.most_common() if each == heading]
+            print(f"{heading}: {', '.join(f'{name} {count}' for name, count in pairs)}")
+        totals, seconds = self.totals, time.monotonic() - self.start
+        print(
+            f"{totals['programs']} programs in {seconds:.0f} s, {totals['failures']} failures;"
+            f" {totals['elements']} elements, of which rounding unsettles {totals['unsettled']}",
+            flush=True,
+        )
 
 
 def main():
-    options, start = parse_options(), time.monotonic()
-    budget = options.budget or BUDGETS[options.device]
-    jobs = iter(options.replay or range(options.seed, options.seed + options.count))
-
-    def work(workers):
-        for job in jobs:
-            if time.monotonic() - start > options.seconds or len(failures) >= options.failures:
-                return
-            if options.replay:
-                case = pickle.loads(job.read_bytes())
-            else:
-                case = generate(job, budget, options.theme)
-            worker = workers[case.seed % len(workers)]
-            outcome = worker.run(case)
-            results.append(
-                (sorted(set(features(case, outcome))), outcome.elements, outcome.unsettled)
-            )
-            if len(results) % 1000 == 0:
-                print(f"{len(results)} programs so far", flush=True)
-            if outcome.failed:
-                failures.append(case.seed)
-                save_failure(options.out, *shrink(case, outcome, worker.run, options.shrink))
-
-    results, failures = [], []
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.jobs) as pool:
+    options = parse_options()
+    campaign = Campaign(options)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         margin, library = set_environment(options, folder), options.build.resolve() / "libtkc.so"
         teams = [
             [Worker(library, margin, folder, arch) for arch in ARCHITECTURES[options.device]]
             for _ in range(options.jobs)
         ]
-        list(pool.map(work, teams))
-    totals = {
-        "programs": len(results),
-        "failures": len(failures),
-        "elements": sum(result[1] for result in results),
-        "unsettled": sum(result[2] for result in results),
-    }
-    counts = collections.Counter(feature for result in results for feature in result[0])
-    print_counts(totals, counts, time.monotonic() - start)
-    return bool(failures)
+        campaign.run(teams)
+        campaign.print_counts()
+    return bool(campaign.totals["failures"])
 
 
 if __name__ == "__main__":

@@ -26,7 +26,13 @@ class Worker:
         self.settings = (library_path, margin, arch)
         descriptor, self.log = tempfile.mkstemp(dir=folder)
         os.close(descriptor)
-        self.process = None
+        self.process, self.is_retired = None, False
+
+    def retire(self):
+        """Another thread may call this, to cut a case short."""
+        self.is_retired = True
+        if (process := self.process) and process.pid:
+            process.kill()
 
     def start(self):
         context = multiprocessing.get_context("forkserver")
@@ -38,6 +44,8 @@ class Worker:
         far_end.close()
 
     def run(self, case):
+        if self.is_retired:
+            return Outcome("not run")
         if not self.process:
             self.start()
         os.truncate(self.log, 0)

@@ -14,6 +14,7 @@ $(FUZZERS:%=$(BUILD)/%-fuzzer): $(BUILD)/%-fuzzer: $(BUILD)/$(FUZZER_DIR)/%.o $(
 	$(CC) $(ALL_CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 $(FUZZERS:%=fuzz-%): fuzz-%: $(VENV)/ready
+	@tests/prerequisites install build fuzz
 	$(MAKE) $(FUZZER_BUILD) build/libfuzzer/$*-fuzzer
 	$(PYTHON) $(FUZZER_DIR)/seed.py $* build/libfuzzer/$*.corpus
 	build/libfuzzer/$*-fuzzer build/libfuzzer/$*.corpus -max_total_time=$(FUZZ_SECONDS) -max_len=2048 \
