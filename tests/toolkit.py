@@ -3,9 +3,8 @@
 import ctypes as c
 import functools
 import re
-import subprocess
 
-from harness import Tkc
+from harness import Tkc, run
 
 OPTIONS = ["--std=c++17", "--fmad=false", "--ptxas-options=-v"]
 
@@ -37,6 +36,6 @@ def compile_with_nvcc(source, arch, folder, *more):
     headers = "#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n"
     (folder / "kernels.cu").write_text(headers + source)
     target = f"-gencode=arch=compute{arch[2:]},code={arch}"
-    command = ["nvcc", "-c", target, *OPTIONS, *more, "kernels.cu"]
-    process = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    phase = "-ptx" if "-fdevice-syntax-only" in more else "-c"
+    process = run("nvcc", phase, target, *OPTIONS, *more, "kernels.cu", cwd=folder, status=None)
     return expect_clean(process.returncode == 0, process.stdout + process.stderr)

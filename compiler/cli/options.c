@@ -109,7 +109,6 @@ static double parse_between(int letter, const char *word, double limit) {
 }
 
 static void set_option(Options *options, int letter, const char *value) {
-  if (value && !*value) WRONG("%s needs a value", spell_option(letter));
   switch (letter) {
   case 'k': options->kernel = value; break;
   case 'o': options->output = value; break;
@@ -200,7 +199,8 @@ Options parse_options(int count, char **words) {
       operands[operand_count++] = optarg;
     } else {
       seen[strlen(seen)] = (char)letter;
-      set_option(&options, letter, optarg);
+      if (optarg && !*optarg) WRONG("%s needs a value", spell_option(letter));
+      set_option(&options, letter, optarg ? optarg : "");
     }
   }
   while (optind < count) operands[operand_count++] = words[optind++];

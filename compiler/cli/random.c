@@ -73,6 +73,7 @@ void fill_integers(const Array *array, uint64_t seed, tk_usage usage, int64_t lo
   } else {
     uint64_t step = scattering_step(span), at = next_bits(&seed);
     for (size_t i = 0; i < count; i++) {
+      // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the range is never all of i64
       at = (distinct ? at + step : next_bits(&seed)) % span;
       values[i] = low + (int64_t)at;
     }

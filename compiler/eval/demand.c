@@ -39,7 +39,7 @@ static void move_to(Machine *machine, Store *store, const int64_t *place) {
 static Step *advance_read(Machine *machine, Step *step) {
   Store *store = step->store;
   int64_t place[MAX_RANK];
-  for (int i = 0; i < step->count; i++) {
+  for (int i = 0; i < store->tensor->rank; i++) {
     if (!is_ready(step->args[i])) return step->args[i];
     place[i] = step->args[i]->value.integer;
   }

@@ -103,7 +103,7 @@ static Type running_type(const Tensor *tensor) {
 static void update_element(Machine *machine, Store *store, Value *results) {
   if (!demand(machine, store->condition).integer) return;
   const Tensor *tensor = store->tensor;
-  int64_t place[MAX_RANK], position = 0;
+  int64_t place[MAX_RANK] = {0}, position = 0;
   for (int i = 0; i < tensor->rank; i++) place[i] = demand(machine, store->subscripts[i]).integer;
   if (!is_inside(store, place)) fail_outside(machine, store, place, tensor->span, "write to");
   for (int i = 0; i < tensor->rank; i++) position = position * store->shape[i] + place[i];

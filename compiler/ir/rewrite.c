@@ -33,6 +33,7 @@ static const Expr *rebuild(Rewrite *self, const Expr *expr, const Expr *const *a
   const Expr *result = self->after ? self->after(self, expr, args) : NULL;
   if (result) return result;
   bool same = expr->count > 0 && !self->after;
+  // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): a reduction has two operands
   for (int i = 0; i < expr->count; i++) same &= args[i] == expr->args[i];
   if (same || !expr->count) return expr;
   result = simple_like(self->ir, expr, args);

@@ -13,8 +13,8 @@ struct Rewrite {
 
   // Optional. `before` may give a node's result, so that its operands are not visited. `after` is
   // given the old node and its rewritten operands, and gives null for the usual result.
-  const Expr *(*before)(Rewrite *rewrite, const Expr *expr);
-  const Expr *(*after)(Rewrite *rewrite, const Expr *expr, const Expr *const *args);
+  const Expr *(*before)(Rewrite *self, const Expr *expr);
+  const Expr *(*after)(Rewrite *self, const Expr *expr, const Expr *const *args);
 
   const Expr *images[MAX_LEVELS]; // null leaves an index where it is
   ExprMap done;
@@ -29,11 +29,11 @@ struct Rewrite {
 Rewrite *rewrite_create(Ir *ir);
 
 // Null gives null.
-const Expr *rewrite(Rewrite *rewrite, const Expr *expr);
-const Expr *const *rewrite_each(Rewrite *rewrite, const Expr *const *exprs, int count);
+const Expr *rewrite(Rewrite *self, const Expr *root);
+const Expr *const *rewrite_each(Rewrite *self, const Expr *const *exprs, int count);
 
 // Settles the result for one node. Set all images first.
-void rewrite_as(Rewrite *rewrite, const Expr *expr, const Expr *result);
+void rewrite_as(Rewrite *self, const Expr *expr, const Expr *result);
 
 const Expr *substitute(Ir *ir, const Expr *expr, const Expr *index, const Expr *value);
 

@@ -45,8 +45,8 @@ void assign_each(Emitter *e, ExprList loops, const Expr *target, const Expr *val
   leave_to(e, around);
 }
 
-void evaluate(Emitter *e, const Expr *expr) {
-  add_statement(e, (Statement){STATEMENT_EVALUATE, .value = emit(e, expr)});
+void evaluate(Emitter *e, const Expr *effect) {
+  add_statement(e, (Statement){STATEMENT_EVALUATE, .value = emit(e, effect)});
 }
 
 Local *local_of_type(Ir *ir, const char *name, Type type) {

@@ -31,7 +31,7 @@ Statement *add_statement(Emitter *e, Statement statement);
 void add_comment(Emitter *e, const char *text);
 void assign(Emitter *e, const Expr *target, const Expr *value);
 void assign_each(Emitter *e, ExprList loops, const Expr *target, const Expr *value);
-void evaluate(Emitter *e, const Expr *call);
+void evaluate(Emitter *e, const Expr *effect);
 
 // A local that can hold `like`.
 Local *local_like(Ir *ir, const char *name, const Expr *like);

@@ -20,7 +20,7 @@ typedef struct {
 typedef LIST(Access) AccessList;
 
 // The heaviest comes first, and a store before a read that is as heavy.
-AccessList find_accesses(Ir *ir, const Stage *stage);
+AccessList find_accesses(Ir *ir, const Stage *given);
 
 // How many elements the access moves with each step of `index`; 0 if it stays put.
 double stride_along(Ir *ir, const Access *access, const Expr *index);

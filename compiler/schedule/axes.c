@@ -5,8 +5,6 @@
 
 #include <math.h>
 
-enum { TINY_POINTS = 8 };
-
 ExprList in_memory_order(Ir *ir, ExprList indices, const Access *lead) {
   ExprList order = {0};
   double *strides = NEW_ARRAY(ir->arena, double, indices.count);
@@ -80,5 +78,3 @@ void add_axes_along(Ir *ir, Layout *layout, ExprList order, Axis inner) {
   add_axis(layout, outer);
   add_axis(layout, inner);
 }
-
-bool is_tiny(int64_t points) { return points > 1 && points <= TINY_POINTS; }

@@ -30,6 +30,6 @@ static inline Axis plain_axis(ExprList indices) { return (Axis){indices, 1, 1, 1
 void add_axes_along(Ir *ir, Layout *layout, ExprList order, Axis inner);
 
 // Whether a run is so short that one vector should span it.
-bool is_tiny(int64_t points);
+static inline bool is_tiny(int64_t points) { return points > 1 && points <= 8; }
 
 #endif

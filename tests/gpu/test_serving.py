@@ -1,23 +1,13 @@
 """Runs the Check cases of serving.c on the host shim and on a GPU."""
 
-import os
 import platform
-import subprocess
 
 import pytest
-from harness import TKC, shim_environment
+from harness import TKC, run, shim_environment
 
 
 def run_case(command, case, env):
-    done = subprocess.run(
-        command,
-        env={**os.environ, **env, "CK_RUN_CASE": case},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done
+    return run(*command, env={**env, "CK_RUN_CASE": case})
 
 
 @pytest.mark.parametrize("case", ["launches", "threads"])

@@ -25,7 +25,7 @@ def as_sizes(names):
 
 
 def as_indices(names):
-    terms = [f"sum[{name} < i0]({name} ^ {at + 1})" for at, name in enumerate(names)]
+    terms = [f"sum[{name} < 2 * i0 + {at}]({name} ^ 1)" for at, name in enumerate(names)]
     return "", [], " + ".join(terms)
 
 
@@ -60,7 +60,9 @@ def test_locals(nvcc, tkc, role):
     assert [name for name in NAMES if words.isdisjoint(spellings.format(name).split())] == []
 
 
-def test_kernels(nvcc, tkc):
-    names = [*NAMES, "k0", "k0_param_0", "k0_k0_param_0"]
+@pytest.mark.parametrize(("step", "options"), [(1, ["-fdevice-syntax-only"]), (40, [])])
+def test_kernels(nvcc, tkc, step, options):
+    """Assembling them all would take minutes. The last two could meet a parameter's name in PTX."""
+    names = [*NAMES[::step], "k0", "k0_param_0", "k0_k0_param_0"]
     program = "".join(f"kernel {name}() -> (y: i32) {{ y = 1 }}\n" for name in names)
-    assert {f"tk_{name}_k0" for name in names} <= expect_to_compile(tkc, program)
+    assert {f"tk_{name}_k0" for name in names} <= expect_to_compile(tkc, program, *options)

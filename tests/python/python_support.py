@@ -1,11 +1,11 @@
 """What the tests of the Python package share."""
 
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import tkc
+from harness import run
 
 SOURCE = """
 kernel scale[T](a: f32, x: T[N]) -> (y: T[N]) { y[i] = a * x[i] }
@@ -31,12 +31,6 @@ kernels = tkc.compile(SOURCE)
 def run_python(*words, env=None, status=0):
     """The output of another Python process, which imports the same tkc."""
     path = os.pathsep.join([str(Path(tkc.__file__).parents[1]), str(Path(__file__).parent)])
-    done = subprocess.run(
-        [sys.executable, *map(str, words)],
-        env={**os.environ, "PYTHONPATH": path, **(env or {})},
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
-    assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout
+    return run(
+        sys.executable, *words, env={"PYTHONPATH": path, **(env or {})}, status=status
+    ).stdout

@@ -120,9 +120,8 @@ def test_kernel_shows_itself():
     assert pool.parameters[1] == tkc.Parameter("y", "output", "f32", ("N // W",))
     assert set(pool.sizes) == {"W", "N"} and kernels.scale.type_variables == ("T",)
     assert "__global__" in pool.cuda() and "stores y" in pool.plan(W=2, N=64)
-    assert "double" in kernels.scale.cuda(x=np.ones(8)) and "double" not in kernels.scale.cuda(
-        T="f32"
-    )
+    assert "const double *" in kernels.scale.cuda(x=np.ones(8))
+    assert "const double *" not in kernels.scale.cuda(T="f32")
     assert copy.deepcopy(kernels).pool is pool
 
 
