@@ -5,7 +5,7 @@
 #include "compiler/fuse/stage.h"
 
 // `stage` is normalised. Puts the rows first, and joins the other indices into one column.
-Stage choose_rows(Ir *ir, const Stage *stage);
+Stage choose_rows(Ir *ir, const Stage *given);
 
 // The same with the indices at `rows`, for a stage whose indices are all rectangular.
 Stage with_rows(Ir *ir, const Stage *stage, Levels rows);

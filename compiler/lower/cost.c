@@ -15,42 +15,41 @@ static double mean_extent(Ir *ir, const Expr *index) {
   return typical_extent(ir, index) / 2;
 }
 
-// The points of the indices at `levels` that occur under `expr`.
-static double points_under(Ir *ir, const Expr *expr, Levels levels) {
-  double points = 1;
-  ExprList nodes = walk(ir->arena, expr);
-  FOR_EACH (node, nodes) {
-    if ((*node)->op != OP_INDEX || !((*node)->uses & levels)) continue;
-    points *= mean_extent(ir, *node);
-    levels &= ~(*node)->uses;
+// By level, the mean extents of the indices that `expr` uses. Its operands' are known.
+static const double *extents_of(Ir *ir, const ExprMap *known, const Expr *expr) {
+  const Expr *const *operands = expr->args;
+  const Expr *parts[3];
+  int count = expr->op == OP_INDEX ? 0 : expr->count;
+  if (is_reduction(expr)) {
+    parts[0] = index_low(reduction_index(expr));
+    parts[1] = index_end(reduction_index(expr));
+    parts[2] = reduction_body(expr);
+    operands = parts;
+    count = 3;
   }
-  return points;
+  double *extents = NEW_ARRAY(ir->arena, double, levels_above(expr->uses) + 1);
+  if (expr->op == OP_INDEX) extents[expr->as.number] = mean_extent(ir, expr);
+  for (int i = 0; i < count; i++) {
+    const double *theirs = map_get(known, operands[i]);
+    for (Levels left = operands[i]->uses & expr->uses; left; left &= left - 1)
+      extents[__builtin_ctzll(left)] = theirs[__builtin_ctzll(left)];
+  }
+  return extents;
 }
 
-// A scan adds one term to its neighbour's value.
-static double terms_of(Ir *ir, const Stage *stage, const Expr *reduction) {
-  FOR_EACH (index, stage->stores.items[0].indices)
-    if (is_scan(ir, reduction, *index, NULL) || is_backward_scan(ir, reduction, *index)) return 1;
-  return mean_extent(ir, reduction_index(reduction));
-}
-
-// Each node's indices are those of its operands, so one pass finds them all.
 static double stage_operations(Ir *ir, const Stage *stage) {
   ExprList roots = stage_roots(ir->arena, stage);
   ExprList nodes = walk_all(ir->arena, roots.items, roots.count, NULL, NULL);
-  ExprMap counted = {.arena = ir->arena};
+  ExprMap known = {.arena = ir->arena};
   double operations = 0;
   FOR_EACH (node, nodes) {
     const Expr *expr = *node;
-    double *points = NEW(ir->arena, double);
-    const double *same = NULL;
-    for (int i = 0; i < expr->count && !is_reduction(expr); i++)
-      if (expr->args[i]->uses == expr->uses) same = map_get(&counted, expr->args[i]);
-    *points = same ? *same : points_under(ir, expr, expr->uses);
-    map_put(&counted, expr, points);
+    const double *extents = extents_of(ir, &known, expr);
+    map_put(&known, expr, extents);
     if (!type_is_float(expr->type) || op_info[expr->op].form == FORM_SPECIAL) continue;
-    operations +=
-        *points * (is_reduction(expr) ? terms_of(ir, stage, expr) : 1 + (expr->op == OP_FMA));
+    double points = is_reduction(expr) ? terms_of(ir, stage, expr) : 1 + (expr->op == OP_FMA);
+    for (Levels left = expr->uses; left; left &= left - 1) points *= extents[__builtin_ctzll(left)];
+    operations += points;
   }
   return operations;
 }
