@@ -37,6 +37,13 @@ static const double *extents_of(Ir *ir, const ExprMap *known, const Expr *expr) 
   return extents;
 }
 
+// A scan adds one term to its neighbour's value.
+static double terms_of(Ir *ir, const Stage *stage, const Expr *reduction) {
+  FOR_EACH (index, stage->stores.items[0].indices)
+    if (is_scan(ir, reduction, *index, NULL) || is_backward_scan(ir, reduction, *index)) return 1;
+  return mean_extent(ir, reduction_index(reduction));
+}
+
 static double stage_operations(Ir *ir, const Stage *stage) {
   ExprList roots = stage_roots(ir->arena, stage);
   ExprList nodes = walk_all(ir->arena, roots.items, roots.count, NULL, NULL);

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from harness import run
 
 NAMES = """sinf sincosf sincospif expf exp max min y0 hsin h2exp __expf int class typeof main
 float4 half threadIdx warpSize NULL NAN M_PI linux WARP_SZ A7 _ __syncthreads kernel in sum f32
@@ -29,3 +30,15 @@ def test_names_beside_their_own_manglings(device):
     values = [f"{name}={2**place}" for place, name in enumerate(names)]
     done = device.run("-", *values, input=f"kernel k({parameters}) -> (y: f32) {{ y = {total} }}")
     assert done.stdout == "y: f32 = 1023\n"
+
+
+def test_a_files_name_and_comments_stay_text_in_generated_code(tkc, tmp_path):
+    name = 'é "%s\\\n#error ??\\ .tk'
+    comment = '# */ "é" ??/ \\'
+    gather = "kernel k(x: f32[N], ids: i32[M]) -> (y: f32[M]) { y[i] = x[ids[i]] }"
+    (tmp_path / name).write_text(f"{gather} {comment}\n")
+    assert tkc("compile", name).stdout == tkc("compile", "-", input=gather).stdout
+    tkc("compile", name, "--emit", "c", "-o", "out")
+    run("cc", "-std=c11", "-Wall", "-Wpedantic", "-Werror", "-c", "out.c", cwd=tmp_path)
+    compiled = (tmp_path / "out.o").read_bytes()
+    assert f"{name}:1:58: error:".encode() in compiled and comment.encode() in compiled
