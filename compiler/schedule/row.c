@@ -258,6 +258,9 @@ Layout row_layout(const Survey *survey) {
   }
   if (stage->groups) {
     keep_totals(survey, variant, &layout);
+  } else if (!stage->rows.count) { // an axis with no index would hide the row's reductions
+    layout.column.threads = (int)larger(layout.column.threads, WARP);
+    axis = plain_axis(stage->rows);
   } else if (!layout.cluster) {
     axis.threads = (int)larger(SMALLEST_BLOCK / layout.column.threads, 1);
     axis.threads = power_of_two_for(fmax(rows, (double)WARP / layout.column.threads), axis.threads);

@@ -32,12 +32,15 @@ def expect_no_spill(log):
 @pytest.mark.parametrize("kernel", GOLDEN)
 @pytest.mark.parametrize(("emit", "suffix"), [("cuda", ".cu"), ("plan", ".plan")])
 def test_words(kernel, emit, suffix):
-    expect_golden(FOLDER / (kernel + suffix), compile_sample(kernel, GOLDEN[kernel], emit))
+    text = compile_sample(kernel, GOLDEN[kernel], emit)
+    if kernel != "softmax":  # one copy of the device helpers is enough
+        text = text.split("} // namespace tk\n\n")[-1]
+    expect_golden(FOLDER / (kernel + suffix), text)
 
 
 @pytest.mark.parametrize("kernel", GOLDEN)
-def test_golden_file_compiles_cleanly(nvcc, tmp_path, kernel):
-    source = (FOLDER / f"{kernel}.cu").read_text()
+def test_golden_kernel_compiles_cleanly(nvcc, tmp_path, kernel):
+    source = compile_sample(kernel, GOLDEN[kernel])
     expect_no_spill(compile_with_nvrtc(source, "sm_90a"))
     expect_no_spill(compile_with_nvcc(source, "sm_90a", tmp_path))
 
