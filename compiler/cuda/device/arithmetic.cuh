@@ -20,12 +20,13 @@ template <class T> __device__ T wrap_negate(T a) { return 0ULL - a; }
 
 template <class T> __device__ T abs(T a) { return a < 0 ? wrap_negate(a) : a; }
 
-// Rounds down, and gives 0 for a divisor of 0.
+// Rounds down, and gives 0 for a divisor of 0. With no branch, equal calls are shared and hoisted.
 template <class T> __device__ T floor_divide(T a, T b) {
-  if (a > 0 && b > 0) return a / b;
-  if (a == 0 || b == 0) return 0;
-  if (b == T(-1)) return wrap_negate(a);
-  return a / b - (a % b != 0 && (a > 0) != (b > 0));
+  const bool negates = T(-1) < T(1) && b == T(-1);
+  const T divisor = b == 0 || negates ? 1 : b, quotient = a / divisor;
+  const bool rounded_up = (quotient * divisor != a) & ((a > 0) != (b > 0));
+  const T floor = negates ? wrap_negate(a) : wrap_subtract(quotient, T(rounded_up));
+  return b == 0 ? 0 : floor;
 }
 
 template <class T> __device__ T modulo(T a, T b) {
