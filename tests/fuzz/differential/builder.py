@@ -155,7 +155,7 @@ class Builder:
         place = replace(self.read(tensor, subscripts), kind="fixed")
         if tensor.kind == "int" and value.kind == "float":
             value = self.cast(tensor.type or "i32", value)
-        if operator == "+=":
+        if operator == "+=" and tensor.kind == "float":
             value = replace(value, terms=" * ".join(f"({index.extent})" for index in indices))
         form = f"{{}} {operator} {{}} for {{binders}}" + (" if {}" if condition else "")
         parts = (place, replace(value, narrowed=tensor.type), *([condition] if condition else []))
@@ -165,7 +165,7 @@ class Builder:
     def reduce(self, name, indices, body, ranges=None):
         """`ranges` has the whole binder of each index that does not run over all its extent."""
         binders = tuple((each.name, (ranges or {}).get(each, each.extent)) for each in indices)
-        if name in ("sum", "prod", "mean"):
+        if name == "mean" or (name in ("sum", "prod") and body.kind == "float"):
             body = replace(body, terms=" * ".join(f"({index.extent})" for index in indices))
         kind = {"mean": "float", "argmax": "int", "argmin": "int"}.get(name, body.kind)
         kind = "int" if kind == "bool" and name in ("sum", "prod") else kind

@@ -35,7 +35,7 @@ class Node:
     form: str
     parts: tuple = ()
     rounds: bool = False  # whether its value may differ from the evaluator's in the last places
-    terms: str = "0"  # if it is a term of a reduction or an update: how many there may be
+    terms: str = "0"  # if it is a term of a float reduction or update: how many there may be
     narrowed: str = ""  # the 16-bit type that it is about to be rounded to, if any
     binders: tuple = ()  # (index, extent): {binders} in `form` lists them
 
@@ -107,7 +107,9 @@ class Printer:
             for index, extent in node.binders
         )
         text = node.form.format(*parts, binders=binders)
-        return self.jittered(node, text) if self.random and node.kind == "float" else text
+        if not self.random or (node.kind != "float" and node.terms == "0"):
+            return text
+        return self.jittered(node, text if node.kind == "float" else f"({text}) * 1.0")
 
     @staticmethod
     def binder(index, extent, scope):
