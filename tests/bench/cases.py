@@ -8,7 +8,7 @@ from typing import Any
 import tkc
 import torch
 from tkc._values import TYPE_NAMES
-from workloads import Below, Scaled, Workload
+from workloads import Below, Made, Scaled, Workload
 
 HERE = Path(__file__).resolve().parent
 
@@ -46,6 +46,10 @@ class Case:
         torch.manual_seed(0)
         return {it.name: self.random(it) for it in self.parameters if it.role != "output"}
 
+    @functools.cached_property
+    def peer_inputs(self) -> dict[str, Any]:
+        return self.inputs | (self.work.tables(**self.inputs) if self.work.tables else {})
+
     def size(self, expression: str) -> int:
         return int(eval(expression, dict(self.sizes)))
 
@@ -58,6 +62,8 @@ class Case:
         kind = self.work.data.get(parameter.name, Scaled())
         if isinstance(kind, Below):
             return self.empty(parameter).random_(self.size(kind.limit))
+        if isinstance(kind, Made):
+            return self.empty(parameter).copy_(kind.make(**self.sizes))
         if isinstance(kind, Scaled):
             values = self.empty(parameter).normal_(std=kind.factor)
             return values.abs_() if kind.positive else values

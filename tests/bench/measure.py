@@ -68,8 +68,8 @@ def first_result(case: Case, clock: Clock, row: Row) -> tkc.Kernel:
 def warm_peers(case: Case, clock: Clock, asked: list[str], row: Row) -> dict[str, Side]:
     sides: dict[str, Side] = {}
     for peer in peers_of(case.work, asked):
-        side = functools.partial(make_peer(case.work, peer), **case.inputs)
         try:
+            side = functools.partial(make_peer(case.work, peer), **case.peer_inputs)
             clock.wall_seconds(side)
             sides[peer] = side
         except Exception as error:

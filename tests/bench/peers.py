@@ -51,7 +51,7 @@ def compile_one(job: tuple[str, str, str, bool]) -> str:
     start = time.perf_counter()
     try:
         torch.compiler.reset()
-        make_peer(work, peer)(**Case(work, device, tiny).inputs)
+        make_peer(work, peer)(**Case(work, device, tiny).peer_inputs)
     except Exception as error:  # the measuring process meets it again, and records it
         return f"{name}, {peer}: {type(error).__name__}"
     finally:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import attention_variants as variants
 import formulas
 import torch
 import torch.nn.functional as F
@@ -27,6 +28,13 @@ class Below:
 
 
 @dataclass(frozen=True)
+class Made:
+    """What a function of the sizes gives, broadcast to the tensor's shape."""
+
+    make: Callable[..., torch.Tensor]
+
+
+@dataclass(frozen=True)
 class Workload:
     """A tensor that `data` does not mention is standard normal.
 
@@ -40,10 +48,11 @@ class Workload:
     formula: Callable[..., Any]
     target: float
     kernel: str = ""  # if it is not `name`
-    data: dict[str, float | Scaled | Below] = field(default_factory=dict)
+    data: dict[str, float | Scaled | Below | Made] = field(default_factory=dict)
     element: str = ""  # the type variable T
     library: Callable[..., Any] | None = None
     reference: Callable[..., Any] | None = None  # if it is not `formula`
+    tables: Callable[..., dict[str, Any]] | None = None  # peers' further arguments, made untimed
     least_bytes: int = 0  # if it is not each tensor once, and each inout twice
     tiny: dict[str, int] = field(default_factory=dict)  # sizes that cannot shrink freely
 
@@ -83,8 +92,15 @@ def matmul(
     )
 
 
-def attention(name: str, sizes: dict[str, int], formula: Any) -> Workload:
-    return fused(name, sizes, formula, library=formulas.with_cudnn(formula), tiny={"H": 4, "G": 2})
+def attention(name: str, sizes: dict[str, int], formula: Any, kernel: str = "") -> Workload:
+    library = formulas.with_cudnn(formula)
+    return fused(name, sizes, formula, kernel=kernel, library=library, tiny={"H": 4, "G": 2})
+
+
+def flexible(name: str, sizes: dict[str, int], variant: Any, **more: Any) -> Workload:
+    """Against FlexAttention, and cuDNN with whatever it needs to do the same job."""
+    peers = {"library": formulas.with_cudnn(variant.fused), "tables": variant.tables}
+    return fused(name, sizes, variant.flex, reference=variant.reference, **peers, **more)
 
 
 ADAMW = {"v": Scaled(positive=True), "lr": 1e-3, "b1": 0.9, "b2": 0.999, "eps": 1e-8, "wd": 0.01}
@@ -208,6 +224,24 @@ FUSED = [
         "attention_decode",
         {"B": 16, "H": 32, "G": 8, "T": 8192, "D": 128},
         formulas.attention_decode,
+    ),
+    attention("attention_head64", HEADS | {"H": 32, "D": 64}, formulas.attention, "attention"),
+    flexible("attention_window", HEADS, variants.Window, data={"window": 1024}),
+    flexible(
+        "attention_alibi",
+        HEADS,
+        variants.Alibi,
+        data={"slope": Made(lambda H, **_: torch.logspace(-8 / H, -8, H, base=2))},
+    ),
+    flexible(
+        "attention_paged",
+        {"B": 16, "H": 32, "G": 8, "D": 128, "N": 1024, "P": 128, "M": 64},
+        variants.Paged,
+        data={
+            "pages": Made(lambda B, M, N, **_: torch.randperm(N).view(B, M)),
+            "length": Made(lambda M, P, **_: torch.tensor(M * P)),
+        },
+        tiny={"B": 2, "H": 4, "G": 2, "N": 6, "M": 3},
     ),
     fused("nearest", POINTS, lambda x, y: formulas.squared_distances(x, y).argmin(1), 2.50),
     fused(
