@@ -197,7 +197,7 @@ static tk_status report_log(Program program, const CallSite *site, int code) {
 static tk_status run_compiler(Program program, const Compilation *compilation) {
   int given = 0, count = 0;
   while (compilation->options && compilation->options[given]) given++;
-  const char *options[given + 6];
+  const char *options[given + 7];
   char arch[48];
   snprintf(arch, sizeof arch, "--gpu-architecture=sm_%d%s", compilation->arch,
            compilation->arch_specific ? "a" : "");
@@ -207,6 +207,7 @@ static tk_status run_compiler(Program program, const Compilation *compilation) {
   if (compilation->generated) {
     options[count++] = "--std=c++17";
     options[count++] = "--fmad=false";
+    options[count++] = "-default-device"; // else it takes a generic lambda for host code
     if (nvrtc.version >= 12040) options[count++] = "-minimal";
   }
   for (int i = 0; i < given; i++) options[count++] = compilation->options[i];

@@ -22,6 +22,7 @@ def expect_clean(succeeded, log):
 
 def compile_with_nvrtc(source, arch, *more):
     program, size = c.c_void_p(), c.c_size_t()
+    more += tuple(re.findall(r"^// NVRTC also needs (\S+)\.$", source, re.MULTILINE))
     options = [each.encode() for each in [f"-arch={arch}", "--no-cache", *OPTIONS, *more]]
     nvrtc().nvrtcCreateProgram(c.byref(program), source.encode(), b"kernels.cu", 0, None, None)
     code = nvrtc().nvrtcCompileProgram(program, len(options), (c.c_char_p * len(options))(*options))

@@ -25,6 +25,9 @@ __asm__(".pushsection .rodata\n"
         EMBED("product_group")
         EMBED("product_warp")
         EMBED("product_thread")
+        EMBED("chain")
+        EMBED("chain_groups")
+        EMBED("chain_warps")
         ".byte 0\n"
         ".popsection");
 // clang-format on
@@ -119,8 +122,9 @@ const char *cuda_unit(Arena *arena, const char *kernels) {
     if (paragraph->wanted) text_append(&helpers, text.start, (size_t)(text.end - text.start));
   }
   Text unit = {.arena = arena};
-  text_add(&unit,
-           "// Made by tkc. It needs no header. Compile it with -std=c++17 --fmad=false.\n\n");
+  text_add(&unit, "// Made by tkc. It needs no header. Compile it with -std=c++17 --fmad=false.\n");
+  if (strstr(kernels, "(auto& ")) text_add(&unit, "// NVRTC also needs -default-device.\n");
+  text_add(&unit, "\n");
   if (helpers.length)
     text_printf(&unit, "namespace tk {\n\n%s} // namespace tk\n\n", text_string(&helpers));
   text_add(&unit, kernels);

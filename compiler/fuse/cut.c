@@ -9,7 +9,6 @@
 // Past this, a reduction that is not repeated stays a loop in each thread rather than be stored.
 static const double MOST_POINTS_WORTH_STORING = 0x1p28;
 
-// A bound on `expr` from above or below that is known at launch, or null.
 static const Expr *bound_of(Ir *ir, const Expr *expr, bool above, int depth) {
   if (is_known_at_launch(ir->arena, expr)) return expr;
   if (depth == MAX_RANK) return NULL;
@@ -33,6 +32,10 @@ static const Expr *bound_of(Ir *ir, const Expr *expr, bool above, int depth) {
     total = plus(ir, total, scaled(ir, bound, term.factor));
   }
   return total;
+}
+
+const Expr *launch_bound(Ir *ir, const Expr *expr, bool above) {
+  return bound_of(ir, expr, above, 0);
 }
 
 typedef struct {

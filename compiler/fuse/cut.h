@@ -6,6 +6,9 @@
 
 typedef LIST(const Tensor *) TensorList;
 
+// A bound on `expr` from above or below that is known at launch, or null.
+const Expr *launch_bound(Ir *ir, const Expr *expr, bool above);
+
 // A read of a tensor that holds `expr` at each point of the indices that it uses; `scope` gives
 // those by level. A tensor that did not exist yet is added to `made`. Null if the indices' ranges
 // cannot be bounded before the launch.

@@ -9,6 +9,10 @@
 // `stage->schedule`; it may first cut parts out, into `made`. One that refuses may leave a note.
 typedef void Claim(Compilation *c, Stage *stage, TensorList *made);
 
-StageList fuse(Compilation *c, StageList statements, Claim *claim);
+// Comes before the claim. It may give `pieces` to take the statement's place, of which those with a
+// schedule are final, and may move work into a stage of its own among `placed`.
+typedef bool Recast(Compilation *c, StageList *placed, Stage *statement, StageList *pieces);
+
+StageList fuse(Compilation *c, StageList statements, Recast *recast, Claim *claim);
 
 #endif

@@ -9,13 +9,19 @@ enum {
   MOST_INNER_LOOPS = 2,
 };
 
+// Neighbours that share an element are no worse than an index that the read lacks.
+static bool is_in_step(const Expr *subscript) {
+  if (subscript->op == OP_FLOOR_DIVIDE && !subscript->args[1]->uses) subscript = subscript->args[0];
+  return subscript->op == OP_INDEX;
+}
+
 static void count_read(Usage *usage, ExprMap *seen, const Expr *read, bool precise) {
   usage->precise |= precise;
   if (map_get(seen, read)) return;
   map_put(seen, read, read);
   usage->reads++;
   for (int i = 0; i < read->count; i++)
-    if (read->args[i]->op != OP_INDEX) usage->displaced |= level_bit(i);
+    if (!is_in_step(read->args[i])) usage->displaced |= level_bit(i);
 }
 
 const Usage *find_usage(Arena *arena, const Kernel *kernel) {

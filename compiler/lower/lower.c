@@ -1,5 +1,6 @@
 #include "compiler/lower/lower.h"
 
+#include "compiler/chain/claim.h"
 #include "compiler/cuda/signature.h"
 #include "compiler/fuse/fuse.h"
 #include "compiler/fuse/overwrite.h"
@@ -107,7 +108,7 @@ tk_status lower_kernel(Ir *ir, const Kernel *kernel, const Facts *facts, Plan *p
   TRY(specialise(&c, &statements));
   *plan = (Plan){.operations = least_operations(ir, statements),
                  .bytes = least_bytes(ir, statements, false)};
-  StageList fused = fuse(&c, join_epilogues(&c, statements), claim_for_a_skeleton);
+  StageList fused = fuse(&c, join_epilogues(&c, statements), recast_as_chain, claim_for_a_skeleton);
   FOR_EACH (stage, fused) add_divided(&c, stage, &stages);
   stages = copy_what_is_still_read(&c, stages);
   StepList steps = {0};

@@ -1,0 +1,157 @@
+#include "compiler/chain/claim.h"
+
+#include "compiler/chain/core.h"
+#include "compiler/chain/hooks.h"
+#include "compiler/chain/matrix.h"
+#include "compiler/chain/parts.h"
+#include "compiler/chain/recognise.h"
+#include "compiler/chain/tiling.h"
+#include "compiler/fuse/merge.h"
+#include "runtime/base/text.h"
+
+enum { STAGES_LOOKED_BACK = 6 };
+
+static void add_filling_stages(Compilation *c, TensorList made, StageList *pieces) {
+  FOR_EACH (tensor, made) {
+    Stage filling = defining_stage(c, *tensor);
+    filling.note = "a chain reads this, and cannot work it out on the way";
+    PUSH(c->arena, *pieces, filling);
+  }
+}
+
+// A chain writes each element of a new tensor once.
+static bool is_plain(const Stage *stage, Core core) {
+  const Store *store = &stage->stores.items[0];
+  return store->mode == STORE_SET && !store->target->previous && is_integer(store->condition, 1) &&
+         store->indices.count == stage->rows.count &&
+         core.reduction->uses == stage_row_levels(stage);
+}
+
+static bool store_the_core_first(Compilation *c, const Stage *stage, Core core, StageList *pieces) {
+  const Expr *scope[MAX_LEVELS] = {0};
+  FOR_EACH (index, stage->stores.items[0].indices) scope[(*index)->as.number] = *index;
+  TensorList made = {0};
+  const Expr *read = cut_out(c, core.reduction, scope, &made);
+  if (!read) return false;
+  FOR_EACH (tensor, made) PUSH(c->arena, *pieces, defining_stage(c, *tensor));
+  Rewrite *replacing = rewrite_create(c->ir);
+  rewrite_as(replacing, core.reduction, read);
+  PUSH(c->arena, *pieces, stage_rewrite(replacing, stage));
+  return true;
+}
+
+// Such a read would later be turned to a copy, behind the chain's back.
+static bool reads_what_was_overwritten(Arena *arena, const Stage *stage, const StageList *placed) {
+  ExprList reads = stage_reads(arena, stage);
+  FOR_EACH (earlier, *placed)
+    FOR_EACH (store, earlier->stores)
+      FOR_EACH (read, reads)
+        if (store->target && store->target->previous == (*read)->as.tensor) return true;
+  return false;
+}
+
+static bool may_share(const void *a, const void *b) { return !a || !b || a == b; }
+
+static bool has_same_middle(Ir *ir, const Chain *a, const Chain *b) {
+  if (a->rows.count != b->rows.count || a->query_axes != b->query_axes || a->key != b->key)
+    return false;
+  for (int i = 0; i < a->rows.count; i++)
+    if (a->rows.items[i] != b->rows.items[i]) return false;
+  return a->queries.read == b->queries.read && a->keys.read == b->keys.read &&
+         a->score == b->score && (a->rate == b->rate || !a->rate || !b->rate) &&
+         are_same_keys(ir, a->taken, b->taken) && may_share(a->term, b->term) &&
+         !(a->weight && b->weight);
+}
+
+// The stage of an earlier chain that can do this one's work too, or null.
+static Stage *find_host(Compilation *c, StageList *placed, const Chain *chain) {
+  Stage own = chain_stage(c->ir, chain);
+  for (int at = placed->count - 1; at >= 0 && at >= placed->count - STAGES_LOOKED_BACK; at--) {
+    Stage *earlier = &placed->items[at];
+    if (depends_on(c->arena, &own, earlier)) break;
+    if (earlier->schedule && earlier->schedule->lower == lower_chain &&
+        has_same_middle(c->ir, (const Chain *)earlier->schedule, chain))
+      return earlier;
+  }
+  return NULL;
+}
+
+// `guest` takes on the work of `host`, and its parts.
+static void join(Arena *arena, Chain *guest, const Chain *host) {
+  Chain joined = *host;
+  if (guest->rate) joined.rate = guest->rate;
+  if (guest->term) joined.term = guest->term;
+  if (guest->weight) {
+    joined.weight = guest->weight;
+    joined.values = guest->values;
+    joined.column = guest->column;
+  }
+  joined.results = guest->results;
+  FOR_EACH (result, host->results) PUSH(arena, joined.results, *result);
+  *guest = joined;
+}
+
+// The chain's first result is the statement's, and is yet to be split.
+static void schedule(Compilation *c, Chain *chain, Stage *host, StageList *pieces) {
+  Ir *ir = c->ir;
+  int parts = host ? 1 : choose_parts(c, chain);
+  if (parts > 1)
+    chain->part =
+        ir_index(ir, chain->rows.count + 1, ir_integer(ir, 0), ir_integer(ir, parts), "part");
+  Stage combining = {0};
+  if (chain->part) {
+    chain->results.count--, chain->results.capacity--;
+    combining = combine_parts(c, chain, chain->results.items++);
+  }
+  chain->skeleton = (Skeleton){describe_chain(c->arena, chain), lower_chain};
+  if (host)
+    *host = chain_stage(ir, chain);
+  else
+    PUSH(c->arena, *pieces, chain_stage(ir, chain));
+  if (chain->part) PUSH(c->arena, *pieces, combining);
+}
+
+static const char *try_chain(Compilation *c, StageList *placed, const Stage *stage,
+                             TensorList *made, StageList *pieces) {
+  if (reads_what_was_overwritten(c->arena, stage, placed))
+    return "it reads a tensor that has been overwritten since";
+  Chain *chain = NEW(c->arena, Chain);
+  const char *refusal = recognise_chain(c, stage, chain, made);
+  if (refusal) return refusal;
+  chain->tiling = choose_tiling(c, chain);
+  if (!chain->tiling.rows) return "its tiles do not fit in shared memory";
+  Stage *host = made->count ? NULL : find_host(c, placed, chain);
+  if (host) {
+    const Chain *earlier = (const Chain *)host->schedule;
+    Tiling with_values = chain->weight ? chain->tiling : earlier->tiling;
+    join(c->arena, chain, earlier);
+    chain->tiling = with_values;
+  }
+  add_filling_stages(c, *made, pieces);
+  schedule(c, chain, host, pieces);
+  return NULL;
+}
+
+bool recast_as_chain(Compilation *c, StageList *placed, Stage *statement, StageList *pieces) {
+  Core core = find_core(c->ir, statement);
+  if (!core.reduction) return false;
+  const char *refusal = NULL;
+  if (c->facts->target.arch < 80) refusal = "chains need sm_80 or later";
+  if (narrow_type(core.dot.query) == TYPE_F32 || narrow_type(core.dot.key) == TYPE_F32)
+    refusal = "the factors of its first product are not both f16 or bf16";
+  if (!refusal && !is_plain(statement, core))
+    return store_the_core_first(c, statement, core, pieces);
+
+  Stage first = *statement, checks = *statement;
+  first.stores.capacity = first.stores.count = 1;
+  checks.stores.items++, checks.stores.count--, checks.stores.capacity--;
+  TensorList made = {0};
+  if (!refusal) refusal = try_chain(c, placed, &first, &made, pieces);
+  if (refusal) {
+    FOR_EACH (tensor, made) map_put(&c->stored, (*tensor)->value, NULL);
+    statement->note = arena_printf(c->arena, "this is not a fused chain, since %s", refusal);
+    return false;
+  }
+  if (checks.stores.count) PUSH(c->arena, *pieces, checks);
+  return true;
+}

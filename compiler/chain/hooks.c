@@ -1,0 +1,236 @@
+#include "compiler/chain/hooks.h"
+
+#include "compiler/chain/factor.h"
+#include "compiler/chain/matrix.h"
+#include "compiler/chain/tiling.h"
+#include "compiler/chain/writer.h"
+#include "compiler/fuse/arithmetic.h"
+#include "compiler/fuse/domain.h"
+#include "compiler/ir/simplify.h"
+#include "runtime/base/text.h"
+
+#include <math.h>
+
+// The tanh instruction of sm_90 is within 2^-16, so up to this gain an exponential of it is within
+// 2^-10, under the rounding of bf16.
+enum { STEEPEST_FAST_TANH = 64 };
+
+static const Expr *no_hook(Ir *ir) { return spelled(ir, TYPE_BOOL, "tk::NoHook()"); }
+
+// The copy engine must not be asked for a box of an empty tensor.
+static const Expr *fetchable_end(Ir *ir, const Chain *chain) {
+  const Matrix matrices[] = {chain->queries, chain->keys, chain->values};
+  const Expr *exist = ir_bool(ir, true);
+  for (int i = 0; chain->tiling.groups && i < COUNT_OF(matrices) && matrices[i].read; i++) {
+    const Expr *read = matrices[i].read;
+    if (is_integer(tensor_holds(ir, read->as.tensor, read->args), 1)) continue;
+    for (int d = 0; d < read->count; d++)
+      exist = both(ir, exist, below(ir, ir_integer(ir, 0), read->as.tensor->shape[d]));
+  }
+  return simple(ir, OP_SELECT, exist, chain->taken.end, chain->taken.first);
+}
+
+static const Expr *keys_hook(Writer *writer) {
+  Ir *ir = writer->c->ir;
+  const Chain *chain = writer->chain;
+  Hook hook = hook_start(writer, false);
+  const Expr *lambda = open_lambda(writer->e, "keys", hook.row, NULL);
+  const Expr *range =
+      call(ir, TYPE_BOOL, "tk::key_range", chain->taken.first, fetchable_end(ir, chain), NULL);
+  if (chain->part) {
+    const char *function = arena_printf(ir->arena, "tk::key_part<%d, %d>",
+                                        (int)chain->part->range.high + 1, chain->tiling.keys);
+    range = call(ir, TYPE_BOOL, function, range, chain->part, NULL);
+  }
+  hook_return(&hook, hook_value(&hook, range));
+  return lambda;
+}
+
+static const Expr *box_corner(Writer *writer, Matrix matrix, bool of_keys) {
+  Ir *ir = writer->c->ir;
+  const Chain *chain = writer->chain;
+  Boxes boxes;
+  find_boxes(ir, matrix, of_keys ? chain->key : chain->rows.items[chain->rows.count - 1],
+             of_keys ? chain->tiling.keys : chain->tiling.rows, &boxes);
+  const Expr *args[MAX_MAP_RANK + 1] = {add_view(ir, &writer->function->views, boxes.view)};
+  for (int d = 0; d < boxes.view.rank; d++) args[d + 1] = boxes.corner[d];
+  return ir_node(ir, OP_CALL, TYPE_BOOL, (Payload){.function = "tk::boxes_at"}, boxes.view.rank + 1,
+                 args);
+}
+
+static const Expr *row_address(Ir *ir, Matrix matrix) {
+  const Tensor *tensor = matrix.read->as.tensor;
+  const Expr *const *start = row_start(ir, matrix);
+  const Expr *offset = tensor_offset(ir, tensor, start), *inside = tensor_holds(ir, tensor, start);
+  if (!is_integer(inside, 1)) offset = simple(ir, OP_SELECT, inside, offset, ir_integer(ir, 0));
+  const Expr *address = ir_node(ir, OP_ADDRESS, TYPE_BOOL, (Payload){.tensor = tensor}, 1, &offset);
+  return is_integer(inside, 1) ? address : call(ir, TYPE_BOOL, "tk::row_if", inside, address, NULL);
+}
+
+static const Expr *matrix_hook(Writer *writer, Matrix matrix, bool of_keys) {
+  Ir *ir = writer->c->ir;
+  if (!matrix.read) return no_hook(ir);
+  Hook hook = hook_start(writer, false);
+  const char *name = arena_printf(ir->arena, "%s_at", matrix.read->as.tensor->name);
+  const Expr *lambda = open_lambda(writer->e, name, of_keys ? hook.key : hook.row, NULL);
+  const Expr *place =
+      writer->chain->tiling.groups ? box_corner(writer, matrix, of_keys) : row_address(ir, matrix);
+  hook_return(&hook, hook_value(&hook, place));
+  return lambda;
+}
+
+static bool is_fixed_in_a_tile(Ir *ir, const Chain *chain, const Expr *expr) {
+  Levels varying = chain->key->uses | (level_bit(chain->rows.count) -
+                                       level_bit(chain->rows.count - chain->tiling.joined));
+  return !(expr->uses & varying) && !contains(ir->arena, expr, held(ir, HELD_DOT)) &&
+         !contains(ir->arena, expr, held(ir, HELD_EXPONENTIAL));
+}
+
+// Each element of a tile is spared a division, and takes constant factors as one.
+static const Expr *fold_factors(Rewrite *self, const Expr *expr, const Expr *const *args) {
+  Ir *ir = self->ir;
+  if ((expr->op != OP_MULTIPLY && expr->op != OP_DIVIDE) || expr->type != TYPE_F32) return NULL;
+  const Expr *rest, *inner_rest, *node = simple_like(ir, expr, args);
+  double factor = positive_factor(node, &rest);
+  if (!factor) return node;
+  double inner = positive_factor(rest, &inner_rest);
+  return times(ir, inner ? inner_rest : rest,
+               ir_real(ir, TYPE_F32, inner ? inner * factor : factor));
+}
+
+static const Expr *with_folded_factors(Ir *ir, const Expr *expr) {
+  Rewrite *folding = rewrite_create(ir);
+  folding->after = fold_factors;
+  return rewrite(folding, expr);
+}
+
+// A function of (x, row, key), where x is `given`.
+static const Expr *element_hook(Writer *writer, const char *name, const Expr *expr, Held given) {
+  Ir *ir = writer->c->ir;
+  if (!expr) return no_hook(ir);
+  if (expr == held(ir, given)) return spelled(ir, TYPE_BOOL, "tk::Unchanged()");
+  Hook hook = hook_start(writer, true);
+  const Expr *lambda =
+      open_lambda(writer->e, name, hook_takes(&hook, given), hook.row, hook.key, NULL);
+  hook_return(&hook, hook_value(&hook, with_folded_factors(ir, expr)));
+  return lambda;
+}
+
+// Takes the factors that are the same for a whole tile out of `*score`, and gives their product.
+static const Expr *peel_scale(Ir *ir, const Chain *chain, const Expr **score) {
+  const Expr *scale = NULL;
+  while ((*score)->op == OP_MULTIPLY || (*score)->op == OP_DIVIDE) {
+    const Expr *const *args = (*score)->args;
+    int side = (*score)->op == OP_MULTIPLY && is_fixed_in_a_tile(ir, chain, args[0]) ? 0 : 1;
+    if (!is_fixed_in_a_tile(ir, chain, args[side])) break;
+    const Expr *factor = args[side];
+    if ((*score)->op == OP_DIVIDE) factor = simple(ir, OP_DIVIDE, ir_real(ir, TYPE_F32, 1), factor);
+    scale = product_of(ir, scale, factor);
+    *score = args[1 - side];
+  }
+  return scale ? scale : ir_real(ir, TYPE_F32, 1);
+}
+
+static bool may_use_fast_tanh(const Compilation *c, const Chain *chain, const Expr *scale) {
+  if (c->facts->fast_math) return true;
+  double gain = is_constant(scale) ? fabs(scale->as.value.real) * chain->rate : INFINITY;
+  FOR_EACH (result, chain->results)
+    if (result->target->type != TYPE_BF16) return false;
+  return c->facts->target.arch == 90 && chain->rate && gain <= STEEPEST_FAST_TANH;
+}
+
+static const Expr *softmax_hook(Writer *writer) {
+  Ir *ir = writer->c->ir;
+  const Chain *chain = writer->chain;
+  if (!chain->score) return no_hook(ir);
+  const Expr *score = chain->score, *scale = peel_scale(ir, chain, &score);
+  if (score->op == OP_TANH && may_use_fast_tanh(writer->c, chain, scale))
+    score = approximately(ir, OP_TANH, score->args);
+  const Expr *lambda = element_hook(writer, "score", score, HELD_DOT);
+  Hook outside = hook_start(writer, false);
+  const Expr *rate = ir_real(ir, TYPE_F32, chain->rate ? chain->rate * M_LOG2E : 1);
+  return call(ir, TYPE_BOOL, "tk::softmax", lambda, hook_value(&outside, scale), rate, NULL);
+}
+
+static void accumulate(Writer *writer, const Expr *tile) {
+  const Chain *chain = writer->chain;
+  const Expr *keys = keys_hook(writer), *q = matrix_hook(writer, chain->queries, false);
+  const Expr *k = matrix_hook(writer, chain->keys, true);
+  const Expr *v = matrix_hook(writer, chain->values, true), *softmax = softmax_hook(writer);
+  const Expr *unrounded = chain->weight;
+  if (unrounded && unrounded->op == OP_CAST && unrounded->as.target == chain->type &&
+      unrounded->args[0]->type == TYPE_F32)
+    unrounded = unrounded->args[0];
+  Held given = chain->score ? HELD_EXPONENTIAL : HELD_DOT;
+  const Expr *weight = element_hook(writer, "weight", unrounded, given);
+  const Expr *term = element_hook(writer, "term", chain->term, given);
+  evaluate(writer->e, call(writer->c->ir, TYPE_BOOL, ".accumulate", tile, keys, q, k, v, softmax,
+                           weight, term, NULL));
+}
+
+static ExprList batch_axes(Arena *arena, const Chain *chain) {
+  ExprList axes = {0};
+  for (int i = 0; i < chain->rows.count - chain->tiling.joined; i++)
+    PUSH(arena, axes, chain->rows.items[i]);
+  if (chain->part) PUSH(arena, axes, chain->part);
+  return axes;
+}
+
+// Gives the function of (tile, batch) that does a tile's work.
+static const Expr *write_work(Writer *writer, ExprList axes, const Expr *batches) {
+  Ir *ir = writer->c->ir;
+  Scope *around = writer->e->scope;
+  const Expr *tile = object_parameter(ir, "tile");
+  const Expr *batch = int_parameter(ir, "batch", ir_integer(ir, 0), batches);
+  const Expr *work = open_lambda(writer->e, "work", tile, batch, NULL);
+  Rewrite *digits = rewrite_create(ir);
+  unflatten(digits, batch, axes.items, axes.count);
+  FOR_EACH (axis, axes) {
+    const Expr *digit =
+        ir_op(ir, OP_POSITION, digits->images[(*axis)->as.number], index_end(*axis));
+    writer->batch[(*axis)->as.number] = emit(writer->e, ir_name(digit, (*axis)->name));
+  }
+  accumulate(writer, tile);
+  write_results(writer, tile);
+  leave_to(writer->e, around);
+  return work;
+}
+
+// Pairs even out rows whose keys differ in number, if they leave work for every multiprocessor.
+static bool pairs_tiles(const Compilation *c, const Chain *chain, const Expr *tiles) {
+  const Expr *count = minus(c->ir, chain->taken.end, chain->taken.first);
+  return depends(count, chain->rows.items[chain->rows.count - 1]) &&
+         tiles->range.high >= 2 * (int64_t)c->facts->target.multiprocessors;
+}
+
+Function lower_chain(Compilation *c, const Stage *stage) {
+  Ir *ir = c->ir;
+  const Chain *chain = (const Chain *)stage->schedule;
+  Tiling tiling = chain->tiling;
+  Function function = {.threads = 32 * tiling.warps,
+                       .resident_blocks = tiling.groups,
+                       .shared_bytes = tiling_shared_bytes(chain, tiling),
+                       .arch_specific = tiling.groups};
+  Emitter e = emitter_start(ir, &function.body, key_level(chain) + 2);
+  Writer writer = {c, chain, &e, .function = &function};
+  ExprList axes = batch_axes(c->arena, chain);
+  const Expr *batches = point_count(ir, axes.items, axes.count), *rows = chain_row_count(ir, chain);
+  const Expr *work = write_work(&writer, axes, batches);
+  function.blocks = times(ir, batches, divided_up(ir, rows, tiling.rows));
+
+  const char *shape = arena_printf(c->arena, "tk::ChainShape<%s, %d, %d, %d, %d, %d, %d>",
+                                   type_info[chain->type].cuda, matrix_width(chain->keys),
+                                   matrix_width(chain->values), tiling.rows, tiling.keys,
+                                   tiling.stages, tiling.pieces);
+  if (!tiling.groups) {
+    const char *skeleton = arena_printf(c->arena, "tk::warp_chain<%s, %d>", shape, tiling.warps);
+    evaluate(&e, call(ir, TYPE_BOOL, skeleton, rows, work, NULL));
+    return function;
+  }
+  const char *skeleton = arena_printf(c->arena, "tk::group_chain<%s, %s>", shape,
+                                      pairs_tiles(c, chain, function.blocks) ? "true" : "false");
+  evaluate(&e, call(ir, TYPE_BOOL, skeleton, batches, rows, work, NULL));
+  function.blocks =
+      simple(ir, OP_MIN, function.blocks, ir_integer(ir, c->facts->target.multiprocessors));
+  return function;
+}

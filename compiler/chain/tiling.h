@@ -1,0 +1,20 @@
+// Chooses a chain's skeleton, the size of its tiles, and into how many parts its keys are split.
+#ifndef TKC_CHAIN_TILING_H
+#define TKC_CHAIN_TILING_H
+
+#include "compiler/chain/chain.h"
+
+// Its `rows` are 0 if no tile fits in the GPU's shared memory.
+Tiling choose_tiling(Compilation *c, const Chain *chain);
+
+// For the chain's tiling. 1 leaves the keys whole.
+int choose_parts(Compilation *c, const Chain *chain);
+
+int tiling_shared_bytes(const Chain *chain, Tiling tiling);
+
+// Whether all that the chain stores is rounded to 16 bits.
+bool has_narrow_results(const Chain *chain);
+
+const char *describe_chain(Arena *arena, const Chain *chain);
+
+#endif

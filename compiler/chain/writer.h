@@ -1,0 +1,49 @@
+// What writes one hook: a lambda whose parameters stand for a chain's indices and placeholders.
+#ifndef TKC_CHAIN_WRITER_H
+#define TKC_CHAIN_WRITER_H
+
+#include "compiler/chain/chain.h"
+#include "compiler/loop/emit.h"
+
+typedef struct {
+  Compilation *c;
+  const Chain *chain;
+  Emitter *e;
+  Function *function;
+  const Expr *batch[MAX_LEVELS]; // by level, the value of each axis that a tile does not span
+} Writer;
+
+typedef struct {
+  Writer *writer;
+  Scope *around;
+  Rewrite *locals;
+  const Expr *row, *key; // parameters
+  const Expr *key_index; // over all the keys that the hook may be given
+} Hook;
+
+// With `whole_tiles`, keys run on to the end of the last tile.
+Hook hook_start(Writer *writer, bool whole_tiles);
+
+// A parameter that stands for `which`.
+const Expr *hook_takes(Hook *hook, Held which);
+
+// `expr` in terms of the parameters.
+const Expr *hook_value(Hook *hook, const Expr *expr);
+
+// Each closes the lambda.
+void hook_return(Hook *hook, const Expr *local_value);
+void hook_end(Hook *hook);
+
+// An int parameter from `low` to below `end`.
+const Expr *int_parameter(Ir *ir, const char *name, const Expr *low, const Expr *end);
+
+// A parameter of any type, for its methods.
+const Expr *object_parameter(Ir *ir, const char *name);
+
+// The number of rows in one batch.
+const Expr *chain_row_count(Ir *ir, const Chain *chain);
+
+// Stores the chain's results from `tile`.
+void write_results(Writer *writer, const Expr *tile);
+
+#endif

@@ -1,0 +1,295 @@
+// What both skeletons of a fused chain do between and after their two products. The compiler writes
+// the hooks:
+//   keys(row)             the KeyRange that the row reduces over
+//   score(dot, row, key)  what a softmax takes the maximum of
+//   weight(x, row, key)   what multiplies the key's values
+//   term(x, row, key)     what the key adds to the row's total
+// Here x is the key's exponential or, without a softmax, its dot product.
+
+// A block takes ROWS queries against KEYS keys at a time, with STAGES buffers each for keys and
+// values. A weight goes to the tensor cores as the sum of PIECES 16-bit floats.
+template <class T_, int FEATURES_, int COLUMNS_, int ROWS_, int KEYS_, int STAGES_, int PIECES_>
+struct ChainShape {
+  using T = T_;
+  static constexpr int FEATURES = FEATURES_, COLUMNS = COLUMNS_, ROWS = ROWS_, KEYS = KEYS_;
+  static constexpr int STAGES = STAGES_, PIECES = PIECES_;
+  static constexpr int FEATURE_STEPS = (FEATURES + 15) / 16, COLUMN_STEPS = (COLUMNS + 15) / 16;
+  static constexpr unsigned QUERY_BYTES = (FEATURES + 63) / 64 * ROWS * 128;
+  static constexpr unsigned KEY_BYTES = (FEATURES + 63) / 64 * KEYS * 128;
+  static constexpr unsigned VALUE_BYTES = (COLUMNS + 63) / 64 * KEYS * 128;
+  using Scores = float[KEYS / 2];
+  using Weights = HeldOperand[PIECES][KEYS / 16];
+};
+
+// Stands for a part that the chain does not have.
+struct NoHook {};
+
+// The hook that gives its first argument.
+struct Unchanged {
+  __device__ float operator()(float x, int, int) const { return x; }
+};
+
+template <class Hook> constexpr bool is_hook = true;
+template <> constexpr bool is_hook<NoHook> = false;
+
+template <class Hook> constexpr bool changes = is_hook<Hook>;
+template <> constexpr bool changes<Unchanged> = false;
+
+// x = exp2(rate * (scale * score - the row's maximum of that)), for a positive rate.
+template <class Score> struct Softmax {
+  Score score;
+  float scale, rate;
+  // A scale of this kind keeps the scores' order, so it is left to the exponent's multiply-add.
+  __device__ bool defers_scale() const { return scale > 0x1p-40f && scale < 0x1p40f; }
+  __device__ float unit() const { return defers_scale() ? scale : 1; }
+  __device__ float gain() const { return unit() * rate; }
+};
+
+template <class Score> __device__ Softmax<Score> softmax(Score score, float scale, float rate) {
+  return {score, scale, rate};
+}
+
+__device__ inline float fast_tanh(float x) {
+  asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+struct KeyRange {
+  int first, end;
+  __device__ bool holds(int key) const { return first <= key && key < end; }
+  __device__ int tiles(int keys) const {
+    return end > first ? (unsigned(end) - unsigned(first) - 1) / keys + 1 : 0;
+  }
+  // One of PARTS ranges, which share out this one's tiles evenly.
+  template <int PARTS, int KEYS> __device__ KeyRange part(int number) const {
+    const long long count = tiles(KEYS);
+    const int from = count * number / PARTS, to = count * (number + 1) / PARTS;
+    return {first + from * KEYS, to == count ? end : first + to * KEYS};
+  }
+};
+
+// No tensor with keys past the limit fits in memory.
+template <class First, class End> __device__ KeyRange key_range(First first, End end) {
+  auto clamped = [](auto key) {
+    constexpr decltype(key) LIMIT = 0x7fff0000;
+    return int(key < -LIMIT ? -LIMIT : key > LIMIT ? LIMIT : key);
+  };
+  return {clamped(first), clamped(end)};
+}
+
+template <int PARTS, int KEYS> __device__ KeyRange key_part(KeyRange whole, int number) {
+  return whole.part<PARTS, KEYS>(number);
+}
+
+// The keys that any of ROWS rows needs, worked out by a whole warp.
+template <int ROWS, class Keys>
+__device__ KeyRange needed_keys(const Keys &keys, int first_row, int row_count) {
+  KeyRange all = {0x7fffffff, -0x7fffffff};
+#pragma unroll
+  for (int row = 0; row < ROWS; row += 32) {
+    const KeyRange own = keys(min(first_row + (row + int(threadIdx.x % 32)) % ROWS, row_count - 1));
+    if (own.first < own.end) all = {min(all.first, own.first), max(all.end, own.end)};
+  }
+  all = {__reduce_min_sync(~0U, all.first), __reduce_max_sync(~0U, all.end)};
+  return all.first < all.end ? all : KeyRange{0, 0};
+}
+
+// Word w of lane l becomes word l of lane w, among each four lanes.
+__device__ inline void transpose_quad(unsigned (&words)[4]) {
+#pragma unroll
+  for (int bit = 1; bit <= 2; bit++) {
+    const bool upper = threadIdx.x & bit;
+#pragma unroll
+    for (int low = 0; low < 4; low++) {
+      if (low & bit) continue;
+      const unsigned got = __shfl_xor_sync(~0U, upper ? words[low] : words[low | bit], bit);
+      words[low] = upper ? got : words[low];
+      words[low | bit] = upper ? words[low | bit] : got;
+    }
+  }
+}
+
+// Sixteen rows of a chain, in one warp. Four lanes share two rows, eight apart.
+template <class Shape> struct ChainRows {
+  using T = typename Shape::T;
+  using Scores = typename Shape::Scores;
+  static constexpr int SCORES = Shape::KEYS / 2, SUMS = 8 * Shape::COLUMN_STEPS;
+  int upper_row, row_count;
+  KeyRange unmasked;      // the keys that all sixteen rows take
+  float top[2], total[2]; // of this lane's keys alone, until finish()
+  float reference[2];     // what exponentials are taken against; it lags a little behind the top
+  float shrink[2];        // what the products so far have yet to be multiplied by
+  float product[SUMS ? SUMS : 1];
+  //
+  // Hooks see only rows that exist.
+  __device__ int row(int r) const { return min(upper_row + 8 * r, row_count - 1); }
+  __device__ bool exists(int r) const { return upper_row + 8 * r < row_count; }
+  __device__ static int side(int i) { return i / 2 % 2; }
+  __device__ static int column(int i) { return i / 4 * 8 + int(threadIdx.x % 4) * 2 + i % 2; }
+  //
+  template <class Keys> __device__ void start(const Keys &keys, int first_row, int count) {
+    upper_row = first_row + threadIdx.x % 32 / 4, row_count = count;
+    const KeyRange a = keys(row(0)), b = keys(row(1));
+    unmasked = {__reduce_max_sync(~0U, max(a.first, b.first)),
+                __reduce_min_sync(~0U, min(a.end, b.end))};
+#pragma unroll
+    for (int r = 0; r < 2; r++) top[r] = reference[r] = -inf(), total[r] = 0, shrink[r] = 1;
+#pragma unroll
+    for (int i = 0; i < SUMS; i++) product[i] = 0;
+  }
+  //
+  // Moves the references up to the maxima, and subtracts them before any scaling.
+  __device__ void rebase(Scores &s, float gain) {
+    float base[2];
+#pragma unroll
+    for (int r = 0; r < 2; r++) {
+      const float highest = reduce_lanes<4>(top[r], Max());
+      base[r] = finite_or_zero(highest);
+      shrink[r] = fast_exp2((reference[r] - base[r]) * gain);
+      total[r] *= shrink[r];
+      reference[r] = highest;
+    }
+#pragma unroll
+    for (int i = 0; i < SCORES; i++) s[i] -= base[side(i)];
+  }
+  //
+  // Most tiles keep the references, which saves the shuffles and the rescaling: a score may pass
+  // its reference by `slack` powers of two. A large offset would round badly, so it is never used.
+  template <bool FIRST> __device__ bool exponentiate(Scores &s, float gain, float slack) {
+    float highest[4] = {top[0], s[0], top[1], s[2]}, offset[2];
+#pragma unroll
+    for (int i = 0; i < SCORES; i++)
+      if (i != 0 && i != 2) highest[i % 4] = max(highest[i % 4], s[i]);
+    bool keeps = true;
+#pragma unroll
+    for (int r = 0; r < 2; r++) {
+      top[r] = max(highest[2 * r], highest[2 * r + 1]);
+      offset[r] = reference[r] * -gain;
+      keeps &= (fmaf(top[r], gain, offset[r]) <= slack) & (fabsf(offset[r]) < 4096);
+    }
+    const bool moves = FIRST || !__all_sync(~0U, keeps);
+    if (moves) rebase(s, gain), offset[0] = offset[1] = -0.0f;
+#pragma unroll
+    for (int i = 0; i < SCORES; i++) s[i] = fast_exp2(fmaf(s[i], gain, offset[side(i)]));
+    return moves;
+  }
+  //
+  template <bool MASKED, class Keys, class Weight, class Term>
+  __device__ void add_terms(Scores &s, int start, const Keys &keys, const Weight &weight,
+                            const Term &term) {
+    const KeyRange own[2] = {keys(row(0)), keys(row(1))};
+#pragma unroll
+    for (int i = 0; i < SCORES; i++) {
+      const int r = side(i), key = start + column(i);
+      auto masked = [&](float x) { return !MASKED || own[r].holds(key) ? x : 0; };
+      if constexpr (is_hook<Term>) total[r] += masked(term(s[i], row(r), key));
+      if constexpr (is_hook<Weight>) s[i] = masked(weight(s[i], row(r), key));
+    }
+  }
+  //
+  // Turns the dot products with the keys from `start` on into weights. True if the products so far
+  // must now shrink.
+  template <bool FIRST, class Keys, class Exponent, class Weight, class Term>
+  __device__ bool weigh(Scores &s, int start, const Keys &keys, const Exponent &exponent,
+                        const Weight &weight, const Term &term) {
+    constexpr bool PLAIN = is_hook<Exponent> && !changes<Weight> && !changes<Term>;
+    const bool masked = start < unmasked.first || start + Shape::KEYS > unmasked.end;
+    bool moves = false;
+    if constexpr (is_hook<Exponent>) {
+#pragma unroll
+      for (int i = 0; i < SCORES; i++) {
+        s[i] = exponent.score(s[i], row(side(i)), start + column(i));
+      }
+      if (!exponent.defers_scale()) {
+#pragma unroll
+        for (int i = 0; i < SCORES; i++) s[i] *= exponent.scale;
+      }
+      if (masked) {
+        const KeyRange own[2] = {keys(row(0)), keys(row(1))};
+#pragma unroll
+        for (int i = 0; i < SCORES; i++)
+          if (!own[side(i)].holds(start + column(i))) s[i] = -inf();
+      }
+      moves = exponentiate<FIRST>(s, exponent.gain(), PLAIN || is_bf16<T> ? 8 : 0x1p-10f);
+    }
+    if (!PLAIN && (FIRST || masked))
+      add_terms<true>(s, start, keys, weight, term);
+    else
+      add_terms<false>(s, start, keys, weight, term);
+    return moves;
+  }
+  //
+  __device__ static void round_weights(typename Shape::Weights &weights, const Scores &s) {
+#pragma unroll
+    for (int i = 0; i < SCORES / 2; i++) {
+      float low = s[2 * i], high = s[2 * i + 1];
+#pragma unroll
+      for (int piece = 0; piece < Shape::PIECES; piece++) {
+        const unsigned pair = weights[piece][i / 4].words[i % 4] = T::pair(low, high);
+        low -= T::low(pair), high -= T::high(pair);
+      }
+    }
+  }
+  //
+  __device__ void shrink_products() {
+#pragma unroll
+    for (int i = 0; i < SUMS; i++) product[i] *= shrink[side(i)];
+  }
+  //
+  // Joins the lanes, and takes the total from the reference to the true maximum. The products are
+  // to follow by shrink_products().
+  template <class Exponent> __device__ void finish(const Exponent &exponent) {
+#pragma unroll
+    for (int r = 0; r < 2; r++) {
+      total[r] = reduce_lanes<4>(total[r], Sum());
+      if constexpr (is_hook<Exponent>) {
+        top[r] = reduce_lanes<4>(top[r], Max());
+        shrink[r] = fast_exp2((reference[r] - finite_or_zero(top[r])) * exponent.gain());
+        total[r] *= shrink[r];
+        top[r] *= exponent.unit();
+      }
+    }
+  }
+  //
+  template <class Write> __device__ void write_rows(const Write &write) const {
+#pragma unroll
+    for (int r = 0; r < 2; r++)
+      if (exists(r) && threadIdx.x % 4 == 0) write(row(r), top[r], total[r]);
+  }
+  //
+  template <class Write> __device__ void write_elements(const Write &write) const {
+#pragma unroll
+    for (int i = 0; i < SUMS; i++) {
+      const int r = side(i);
+      if (exists(r) && column(i) < Shape::COLUMNS)
+        write(row(r), top[r], total[r], column(i), product[i]);
+    }
+  }
+  //
+  // For rows of floats that start at multiples of 16 bytes and hold a multiple of 8 columns.
+  template <class Start, class Value>
+  __device__ void write_vectors(const Start &start, const Value &value) const {
+#pragma unroll
+    for (int r = 0; r < 2; r++) {
+      auto *const out = start(row(r));
+      auto at = [&](int i) { return value(row(r), top[r], total[r], column(i), product[i]); };
+#pragma unroll
+      for (int eight = 0; eight < Shape::COLUMNS / 8; eight += sizeof *out == 2 ? 4 : 1) {
+        const int i = 4 * eight + 2 * r;
+        if constexpr (sizeof *out == 2) {
+          unsigned words[4] = {};
+#pragma unroll
+          for (int w = 0; w < 4; w++)
+            if (eight + w < Shape::COLUMNS / 8)
+              words[w] = out->pair(at(i + 4 * w), at(i + 4 * w + 1));
+          transpose_quad(words);
+          const int own = eight + threadIdx.x % 4;
+          if (exists(r) && own < Shape::COLUMNS / 8)
+            ((uint4 *)out)[own] = {words[0], words[1], words[2], words[3]};
+        } else if (exists(r)) {
+          *(float2 *)(out + column(i)) = {at(i), at(i + 1)};
+        }
+      }
+    }
+  }
+};

@@ -1,0 +1,212 @@
+// A fused chain on sm_90. Each block stays resident and takes tiles of queries in turn. One warp
+// fetches through the copy engine; each other warpgroup owns 64 queries, and weighs one tile of
+// keys while the tensor cores multiply the values of the tile before.
+
+// Where a tile of an operand starts. The first coordinate runs along its rows.
+template <int RANK> struct Boxes {
+  const TensorMap &map;
+  Corner<RANK> corner;
+};
+
+template <class... At> __device__ Boxes<sizeof...(At)> boxes_at(const TensorMap &map, At... at) {
+  return {map, {{int(at)...}}};
+}
+
+template <class Shape> struct ChainBuffers {
+  static constexpr int STAGES = Shape::STAGES;
+  const unsigned queries = dynamic_shared(), keys = queries + Shape::QUERY_BYTES;
+  const unsigned values = keys + STAGES * Shape::KEY_BYTES;
+  Ring<1> query_ring = {values + STAGES * Shape::VALUE_BYTES};
+  Ring<STAGES> key_ring = {query_ring.barriers + 16},
+               value_ring = {key_ring.barriers + 16 * STAGES};
+  int first_row = 0, row_count = 0; // of the tile in hand, and of its whole batch
+};
+
+// Both roles run the same generated code, of which the fetcher needs only the operands.
+template <class Shape> struct ChainFetcher : ChainBuffers<Shape> {
+  template <int ROWS, unsigned BYTES, int SLOTS, int RANK>
+  __device__ static void fetch(Ring<SLOTS> &ring, unsigned buffers, Boxes<RANK> from) {
+    ring.wait_until_empty();
+    if (elect_one()) {
+      ring.full(ring.slot).arrive_expecting(BYTES);
+#pragma unroll
+      for (unsigned done = 0; done < BYTES; done += ROWS * 128, from.corner.at[0] += 64)
+        load_box(buffers + ring.slot * BYTES + done, from.map, from.corner, ring.full(ring.slot));
+    }
+    ring.advance();
+  }
+  //
+  template <class Keys, class Q, class K, class V, class... Hooks>
+  __device__ void accumulate(const Keys &keys, const Q &q, const K &k, const V &v, Hooks...) {
+    constexpr int KEYS = Shape::KEYS;
+    const KeyRange needed = needed_keys<Shape::ROWS>(keys, this->first_row, this->row_count);
+    if (needed.first == needed.end) return;
+    fetch<Shape::ROWS, Shape::QUERY_BYTES>(this->query_ring, this->queries, q(this->first_row));
+    int start = needed.first + (needed.tiles(KEYS) - 1) * KEYS;
+    fetch<KEYS, Shape::KEY_BYTES>(this->key_ring, this->keys, k(start));
+#pragma unroll 1
+    for (; start >= needed.first; start -= KEYS) {
+      if (start > needed.first)
+        fetch<KEYS, Shape::KEY_BYTES>(this->key_ring, this->keys, k(start - KEYS));
+      if constexpr (is_hook<V>)
+        fetch<KEYS, Shape::VALUE_BYTES>(this->value_ring, this->values, v(start));
+    }
+  }
+  template <class Write> __device__ void write(const Write &) const {}
+};
+
+template <class Shape> struct ChainGroup : ChainBuffers<Shape> {
+  using T = typename Shape::T;
+  static constexpr int KEYS = Shape::KEYS, GROUPS = Shape::ROWS / 64;
+  // Queries in registers free their buffer for the next tile, and halve the reads of shared memory.
+  static constexpr bool HOLDS_QUERIES =
+      4 * Shape::FEATURE_STEPS + 8 * Shape::COLUMN_STEPS + KEYS / 4 * (2 + Shape::PIECES) <=
+      (GROUPS == 2 ? 192 : 120);
+  const int warp = warp_number() - 4, group = warp / 4;
+  ChainRows<Shape> rows;
+  HeldOperand held[HOLDS_QUERIES ? Shape::FEATURE_STEPS : 1];
+  //
+  // The groups take turns to start their products, so that one weighs while another multiplies.
+  __device__ void wait_for_turn() const { NamedBarrier<256>{1 + group}.wait(); }
+  __device__ void pass_turn() const {
+    NamedBarrier<256>{group == GROUPS - 1 ? 1 : 2 + group}.arrive();
+  }
+  //
+  template <int SLOTS> __device__ static void release(Ring<SLOTS> &ring) {
+    if (threadIdx.x % 32 == 0) ring.empty(ring.slot).arrive();
+    ring.advance();
+  }
+  //
+  __device__ void hold_queries() {
+    const int lane = threadIdx.x % 32;
+#pragma unroll
+    for (int step = 0; step < Shape::FEATURE_STEPS; step++)
+      load_matrices(held[step].words,
+                    this->queries + step / 4 * Shape::ROWS * 128 +
+                        swizzled(16 * warp + lane % 16, step % 4 * 2 + lane / 16));
+  }
+  //
+  __device__ void start_dots(typename Shape::Scores &s) const {
+    const auto q = SharedOperand<false>::at(this->queries + group * 64 * 128);
+    const auto k = SharedOperand<false>::at(this->keys + this->key_ring.slot * Shape::KEY_BYTES);
+    begin_products();
+#pragma unroll
+    for (int step = 0; step < Shape::FEATURE_STEPS; step++) {
+      const auto right = k.moved(step / 4 * KEYS * 128).along_k(step % 4);
+      if constexpr (HOLDS_QUERIES)
+        group_multiply<T>(s, held[step], right, step > 0);
+      else
+        group_multiply<T>(s, q.moved(step / 4 * Shape::ROWS * 128).along_k(step % 4), right,
+                          step > 0);
+    }
+    commit_products();
+  }
+  //
+  __device__ void start_product(const typename Shape::Weights &weights) {
+    const unsigned place = this->values + this->value_ring.slot * Shape::VALUE_BYTES;
+    const auto v = SharedOperand<true>::at(place, KEYS * 128);
+    this->value_ring.wait_until_full();
+    settle(rows.product);
+    begin_products();
+#pragma unroll
+    for (int i = 0; i < Shape::PIECES * KEYS / 16; i++)
+      group_multiply<T>(rows.product, weights[i % Shape::PIECES][i / Shape::PIECES],
+                        v.along_k(i / Shape::PIECES), true);
+    commit_products();
+  }
+  //
+  __device__ void finish_product() {
+    wait_for_products<0>();
+    settle(rows.product);
+    release(this->value_ring);
+  }
+  //
+  // Keys go from last to first, since the nearest to a query tend to hold its maximum.
+  template <class Keys, class Q, class K, class V, class Exponent, class... Hooks>
+  __device__ void accumulate(const Keys &keys, const Q &, const K &, const V &,
+                             const Exponent &exponent, const Hooks &...hooks) {
+    const KeyRange needed = needed_keys<Shape::ROWS>(keys, this->first_row, this->row_count);
+    if (needed.first == needed.end)
+      return rows.start(keys, this->first_row + 16 * warp, this->row_count);
+    int start = needed.first + (needed.tiles(KEYS) - 1) * KEYS;
+    typename Shape::Scores s;
+    typename Shape::Weights weights;
+    this->query_ring.wait_until_full();
+    if constexpr (HOLDS_QUERIES) hold_queries();
+    this->key_ring.wait_until_full();
+    start_dots(s);
+    rows.start(keys, this->first_row + 16 * warp, this->row_count);
+    wait_for_products<0>();
+    settle(s);
+    release(this->key_ring);
+    if constexpr (HOLDS_QUERIES) release(this->query_ring);
+    rows.template weigh<true>(s, start, keys, exponent, hooks...);
+    if constexpr (is_hook<V>) rows.round_weights(weights, s);
+    if (start > needed.first) this->key_ring.wait_until_full();
+#pragma unroll 1
+    while (start > needed.first) {
+      start -= KEYS;
+      wait_for_turn();
+      start_dots(s);
+      if constexpr (is_hook<V>) start_product(weights);
+      pass_turn();
+      wait_for_products<is_hook<V>>();
+      settle(s);
+      release(this->key_ring);
+      const bool shrinks = rows.template weigh<false>(s, start, keys, exponent, hooks...);
+      settle(s);
+      // This branch also keeps the assembler from waiting for the product before the exponentials.
+      if (start > needed.first) this->key_ring.wait_until_full();
+      if constexpr (is_hook<V>) {
+        finish_product();
+        rows.round_weights(weights, s);
+        if (shrinks) rows.shrink_products();
+      }
+    }
+    if constexpr (!HOLDS_QUERIES) release(this->query_ring);
+    if constexpr (is_hook<V>) start_product(weights);
+    rows.finish(exponent);
+    if constexpr (is_hook<V>) finish_product();
+    if constexpr (is_hook<Exponent>) rows.shrink_products();
+  }
+  template <class Write> __device__ void write(const Write &write) const { write(rows); }
+};
+
+// With PAIRED, a block takes the i-th tiles from both ends together, which evens out a causal mask.
+template <int ROWS, bool PAIRED, class Role, class Work>
+__device__ void take_query_tiles(Role &role, int batches, int row_count, const Work &work) {
+  const unsigned tiles = (row_count + ROWS - 1) / ROWS, turns = PAIRED ? (tiles + 1) / 2 : tiles;
+  role.row_count = row_count;
+#pragma unroll 1
+  for (unsigned item = 2 * blockIdx.x; item < 2 * batches * turns;) {
+    const unsigned batch = item / 2 / turns, near = item / 2 % turns, far = tiles - 1 - near;
+    role.first_row = (item % 2 ? near : far) * ROWS;
+    work(role, int(batch));
+    item = PAIRED && item % 2 == 0 && near != far ? item + 1 : (item / 2 + gridDim.x) * 2;
+  }
+}
+
+// Calls work(tile, batch) for each tile of queries that falls to this block.
+template <class Shape, bool PAIRED, class Work>
+__device__ void group_chain(int batches, int row_count, const Work &work) {
+  constexpr int GROUPS = Shape::ROWS / 64;
+  if (threadIdx.x == 0) {
+    const ChainBuffers<Shape> buffers;
+    buffers.query_ring.start(1, 4 * GROUPS);
+    buffers.key_ring.start(1, 4 * GROUPS);
+    buffers.value_ring.start(1, 4 * GROUPS);
+  }
+  publish_mbarriers();
+  const int warp = warp_number();
+  if (warp < 4) {
+    lower_register_limit<GROUPS == 2 ? 24 : 32>();
+    ChainFetcher<Shape> fetcher;
+    if (warp == 0) take_query_tiles<Shape::ROWS, PAIRED>(fetcher, batches, row_count, work);
+  } else {
+    raise_register_limit<GROUPS == 2 ? 240 : 160>();
+    ChainGroup<Shape> group;
+    if (group.group == GROUPS - 1) group.pass_turn();
+    take_query_tiles<Shape::ROWS, PAIRED>(group, batches, row_count, work);
+    if (group.group == 0) group.wait_for_turn();
+  }
+}

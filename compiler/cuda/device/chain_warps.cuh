@@ -1,0 +1,155 @@
+// A fused chain from sm_80 on, with one block for each tile of queries. Operands are copied row by
+// row from wherever their hooks point, so keys may come through a page table. With a single warp
+// and a deep ring of buffers, this is also the skeleton for decoding.
+
+// A row outside its tensor reads as zeros.
+template <class T> __device__ const T *row_if(bool inside, const T *row) {
+  return inside ? row : nullptr;
+}
+
+template <class Shape, int WARPS> struct ChainWarp {
+  using T = typename Shape::T;
+  static constexpr int KEYS = Shape::KEYS, STAGES = Shape::STAGES, SLABS = Shape::ROWS / WARPS / 16;
+  const unsigned queries = dynamic_shared(), keys = queries + Shape::QUERY_BYTES;
+  const unsigned values = keys + STAGES * Shape::KEY_BYTES;
+  const int lane = threadIdx.x % 32, own_row = threadIdx.x / 32 * SLABS * 16;
+  int first_row, row_count;
+  ChainRows<Shape> slabs[SLABS];
+  //
+  // Starts to copy the rows from `first` on, with zeros from `end` on. Eight lanes take a row.
+  template <int ROWS, int WIDTH, class Source>
+  __device__ static void copy_rows(unsigned buffer, const Source &source, int first, int end) {
+    constexpr int AT_ONCE = 4 * WARPS, TURNS = ROWS / AT_ONCE;
+    const int row = threadIdx.x / 8, piece = threadIdx.x % 8;
+    const T *starts[TURNS];
+#pragma unroll
+    for (int turn = 0; turn < TURNS; turn++) {
+      const int at = first + row + turn * AT_ONCE;
+      starts[turn] = row_if(at < end, source(min(at, end - 1)));
+    }
+#pragma unroll
+    for (int turn = 0; turn < TURNS; turn++) {
+#pragma unroll
+      for (int box = 0; box < (WIDTH + 63) / 64; box++) {
+        const int column = 64 * box + 8 * piece, bytes = 2 * min(max(WIDTH - column, 0), 8);
+        if (column >= (WIDTH + 15) / 16 * 16) continue;
+        copy_async(buffer + box * ROWS * 128 + swizzled(row + turn * AT_ONCE, piece),
+                   starts[turn] ? starts[turn] + column : nullptr, starts[turn] ? bytes : 0);
+      }
+    }
+  }
+  //
+  // Afterwards the oldest copy is there for all to read, and the buffer before it is free.
+  __device__ static void wait_for_oldest_copy() {
+    wait_for_copies<2 * STAGES - 2>();
+    __syncthreads();
+  }
+  //
+  __device__ void find_dots(typename Shape::Scores (&s)[SLABS], unsigned buffer) const {
+#pragma unroll
+    for (int step = 0; step < Shape::FEATURE_STEPS; step++) {
+      unsigned q[SLABS][4], k[4];
+#pragma unroll
+      for (int slab = 0; slab < SLABS; slab++)
+        load_matrices(q[slab], queries + step / 4 * Shape::ROWS * 128 +
+                                   (own_row + 16 * slab) * 128 +
+                                   swizzled(lane % 16, step % 4 * 2 + lane / 16));
+#pragma unroll
+      for (int key = 0; key < KEYS; key += 16) {
+        load_matrices(k, buffer + (step / 4 * KEYS + key) * 128 +
+                             swizzled(lane / 16 * 8 + lane % 8, step % 4 * 2 + lane / 8 % 2));
+#pragma unroll
+        for (int slab = 0; slab < SLABS; slab++) {
+          warp_multiply<T>(s[slab] + key / 2, q[slab], k[0], k[1]);
+          warp_multiply<T>(s[slab] + key / 2 + 4, q[slab], k[2], k[3]);
+        }
+      }
+    }
+  }
+  //
+  __device__ void add_product(const typename Shape::Weights (&weights)[SLABS], unsigned buffer) {
+#pragma unroll
+    for (int key = 0; key < KEYS; key += 16) {
+#pragma unroll
+      for (int step = 0; step < Shape::COLUMN_STEPS; step++) {
+        unsigned v[4];
+        load_matrices<true>(v, buffer + (step / 4 * KEYS + key) * 128 +
+                                   swizzled(lane % 16, step % 4 * 2 + lane / 16));
+#pragma unroll
+        for (int i = 0; i < SLABS * Shape::PIECES; i++) {
+          const HeldOperand &left = weights[i % SLABS][i / SLABS][key / 16];
+          warp_multiply<T>(slabs[i % SLABS].product + 8 * step, left.words, v[0], v[1]);
+          warp_multiply<T>(slabs[i % SLABS].product + 8 * step + 4, left.words, v[2], v[3]);
+        }
+      }
+    }
+  }
+  //
+  // Copies alternate between keys and values, and each starts as soon as its buffer is free.
+  template <class Keys, class Q, class K, class V, class Exponent, class... Hooks>
+  __device__ void accumulate(const Keys &range, const Q &q, const K &k, const V &v,
+                             const Exponent &exponent, const Hooks &...hooks) {
+    const KeyRange needed = needed_keys<Shape::ROWS>(range, first_row, row_count);
+    const int tiles = needed.tiles(KEYS);
+    auto start_of = [&](int tile) { return needed.first + (tiles - 1 - tile) * KEYS; };
+    auto key_buffer = [&](unsigned tile) { return keys + tile % STAGES * Shape::KEY_BYTES; };
+    auto value_buffer = [&](unsigned tile) { return values + tile % STAGES * Shape::VALUE_BYTES; };
+    auto copy_keys = [&](int tile) {
+      if (tile < tiles)
+        copy_rows<KEYS, Shape::FEATURES>(key_buffer(tile), k, start_of(tile), needed.end);
+      commit_copies();
+    };
+    auto copy_values = [&](int tile) {
+      if constexpr (is_hook<V>)
+        if (tile < tiles)
+          copy_rows<KEYS, Shape::COLUMNS>(value_buffer(tile), v, start_of(tile), needed.end);
+      commit_copies();
+    };
+    if (tiles) copy_rows<Shape::ROWS, Shape::FEATURES>(queries, q, first_row, row_count);
+#pragma unroll 1
+    for (int tile = 0; tile < STAGES; tile++) {
+      copy_keys(tile);
+      if (tile < STAGES - 1) copy_values(tile);
+    }
+#pragma unroll
+    for (int slab = 0; slab < SLABS; slab++)
+      slabs[slab].start(range, first_row + own_row + 16 * slab, row_count);
+#pragma unroll 1
+    for (int tile = 0; tile < tiles; tile++) {
+      typename Shape::Scores s[SLABS] = {};
+      typename Shape::Weights weights[SLABS];
+      wait_for_oldest_copy();
+      copy_values(tile + STAGES - 1);
+      find_dots(s, key_buffer(tile));
+      wait_for_oldest_copy();
+      copy_keys(tile + STAGES);
+#pragma unroll
+      for (int slab = 0; slab < SLABS; slab++) {
+        if (slabs[slab].template weigh<false>(s[slab], start_of(tile), range, exponent, hooks...))
+          slabs[slab].shrink_products();
+        slabs[slab].round_weights(weights[slab], s[slab]);
+      }
+      if constexpr (is_hook<V>) add_product(weights, value_buffer(tile));
+    }
+#pragma unroll
+    for (int slab = 0; slab < SLABS; slab++) {
+      slabs[slab].finish(exponent);
+      if constexpr (is_hook<Exponent>) slabs[slab].shrink_products();
+    }
+  }
+  //
+  template <class Write> __device__ void write(const Write &write) const {
+#pragma unroll
+    for (int slab = 0; slab < SLABS; slab++) write(slabs[slab]);
+  }
+};
+
+// Calls work(tile, batch) once. The last queries go first, since a causal mask leaves them most
+// keys.
+template <class Shape, int WARPS, class Work>
+__device__ void warp_chain(int row_count, const Work &work) {
+  const unsigned tiles = (row_count + Shape::ROWS - 1) / Shape::ROWS;
+  ChainWarp<Shape, WARPS> tile;
+  tile.first_row = (tiles - 1 - blockIdx.x % tiles) * Shape::ROWS, tile.row_count = row_count;
+  work(tile, int(blockIdx.x / tiles));
+}

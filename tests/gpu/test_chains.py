@@ -1,0 +1,271 @@
+"""Fused chains: which programs get the schedule, and that they then agree with the evaluator."""
+
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+from harness import ROOT, TKC
+
+CHAINS = ROOT / "tests/gpu/chains.tk"
+SAMPLES = ROOT / "samples/attention.tk"
+
+SPELLINGS = ["normalised_last", "normalised_first", "by_log_sum", "in_one_line", "in_base_two"]
+SPELLINGS += ["queries_scaled", "unrounded", "total_of_rounded"]
+SCORES = ["scaled_at_run_time", "biased", "by_distance", "with_dropout", "with_sink", "guarded"]
+SCORES += ["sigmoid_weights", "attention_softcap"]
+MASKS = ["causal_by_choice", "band_by_addition", "window_by_range", "lengths_by_choice"]
+MASKS += ["by_document", "relu_weights", "attention_causal", "attention_window", "attention_alibi"]
+LAYOUTS = ["sequence_first", "packed", "heads_joined", "log_sum_last", "log_sum_alone"]
+LAYOUTS += ["best_match", "wide_result"]
+ONE_LAUNCH = SPELLINGS + SCORES + MASKS + LAYOUTS
+MORE_LAUNCHES = ["lengths_by_range", "keys_transposed", "log_sum_first", "added_in_place"]
+MORE_LAUNCHES += ["after_appending", "two_dots"]
+
+SMALL = {"E": "bf16", "B": 1, "H": 2, "S": 70, "T": 140, "D": 32, "C": 32}
+LARGE = SMALL | {"H": 64, "S": 2000, "T": 2000, "D": 128, "C": 128}
+
+# The evaluator rounds each weight after scaling by the row's maximum, and a chain before. That is
+# one more rounding than `tkc run --verify` allows for.
+TOLERANCES = {"bf16": 2 * 8e-3, "f16": 2 * 1e-3, "f32": 1e-4}
+
+
+@dataclass
+class Call:
+    """A kernel, with those of `sizes` that it has. Inputs that are not given are random."""
+
+    kernel: str
+    sizes: dict
+    inputs: dict = field(default_factory=dict)
+
+    @property
+    def file(self):
+        return SAMPLES if self.kernel.startswith("attention") else CHAINS
+
+    @property
+    def signature(self):
+        return re.search(rf"kernel {self.kernel}\b([^{{]*)", self.file.read_text())[1]
+
+    def arguments(self, folder=None):
+        names = re.findall(r"\w+", self.signature)
+        words = [self.file, "-k", self.kernel]
+        words += [f"-D{name}={size}" for name, size in self.sizes.items() if name in names]
+        for name, value in self.inputs.items():
+            if isinstance(value, np.ndarray):
+                np.save(folder / name, value)
+            words.append(
+                f"{name}={name}.npy" if isinstance(value, np.ndarray) else f"{name}={value}"
+            )
+        return words
+
+    def tolerance(self, output):
+        element = re.search(rf"\b{output}: (\w+)", self.signature)[1]
+        return TOLERANCES[self.sizes["E"] if element == "E" else element]
+
+
+def plan_of(tkc, kernel, arch="sm_90", **sizes):
+    call = Call(kernel, {k: v for k, v in (LARGE | sizes).items() if v is not None})
+    return tkc(*call.arguments(), "--arch", arch, "--emit", "plan").stdout
+
+
+def launches(plan):
+    return re.findall(r"^launch \d+: (.*)", plan, re.MULTILINE)
+
+
+def scratch_bytes(plan):
+    return int(re.search(r"^scratch: (\d+) bytes", plan, re.MULTILINE)[1])
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+@pytest.fixture(params=["shim80", "shim90", "gpu"])
+def check(request, cpu):
+    """Compares every element with the evaluator's, relative to its own size and its row's."""
+    name, arch = re.fullmatch(r"(\D+)(\d*)", request.param).groups()
+    device = request.getfixturevalue(name)
+    folder = cpu.tkc.folder
+
+    def run(kernel, inputs=None, **sizes):
+        call = Call(kernel, SMALL | sizes, inputs or {})
+        words = [*call.arguments(folder), "--random", "-o"]
+        cpu.run(*words, "expected")
+        device.run(*words, "got", env={"TKC_SHIM_ARCH": arch}, timeout=120)
+        results = {}
+        for file in (folder / "expected").iterdir():
+            expected = np.load(file).astype(np.float64)
+            results[file.stem] = got = np.load(folder / "got" / file.name).astype(np.float64)
+            finite = np.isfinite(expected)
+            np.testing.assert_array_equal(np.where(finite, 0, got), np.where(finite, 0, expected))
+            expected = np.where(finite, expected, 0)
+            scale = abs(expected) + np.sqrt((expected**2).mean(-1, keepdims=True)) + 1e-30
+            error = abs(np.where(finite, got, 0) - expected) / scale
+            assert error.max(initial=0) <= call.tolerance(file.stem), file.stem
+        return results
+
+    return run
+
+
+@pytest.mark.parametrize(("arch", "instruction"), [("sm_80", "mma.sync"), ("sm_90", "wgmma")])
+@pytest.mark.parametrize("kernel", ONE_LAUNCH)
+def test_is_one_launch_with_no_scratch(tkc, kernel, arch, instruction):
+    plan = plan_of(tkc, kernel, arch)
+    (schedule,) = launches(plan)
+    assert schedule.startswith(f"chain on {instruction}")
+    assert scratch_bytes(plan) == 0
+    assert ("masked tiles skipped" in schedule) == (kernel in MASKS)
+
+
+@pytest.mark.parametrize("kernel", ["attention", "attention_causal", "attention_window"])
+def test_lengths_may_be_left_to_run_time(tkc, kernel):
+    (schedule,) = launches(plan_of(tkc, kernel, B=None, H=None, S=None, T=None))
+    assert schedule.startswith("chain on wgmma")
+
+
+@pytest.mark.parametrize("heads", [1, 32])
+def test_scratch_does_not_grow_with_the_square(tkc, heads):
+    assert scratch_bytes(plan_of(tkc, "attention_causal", H=heads, S=131072)) == 0
+
+
+@pytest.mark.parametrize("kernel", ["attention_decode", "attention_paged"])
+def test_decoding_splits_the_keys_and_shares_them(tkc, kernel):
+    plan = plan_of(tkc, kernel, B=2, H=32, G=8, T=8192, N=1024, P=16, M=512)
+    assert re.match(r"chain on .*keys in \d+ parts", launches(plan)[0])
+    assert re.search(r"partial_product \(scratch \[2, 8, 4, \d+, 128\]\)", plan)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "changes", "reason"),
+    [
+        ("normalised_last", {"E": "f32"}, "not both f16 or bf16"),
+        ("normalised_last", {"D": 512}, "not from 8 to 256 wide"),
+        ("normalised_last", {"D": None}, "left to run time"),
+        ("normalised_last", {"arch": "sm_75"}, "sm_80 or later"),
+        ("two_dots", {}, "a second reduction"),
+    ],
+)
+def test_a_chain_that_cannot_fuse_says_why_and_what_it_stores(tkc, kernel, changes, reason):
+    plan = plan_of(tkc, kernel, **changes)
+    assert re.search(f"not a fused chain, since .*{reason}", plan)
+    assert "(scratch [64, 2000, 2000])" in plan
+
+
+@pytest.mark.parametrize("kernel", ONE_LAUNCH + MORE_LAUNCHES)
+def test_agrees(check, kernel):
+    assert check(kernel)
+
+
+@pytest.mark.parametrize("kernel", ["normalised_first", "unrounded", "wide_result", "relu_weights"])
+def test_f16(check, kernel):
+    assert check(kernel, E="f16")
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 1), (127, 127), (129, 129), (1, 129), (129, 1)])
+@pytest.mark.parametrize("kernel", ["normalised_last", "causal_by_choice"])
+def test_lengths(check, kernel, queries, keys):
+    assert check(kernel, H=1, S=queries, T=keys)
+
+
+def test_no_keys(check):
+    assert np.isnan(check("normalised_last", T=0)["o"]).all()
+
+
+@pytest.mark.parametrize(
+    ("features", "columns"),
+    [(8, 8), (20, 36), (40, 40), (64, 64), (80, 80), (128, 128), (192, 128), (256, 256)],
+)
+def test_head_sizes(check, features, columns):
+    assert check("causal_by_choice", H=1, S=50, T=150, D=features, C=columns)
+
+
+@pytest.mark.parametrize("queries", [3, 70])
+@pytest.mark.parametrize("kernel", ["biased", "guarded"])
+def test_rows_masked_at_either_end_or_wholly(check, kernel, queries):
+    keep = np.ones((queries, 600), bool)
+    keep[0, :590] = keep[1, 10:] = keep[2] = False
+    inputs = {"bias": np.where(keep, 0, -np.inf)} if kernel == "biased" else {"keep": keep[None]}
+    o = check(kernel, inputs, H=1, S=queries, T=600)["o"][0]
+    assert np.isfinite(o[:2]).all()
+    np.testing.assert_array_equal(o[2], np.nan if kernel == "biased" else 0)
+
+
+@pytest.mark.parametrize("kernel", ["lengths_by_range", "lengths_by_choice"])
+def test_sequences_of_their_own_lengths(check, kernel):
+    o = check(kernel, {"length": np.array([0, 1, 129])}, H=3)["o"]
+    assert np.isnan(o[0]).all()
+    assert np.isfinite(o[1:]).all()
+
+
+@pytest.mark.parametrize("element", ["f16", "bf16"])
+@pytest.mark.parametrize("scale", [1000, -1000, 0, 1e30])
+def test_huge_scores(check, element, scale):
+    """Whole numbers make every dot product exact, whatever the order of its sum."""
+    inputs = {"q": normal(2, 70, 32).round(), "k": normal(2, 140, 32).round(), "scale": scale}
+    assert np.isfinite(check("scaled_at_run_time", inputs, E=element)["o"]).all()
+
+
+@pytest.mark.parametrize("step", [0.05, -0.05, 3, -3])
+def test_a_maximum_that_keeps_moving(check, step):
+    bias = np.tile(step * np.arange(600, dtype=np.float32), (70, 1))
+    assert check("biased", {"bias": bias}, H=1, T=600, E="f16")
+
+
+def test_nan_stays_in_its_row(check):
+    bias = np.zeros((70, 140), np.float32)
+    bias[5, 3], bias[6, 139] = np.nan, np.inf
+    rows = np.isnan(check("biased", {"bias": bias}, H=1)["o"][0]).any(-1)
+    assert list(np.flatnonzero(rows)) == [5, 6]
+
+
+@pytest.mark.parametrize(("heads", "groups"), [(8, 2), (3, 3), (40, 2), (5, 1)])
+def test_decoding(check, heads, groups):
+    assert check("attention_decode", H=heads, G=groups, T=700)
+
+
+@pytest.mark.parametrize("kernel", ["log_sum_last", "log_sum_first", "causal_by_choice"])
+def test_few_queries_with_many_keys(check, kernel):
+    assert check(kernel, H=1, S=4, T=1100)
+
+
+@pytest.mark.parametrize("page", [1, 16, 48])
+def test_pages(check, page):
+    count = 576 // page
+    pages = np.random.default_rng(0).permutation(3 * count).reshape(3, count)
+    pages[1, 1:] = -1  # past the sequence's end, so never read
+    inputs = {"pages": pages, "length": np.array([575, 1, 129])}
+    assert check("attention_paged", inputs, B=3, H=8, G=2, N=3 * count, P=page, M=count)
+
+
+@pytest.mark.parametrize(("page", "length", "tensor"), [(2, 32, "[kv]"), (1, 33, "pages|s|p")])
+def test_a_page_outside_its_table_is_an_error(device, page, length, tensor):
+    inputs = {"pages": np.array([[0, page]]), "length": np.array([length])}
+    call = Call("attention_paged", SMALL | {"G": 1, "N": 2, "P": 16, "M": 2}, inputs)
+    words = call.arguments(device.tkc.folder)
+    process = device.run(*words, "--random", env={"TKC_SHIM_ARCH": "80"}, status=1)
+    assert re.search(f"'({tensor})'", process.stderr)
+
+
+@pytest.mark.parametrize("width", [64, 128, 256])
+@pytest.mark.parametrize("kernel", ["attention", "attention_causal", "attention_window"])
+def test_blocks_that_take_many_tiles(gpu, kernel, width):
+    """The tolerance is relative to all rows here, and a causal mask's first ones are large."""
+    sizes = LARGE | {"H": 40, "S": 1100, "T": 900, "D": width}
+    process = gpu.run(*Call(kernel, sizes).arguments(), "--random", "--verify", "--tolerance", 3e-2)
+    assert "agrees" in process.stdout
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])
+@pytest.mark.parametrize("kernel", ["attention_causal", "attention_paged"])
+def test_sanitizer_is_clean(gpu, kernel, tool):
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("there is no compute-sanitizer")
+    call = Call(kernel, SMALL | {"S": 300, "G": 1, "N": 40, "P": 16, "M": 40})
+    command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", TKC, "run"]
+    command += [*call.arguments(), "--random", "--device", "cuda"]
+    process = subprocess.run(
+        command, cwd=gpu.tkc.folder, capture_output=True, text=True, check=False
+    )
+    assert process.returncode == 0, process.stdout + process.stderr
