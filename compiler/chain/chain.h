@@ -25,8 +25,9 @@ typedef struct {
   bool groups; // warpgroups fed by the copy engine; otherwise warps that copy for themselves
   int joined;  // how many of the last row axes make up the rows of a tile
   int rows, keys, stages, warps;
-  int pieces;       // 16-bit floats to a weight
-  const char *note; // why there are no groups, where there could have been
+  bool holds_queries; // in the registers of the groups
+  int pieces;         // 16-bit floats to a weight
+  const char *note;   // why there are no groups, where there could have been
 } Tiling;
 
 typedef struct {

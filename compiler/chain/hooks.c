@@ -227,8 +227,9 @@ Function lower_chain(Compilation *c, const Stage *stage) {
     evaluate(&e, call(ir, TYPE_BOOL, skeleton, rows, work, NULL));
     return function;
   }
-  const char *skeleton = arena_printf(c->arena, "tk::group_chain<%s, %s>", shape,
-                                      pairs_tiles(c, chain, function.blocks) ? "true" : "false");
+  const char *skeleton = arena_printf(c->arena, "tk::group_chain<%s, %s, %s>", shape,
+                                      pairs_tiles(c, chain, function.blocks) ? "true" : "false",
+                                      tiling.holds_queries ? "true" : "false");
   evaluate(&e, call(ir, TYPE_BOOL, skeleton, batches, rows, work, NULL));
   function.blocks =
       simple(ir, OP_MIN, function.blocks, ir_integer(ir, c->facts->target.multiprocessors));

@@ -29,10 +29,12 @@ static int slab_registers(const Chain *chain, Tiling tiling) {
   return products + tiling.keys / 2 + (chain->weight ? tiling.pieces * tiling.keys / 4 : 0);
 }
 
-bool has_narrow_results(const Chain *chain) {
-  FOR_EACH (result, chain->results)
-    if (!type_is_half(result->target->type)) return false;
-  return true;
+// Hooks that look at the key hold its number, and what they work out from it or load by it.
+static int hook_registers(const Chain *chain) {
+  const Expr *hooks[] = {chain->score, chain->weight, chain->term};
+  for (int i = 0; i < COUNT_OF(hooks); i++)
+    if (hooks[i] && depends(hooks[i], chain->key)) return 24;
+  return 0;
 }
 
 // A weight that the program does not round must keep more digits than the product is stored with.
@@ -85,6 +87,9 @@ static Tiling group_tiling(Compilation *c, const Chain *chain, Tiling tiling, in
     if (slab_registers(chain, tiling) <= (groups == 2 ? 192 : 128) && fits(c, chain, tiling)) break;
   tiling.stages++;
   if (variant != 2 || !fits(c, chain, tiling)) tiling.stages--;
+  int of_queries = 4 * (int)divide_up(matrix_width(chain->queries), 16);
+  tiling.holds_queries = slab_registers(chain, tiling) + of_queries + hook_registers(chain) <=
+                         (groups == 2 ? 192 : 120);
   return tiling;
 }
 

@@ -12,9 +12,6 @@ int choose_parts(Compilation *c, const Chain *chain);
 
 int tiling_shared_bytes(const Chain *chain, Tiling tiling);
 
-// Whether all that the chain stores is rounded to 16 bits.
-bool has_narrow_results(const Chain *chain);
-
 const char *describe_chain(Arena *arena, const Chain *chain);
 
 #endif

@@ -73,7 +73,11 @@ static const Expr *simplify_reduction(Ir *ir, const Expr *expr) {
   const Expr *identity = picks ? ir_integer(ir, -1)
                                : ir_constant(ir, expr->type, value_identity(expr->op, expr->type));
   bool empty = prove_ordered(ir, index_end(index), 0, index_low(index));
-  return empty || (!picks && body == identity) ? identity : expr;
+  if (empty || (!picks && body == identity)) return identity;
+  // Bounds checks are such maxima.
+  if (expr->op == OP_MAXIMUM && expr->type == TYPE_U32 && !(body->needs & index->uses))
+    return simple(ir, OP_SELECT, below(ir, index_low(index), index_end(index)), body, identity);
+  return expr;
 }
 
 static const Expr *simplify_operation(Ir *ir, const Expr *expr) {

@@ -235,13 +235,13 @@ FUSED = [
     ),
     flexible(
         "attention_paged",
-        {"B": 16, "H": 32, "G": 8, "D": 128, "N": 1024, "P": 128, "M": 64},
+        {"B": 16, "G": 8, "D": 128, "N": 1024, "M": 64},
         variants.Paged,
         data={
             "pages": Made(lambda B, M, N, **_: torch.randperm(N).view(B, M)),
-            "length": Made(lambda M, P, **_: torch.tensor(M * P)),
+            "length": Made(lambda M, **_: torch.tensor(128 * M)),
         },
-        tiny={"B": 2, "H": 4, "G": 2, "N": 6, "M": 3},
+        tiny={"B": 2, "G": 1, "N": 4, "M": 2},
     ),
     fused("nearest", POINTS, lambda x, y: formulas.squared_distances(x, y).argmin(1), 2.50),
     fused(

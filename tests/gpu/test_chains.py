@@ -130,7 +130,7 @@ def test_scratch_does_not_grow_with_the_square(tkc, heads):
     assert scratch_bytes(plan_of(tkc, "attention_causal", H=heads, S=131072)) == 0
 
 
-@pytest.mark.parametrize("kernel", ["attention_decode", "attention_paged"])
+@pytest.mark.parametrize("kernel", ["attention_decode", "paged"])
 def test_decoding_splits_the_keys_and_shares_them(tkc, kernel):
     plan = plan_of(tkc, kernel, B=2, H=32, G=8, T=8192, N=1024, P=16, M=512)
     assert re.match(r"chain on .*keys in \d+ parts", launches(plan)[0])
@@ -236,13 +236,13 @@ def test_pages(check, page):
     pages = np.random.default_rng(0).permutation(3 * count).reshape(3, count)
     pages[1, 1:] = -1  # past the sequence's end, so never read
     inputs = {"pages": pages, "length": np.array([575, 1, 129])}
-    assert check("attention_paged", inputs, B=3, H=8, G=2, N=3 * count, P=page, M=count)
+    assert check("paged", inputs, B=3, H=8, G=2, N=3 * count, P=page, M=count)
 
 
 @pytest.mark.parametrize(("page", "length", "tensor"), [(2, 32, "[kv]"), (1, 33, "pages|s|p")])
 def test_a_page_outside_its_table_is_an_error(device, page, length, tensor):
     inputs = {"pages": np.array([[0, page]]), "length": np.array([length])}
-    call = Call("attention_paged", SMALL | {"G": 1, "N": 2, "P": 16, "M": 2}, inputs)
+    call = Call("paged", SMALL | {"G": 1, "N": 2, "P": 16, "M": 2}, inputs)
     words = call.arguments(device.tkc.folder)
     process = device.run(*words, "--random", env={"TKC_SHIM_ARCH": "80"}, status=1)
     assert re.search(f"'({tensor})'", process.stderr)
@@ -258,7 +258,7 @@ def test_blocks_that_take_many_tiles(gpu, kernel, width):
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])
-@pytest.mark.parametrize("kernel", ["attention_causal", "attention_paged"])
+@pytest.mark.parametrize("kernel", ["attention_causal", "paged"])
 def test_sanitizer_is_clean(gpu, kernel, tool):
     if not shutil.which("compute-sanitizer"):
         pytest.skip("there is no compute-sanitizer")

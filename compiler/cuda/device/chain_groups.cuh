@@ -55,13 +55,10 @@ template <class Shape> struct ChainFetcher : ChainBuffers<Shape> {
   template <class Write> __device__ void write(const Write &) const {}
 };
 
-template <class Shape> struct ChainGroup : ChainBuffers<Shape> {
+// Queries held in registers free their buffer for the next tile, and spare reads of shared memory.
+template <class Shape, bool HOLDS_QUERIES> struct ChainGroup : ChainBuffers<Shape> {
   using T = typename Shape::T;
   static constexpr int KEYS = Shape::KEYS, GROUPS = Shape::ROWS / 64;
-  // Queries in registers free their buffer for the next tile, and halve the reads of shared memory.
-  static constexpr bool HOLDS_QUERIES =
-      4 * Shape::FEATURE_STEPS + 8 * Shape::COLUMN_STEPS + KEYS / 4 * (2 + Shape::PIECES) <=
-      (GROUPS == 2 ? 192 : 120);
   const int warp = warp_number() - 4, group = warp / 4;
   ChainRows<Shape> rows;
   HeldOperand held[HOLDS_QUERIES ? Shape::FEATURE_STEPS : 1];
@@ -187,7 +184,7 @@ __device__ void take_query_tiles(Role &role, int batches, int row_count, const W
 }
 
 // Calls work(tile, batch) for each tile of queries that falls to this block.
-template <class Shape, bool PAIRED, class Work>
+template <class Shape, bool PAIRED, bool HOLDS_QUERIES, class Work>
 __device__ void group_chain(int batches, int row_count, const Work &work) {
   constexpr int GROUPS = Shape::ROWS / 64;
   if (threadIdx.x == 0) {
@@ -204,7 +201,7 @@ __device__ void group_chain(int batches, int row_count, const Work &work) {
     if (warp == 0) take_query_tiles<Shape::ROWS, PAIRED>(fetcher, batches, row_count, work);
   } else {
     raise_register_limit<GROUPS == 2 ? 240 : 160>();
-    ChainGroup<Shape> group;
+    ChainGroup<Shape, HOLDS_QUERIES> group;
     if (group.group == GROUPS - 1) group.pass_turn();
     take_query_tiles<Shape::ROWS, PAIRED>(group, batches, row_count, work);
     if (group.group == 0) group.wait_for_turn();
