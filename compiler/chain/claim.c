@@ -6,6 +6,7 @@
 #include "compiler/chain/parts.h"
 #include "compiler/chain/recognise.h"
 #include "compiler/chain/tiling.h"
+#include "compiler/fuse/domain.h"
 #include "compiler/fuse/merge.h"
 #include "runtime/base/text.h"
 
@@ -22,22 +23,9 @@ static void add_filling_stages(Compilation *c, TensorList made, StageList *piece
 // A chain writes each element of a new tensor once.
 static bool is_plain(const Stage *stage, Core core) {
   const Store *store = &stage->stores.items[0];
-  return store->mode == STORE_SET && !store->target->previous && is_integer(store->condition, 1) &&
-         store->indices.count == stage->rows.count &&
+  return core.reduction && store->mode == STORE_SET && !store->target->previous &&
+         is_integer(store->condition, 1) && store->indices.count == stage->rows.count &&
          core.reduction->uses == stage_row_levels(stage);
-}
-
-static bool store_the_core_first(Compilation *c, const Stage *stage, Core core, StageList *pieces) {
-  const Expr *scope[MAX_LEVELS] = {0};
-  FOR_EACH (index, stage->stores.items[0].indices) scope[(*index)->as.number] = *index;
-  TensorList made = {0};
-  const Expr *read = cut_out(c, core.reduction, scope, &made);
-  if (!read) return false;
-  FOR_EACH (tensor, made) PUSH(c->arena, *pieces, defining_stage(c, *tensor));
-  Rewrite *replacing = rewrite_create(c->ir);
-  rewrite_as(replacing, core.reduction, read);
-  PUSH(c->arena, *pieces, stage_rewrite(replacing, stage));
-  return true;
 }
 
 // Such a read would later be turned to a copy, behind the chain's back.
@@ -111,15 +99,53 @@ static void schedule(Compilation *c, Chain *chain, Stage *host, StageList *piece
   if (chain->part) PUSH(c->arena, *pieces, combining);
 }
 
-static const char *try_chain(Compilation *c, StageList *placed, const Stage *stage,
-                             TensorList *made, StageList *pieces) {
+static void forget(Compilation *c, TensorList made) {
+  FOR_EACH (tensor, made) map_put(&c->stored, (*tensor)->value, NULL);
+}
+
+// Null if `stage` can be `chain`, which then lacks only its parts; otherwise why not.
+static const char *refusal_of(Compilation *c, const StageList *placed, const Stage *stage,
+                              Chain *chain, TensorList *made) {
   if (reads_what_was_overwritten(c->arena, stage, placed))
     return "it reads a tensor that has been overwritten since";
-  Chain *chain = NEW(c->arena, Chain);
   const char *refusal = recognise_chain(c, stage, chain, made);
   if (refusal) return refusal;
   chain->tiling = choose_tiling(c, chain);
-  if (!chain->tiling.rows) return "its tiles do not fit in shared memory";
+  return chain->tiling.rows ? NULL : "its tiles do not fit in shared memory";
+}
+
+// Makes two statements of one, if the first would be a chain.
+static const char *store_the_core_first(Compilation *c, const StageList *placed, const Stage *stage,
+                                        Core core, TensorList *made, StageList *pieces) {
+  const Expr *scope[MAX_LEVELS] = {0};
+  FOR_EACH (index, stage->stores.items[0].indices) scope[(*index)->as.number] = *index;
+  const Expr *read = cut_out(c, core.reduction, scope, made);
+  if (!read) return "its result has no size that is known before the launch";
+  if (made->count) {
+    Stage filling = defining_stage(c, made->items[0]);
+    Stage trial = normalise_domain(c->ir, &filling);
+    TensorList needed = {0};
+    const char *refusal = trial.stores.count && is_plain(&trial, find_core(c->ir, &trial))
+                              ? refusal_of(c, placed, &trial, NEW(c->arena, Chain), &needed)
+                              : "its rows are not a box";
+    forget(c, needed);
+    if (refusal) return refusal;
+    PUSH(c->arena, *pieces, filling);
+  }
+  Rewrite *replacing = rewrite_create(c->ir);
+  rewrite_as(replacing, core.reduction, read);
+  PUSH(c->arena, *pieces, stage_rewrite(replacing, stage));
+  return NULL;
+}
+
+static const char *try_chain(Compilation *c, StageList *placed, const Stage *statement,
+                             TensorList *made, StageList *pieces) {
+  Stage first = *statement, rest = *statement;
+  first.stores.capacity = first.stores.count = 1;
+  rest.stores.items++, rest.stores.count--, rest.stores.capacity--;
+  Chain *chain = NEW(c->arena, Chain);
+  const char *refusal = refusal_of(c, placed, &first, chain, made);
+  if (refusal) return refusal;
   Stage *host = made->count ? NULL : find_host(c, placed, chain);
   if (host) {
     const Chain *earlier = (const Chain *)host->schedule;
@@ -129,29 +155,25 @@ static const char *try_chain(Compilation *c, StageList *placed, const Stage *sta
   }
   add_filling_stages(c, *made, pieces);
   schedule(c, chain, host, pieces);
+  if (rest.stores.count) PUSH(c->arena, *pieces, rest);
   return NULL;
 }
 
 bool recast_as_chain(Compilation *c, StageList *placed, Stage *statement, StageList *pieces) {
   Core core = find_core(c->ir, statement);
   if (!core.reduction) return false;
-  const char *refusal = NULL;
-  if (c->facts->target.arch < 80) refusal = "chains need sm_80 or later";
+  TensorList made = {0};
+  const char *refusal;
   if (narrow_type(core.dot.query) == TYPE_F32 || narrow_type(core.dot.key) == TYPE_F32)
     refusal = "the factors of its first product are not both f16 or bf16";
-  if (!refusal && !is_plain(statement, core))
-    return store_the_core_first(c, statement, core, pieces);
-
-  Stage first = *statement, checks = *statement;
-  first.stores.capacity = first.stores.count = 1;
-  checks.stores.items++, checks.stores.count--, checks.stores.capacity--;
-  TensorList made = {0};
-  if (!refusal) refusal = try_chain(c, placed, &first, &made, pieces);
-  if (refusal) {
-    FOR_EACH (tensor, made) map_put(&c->stored, (*tensor)->value, NULL);
-    statement->note = arena_printf(c->arena, "this is not a fused chain, since %s", refusal);
-    return false;
-  }
-  if (checks.stores.count) PUSH(c->arena, *pieces, checks);
-  return true;
+  else if (c->facts->target.arch < 80)
+    refusal = "chains need sm_80 or later";
+  else if (is_plain(statement, core))
+    refusal = try_chain(c, placed, statement, &made, pieces);
+  else
+    refusal = store_the_core_first(c, placed, statement, core, &made, pieces);
+  if (!refusal) return true;
+  forget(c, made);
+  statement->note = arena_printf(c->arena, "this is not a fused chain, since %s", refusal);
+  return false;
 }
