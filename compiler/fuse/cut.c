@@ -84,7 +84,12 @@ static const Expr *read_of_box(Compilation *c, const Expr *expr, const Box *box,
                                             : "t";
     tensor = scratch_for(c, name, box->to.indices, value);
     if (__builtin_popcountll(value->uses) == tensor->rank) map_put(&c->stored, value, tensor);
-    PUSH(c->arena, *made, tensor);
+  }
+  if (!tensor->buffer->is_filled) { // it may have been cut out for a stage that comes later
+    if (!made) return NULL;
+    bool listed = false;
+    FOR_EACH (other, *made) listed |= *other == tensor;
+    if (!listed) PUSH(c->arena, *made, tensor);
   }
   return ir_read(c->ir, tensor, box->subscripts);
 }

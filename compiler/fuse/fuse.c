@@ -9,6 +9,8 @@
 // It recurses as deep as reductions nest, which the rules for storing lets keep small.
 static void place(Compilation *c, StageList *stages, const Stage *given, Recast *recast,
                   Claim *claim) {
+  FOR_EACH (store, given->stores)
+    if (store->target) store->target->buffer->is_filled = true;
   Stage statement = normalise_domain(c->ir, given);
   if (!statement.stores.count) return;
   StageList pieces = {0};
@@ -31,6 +33,7 @@ static void place(Compilation *c, StageList *stages, const Stage *given, Recast 
     cut_reductions(c, &shaped, &made);
   }
   FOR_EACH (tensor, made) {
+    if ((*tensor)->buffer->is_filled) continue;
     Stage filling = defining_stage(c, *tensor);
     filling.note = (*tensor)->buffer->purpose;
     if (!filling.note)

@@ -19,6 +19,7 @@ typedef struct Buffer {
   const Expr *const *strides; // null if it is row-major with no gaps
   const Expr *scratch_offset; // in bytes, once scratch is laid out
   const char *purpose;        // for the report, if a schedule asked for this scratch
+  bool is_filled;             // a stage that writes it has been given its place
 } Buffer;
 
 typedef enum {
