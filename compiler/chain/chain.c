@@ -50,6 +50,12 @@ Stage chain_stage(Ir *ir, const Chain *chain) {
     store.indices = stage.rows = to.indices;
     PUSH(ir->arena, stage.stores, store);
   }
+  if (chain->fault) {
+    Store check = stage.stores.items[0];
+    check.mode = STORE_FAULT, check.target = NULL, check.subscripts = NULL;
+    check.value = over_keys(ir, chain, OP_MAXIMUM, chain->fault);
+    PUSH(ir->arena, stage.stores, check);
+  }
   stage.rows.capacity = stage.rows.count = chain->rows.count + (chain->part != NULL);
   return stage;
 }

@@ -25,6 +25,7 @@ typedef struct {
   bool groups; // warpgroups fed by the copy engine; otherwise warps that copy for themselves
   int joined;  // how many of the last row axes make up the rows of a tile
   int rows, keys, stages, warps;
+  int teams;          // of `warps` each, in one block, which share out its keys
   bool holds_queries; // in the registers of the groups
   int pieces;         // 16-bit floats to a weight
   const char *note;   // why there are no groups, where there could have been
@@ -46,6 +47,7 @@ typedef struct {
   // Functions of the exponential, or without a score of the dot product. Either may be null.
   const Expr *weight, *term;
 
+  const Expr *fault;                  // to report for each key, or null
   LIST(Store) results;                // their values are of the top, the total and the product
   const Tensor *partials[HELD_COUNT]; // if the keys are split, what each part leaves
   Tiling tiling;

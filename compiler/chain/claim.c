@@ -8,6 +8,7 @@
 #include "compiler/chain/tiling.h"
 #include "compiler/fuse/domain.h"
 #include "compiler/fuse/merge.h"
+#include "compiler/ir/simplify.h"
 #include "runtime/base/text.h"
 
 enum { STAGES_LOOKED_BACK = 6 };
@@ -48,7 +49,7 @@ static bool has_same_middle(Ir *ir, const Chain *a, const Chain *b) {
   return a->queries.read == b->queries.read && a->keys.read == b->keys.read &&
          a->score == b->score && (a->rate == b->rate || !a->rate || !b->rate) &&
          are_same_keys(ir, a->taken, b->taken) && may_share(a->term, b->term) &&
-         !(a->weight && b->weight);
+         !(a->weight && b->weight) && a->tiling.groups == b->tiling.groups;
 }
 
 // The stage of an earlier chain that can do this one's work too, or null.
@@ -65,7 +66,7 @@ static Stage *find_host(Compilation *c, StageList *placed, const Chain *chain) {
 }
 
 // `guest` takes on the work of `host`, and its parts.
-static void join(Arena *arena, Chain *guest, const Chain *host) {
+static void join(Ir *ir, Chain *guest, const Chain *host) {
   Chain joined = *host;
   if (guest->rate) joined.rate = guest->rate;
   if (guest->term) joined.term = guest->term;
@@ -73,16 +74,21 @@ static void join(Arena *arena, Chain *guest, const Chain *host) {
     joined.weight = guest->weight;
     joined.values = guest->values;
     joined.column = guest->column;
+    joined.tiling = guest->tiling;
   }
+  if (guest->fault)
+    joined.fault = host->fault ? simple(ir, OP_MAX, host->fault, guest->fault) : guest->fault;
   joined.results = guest->results;
-  FOR_EACH (result, host->results) PUSH(arena, joined.results, *result);
+  FOR_EACH (result, host->results) PUSH(ir->arena, joined.results, *result);
   *guest = joined;
 }
 
 // The chain's first result is the statement's, and is yet to be split.
 static void schedule(Compilation *c, Chain *chain, Stage *host, StageList *pieces) {
   Ir *ir = c->ir;
-  int parts = host ? 1 : choose_parts(c, chain);
+  int parts = choose_parts(c, chain);
+  chain->tiling.teams = choose_teams(c, chain, parts);
+  parts = host ? 1 : parts / chain->tiling.teams;
   if (parts > 1)
     chain->part =
         ir_index(ir, chain->rows.count + 1, ir_integer(ir, 0), ir_integer(ir, parts), "part");
@@ -140,19 +146,20 @@ static const char *store_the_core_first(Compilation *c, const StageList *placed,
 
 static const char *try_chain(Compilation *c, StageList *placed, const Stage *statement,
                              TensorList *made, StageList *pieces) {
-  Stage first = *statement, rest = *statement;
-  first.stores.capacity = first.stores.count = 1;
-  rest.stores.items++, rest.stores.count--, rest.stores.capacity--;
+  Stage own = *statement;
+  bool is_checked = own.stores.count > 1 && own.stores.items[1].mode == STORE_FAULT &&
+                    own.stores.items[1].indices.count == own.rows.count;
+  own.stores.capacity = own.stores.count = 1 + is_checked;
   Chain *chain = NEW(c->arena, Chain);
-  const char *refusal = refusal_of(c, placed, &first, chain, made);
+  const char *refusal = refusal_of(c, placed, &own, chain, made);
   if (refusal) return refusal;
+  // Groups do so much work for each key that a launch for the check hardly shows.
+  if (chain->tiling.groups) chain->fault = NULL;
+  Stage rest = {.rows = statement->rows};
+  for (int i = chain->fault ? 2 : 1; i < statement->stores.count; i++)
+    PUSH(c->arena, rest.stores, statement->stores.items[i]);
   Stage *host = made->count ? NULL : find_host(c, placed, chain);
-  if (host) {
-    const Chain *earlier = (const Chain *)host->schedule;
-    Tiling with_values = chain->weight ? chain->tiling : earlier->tiling;
-    join(c->arena, chain, earlier);
-    chain->tiling = with_values;
-  }
+  if (host) join(c->ir, chain, (const Chain *)host->schedule);
   add_filling_stages(c, *made, pieces);
   schedule(c, chain, host, pieces);
   if (rest.stores.count) PUSH(c->arena, *pieces, rest);

@@ -30,6 +30,15 @@ static const Expr *fetchable_end(Ir *ir, const Chain *chain) {
   return simple(ir, OP_SELECT, exist, chain->taken.end, chain->taken.first);
 }
 
+static const Expr *check_hook(Writer *writer) {
+  Hook hook = hook_start(writer, false);
+  const Expr *lambda = open_lambda(writer->e, "check", hook.key, NULL);
+  const Expr *fault = emit(writer->e, hook_value(&hook, writer->chain->fault));
+  add_statement(writer->e, (Statement){STATEMENT_REPORT, .value = fault});
+  hook_end(&hook);
+  return lambda;
+}
+
 static const Expr *keys_hook(Writer *writer) {
   Ir *ir = writer->c->ir;
   const Chain *chain = writer->chain;
@@ -43,7 +52,8 @@ static const Expr *keys_hook(Writer *writer) {
     range = call(ir, TYPE_BOOL, function, range, chain->part, NULL);
   }
   hook_return(&hook, hook_value(&hook, range));
-  return lambda;
+  return chain->fault ? call(ir, TYPE_BOOL, "tk::checked_keys", lambda, check_hook(writer), NULL)
+                      : lambda;
 }
 
 static const Expr *box_corner(Writer *writer, Matrix matrix, bool of_keys) {
@@ -207,9 +217,9 @@ Function lower_chain(Compilation *c, const Stage *stage) {
   Ir *ir = c->ir;
   const Chain *chain = (const Chain *)stage->schedule;
   Tiling tiling = chain->tiling;
-  Function function = {.threads = 32 * tiling.warps,
-                       .resident_blocks = tiling.groups,
-                       .shared_bytes = tiling_shared_bytes(chain, tiling),
+  Function function = {.threads = 32 * tiling.warps * tiling.teams,
+                       .resident_blocks = 1,
+                       .shared_bytes = tiling_shared_bytes(chain, tiling) * tiling.teams,
                        .arch_specific = tiling.groups};
   Emitter e = emitter_start(ir, &function.body, key_level(chain) + 2);
   Writer writer = {c, chain, &e, .function = &function};
@@ -223,7 +233,8 @@ Function lower_chain(Compilation *c, const Stage *stage) {
                                    matrix_width(chain->values), tiling.rows, tiling.keys,
                                    tiling.stages, tiling.pieces);
   if (!tiling.groups) {
-    const char *skeleton = arena_printf(c->arena, "tk::warp_chain<%s, %d>", shape, tiling.warps);
+    const char *skeleton =
+        arena_printf(c->arena, "tk::warp_chain<%s, %d, %d>", shape, tiling.warps, tiling.teams);
     evaluate(&e, call(ir, TYPE_BOOL, skeleton, rows, work, NULL));
     return function;
   }

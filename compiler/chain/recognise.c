@@ -1,5 +1,6 @@
 #include "compiler/chain/recognise.h"
 
+#include "compiler/chain/checks.h"
 #include "compiler/chain/core.h"
 #include "compiler/chain/factor.h"
 #include "compiler/chain/matrix.h"
@@ -188,6 +189,7 @@ const char *recognise_chain(Compilation *c, const Stage *given, Chain *chain, Te
   chain->rate = r.main.rate;
   chain->weight = r.main.values ? as_hook(&r, r.main.weight) : NULL;
   chain->term = as_hook(&r, r.total);
+  if (stage.stores.count > 1) chain->fault = fault_of_a_key(ir, chain, stage.stores.items[1].value);
   const Expr *dot = held(ir, HELD_DOT);
   if (chain->score &&
       (contains(c->arena, chain->weight, dot) || contains(c->arena, chain->term, dot)))

@@ -73,23 +73,51 @@ static const char *copy_engine_refusal(Ir *ir, const Chain *chain) {
   return NULL;
 }
 
-// Narrow heads spend more time on exponentials than on products, which a third group evens out.
+static double extent_or(Ir *ir, const Expr *index, double guess) {
+  int64_t most = index_extent(ir, index)->range.high;
+  return most < INT32_MAX / 2 ? (double)most : guess;
+}
+
+static double batch_count(Ir *ir, const Chain *chain, int joined, double guessed_extent) {
+  double count = 1;
+  for (int i = 0; i < chain->rows.count - joined; i++)
+    count *= extent_or(ir, chain->rows.items[i], guessed_extent);
+  return count;
+}
+
+// Narrow heads spend more time on exponentials than on products, which more groups even out. But
+// their taller tiles may overhang the queries, or leave multiprocessors idle.
+static int group_count(Compilation *c, const Chain *chain, int variant) {
+  if (matrix_width(chain->keys) > 64 || matrix_width(chain->values) > 64) return 2;
+  if (variant) return 1 + variant;
+  static const double row_cost[] = {[2] = 1.24, [3] = 0.97, [4] = 1};
+  double rows = extent_or(c->ir, chain->rows.items[chain->rows.count - 1], 1 << 20);
+  double batches = batch_count(c->ir, chain, 1, 1 << 10), least = INFINITY;
+  int best = 2;
+  for (int groups = 2; groups < COUNT_OF(row_cost); groups++) {
+    double tiles = batches * ceil(rows / (groups * GROUP_ROWS));
+    double cost = ceil(tiles / c->facts->target.multiprocessors) * groups * row_cost[groups];
+    if (cost < least) least = cost, best = groups;
+  }
+  return best;
+}
+
 static Tiling group_tiling(Compilation *c, const Chain *chain, Tiling tiling, int variant) {
-  bool narrow = matrix_width(chain->keys) <= 64 && matrix_width(chain->values) <= 64;
-  int groups = narrow != (variant == 1) && matrix_width(chain->values) <= 128 ? 3 : 2;
-  if (variant == 3) groups = 2;
+  static const int registers[] = {[2] = 192, [3] = 128, [4] = 80}; // that tiles may take
+  int groups = group_count(c, chain, variant);
   tiling.groups = true;
   tiling.joined = 1;
   tiling.rows = groups * GROUP_ROWS;
   tiling.warps = 4 * (groups + 1);
   tiling.stages = 2;
-  for (tiling.keys = variant == 3 ? 192 : 128; tiling.keys > SLAB; tiling.keys -= SLAB)
-    if (slab_registers(chain, tiling) <= (groups == 2 ? 192 : 128) && fits(c, chain, tiling)) break;
-  tiling.stages++;
-  if (variant != 2 || !fits(c, chain, tiling)) tiling.stages--;
+  for (tiling.keys = groups == 2 && variant == 3 ? 96 : 128; tiling.keys > 32; tiling.keys -= 32)
+    if (slab_registers(chain, tiling) <= registers[groups] && fits(c, chain, tiling)) break;
+  tiling.stages = groups == 4 ? 4 : variant == 2 ? 3 : 2;
+  while (tiling.stages > 2 && !fits(c, chain, tiling)) tiling.stages--;
   int of_queries = 4 * (int)divide_up(matrix_width(chain->queries), 16);
-  tiling.holds_queries = slab_registers(chain, tiling) + of_queries + hook_registers(chain) <=
-                         (groups == 2 ? 192 : 120);
+  tiling.holds_queries =
+      groups == 2 && (variant != 1 || of_queries <= 16) &&
+      slab_registers(chain, tiling) + of_queries + hook_registers(chain) <= registers[2];
   return tiling;
 }
 
@@ -108,8 +136,11 @@ static Tiling warp_tiling(Compilation *c, const Chain *chain, Tiling tiling, int
     tiling.stages = variant == 3 ? 2 : 3;
   } else {
     tiling.stages = variant == 2 ? 2 : 1;
-    if (slab_registers(chain, tiling) > 96 && variant != 1) tiling.keys = 32;
-    if (rows > tiling.rows && slab_registers(chain, tiling) <= 96 && variant != 3) tiling.rows *= 2;
+    // Two slabs to a warp halve the reads of shared memory.
+    int registers = 112 - hook_registers(chain) / 2;
+    if (slab_registers(chain, tiling) > registers || variant == 1) tiling.keys = 32;
+    if (rows > tiling.rows && slab_registers(chain, tiling) <= registers && variant != 3)
+      tiling.rows *= 2;
   }
   while (tiling.stages > 1 && !fits(c, chain, tiling)) tiling.stages--;
   while (tiling.keys > SLAB && !fits(c, chain, tiling)) tiling.keys /= 2;
@@ -129,28 +160,34 @@ Tiling choose_tiling(Compilation *c, const Chain *chain) {
   return fits(c, chain, tiling) ? tiling : (Tiling){0};
 }
 
-static double extent_or(Ir *ir, const Expr *index, double guess) {
-  int64_t most = index_extent(ir, index)->range.high;
-  return most < INT32_MAX / 2 ? (double)most : guess;
+static bool decodes(Tiling tiling) { return !tiling.groups && tiling.warps < 4; }
+
+// How many teams a multiprocessor runs at once.
+static int resident_teams(Compilation *c, const Chain *chain) {
+  Tiling tiling = chain->tiling;
+  int64_t fitting = c->facts->target.shared_bytes / (tiling_shared_bytes(chain, tiling) + 1024);
+  return tiling.groups ? 1 : (int)smaller(larger(fitting, 1), decodes(tiling) ? 8 : 2);
 }
 
 int choose_parts(Compilation *c, const Chain *chain) {
   Ir *ir = c->ir;
   Tiling tiling = chain->tiling;
-  int batch_axes = chain->rows.count - tiling.joined;
-  ExprList joined = {chain->rows.items + batch_axes, tiling.joined, 0};
-  double blocks = ceil(typical_points(ir, joined) / tiling.rows);
-  bool decodes = !tiling.groups && tiling.warps < 4;
-  for (int i = 0; i < batch_axes; i++)
-    blocks *= extent_or(ir, chain->rows.items[i], decodes ? GUESSED_BATCH : INT32_MAX);
-  double resident = c->facts->target.shared_bytes / (tiling_shared_bytes(chain, tiling) + 1024.0);
-  resident = tiling.groups ? 1 : fmin(fmax(floor(resident), 1), decodes ? 8 : 2);
+  ExprList joined = {chain->rows.items + chain->rows.count - tiling.joined, tiling.joined, 0};
+  double blocks =
+      ceil(typical_points(ir, joined) / tiling.rows) *
+      batch_count(ir, chain, tiling.joined, decodes(tiling) ? GUESSED_BATCH : INT32_MAX);
   int variant = pick_candidate(c, VARIANTS);
-  double waves = decodes && variant < 3 ? 1 << variant : 1;
-  double wanted = waves * resident * c->facts->target.multiprocessors / blocks;
+  double waves = decodes(tiling) && variant < 3 ? 1 << variant : 1;
+  double wanted = waves * resident_teams(c, chain) * c->facts->target.multiprocessors / blocks;
   double tiles = extent_or(ir, chain->key, GUESSED_KEYS) / tiling.keys;
-  double parts = fmin(fmin(wanted, tiles / (decodes ? 4 : 8)), MOST_PARTS);
+  double parts = fmin(fmin(wanted, tiles / (decodes(tiling) ? 4 : 8)), MOST_PARTS);
   return (int)fmax(parts, 1);
+}
+
+int choose_teams(Compilation *c, const Chain *chain, int parts) {
+  int teams = chain->tiling.warps == 1 && chain->tiling.stages * chain->tiling.keys >= 64 ? 4 : 1;
+  while (resident_teams(c, chain) % teams || (parts % teams && parts < 4 * teams)) teams /= 2;
+  return teams;
 }
 
 const char *describe_chain(Arena *arena, const Chain *chain) {
@@ -162,6 +199,7 @@ const char *describe_chain(Arena *arena, const Chain *chain) {
   if ((chain->taken.first->uses | chain->taken.end->uses))
     text_add(&text, ", masked tiles skipped");
   if (tiling.pieces > 1) text_printf(&text, ", weights in %d pieces", tiling.pieces);
+  if (tiling.teams > 1) text_printf(&text, ", keys shared out to %d warps", tiling.teams);
   if (chain->part) text_printf(&text, ", keys in %d parts", (int)chain->part->range.high + 1);
   return text_string(&text);
 }

@@ -10,6 +10,10 @@ Tiling choose_tiling(Compilation *c, const Chain *chain);
 // For the chain's tiling. 1 leaves the keys whole.
 int choose_parts(Compilation *c, const Chain *chain);
 
+// How many of those parts one block takes and combines.
+int choose_teams(Compilation *c, const Chain *chain, int parts);
+
+// For one team.
 int tiling_shared_bytes(const Chain *chain, Tiling tiling);
 
 const char *describe_chain(Arena *arena, const Chain *chain);

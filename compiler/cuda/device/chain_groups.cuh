@@ -200,7 +200,7 @@ __device__ void group_chain(int batches, int row_count, const Work &work) {
     ChainFetcher<Shape> fetcher;
     if (warp == 0) take_query_tiles<Shape::ROWS, PAIRED>(fetcher, batches, row_count, work);
   } else {
-    raise_register_limit<GROUPS == 2 ? 240 : 160>();
+    raise_register_limit<GROUPS == 2 ? 240 : GROUPS == 3 ? 160 : 112>();
     ChainGroup<Shape, HOLDS_QUERIES> group;
     if (group.group == GROUPS - 1) group.pass_turn();
     take_query_tiles<Shape::ROWS, PAIRED>(group, batches, row_count, work);

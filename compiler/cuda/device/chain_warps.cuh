@@ -7,34 +7,53 @@ template <class T> __device__ const T *row_if(bool inside, const T *row) {
   return inside ? row : nullptr;
 }
 
-template <class Shape, int WARPS> struct ChainWarp {
+// Stands for the hook `keys`, and adds one that checks the bounds of what a key reads.
+template <class Keys, class Check> struct CheckedKeys : Keys { Check check; };
+
+template <class Keys, class Check>
+__device__ CheckedKeys<Keys, Check> checked_keys(Keys keys, Check check) {
+  return {keys, check};
+}
+
+template <class Keys> constexpr bool is_checked = false;
+template <class Keys, class Check> constexpr bool is_checked<CheckedKeys<Keys, Check>> = true;
+
+// A block is one team of WARPS warps, or TEAMS single warps that each take a part of its keys.
+template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
   using T = typename Shape::T;
   static constexpr int KEYS = Shape::KEYS, STAGES = Shape::STAGES, SLABS = Shape::ROWS / WARPS / 16;
-  const unsigned queries = dynamic_shared(), keys = queries + Shape::QUERY_BYTES;
+  static constexpr unsigned TEAM_BYTES =
+      Shape::QUERY_BYTES + STAGES * (Shape::KEY_BYTES + Shape::VALUE_BYTES);
+  const int team = TEAMS > 1 ? warp_number() : 0, thread = threadIdx.x % (32 * WARPS);
+  const unsigned queries = dynamic_shared() + team * TEAM_BYTES,
+                 keys = queries + Shape::QUERY_BYTES;
   const unsigned values = keys + STAGES * Shape::KEY_BYTES;
-  const int lane = threadIdx.x % 32, own_row = threadIdx.x / 32 * SLABS * 16;
+  const int lane = thread % 32, own_row = thread / 32 * SLABS * 16;
   int first_row, row_count;
   ChainRows<Shape> slabs[SLABS];
   //
   // Starts to copy the rows from `first` on, with zeros from `end` on. Eight lanes take a row.
   template <int ROWS, int WIDTH, class Source>
-  __device__ static void copy_rows(unsigned buffer, const Source &source, int first, int end) {
+  __device__ void copy_rows(unsigned buffer, const Source &source, int first, int end) const {
     constexpr int AT_ONCE = 4 * WARPS, TURNS = ROWS / AT_ONCE;
-    const int row = threadIdx.x / 8, piece = threadIdx.x % 8;
-    const T *starts[TURNS];
+    const int row = thread / 8, piece = thread % 8;
+    // An address may take a look-up, so the eight lanes each find that of another turn.
+    const T *found[(TURNS + 7) / 8];
 #pragma unroll
-    for (int turn = 0; turn < TURNS; turn++) {
-      const int at = first + row + turn * AT_ONCE;
-      starts[turn] = row_if(at < end, source(min(at, end - 1)));
+    for (int turn = 0; turn < TURNS; turn += 8) {
+      const int at = first + row + (turn + piece) % TURNS * AT_ONCE;
+      found[turn / 8] = row_if(at < end, source(min(at, end - 1)));
     }
 #pragma unroll
     for (int turn = 0; turn < TURNS; turn++) {
+      const T *const start =
+          (const T *)__shfl_sync(~0U, (unsigned long long)found[turn / 8], turn % 8, 8);
 #pragma unroll
       for (int box = 0; box < (WIDTH + 63) / 64; box++) {
         const int column = 64 * box + 8 * piece, bytes = 2 * min(max(WIDTH - column, 0), 8);
         if (column >= (WIDTH + 15) / 16 * 16) continue;
         copy_async(buffer + box * ROWS * 128 + swizzled(row + turn * AT_ONCE, piece),
-                   starts[turn] ? starts[turn] + column : nullptr, starts[turn] ? bytes : 0);
+                   start ? start + column : nullptr, start ? bytes : 0);
       }
     }
   }
@@ -42,7 +61,10 @@ template <class Shape, int WARPS> struct ChainWarp {
   // Afterwards the oldest copy is there for all to read, and the buffer before it is free.
   __device__ static void wait_for_oldest_copy() {
     wait_for_copies<2 * STAGES - 2>();
-    __syncthreads();
+    if constexpr (WARPS > 1)
+      __syncthreads();
+    else
+      __syncwarp();
   }
   //
   __device__ void find_dots(typename Shape::Scores (&s)[SLABS], unsigned buffer) const {
@@ -85,11 +107,54 @@ template <class Shape, int WARPS> struct ChainWarp {
     }
   }
   //
+  // Each team leaves its rows in its own buffers, from which the first takes them.
+  template <class Exponent> __device__ void join_teams(const Exponent &exponent) {
+    constexpr int PIECES = ChainRows<Shape>::SUMS / 4;
+    static_assert(512 * (1 + PIECES) <= TEAM_BYTES, "the rows do not fit");
+    ChainRows<Shape> &rows = slabs[0];
+    const unsigned place = queries + 16 * lane;
+    auto leave = [&](int piece, float a, float b, float c, float d) {
+      store_shared(place + 512 * piece, {__float_as_uint(a), __float_as_uint(b), __float_as_uint(c),
+                                         __float_as_uint(d)});
+    };
+    __syncwarp();
+    if (team) {
+      leave(PIECES, rows.top[0], rows.top[1], rows.total[0], rows.total[1]);
+#pragma unroll
+      for (int i = 0; i < 4 * PIECES; i += 4)
+        leave(i / 4, rows.product[i], rows.product[i + 1], rows.product[i + 2],
+              rows.product[i + 3]);
+    }
+    __syncthreads();
+#pragma unroll 1
+    for (int other = 1; other < TEAMS && !team; other++) {
+      float four[4], shrink[2] = {1, 1};
+      load_shared(place + other * TEAM_BYTES + 512 * PIECES, four);
+#pragma unroll
+      for (int r = 0; r < 2; r++) {
+        if constexpr (is_hook<Exponent>) {
+          const float top = max(rows.top[r], four[r]), base = finite_or_zero(top);
+          rows.shrink[r] = fast_exp2((rows.top[r] - base) * exponent.rate);
+          shrink[r] = fast_exp2((four[r] - base) * exponent.rate);
+          rows.top[r] = top;
+        }
+        rows.total[r] = fmaf(four[2 + r], shrink[r], rows.total[r] * rows.shrink[r]);
+      }
+#pragma unroll
+      for (int i = 0; i < 4 * PIECES; i++) {
+        if (i % 4 == 0) load_shared(place + other * TEAM_BYTES + 128 * i, four);
+        rows.product[i] =
+            fmaf(four[i % 4], shrink[rows.side(i)], rows.product[i] * rows.shrink[rows.side(i)]);
+      }
+    }
+  }
+  //
   // Copies alternate between keys and values, and each starts as soon as its buffer is free.
   template <class Keys, class Q, class K, class V, class Exponent, class... Hooks>
   __device__ void accumulate(const Keys &range, const Q &q, const K &k, const V &v,
                              const Exponent &exponent, const Hooks &...hooks) {
-    const KeyRange needed = needed_keys<Shape::ROWS>(range, first_row, row_count);
+    KeyRange needed = needed_keys<Shape::ROWS>(range, first_row, row_count);
+    if constexpr (TEAMS > 1) needed = key_part<TEAMS, KEYS>(needed, team);
     const int tiles = needed.tiles(KEYS);
     auto start_of = [&](int tile) { return needed.first + (tiles - 1 - tile) * KEYS; };
     auto key_buffer = [&](unsigned tile) { return keys + tile % STAGES * Shape::KEY_BYTES; };
@@ -110,6 +175,10 @@ template <class Shape, int WARPS> struct ChainWarp {
     for (int tile = 0; tile < STAGES; tile++) {
       copy_keys(tile);
       if (tile < STAGES - 1) copy_values(tile);
+    }
+    if constexpr (is_checked<Keys>) {
+#pragma unroll 4
+      for (int key = needed.first + thread; key < needed.end; key += 32 * WARPS) range.check(key);
     }
 #pragma unroll
     for (int slab = 0; slab < SLABS; slab++)
@@ -136,9 +205,11 @@ template <class Shape, int WARPS> struct ChainWarp {
       slabs[slab].finish(exponent);
       if constexpr (is_hook<Exponent>) slabs[slab].shrink_products();
     }
+    if constexpr (TEAMS > 1) join_teams(exponent);
   }
   //
   template <class Write> __device__ void write(const Write &write) const {
+    if (team) return;
 #pragma unroll
     for (int slab = 0; slab < SLABS; slab++) write(slabs[slab]);
   }
@@ -146,10 +217,10 @@ template <class Shape, int WARPS> struct ChainWarp {
 
 // Calls work(tile, batch) once. The last queries go first, since a causal mask leaves them most
 // keys.
-template <class Shape, int WARPS, class Work>
+template <class Shape, int WARPS, int TEAMS, class Work>
 __device__ void warp_chain(int row_count, const Work &work) {
   const unsigned tiles = (row_count + Shape::ROWS - 1) / Shape::ROWS;
-  ChainWarp<Shape, WARPS> tile;
+  ChainWarp<Shape, WARPS, TEAMS> tile;
   tile.first_row = (tiles - 1 - blockIdx.x % tiles) * Shape::ROWS, tile.row_count = row_count;
   work(tile, int(blockIdx.x / tiles));
 }
