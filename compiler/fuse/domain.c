@@ -44,6 +44,14 @@ double typical_points(Ir *ir, ExprList indices) {
   return points;
 }
 
+const Expr *longest_column(Ir *ir, const Stage *stage) {
+  ExprList columns = stage_columns(ir->arena, stage);
+  const Expr *longest = NULL;
+  FOR_EACH (column, columns)
+    if (!longest || typical_extent(ir, *column) > typical_extent(ir, longest)) longest = *column;
+  return longest;
+}
+
 Reindexing reindexing_start(Ir *ir) { return (Reindexing){.rewrite = rewrite_create(ir)}; }
 
 void reindexing_keep(Reindexing *to, const Expr *old) {
@@ -117,7 +125,8 @@ static bool reduces_between(Arena *arena, const Expr *outer, const Expr *inner) 
   const Expr *body = reduction_body(inner);
   ExprList nodes = walk_all(arena, &body, 1, outside_reductions, NULL);
   FOR_EACH (node, nodes) {
-    if (is_reduction(*node) && (*node)->uses & outer->uses && !((*node)->uses & reduction_index(inner)->uses))
+    if (is_reduction(*node) && (*node)->uses & outer->uses &&
+        !((*node)->uses & reduction_index(inner)->uses))
       return true;
   }
   return false;

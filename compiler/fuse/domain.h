@@ -12,6 +12,9 @@ bool is_rectangular(Arena *arena, const Expr *index);
 double typical_extent(Ir *ir, const Expr *index);
 double typical_points(Ir *ir, ExprList indices);
 
+// Null for a map.
+const Expr *longest_column(Ir *ir, const Stage *stage);
+
 // Builds a new list of indices, and the rewrite that takes expressions from the old ones to it.
 // Add an index only after those that its range needs.
 typedef struct {

@@ -8,6 +8,7 @@
 #include "compiler/loop/prefetch.h"
 #include "compiler/loop/prefix.h"
 #include "compiler/loop/run.h"
+#include "compiler/loop/staging.h"
 #include "runtime/base/text.h"
 
 static const Expr *axis_tiles(Ir *ir, const Layout *layout, int number) {
@@ -285,6 +286,8 @@ Function lower_stage(Compilation *c, const Stage *stage, const Layout *layout) {
     evaluate(
         &e, call(ir, TYPE_BOOL, arena_printf(c->arena, "tk::start_cluster<%d>", reductions), NULL));
   }
+
+  if (layout->staged) stage_shared_reads(&tile);
 
   OutputList outputs = {0};
   FOR_EACH (store, tile.stage.stores) {

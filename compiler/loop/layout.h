@@ -21,6 +21,7 @@ typedef struct {
 
   Axis column;
   bool column_slowest; // among a block's threads; otherwise it is the fastest
+  bool staged;         // what all rows read along the column goes through shared memory
   bool resident;       // a row's tiles cover it at once, so it is read once and held in registers
   const Expr *peeled;  // a read whose rows' heads are peeled so that its vectors are aligned
   bool loads_by_slot;  // what only the stores need is read a slot at a time, to spare registers

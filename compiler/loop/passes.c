@@ -5,6 +5,7 @@
 #include "compiler/loop/loads.h"
 #include "compiler/loop/prefix.h"
 #include "compiler/loop/reductions.h"
+#include "compiler/loop/staging.h"
 #include "runtime/base/text.h"
 
 enum { FEWEST_STEPS_WITH_AN_INTERIOR = 4 };
@@ -33,6 +34,7 @@ static Place sweep_column(Tile *tile, const Expr *column, const Expr *tile_numbe
   Place place = place_copy(tile);
   place_sweep(&place, (Sweep){column, COLUMN, tile->layout->column, tile_number,
                               tile->column_thread, shift, whole});
+  use_staging(tile, column, &place);
   return place;
 }
 
@@ -50,9 +52,11 @@ static Place stream_column(Tile *tile, const Expr *column, const Expr **step) {
   if (shift) steps = simple(ir, OP_SELECT, below(ir, zero, extent), steps, zero);
   *step = is_integer(steps, 1) ? zero : ir_index(ir, STEP_LEVEL, zero, steps, "step");
   Place place = column_place(tile, column, *step, shift);
-  if (*step == zero) return place;
-  hoist(tile->e, (ExprList){&place.slots_inside, 1, 1}, ~level_bit(ROUND_LEVEL));
-  open_loop(tile->e, *step, false);
+  if (*step != zero) {
+    hoist(tile->e, (ExprList){&place.slots_inside, 1, 1}, ~level_bit(ROUND_LEVEL));
+    open_loop(tile->e, *step, false);
+  }
+  refill_staging(tile, column, *step);
   return place;
 }
 

@@ -3,11 +3,14 @@
 #include "compiler/ir/linear.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
+#include "compiler/loop/staging.h"
 #include "runtime/base/text.h"
 
 // Bounds are proved here, while the subscripts are still in the stage's own indices.
 static const Expr *address_read(Rewrite *self, const Expr *read) {
   Ir *ir = self->ir;
+  const Expr *staged = staged_element(self, read);
+  if (staged) return staged;
   const Tensor *tensor = read->as.tensor;
   const Expr *args[] = {rewrite(self, tensor_offset(ir, tensor, read->args)),
                         rewrite(self, tensor_holds(ir, tensor, read->args))};

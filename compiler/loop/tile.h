@@ -45,7 +45,8 @@ typedef struct {
   Place rows;
   ExprMap results; // of what is `done`: row reductions, and a read through shared memory
   ExprList done;
-  int cluster_merges; // so far
+  const struct Staging *staging; // or null
+  int cluster_merges;            // so far
 } Tile;
 
 Place place_start(Ir *ir);

@@ -15,13 +15,7 @@ enum { BYTES_WORTH_A_LAUNCH = 128 * 1024, SMALLEST_PART_BYTES = 32 * 1024 };
 enum { BLOCK = 256, GUESSED_LONG_ROW = 1 << 24 };
 
 static Survey survey_stage(Compilation *c, const Stage *stage) {
-  Survey survey = {c, stage, find_accesses(c->ir, stage), NULL};
-  ExprList columns = stage_columns(c->arena, stage);
-  FOR_EACH (column, columns) {
-    if (!survey.column || typical_extent(c->ir, *column) > typical_extent(c->ir, survey.column))
-      survey.column = *column;
-  }
-  return survey;
+  return (Survey){c, stage, find_accesses(c->ir, stage), longest_column(c->ir, stage)};
 }
 
 // The bytes that neighbouring threads would fetch from far apart, were they spread along `index`.
@@ -159,7 +153,7 @@ const char *describe_layout(Arena *arena, const Layout *layout) {
   if (vector > 1) text_printf(&text, " in vectors of %d", vector);
   if (layout->resident) text_add(&text, ", held in registers");
   if (layout->peeled) text_add(&text, ", heads peeled");
-  if (layout->exchanged) text_add(&text, ", through shared memory");
+  if (layout->exchanged || layout->staged) text_add(&text, ", through shared memory");
   if (layout->tallies) text_printf(&text, ", private copies: %d", layout->tallies);
   return text_string(&text);
 }

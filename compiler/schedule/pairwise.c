@@ -1,5 +1,5 @@
-// Each row meets every point of the column. A warp keeps to one point at a time, which L1 then
-// broadcasts as shared memory would, and each thread uses it for several rows held in registers.
+// Each row meets every point of the column. A warp keeps to one point at a time, which shared
+// memory broadcasts, and each thread uses it for several rows held in registers.
 #include "compiler/fuse/domain.h"
 #include "compiler/fuse/scan.h"
 #include "compiler/ir/range.h"
@@ -13,7 +13,8 @@ enum {
   SHORTEST_COLUMN = 64,
   HELD_WORDS = 64,
   MOST_WORDS = 160,
-  ROWS_OF_ANY_COUNT = 4
+  ROWS_OF_ANY_COUNT = 4,
+  STEPS_WORTH_A_MERGE = 64
 };
 
 ExprList paired_rows(const Survey *survey) {
@@ -61,27 +62,36 @@ static Axis components(const Survey *survey, ExprList paired) {
 Layout pairwise_layout(const Survey *survey) {
   static const struct {
     int rows, steps, row_threads;
-  } variants[] = {{4, 8, 32}, {8, 4, 32},  {8, 8, 32}, {4, 16, 32},
-                  {4, 4, 64}, {2, 16, 32}, {4, 8, 64}};
+  } variants[] = {{8, 8, 32},  {4, 8, 32},  {8, 4, 32}, {4, 16, 32},
+                  {8, 16, 32}, {2, 16, 32}, {8, 8, 64}};
   Compilation *c = survey->c;
   __typeof__(*variants) variant = variants[pick_candidate(c, COUNT_OF(variants))];
   Layout layout = layout_start("pairwise");
-  layout.column_slowest = true;
+  layout.column_slowest = layout.staged = true;
   ExprList paired = paired_rows(survey),
            rest = indices_without(c->arena, survey->stage->rows, paired);
   Axis inner = components(survey, paired);
   double words = words_for_a_row(survey, paired) + inner.vector;
   // Only an unrolled loop leaves a row's operands in registers.
   if (words > HELD_WORDS / 4.0 && words < MOST_WORDS) layout.longest_unrolled = (int)words;
-  int points = affordable_points(c->arena, survey->stage, variant.rows * variant.steps);
+  // The loop is all there is, so it may be twice as long as another schedule's.
+  int points = 2 * affordable_points(c->arena, survey->stage, variant.rows * variant.steps / 2);
   double rows = fixed_points(c->ir, paired) ? typical_points(c->ir, paired) / variant.row_threads
                                             : ROWS_OF_ANY_COUNT;
   rows = fmin(rows, HELD_WORDS / words);
   Axis own = {paired, power_of_two_for(rows, (int)smaller(variant.rows, points)),
               variant.row_threads, 1};
-  layout.column.threads = THREADS / own.threads;
+
   layout.column.vector = power_of_two_for(
       fmin((double)points / own.serial / inner.vector, HELD_WORDS / words), variant.steps);
+  // Warps share a row if it is long enough to repay their merging, or if rows are few.
+  double steps = typical_extent(c->ir, survey->column) / layout.column.vector;
+  double threads = typical_points(c->ir, survey->stage->rows) / own.serial / inner.vector;
+  layout.column.threads =
+      power_of_two_for(fmax(steps / STEPS_WORTH_A_MERGE, fmin(steps, threads_to_fill(c) / threads)),
+                       THREADS / own.threads);
+  own.threads = power_of_two_for(fmax(typical_points(c->ir, paired) / own.serial, WARP),
+                                 THREADS / layout.column.threads);
   add_axis(&layout, plain_axis(indices_without(c->arena, rest, inner.indices)));
   add_axis(&layout, own);
   add_axis(&layout, inner);
