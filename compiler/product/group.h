@@ -38,6 +38,6 @@ static inline int staged_bytes(int length, bool along_side) {
   return 2 * BOX_WIDTH * (along_side ? (length + BOX_WIDTH - 1) / BOX_WIDTH * BOX_WIDTH : length);
 }
 
-Function lower_for_groups(const Product *p, const GroupShape *shape, const char **name);
+Function lower_for_groups(const Product *given, const GroupShape *shape, const char **name);
 
 #endif

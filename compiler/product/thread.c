@@ -2,6 +2,7 @@
 #include "compiler/product/thread.h"
 
 #include "compiler/fuse/domain.h"
+#include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/loop/combiner.h"
 #include "compiler/product/loader.h"
@@ -147,9 +148,8 @@ Function lower_for_threads(const Product *p, const ThreadShape *shape, const cha
   t->function.blocks = tile_total(t);
   t->function.threads = threads_of(shape);
   t->function.shared_bytes = shared_bytes(p, shape);
-  t->function.resident_blocks = (int)fmax(
-      REGISTERS / (threads_of(shape) * (registers_needed(p, shape) + SPARE_REGISTERS)), 1);
-  t->function.resident_blocks = (int)fmin(t->function.resident_blocks, MOST_BLOCKS);
+  int registers = threads_of(shape) * (registers_needed(p, shape) + SPARE_REGISTERS);
+  t->function.resident_blocks = (int)smaller(larger(REGISTERS / registers, 1), MOST_BLOCKS);
   *name = arena_printf(ir->arena, "product in registers%s, tiles of %d x %d, %d x %d to a thread",
                        describe_terms(p), shape->lengths[LEFT], shape->lengths[RIGHT],
                        shape->own[LEFT], shape->own[RIGHT]);
