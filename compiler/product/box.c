@@ -131,6 +131,7 @@ Tiling side_axes(const Product *p, int side) {
   ExprList indices = p->sides[side].indices;
   const Store *store = &p->stage->stores.items[0];
   Addressing output = addressing_of(ir, store->target, store->subscripts);
+  if (!indices.count) return flat_tiling(ir, indices, 1);
   Tiling axes = {0};
   for (int first = 0, end = 1; end <= indices.count; end++) {
     if (end < indices.count) {
@@ -228,6 +229,8 @@ static const char *add_axis(Builder *b, const TileAxis *axis, int box) {
   Ir *ir = b->p->ir;
   if (levels_of(axis->indices) & b->a.in_kept) return add_kept_axis(b, axis, box);
   const Expr *flat = ir_integer(ir, 0), *outer = NULL;
+  if (!axis->indices.count) // a vector's one row, for which any pitch will do
+    return add_dimension(b, (ViewDimension){axis->extent, ir_integer(ir, BOX_WIDTH), box, 1}, flat);
   FOR_EACH (index, axis->indices) {
     if (outer && !continues(ir, &b->a, outer, *index))
       return "has short axes that cannot be joined";

@@ -15,14 +15,37 @@
 #include <math.h>
 
 enum { LEAST_TILE = 256, LEAST_DEPTH = 8, GROUP_VARIANTS = 8, MOST_JOINED_STORES = 8 };
-enum { TYPICAL_TILE = 64, SHORTEST_PART = 256, FEWEST_PARTS = 4, LARGEST_CLUSTER = 8 };
+enum {
+  LEAST_ONE_ROW = 1024,
+  TYPICAL_TILE = 64,
+  SHORTEST_PART = 256,
+  FEWEST_PARTS = 4,
+  LARGEST_CLUSTER = 8
+};
 
 static int least_side(const Product *p) { return suits_tensor_cores(p) ? 2 : 4; }
 
+static double shortest_side(const Product *p) {
+  return fmin(typical_points(p->ir, p->sides[LEFT].indices),
+              typical_points(p->ir, p->sides[RIGHT].indices));
+}
+
+// A vector times a matrix that lies across the sum would otherwise take two launches.
+static bool suits_one_row(const Product *p) {
+  double elements = typical_points(p->ir, p->stage->rows) * typical_points(p->ir, p->depth);
+  bool along;
+  return p->c->facts->target.arch == 90 && suits_tensor_cores(p) && !p->others.count &&
+         typical_points(p->ir, p->stage->rows) >= LEAST_ONE_ROW &&
+         elements >= LEAST_ONE_ROW * LEAST_ONE_ROW &&
+         can_copy_side(p, LEFT, depth_tiling(p), &along) &&
+         can_copy_side(p, RIGHT, depth_tiling(p), &along) && along;
+}
+
 static bool fills_tiles(const Product *p) {
+  if (!p->sides[LEFT].indices.count) return suits_one_row(p);
   double rows = typical_points(p->ir, p->sides[LEFT].indices);
   double columns = typical_points(p->ir, p->sides[RIGHT].indices);
-  return fmin(rows, columns) >= least_side(p) && rows * columns >= LEAST_TILE &&
+  return shortest_side(p) >= least_side(p) && rows * columns >= LEAST_TILE &&
          typical_points(p->ir, p->depth) >= LEAST_DEPTH;
 }
 
@@ -44,9 +67,12 @@ static bool recognise_as_given(Compilation *c, const Stage *stage, Product *p, c
   if (!suits_tensor_cores(p) && move_common_factors(p, moved) &&
       find_product(c, moved, &better, note) && suits_tensor_cores(&better))
     *p = better;
-  if (suits_tensor_cores(p) && !fills_tiles(p))
+  if (fills_tiles(p)) return suits_tensor_cores(p) || fits_threads(p);
+  if (!p->sides[LEFT].indices.count)
+    *note = note_on_no_product(c, stage, p->reductions);
+  else if (suits_tensor_cores(p))
     *note = note_on_small_product(p, least_side(p), LEAST_TILE, LEAST_DEPTH);
-  return fills_tiles(p) && (suits_tensor_cores(p) || fits_threads(p));
+  return false;
 }
 
 // `p->stage` may then be another form of `stage`.
@@ -64,7 +90,9 @@ static int parts_wanted(const Product *p) {
   for (int side = 0; side < SIDES; side++)
     tiles *= ceil(typical_points(p->ir, p->sides[side].indices) / TYPICAL_TILE);
   bool has_clusters = suits_tensor_cores(p) && target.arch == 90 && will_be_copied(p);
-  double parts = (has_clusters ? 1 : 4) * target.multiprocessors / tiles;
+  // A skinny product is bound by memory, so it needs many blocks' loads in flight.
+  int blocks_each = has_clusters ? 1 : shortest_side(p) < TYPICAL_TILE ? 10 : 4;
+  double parts = blocks_each * target.multiprocessors / tiles;
   parts = fmin(parts, typical_points(p->ir, p->depth) / SHORTEST_PART);
   return parts < (has_clusters ? FEWEST_PARTS * LARGEST_CLUSTER : FEWEST_PARTS) ? 1 : (int)parts;
 }

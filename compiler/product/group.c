@@ -14,14 +14,16 @@ static const Expr *typed_parameter(Ir *ir, const char *name, const char *type) {
   return local_element(ir, local, TYPE_U32, (ExprList){0});
 }
 
-// Whether just one tile reads each element, and the whole is too large to be worth a cache's room.
+// Whether just one tile reads each element, so that it is not worth a cache's room. The hint gains
+// a fixed time by sparing what the cache holds, and loses a little on each byte.
 static bool is_streamed(const Tiled *t, int side) {
-  enum { LEAST_STREAMED_ELEMENTS = 1 << 22 };
+  enum { LEAST_STREAMED_ELEMENTS = 1 << 22, MOST_STREAMED_ELEMENTS = 1 << 27 };
   const Product *p = t->p;
   const Expr *read = as_read(p->ir, p->sides[side].operands.items[0]);
   double points = typical_points(p->ir, p->batch) * typical_points(p->ir, p->depth) *
                   typical_points(p->ir, p->sides[side].indices);
   return is_integer(tiling_count(p->ir, t->sides[!side]), 1) && points >= LEAST_STREAMED_ELEMENTS &&
+         points <= MOST_STREAMED_ELEMENTS &&
          points <= typical_points(p->ir, spanning_indices(p->ir, read->as.tensor));
 }
 
@@ -60,6 +62,30 @@ static const Expr *emit_box_loader(Tiled *t, const GroupShape *shape, int side, 
   return hook;
 }
 
+// The epilogue's reads of whole tiles would otherwise wait for memory while nothing multiplies.
+static const Expr *emit_warmer(Tiled *t) {
+  const Product *p = t->p;
+  Ir *ir = p->ir;
+  Point at = point_parameters(t, "column", 1);
+  Scope *around = t->e.scope;
+  const Expr *hook =
+      open_lambda(&t->e, "warm", at.batch, at.row_tile, at.column_tile, at.row, at.column, NULL);
+  Scope *body = t->e.scope;
+  Spot *spot = spot_at(t, at, 1);
+  ExprList reads = finish_reads(p);
+  FOR_EACH (read, reads) {
+    if (!p->sides[RIGHT].indices.count ||
+        operand_stride_along(ir, *read, innermost(p->sides[RIGHT].indices)) != 1)
+      continue;
+    Run run = spot_element(spot, (*read)->as.tensor, (*read)->args, ir_bool(ir, true));
+    open_if(&t->e, run.wanted);
+    evaluate(&t->e, call(ir, TYPE_BOOL, "tk::prefetch", run.address, NULL));
+    leave_to(&t->e, body);
+  }
+  leave_to(&t->e, around);
+  return hook;
+}
+
 static bool all_have_boxes(const Tiled *t, StoreList stores) {
   Box box;
   FOR_EACH (store, stores)
@@ -70,23 +96,16 @@ static bool all_have_boxes(const Tiled *t, StoreList stores) {
 static const Expr *emit_writer(Tiled *t, StoreList stores, bool boxed) {
   Ir *ir = t->p->ir;
   Emitter *e = &t->e;
-  const Expr *batch = counter(ir, "batch", tiling_count(ir, t->batch));
-  const Expr *row_tile = tile_parameter(t, "row_tile", LEFT);
-  const Expr *column_tile = tile_parameter(t, "column_tile", RIGHT);
+  Point at = point_parameters(t, "column", 1);
   const Expr *output = counter(ir, "output", ir_integer(ir, stores.count));
-  const Expr *row = counter(ir, "row", ir_integer(ir, tile_length(t->sides[LEFT])));
-  const Expr *column = counter(ir, "column", ir_integer(ir, tile_length(t->sides[RIGHT])));
   const Expr *what =
       boxed ? typed_parameter(ir, "place", "unsigned")
             : local_element(ir, local_of_type(ir, "value", TYPE_F32), TYPE_F32, (ExprList){0});
   Scope *around = e->scope;
-  const Expr *hook =
-      open_lambda(e, "write", batch, row_tile, column_tile, output, row, column, what, NULL);
+  const Expr *hook = open_lambda(e, "write", at.batch, at.row_tile, at.column_tile, output, at.row,
+                                 at.column, what, NULL);
   Scope *body = e->scope;
-  Spot *spot = spot_start(e, 1);
-  spot_place(spot, t->batch, batch, ir_integer(ir, 0));
-  spot_place(spot, t->sides[LEFT], row_tile, row);
-  spot_place(spot, t->sides[RIGHT], column_tile, column);
+  Spot *spot = spot_at(t, at, 1);
   for (int i = 0; i < stores.count; i++) {
     open_if(e, simple(ir, OP_EQUAL, output, ir_integer(ir, i)));
     if (boxed) {
@@ -166,13 +185,14 @@ Function lower_for_groups(const Product *given, const GroupShape *shape, const c
       shape->parts, type_info[patched.count ? patched.items[0]->target->type : TYPE_BF16].cuda,
       patched.count, spelled_bool(boxed), spelled_bool(rolled));
 
-  const Expr *hooks[5] = {tiling_count(ir, t->depth)};
+  const Expr *hooks[6] = {tiling_count(ir, t->depth)};
   for (int side = 0; side < SIDES; side++)
     hooks[1 + side] = emit_box_loader(t, shape, side, along[side]);
-  hooks[3] = emit_finish(t, 2, &patched);
-  if (patched.count) hooks[4] = emit_writer(t, patched, boxed);
+  hooks[3] = emit_warmer(t);
+  hooks[4] = emit_finish(t, 2, &patched);
+  if (patched.count) hooks[5] = emit_writer(t, patched, boxed);
   emit_prefetch(t);
   size_launch(t, shape);
   *name = describe(&p, shape);
-  return tiled_finish(t, text_string(&skeleton), hooks, patched.count ? 5 : 4);
+  return tiled_finish(t, text_string(&skeleton), hooks, patched.count ? 6 : 5);
 }

@@ -12,7 +12,7 @@ enum { WIDEST = 256, MOST_SUMS = 128, MOST_STAGES = 16, FEWEST_STAGES = 3, MOST_
 enum { PATCH_BYTES = 4096, BARRIER_BYTES = 16 };
 
 // Cycles, and bytes in a cycle. These and the factors below are fitted to timings on an H100.
-static const double MEMORY_RATE = 1600, BLOCK_LOAD_RATE = 60, SHORTEST_STEP = 245;
+static const double MEMORY_RATE = 1600, BLOCK_LOAD_RATE = 56, SHORTEST_STEP = 245;
 static const double CLUSTER_START = 400, TILE_END = 300, PARTS_MEET = 3900;
 
 typedef struct {
@@ -26,6 +26,7 @@ typedef struct {
 
 static StoreList stores_along_columns(const Product *p) {
   StoreList stores = {0};
+  if (!p->sides[RIGHT].indices.count) return stores;
   FOR_EACH (store, p->stage->stores) {
     if (store->target &&
         store->target->type == (stores.count ? stores.items[0] : store)->target->type &&
@@ -41,7 +42,8 @@ static bool takes_patches(const Product *p, const GroupShape *shape) {
   bool overwrites = false;
   FOR_EACH (store, p->stage->stores) overwrites |= store->target && store->target->previous;
   int columns = shape->lengths[RIGHT];
-  return shape->parts == 1 && columns >= BOX_WIDTH && !(overwrites && columns % BOX_WIDTH);
+  return shape->parts == 1 && p->sides[LEFT].indices.count && columns >= BOX_WIDTH &&
+         !(overwrites && columns % BOX_WIDTH);
 }
 
 StoreList patched_stores(const Product *p, const GroupShape *shape) {

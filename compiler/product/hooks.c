@@ -64,7 +64,7 @@ const Expr *array_item(Ir *ir, const Expr *array, int i, const Expr *lane) {
 }
 
 static const Expr *store_guard(Spot *spot, const Store *store) {
-  return both(spot->e->ir, spot_inside(spot, ~(Levels)0), spot_value(spot, store->condition));
+  return both(spot->e->ir, spot_inside(spot, EVERY_AXIS), spot_value(spot, store->condition));
 }
 
 void store_element(Spot *spot, const Store *store, const Expr *value) {
@@ -132,24 +132,32 @@ static void emit_results(Spot *spot, const Stage *stage, const StoreList *handed
       store_lanes(spot, store, targets.items[store - stage->stores.items]);
 }
 
+Point point_parameters(const Tiled *t, const char *column_name, int lanes) {
+  Ir *ir = t->p->ir;
+  return (Point){counter(ir, "batch", tiling_count(ir, t->batch)),
+                 tile_parameter(t, "row_tile", LEFT), tile_parameter(t, "column_tile", RIGHT),
+                 counter(ir, "row", ir_integer(ir, tile_length(t->sides[LEFT]))),
+                 counter(ir, column_name, ir_integer(ir, tile_length(t->sides[RIGHT]) / lanes))};
+}
+
+Spot *spot_at(Tiled *t, Point at, int lanes) {
+  Spot *spot = spot_start(&t->e, lanes);
+  spot_place(spot, t->batch, at.batch, ir_integer(t->p->ir, 0));
+  spot_place(spot, t->sides[LEFT], at.row_tile, at.row);
+  spot_place(spot, t->sides[RIGHT], at.column_tile, lanes_from(spot, at.column));
+  return spot;
+}
+
 const Expr *emit_finish(Tiled *t, int lanes, const StoreList *handed_back) {
   const Product *p = t->p;
   Ir *ir = p->ir;
-  const Expr *batch = counter(ir, "batch", tiling_count(ir, t->batch));
-  const Expr *row_tile = tile_parameter(t, "row_tile", LEFT);
-  const Expr *column_tile = tile_parameter(t, "column_tile", RIGHT);
-  const Expr *row = counter(ir, "row", ir_integer(ir, tile_length(t->sides[LEFT])));
-  const Expr *run = counter(ir, lanes == 2 ? "pair" : "four",
-                            ir_integer(ir, tile_length(t->sides[RIGHT]) / lanes));
+  Point at = point_parameters(t, lanes == 2 ? "pair" : "four", lanes);
   const Expr *sums = array_parameter(ir, "sums", p->terms.items[0]->type, t->state, lanes);
   const Expr *out = handed_back ? array_parameter(ir, "out", TYPE_F32, "float", lanes) : NULL;
   Scope *around = t->e.scope;
-  const Expr *hook =
-      open_lambda(&t->e, "finish", batch, row_tile, column_tile, row, run, sums, out, NULL);
-  Spot *spot = spot_start(&t->e, lanes);
-  spot_place(spot, t->batch, batch, ir_integer(ir, 0));
-  spot_place(spot, t->sides[LEFT], row_tile, row);
-  spot_place(spot, t->sides[RIGHT], column_tile, lanes_from(spot, run));
+  const Expr *hook = open_lambda(&t->e, "finish", at.batch, at.row_tile, at.column_tile, at.row,
+                                 at.column, sums, out, NULL);
+  Spot *spot = spot_at(t, at, lanes);
   for (int i = 0; i < p->reductions.count; i++) {
     const Expr *reduction = p->reductions.items[i];
     Accumulator sum = {reduction->op, array_item(ir, sums, i, spot->lane), {0}};
@@ -177,6 +185,8 @@ Function tiled_finish(Tiled *t, const char *skeleton, const Expr *const *hooks, 
                                    .value = ir_node(ir, OP_CALL, TYPE_BOOL, run, 3 + count, args)});
   return t->function;
 }
+
+double idle_factor(double threads) { return fmax(1, sqrt(256 / threads)); }
 
 int nth_cheapest(double *costs, int count, int rank) {
   int best = 0;

@@ -32,6 +32,14 @@ const Expr *array_parameter(Ir *ir, const char *name, Type type, const char *ele
 // Element [i] of an array, or [i][lane] if there is a lane.
 const Expr *array_item(Ir *ir, const Expr *array, int i, const Expr *lane);
 
+// The parameters that say where a hook stands in the results. Columns count in runs of `lanes`.
+typedef struct {
+  const Expr *batch, *row_tile, *column_tile, *row, *column;
+} Point;
+
+Point point_parameters(const Tiled *t, const char *column_name, int lanes);
+Spot *spot_at(Tiled *t, Point at, int lanes);
+
 // Gives `finish(batch, row tile, column tile, row, run of columns, sums, out)`. It makes the
 // stage's stores, but leaves the values of those in `handed_back` in `out`; if that is null, there
 // is no such parameter.
@@ -45,6 +53,9 @@ bool needs_rolled_finish(const Product *p, int points);
 
 // Calls the skeleton with the counts of tiles and then `hooks`, and gives the kernel.
 Function tiled_finish(Tiled *t, const char *skeleton, const Expr *const *hooks, int count);
+
+// How much longer a multiprocessor takes for having too few threads to hide their latency.
+double idle_factor(double threads);
 
 // The place of the cost with `rank` below it, or of the highest that is finite. It spoils `costs`.
 int nth_cheapest(double *costs, int count, int rank);

@@ -100,10 +100,23 @@ double store_stride_along(Ir *ir, const Store *store, const Expr *index) {
 }
 
 bool lies_along_side(const Product *p, int side) {
+  if (!p->sides[side].indices.count) return false;
   const Expr *operand = p->sides[side].operands.items[0];
   double across = operand_stride_along(p->ir, operand, innermost(p->sides[side].indices));
   double deep = operand_stride_along(p->ir, operand, innermost(p->depth));
   return across > 0 && (across < deep || deep == 0);
+}
+
+ExprList finish_reads(const Product *p) {
+  Arena *arena = p->ir->arena;
+  ExprList roots = stage_roots(arena, p->stage), reads = {0};
+  ExprList nodes = walk_all(arena, roots.items, roots.count, outside_reductions, NULL);
+  FOR_EACH (node, nodes)
+    if ((*node)->op == OP_READ && !(*node)->nesting &&
+        ((*node)->uses & levels_of(p->sides[LEFT].indices)) &&
+        ((*node)->uses & levels_of(p->sides[RIGHT].indices)))
+      PUSH(arena, reads, *node);
+  return reads;
 }
 
 int arithmetic_cost(Arena *arena, ExprList roots) {

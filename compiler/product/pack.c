@@ -118,8 +118,7 @@ static const Expr *pack(const Product *p, int side, const Expr *operand, Tiling 
   bool along;
   if (read && can_copy_side(&with, side, depth, &along)) return read;
   if (source && points > MOST_GROWTH * (source + typical_points(ir, p->stage->rows))) return NULL;
-  along =
-      can_turn_operands(p) && lies_along_side(p, side) && points <= source && p->terms.count == 1;
+  along = is_turned(p, side) && points <= source && p->terms.count == 1;
   return pack_values(p, side, operand, depth, along);
 }
 
@@ -150,8 +149,7 @@ bool pack_operands(const Product *p, Stage *result, TensorList *made) {
     Tiling tiles = with_boxes(p->ir, side_axes(p, side), BOX_WIDTH, 1);
     FOR_EACH (operand, p->sides[side].operands) {
       Box box;
-      const char *refusal = operand_box(p, *operand, tiles, depth,
-                                        can_turn_operands(p) && lies_along_side(p, side), &box);
+      const char *refusal = operand_box(p, *operand, tiles, depth, is_turned(p, side), &box);
       const Expr *read = all || (*operand)->nesting ? pack(p, side, *operand, depth) : NULL;
       if (!read) continue;
       read->as.tensor->buffer->purpose = arena_printf(

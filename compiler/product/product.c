@@ -65,8 +65,10 @@ static bool class_indices(Product *p, const Expr *term) {
   for (int i = 0; i < leaves.count * leaves.count; i++) {
     Levels a = leaves.items[i / leaves.count]->uses, b = leaves.items[i % leaves.count]->uses;
     ExprList left = rows_at(p, a & ~b), right = rows_at(p, b & ~a);
-    double points = typical_points(p->ir, left) * typical_points(p->ir, right);
-    if (!left.count || !right.count || points <= best) continue;
+    // A vector times a matrix comes last.
+    bool has_one_row = !left.count && !rows_at(p, ~(a ^ b)).count;
+    double points = has_one_row ? 0.5 : typical_points(p->ir, left) * typical_points(p->ir, right);
+    if (!(left.count || has_one_row) || !right.count || points <= best) continue;
     best = points;
     p->sides[LEFT].indices = left;
     p->sides[RIGHT].indices = right;
@@ -96,6 +98,9 @@ static bool add_operand(Product *p, const Expr *operand) {
 }
 
 static bool add_operands(Product *p, const Expr *term) {
+  if (!p->sides[LEFT].indices.count)
+    return term->op == OP_MULTIPLY && add_operand(p, term->args[0]) &&
+           add_operand(p, term->args[1]);
   ExprList nodes = walk_all(p->ir->arena, &term, 1, uses_both_sides, p);
   FOR_EACH (node, nodes)
     if (uses_both_sides(*node, p) ? !is_computed(*node, NULL) : !add_operand(p, *node))
@@ -106,7 +111,8 @@ static bool add_operands(Product *p, const Expr *term) {
 // The tensor cores multiply one operand by several, which then stand side by side.
 static bool shares_one_operand(const Product *p) {
   int left = p->sides[LEFT].operands.count, right = p->sides[RIGHT].operands.count;
-  return (left == 1 || right == 1) && left * right == p->terms.count;
+  return (left == 1 || (right == 1 && p->sides[LEFT].indices.count)) &&
+         left * right == p->terms.count;
 }
 
 static Type format_for(const Product *p, const Expr *reduction, const Expr *term) {
@@ -144,7 +150,8 @@ static bool add_reduction(Product *p, const Expr *reduction) {
   }
   PUSH(arena, with.reductions, reduction);
   PUSH(arena, with.terms, term);
-  if (!add_operands(&with, term) || (suits_tensor_cores(&with) && !shares_one_operand(&with)))
+  if (!add_operands(&with, term) || !with.sides[LEFT].operands.count ||
+      (suits_tensor_cores(&with) && !shares_one_operand(&with)))
     return false;
   *p = with;
   return true;
@@ -181,7 +188,7 @@ static double shortest_output_stride(const Product *p, int side) {
 static void orient(Product *p) {
   bool swaps = shortest_output_stride(p, LEFT) < shortest_output_stride(p, RIGHT);
   if (suits_tensor_cores(p) && p->terms.count > 1) swaps = p->sides[LEFT].operands.count > 1;
-  if (swaps) *p = with_sides_swapped(p);
+  if (swaps && p->sides[LEFT].indices.count) *p = with_sides_swapped(p);
   for (int side = 0; side < SIDES; side++)
     sort_by_stride(p, p->sides[side].indices, side, side + 1);
   sort_by_stride(p, p->depth, 0, SIDES);

@@ -10,7 +10,7 @@ enum { MOST_SIBLINGS = 4 };
 enum { SHORTEST_TF32_SIDE = 48 }; // below this, memory sets the pace of plain f32 too
 
 typedef struct {
-  ExprList indices;  // that only this side uses
+  ExprList indices;  // that only this side uses; a vector, which is on the left, has none
   ExprList operands; // the largest parts of the terms that do not use the other side's indices
 } Side;
 

@@ -75,8 +75,8 @@ static double estimate(const Product *p, const ThreadShape *shape) {
       (!is_last && points * shape->depth * cost > LONGEST_LOOP))
     return INFINITY;
   double each = ceil(tiles / p->c->facts->target.multiprocessors), threads = threads_of(shape);
-  double idle = fmax(1, sqrt(256 / (each * threads))); // too few warps cannot hide their latency
-  return each * idle * (threads * (points * cost + 16.0 / shape->depth) + moves / 2);
+  return each * idle_factor(each * threads) *
+         (threads * (points * cost + 16.0 / shape->depth) + moves / 2);
 }
 
 bool fits_threads(const Product *p) { return isfinite(estimate(p, &shapes[COUNT_OF(shapes) - 1])); }

@@ -34,7 +34,7 @@ const Expr *spot_inside(const Spot *spot, Levels levels) {
   Ir *ir = spot->e->ir;
   const Expr *inside = ir_bool(ir, true);
   FOR_EACH (edge, spot->edges)
-    if (edge->levels & levels) inside = both(ir, inside, edge->inside);
+    if ((edge->levels & levels) || levels == EVERY_AXIS) inside = both(ir, inside, edge->inside);
   return inside;
 }
 

@@ -39,7 +39,8 @@ Spot *spot_start(Emitter *e, int lanes);
 // Gives the tiling's indices their values at point number `within` of tile number `tile`.
 void spot_place(Spot *spot, Tiling tiling, const Expr *tile, const Expr *within);
 
-// Whether the indices at `levels` are within their ranges.
+// Whether the indices at `levels` are within their ranges. This asks of a vector's one row too.
+#define EVERY_AXIS (~(Levels)0)
 const Expr *spot_inside(const Spot *spot, Levels levels);
 
 // `expr` there. This may emit the loads that the lanes share, so it comes before their loop.

@@ -32,27 +32,40 @@ static int stage_bytes(const Product *p, const WarpShape *shape) {
   return ROW_BYTES * (shape->lengths[LEFT] + p->terms.count * shape->lengths[RIGHT]);
 }
 
+// Computing operands or a long epilogue needs half of the registers.
+static int most_sums(const Product *p) {
+  bool is_simple = !needs_rolled_finish(p, MOST_SUMS);
+  for (int side = 0; side < SIDES; side++)
+    FOR_EACH (operand, p->sides[side].operands) {
+      const Expr *read = as_read(p->ir, *operand);
+      is_simple &= read && read->as.tensor->type == p->format;
+    }
+  return is_simple ? MOST_SUMS : MOST_SUMS / 2;
+}
+
 // The work of the busiest multiprocessor: each tile's products, and its loads.
-static double estimate(const Product *p, const WarpShape *shape) {
+static double estimate(const Product *p, const WarpShape *shape, int most) {
   Target target = p->c->facts->target;
   int sums = shape->lengths[LEFT] * shape->lengths[RIGHT] * p->terms.count;
-  if (sums > MOST_SUMS * threads_of(shape) || 2 * stage_bytes(p, shape) > target.shared_bytes)
+  if (sums > most * threads_of(shape) || 2 * stage_bytes(p, shape) > target.shared_bytes)
     return INFINITY;
   double tiles = typical_points(p->ir, p->batch);
   for (int side = 0; side < SIDES; side++)
     tiles *= ceil(typical_points(p->ir, p->sides[side].indices) / shape->lengths[side]);
-  return ceil(tiles / target.multiprocessors) * (sums + stage_bytes(p, shape) / 2.0);
+  double each = ceil(tiles / target.multiprocessors);
+  return each * idle_factor(each * threads_of(shape)) * (sums + stage_bytes(p, shape) / 2.0);
 }
 
 static const WarpShape *choose_shape(const Product *p, int variant) {
   double costs[COUNT_OF(shapes)];
-  for (int i = 0; i < COUNT_OF(shapes); i++) costs[i] = estimate(p, &shapes[i]);
+  int most = most_sums(p);
+  for (int i = 0; i < COUNT_OF(shapes); i++) costs[i] = estimate(p, &shapes[i], most);
   return &shapes[nth_cheapest(costs, COUNT_OF(shapes), variant)];
 }
 
 static const Expr *emit_loader(Tiled *t, int side, Text *skeleton, bool *copied) {
   const Product *p = t->p;
-  bool along = can_turn_operands(p) && lies_along_side(p, side);
+  bool along = is_turned(p, side);
   int piece = step_terms(p) / PIECES;
   const Expr *pieces = emit_piece_loader(t, side, piece, along, p->format);
   *copied = pieces;
@@ -68,7 +81,8 @@ Function lower_for_warps(const Product *p, int variant, const char **name) {
   int rows = shape->lengths[LEFT], columns = shape->lengths[RIGHT];
   Tiled *t = tiled_start(p, rows, columns, step_terms(p));
   // Pieces that straddled two values of an outer index would need a division for each element.
-  if (known_zeros(index_extent(ir, innermost(p->depth))) < __builtin_ctz(step_terms(p) / PIECES))
+  if (!(is_turned(p, LEFT) && is_turned(p, RIGHT)) &&
+      known_zeros(index_extent(ir, innermost(p->depth))) < __builtin_ctz(step_terms(p) / PIECES))
     t->depth = depth_tiling(p);
   Text skeleton = {.arena = ir->arena}, words = {.arena = ir->arena};
   text_printf(&skeleton, "tk::WarpProduct<%s", type_info[p->format].cuda);

@@ -26,6 +26,11 @@ FORMS = {
     "gradient": ("a: h[K, M]; b: h[K, N] -> c: o[M, N]", "c[m, n] = sum[k](a[k, m] * b[k, n])"),
     "turned": (f"{OPERANDS} -> c: o[N, M]", f"c[n, m] = {PRODUCT}"),
     "gram": ("a: h[5 * H, K] -> c: o[5 * H, 5 * H]", "c[m, n] = sum[k](a[m, k] * a[n, k])"),
+    "vector": (
+        "a: h[960 + 64 * H]; b: h[960 + 64 * H, 1016 + 8 * W]; u: h[1016 + 8 * W]"
+        " -> c: o[1016 + 8 * W]",
+        "c[n] = sum[k](a[k] * b[k, n]) + u[n]",
+    ),
     "batched": (
         "a: h[B, M, K]; b: h[B, K, N] -> c: o[B, M, N]",
         "c[i, m, n] = sum[k](a[i, m, k] * b[i, k, n])",

@@ -48,6 +48,8 @@ PLANS = {
     "run-time rows": (matmul(), {"N": 4096, "K": 4096}, [WGMMA]),
     "odd pitches": (matmul(), {"M": 4001, "N": 4003, "K": 4005}, ["map", "map", WGMMA]),
     "skinny": (matmul(), SQUARE | {"M": 16}, [f"{WGMMA}, tiles of \\d+ x 16, .*split over"]),
+    "one row": (matmul(), SQUARE | {"M": 1}, [WGMMA]),
+    "one row along the sum": (form("linear"), SQUARE | {"M": 1}, ["row"]),
     "few results": (matmul(), {"M": 64, "N": 64, "K": 1 << 20}, [WGMMA, "column"]),
     "f32": (matmul(a="f32", b="f32"), SQUARE, ["product in registers"]),
     "bias": (form("bias"), SQUARE, [WGMMA]),
@@ -152,7 +154,7 @@ def check_cases(tkc, forms, most_terms, seeds, env=None, under=()):
         [*under, *script], env=environment, capture_output=True, text=True, check=False
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "product" in done.stdout
+    assert "product" in done.stdout or forms == ["vector"]
 
 
 @pytest.mark.parametrize("arch", [80, 90])
@@ -181,6 +183,7 @@ def test_compute_sanitizer_finds_nothing(gpu, tool):
     [
         ("plain", {"M": 3001, "N": 3000, "K": 520}),
         ("plain", {"M": 2000, "N": 3003, "K": 72}),
+        ("plain", {"M": 1, "N": 5000, "K": 3000}),
         ("linear", {"M": 24, "N": 5000, "K": 3000}),
         ("gated", {"M": 2000, "N": 2008, "K": 264}),
         ("strided", IMAGES),

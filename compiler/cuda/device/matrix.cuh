@@ -22,7 +22,7 @@ template <class T> __device__ inline unsigned round_pair(float first, float seco
 // Tiles have rows of 128 bytes and start at multiples of 1024. This is where a row keeps its
 // 16-byte piece number `piece`, so that a column's pieces lie in different banks.
 __device__ inline unsigned swizzled(int row, int piece) {
-  return row * 128 + (piece ^ row % 8) * 16;
+  return row * 128 + (piece ^ (row & 7)) * 16;
 }
 
 // Four 8 x 8 matrices of 16-bit elements. Lane 8i + r gives the place of row r of matrix i.

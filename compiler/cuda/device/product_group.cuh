@@ -55,6 +55,7 @@ template <int ROWS, int COLUMNS, int PARTS> struct Cluster {
 
 // The hooks:
 //   load_left(batch, row tile, step, place, barrier), and load_right with the column tile
+//   warm(batch, row tile, column tile, row, column), which prefetches what finish will read there
 //   finish(batch, row tile, column tile, row, pair of columns, sums[PRODUCTS][2], out[outputs][2])
 //   write(batch, row tile, column tile, output, row, column, a patch's place or an element)
 // The right operands of sibling PRODUCTS lie side by side in a stage, and are multiplied as one.
@@ -73,6 +74,7 @@ struct GroupProduct {
   static constexpr int PATCH = OUTPUTS || COLUMNS % 64 == 0 ? 64 : COLUMNS & -COLUMNS;
   static constexpr int PATCHES_ACROSS = (COLUMNS + PATCH - 1) / PATCH;
   static constexpr int PATCHES = SLABS * PATCHES_ACROSS;
+  static constexpr int LINES = (COLUMNS + 31) / 32; // of the cache in a row of floats
   using Sums = float[SLABS][PRODUCTS * COLUMNS / 2];
   using Order = TileOrder<16 / DOWN>;
   // The last patch of a row may overlap the one before it.
@@ -182,9 +184,9 @@ struct GroupProduct {
                strip * 8 % COLUMNS / 2 + lane % 4, pairs[i], out);
     }
   }
-  template <class Finish, class Write>
+  template <class Warm, class Finish, class Write>
   __device__ __forceinline__ static void consume(Order order, Ring<STAGES> ring, int warp,
-                                                 int steps, Finish finish, Write write) {
+                                                 int steps, Warm warm, Finish finish, Write write) {
     const int group = warp / 4, top = TURNS ? 0 : group * SLABS * 64, row = top + warp % 4 * 16;
     const int stride = gridDim.x / CLUSTER;
     const NamedBarrier<256> my_turn{1 + group}, next_turn{2 - group};
@@ -215,6 +217,10 @@ struct GroupProduct {
       }
       Sums sums;
       unsigned previous = 0;
+#pragma unroll 1
+      for (int i = threadIdx.x % 32; i < 16 * SLABS * LINES; i += 32)
+        warm(tile.batch, tile.row, tile.column, row + i / LINES / 16 * 64 + i / LINES % 16,
+             i % LINES * 32);
       if (TURNS) my_turn.wait();
 #pragma unroll 1
       for (int step = 0; step < steps; step++, ring.advance()) {
@@ -253,10 +259,10 @@ struct GroupProduct {
       while (sent < PATCHES) send_held();
     wait_for_box_stores<0>();
   }
-  template <class LoadLeft, class LoadRight, class Finish, class Write = int>
+  template <class LoadLeft, class LoadRight, class Warm, class Finish, class Write = int>
   __device__ __forceinline__ static void run(int batches, int row_tiles, int column_tiles,
                                              int steps, LoadLeft load_left, LoadRight load_right,
-                                             Finish finish, Write write = 0) {
+                                             Warm warm, Finish finish, Write write = 0) {
     const Order order{batches, (row_tiles + DOWN - 1) / DOWN, (column_tiles + ACROSS - 1) / ACROSS};
     const Ring<STAGES> ring{dynamic_shared() + BARRIERS};
     const int warp = warp_number(), part = blockIdx.x % DEEP;
@@ -269,7 +275,7 @@ struct GroupProduct {
       if constexpr (DEEP > 1) __syncwarp(), sync_cluster();
     } else {
       if constexpr (GROUPS == 2) raise_register_limit<232>();
-      consume(order, ring, warp - 4, end - first, finish, write);
+      consume(order, ring, warp - 4, end - first, warm, finish, write);
     }
   }
 };

@@ -9,47 +9,61 @@ template <class T, int LENGTH, int OPERANDS, bool ALONG_ROWS, bool COPIED> struc
   static constexpr int ROWS = LENGTH, COUNT = OPERANDS;
   static constexpr int BYTES = COUNT * ROWS * 128, PIECES = ROWS * 8, PIECE = 16 / sizeof(T);
   // Of the piece that starts at an element. Across the rows, narrow tiles fold K into 128 bytes.
-  __device__ static unsigned place(int operand, int row, int k) {
-    if (!ALONG_ROWS) return swizzled(operand * ROWS + row, k / 8);
-    constexpr int WIDTH = ROWS < 64 ? ROWS : 64;
-    const int piece = (row / WIDTH * 64 + k) * (WIDTH / 8) + row % WIDTH / 8;
-    return operand * ROWS * 128 + swizzled(piece / 8, piece % 8);
+  __device__ static unsigned place(unsigned row, unsigned k) {
+    if (!ALONG_ROWS) return swizzled(row, k / 8);
+    constexpr unsigned WIDTH = ROWS < 64 ? ROWS : 64;
+    const unsigned piece = (row / WIDTH * 64 + k) * (WIDTH / 8) + row % WIDTH / 8;
+    return swizzled(piece / 8, piece % 8);
   }
-  template <int THREADS, class Load>
-  __device__ __forceinline__ static void fill(unsigned stage, int batch, int tile, int step,
-                                              Load load) {
-    Pack<T, PIECE> packs[(PIECES + THREADS - 1) / THREADS][COUNT];
-    auto place_of = [&](int operand, int row, int k) {
-      return stage + (ALONG_ROWS ? place(operand, 8 * row, k) : place(operand, row, 8 * k));
-    };
-    for_each_piece<THREADS, ROWS, 64, 8, ALONG_ROWS>([&](int turn, int row, int k) {
-      if constexpr (COPIED) {
-        Piece pieces[COUNT];
-        load(batch, tile, step, row, k, pieces);
-#pragma unroll
-        for (int i = 0; i < COUNT; i++)
-          copy_async(place_of(i, row, k), pieces[i].first, sizeof(T) * pieces[i].count);
-      } else {
-        float values[COUNT][PIECE];
-        load(batch, tile, step, row, k, values);
-#pragma unroll
-        for (int i = 0; i < COUNT; i++) packs[turn][i] = to_pack<T>(values[i]);
-      }
-    });
-    // No store comes between the loads, so they are all in flight together.
-    if constexpr (!COPIED)
+  template <int THREADS> struct Fetch {
+    Pack<T, PIECE> packs[(PIECES + THREADS - 1) / THREADS][COUNT] = {};
+    __device__ static unsigned place_of(int operand, int row, int k) {
+      return operand * ROWS * 128 + (ALONG_ROWS ? place(8 * row, k) : place(row, 8 * k));
+    }
+    template <class Load>
+    __device__ __forceinline__ void start(unsigned stage, int batch, int tile, int step,
+                                          Load load) {
       for_each_piece<THREADS, ROWS, 64, 8, ALONG_ROWS>([&](int turn, int row, int k) {
+        if constexpr (COPIED) {
+          Piece pieces[COUNT];
+          load(batch, tile, step, row, k, pieces);
 #pragma unroll
-        for (int i = 0; i < COUNT; i++) store_shared(place_of(i, row, k), packs[turn][i].words);
+          for (int i = 0; i < COUNT; i++)
+            copy_async(stage + place_of(i, row, k), pieces[i].first, sizeof(T) * pieces[i].count);
+        } else {
+          float values[COUNT][PIECE];
+          load(batch, tile, step, row, k, values);
+#pragma unroll
+          for (int i = 0; i < COUNT; i++) packs[turn][i] = to_pack<T>(values[i]);
+        }
       });
-  }
-  // 16 rows by 16 along K: words 0 and 2 are of the first 8 rows, and 0 and 1 of the first 8 steps.
-  __device__ static void read(unsigned (&words)[4], unsigned stage, int operand, int row, int k) {
-    const int lane = threadIdx.x % 32, within = lane % 8;
-    row += lane / 8 % 2 * 8 + (ALONG_ROWS ? 0 : within);
-    k += lane / 16 * 8 + (ALONG_ROWS ? within : 0);
-    load_matrices<ALONG_ROWS>(words, stage + place(operand, row, k));
-  }
+    }
+    // No store comes between the loads, so they are all in flight together.
+    __device__ __forceinline__ void end(unsigned stage) {
+      if constexpr (!COPIED)
+        for_each_piece<THREADS, ROWS, 64, 8, ALONG_ROWS>([&](int turn, int row, int k) {
+#pragma unroll
+          for (int i = 0; i < COUNT; i++)
+            store_shared(stage + place_of(i, row, k), packs[turn][i].words);
+        });
+    }
+  };
+  // Reads squares of 16 x 16 as four matrices of 8 x 8, which go down the rows first or, for a
+  // RIGHT operand, along K first.
+  template <bool RIGHT> struct Reader {
+    unsigned own;
+    __device__ explicit Reader(unsigned top) {
+      const unsigned within = threadIdx.x % 8, near = threadIdx.x & 8, far = threadIdx.x / 2 & 8;
+      own = place(top + (RIGHT ? far : near) + (ALONG_ROWS ? 0 : within),
+                  (RIGHT ? near : far) + (ALONG_ROWS ? within : 0));
+    }
+    // Places are linear in the bits of the row and of k, so most of a move is a constant offset.
+    __device__ void read(unsigned (&words)[4], unsigned stage, int operand, int row, int k) const {
+      const unsigned move = place(row, k);
+      load_matrices<ALONG_ROWS>(words, stage + (own ^ move % 128) + move / 128 * 128 +
+                                           operand * ROWS * 128);
+    }
+  };
 };
 
 // The warps stand DOWN by ACROSS. `finish` is as for GroupProduct, with no `out`.
@@ -59,20 +73,17 @@ struct WarpProduct {
   static constexpr int THREADS = 32 * DOWN * ACROSS, STAGE_BYTES = Left::BYTES + Right::BYTES;
   static constexpr int HIGH = ROWS / DOWN / 16, WIDE = COLUMNS / ACROSS / 16; // in squares of 16
   using Sums = float[HIGH][WIDE][PRODUCTS][8];
-  __device__ __forceinline__ static void multiply(Sums &sums, unsigned stage, int top, int first) {
+  struct Fragments {
+    unsigned left[HIGH][4], right[WIDE][PRODUCTS][4];
+  };
+  __device__ __forceinline__ static void multiply(Sums &sums, const Fragments &from) {
 #pragma unroll
-    for (int k = 0; k < 64; k += 16) {
-      unsigned left[HIGH][4], right[4];
+    for (int j = 0; j < WIDE * PRODUCTS; j++) {
+      const unsigned *right = from.right[j % WIDE][j / WIDE];
 #pragma unroll
-      for (int i = 0; i < HIGH; i++) Left::read(left[i], stage, 0, top + 16 * i, k);
-#pragma unroll
-      for (int j = 0; j < WIDE * PRODUCTS; j++) {
-        Right::read(right, stage + Left::BYTES, j / WIDE, first + j % WIDE * 16, k);
-#pragma unroll
-        for (int i = 0; i < HIGH; i++) {
-          warp_multiply<T>(sums[i][j % WIDE][j / WIDE], left[i], right[0], right[2]);
-          warp_multiply<T>(sums[i][j % WIDE][j / WIDE] + 4, left[i], right[1], right[3]);
-        }
+      for (int i = 0; i < HIGH; i++) {
+        warp_multiply<T>(sums[i][j % WIDE][j / WIDE], from.left[i], right[0], right[1]);
+        warp_multiply<T>(sums[i][j % WIDE][j / WIDE] + 4, from.left[i], right[2], right[3]);
       }
     }
   }
@@ -84,18 +95,51 @@ struct WarpProduct {
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     const int top = warp / ACROSS * HIGH * 16, first = warp % ACROSS * WIDE * 16;
     auto stage = [](unsigned step) { return dynamic_shared() + step % STAGES * STAGE_BYTES; };
+    typename Left::template Fetch<THREADS> left;
+    typename Right::template Fetch<THREADS> right;
+    auto start_fetch = [&](int step) {
+      left.start(stage(step), tile.batch, tile.row, step, load_left);
+      right.start(stage(step) + Left::BYTES, tile.batch, tile.column, step, load_right);
+    };
+    auto end_fetch = [&](int step) {
+      left.end(stage(step)), right.end(stage(step) + Left::BYTES);
+      commit_copies();
+    };
+    const typename Left::template Reader<false> rows(top);
+    const typename Right::template Reader<true> columns(first);
+    Fragments fragments[2];
+    auto read = [&](int step, int k) {
+      Fragments &into = fragments[k % 2];
+#pragma unroll
+      for (int i = 0; i < HIGH; i++) rows.read(into.left[i], stage(step), 0, 16 * i, 16 * k);
+#pragma unroll
+      for (int j = 0; j < WIDE * PRODUCTS; j++)
+        columns.read(into.right[j % WIDE][j / WIDE], stage(step) + Left::BYTES, j / WIDE,
+                     j % WIDE * 16, 16 * k);
+    };
     Sums sums = {};
 #pragma unroll 1
-    for (int step = 1 - STAGES; step < steps; step++) {
-      wait_for_copies<STAGES - 2>();
-      __syncthreads();
-      if (const int ahead = step + STAGES - 1; ahead < steps) {
-        Left::template fill<THREADS>(stage(ahead), tile.batch, tile.row, ahead, load_left);
-        Right::template fill<THREADS>(stage(ahead) + Left::BYTES, tile.batch, tile.column, ahead,
-                                      load_right);
+    for (int step = 0; step < STAGES - 1; step++) {
+      if (step < steps) start_fetch(step);
+      end_fetch(step);
+    }
+    wait_for_copies<STAGES - 2>();
+    __syncthreads();
+    read(0, 0);
+#pragma unroll 1
+    for (int step = 0; step < steps; step++) {
+      const int ahead = step + STAGES - 1;
+      if (ahead < steps) start_fetch(ahead);
+#pragma unroll
+      for (int k = 0; k < 4; k++) {
+        if (k == 3) {
+          end_fetch(ahead);
+          wait_for_copies<STAGES - 2>();
+          __syncthreads();
+        }
+        read(step + (k + 1) / 4, (k + 1) % 4);
+        multiply(sums, fragments[k % 2]);
       }
-      commit_copies();
-      if (step >= 0) multiply(sums, stage(step), top, first);
     }
 #pragma unroll(ROLLED ? 1 : HIGH)
     for (int i = 0; i < HIGH; i++) {
