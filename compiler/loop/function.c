@@ -14,8 +14,10 @@
 static const Expr *axis_tiles(Ir *ir, const Layout *layout, int number) {
   Axis axis = layout->rows[number];
   bool shifts = number == layout->axis_count - 1 && layout->store_alignment;
-  return tile_count(ir, point_count(ir, axis.indices.items, axis.indices.count), axis,
-                    shifts ? ir_integer(ir, layout->store_alignment - 1) : NULL);
+  const Expr *extent = point_count(ir, axis.indices.items, axis.indices.count);
+  if (!shifts) return tile_count(ir, extent, axis, NULL);
+  const Expr *tiles = tile_count(ir, extent, axis, ir_integer(ir, layout->store_alignment - 1));
+  return simple(ir, OP_MIN, tiles, extent); // an empty axis has nothing to be moved back to
 }
 
 static const Expr *row_tiles(Ir *ir, const Layout *layout) {

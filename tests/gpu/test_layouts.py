@@ -166,3 +166,10 @@ def test_sanitizer_is_clean(gpu, tool, kernel, element, sizes, words):
     command += [*options(kernel, element, sizes), "--random", "--device", "cuda"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_runs_that_start_early_get_no_block_when_they_are_empty(tkc):
+    source = "kernel k(x: i32[N, 12]) -> (y: i32[12, N]) { y[m, n] = x[n, m] }"
+    plan = tkc("compile", "-", "--emit", "plan", input=source).stdout
+    blocks = plan.splitlines()[1].split(" blocks")[0]
+    assert [eval(blocks, {"N": length}) for length in (0, 1, 128)] == [0, 1, 2]

@@ -11,13 +11,16 @@ INTEGERS = ("i8", "u8", "i16", "u16", "i32", "u32", "i64")
 # Parameter, Let, indeX, Size, Type variable. A ! after an index marks a subscript that is just it.
 NAME = re.compile(r"\b[KNAPLXST]\d+\b")
 
-# Moves a float by some units in its last place. Adding 1e-10 to 1 changes only an f64.
+# Moves a float by some units in its last place, or flushes an f32 that underflows.
+# Adding 1e-10 to 1 changes only an f64.
 JITTER = """
 fn jitter(v, place, common, scale) =
   let mixed = (place ^ place >> 7) * 0x2545f4914f6cdd1d;
   let steps = ((mixed >> 40) % 16 * 2 - 15) * scale + common;
-  let unit = v - v + 1 + 1e-10 == 1 ? v * 5e-7 : v * 1e-15;
-  !isfinite(v) ? v : v == 0 ? v * steps : v + unit * steps
+  let single = v - v + 1 + 1e-10 == 1;
+  let unit = single ? v * 5e-7 : v * 1e-15;
+  let underflows = single && abs(v) < 1.1754943e-38 && steps < 8;
+  !isfinite(v) ? v : v == 0 ? v * steps : underflows ? v * 0 : v + unit * steps
 """
 LAST_PLACE = {"f16": 150, "bf16": 1200}  # as a jitter's scale
 HAS_FAST_FORM = re.compile(r"/|\*\*|\b(r?sqrt|exp|log|sigmoid|erf|pow|sin|cos|tan|mean)")
