@@ -13,6 +13,7 @@ enum {
   DEEPEST_SUBSCRIPT = 6,
   HEAVY_SHARE = 12,
   UNROLLED_COST = 6000,
+  LOOP_SIZE = 100,
   LOADED_BYTES = 384
 };
 
@@ -164,14 +165,20 @@ int points_in_registers(Ir *ir, AccessList accesses, const Expr *index, int want
   return wanted;
 }
 
+// About how many instructions the node adds to the code.
+static int code_size(const Stage *stage, const Expr *node) {
+  bool divides = node->op == OP_FLOOR_DIVIDE || node->op == OP_MODULO;
+  if (divides && node->needs && !is_constant(node->args[1])) return LOOP_SIZE;
+  if (is_reduction(node) && !is_row_reduction(stage, node))
+    return is_constant(index_end(reduction_index(node))) ? LOOP_SIZE : 5 * LOOP_SIZE;
+  return op_info[node->op].cost * (node->type == TYPE_F64 ? 3 : 1);
+}
+
 int affordable_points(Arena *arena, const Stage *stage, int wanted) {
   ExprList roots = stage_roots(arena, stage);
   ExprList nodes = walk_all(arena, roots.items, roots.count, NULL, NULL);
   int64_t cost = 1;
-  FOR_EACH (node, nodes) {
-    cost += (int64_t)op_info[(*node)->op].cost * ((*node)->type == TYPE_F64 ? 3 : 1);
-    if (is_reduction(*node) && !is_row_reduction(stage, *node)) cost += 100;
-  }
+  FOR_EACH (node, nodes) cost += code_size(stage, *node);
   while (wanted > 1 && cost * wanted > UNROLLED_COST) wanted /= 2;
   return wanted;
 }

@@ -24,12 +24,16 @@ ExprList paired_rows(const Survey *survey) {
   if (stage->groups || stage_has_scans(ir, stage) ||
       typical_extent(ir, survey->column) < SHORTEST_COLUMN)
     return paired;
-  Levels along = 0;
-  FOR_EACH (access, survey->accesses)
-    if (stride_along(ir, access, survey->column)) along |= access->offset->uses;
+  FOR_EACH (store, stage->stores)
+    if (store->target && store_column(stage, store)) return paired;
+  Levels along = 0, held = 0;
+  FOR_EACH (access, survey->accesses) {
+    if (access->read)
+      *(stride_along(ir, access, survey->column) ? &along : &held) |= access->offset->uses;
+  }
   ExprList rows = rows_free_of_columns(survey);
   FOR_EACH (row, rows)
-    if (!((*row)->uses & along)) PUSH(ir->arena, paired, *row);
+    if ((*row)->uses & held & ~along) PUSH(ir->arena, paired, *row);
   return typical_points(ir, paired) >= FEWEST_ROWS ? paired : (ExprList){0};
 }
 
