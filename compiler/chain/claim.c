@@ -167,7 +167,11 @@ static const char *try_chain(Compilation *c, StageList *placed, const Stage *sta
 }
 
 bool recast_as_chain(Compilation *c, StageList *placed, Stage *statement, StageList *pieces) {
-  Core core = find_core(c->ir, statement);
+  // The keys, or the features, may have several indices.
+  Stage joined = statement->stores.items[0].value->nesting > 2
+                     ? join_nested_reductions(c->ir, statement)
+                     : *statement;
+  Core core = find_core(c->ir, &joined);
   if (!core.reduction) return false;
   TensorList made = {0};
   const char *refusal;
@@ -175,10 +179,10 @@ bool recast_as_chain(Compilation *c, StageList *placed, Stage *statement, StageL
     refusal = "the factors of its first product are not both f16 or bf16";
   else if (c->facts->target.arch < 80)
     refusal = "chains need sm_80 or later";
-  else if (is_plain(statement, core))
-    refusal = try_chain(c, placed, statement, &made, pieces);
+  else if (is_plain(&joined, core))
+    refusal = try_chain(c, placed, &joined, &made, pieces);
   else
-    refusal = store_the_core_first(c, placed, statement, core, &made, pieces);
+    refusal = store_the_core_first(c, placed, &joined, core, &made, pieces);
   if (!refusal) return true;
   forget(c, made);
   statement->note = arena_printf(c->arena, "this is not a fused chain, since %s", refusal);

@@ -4,12 +4,14 @@
 #include "compiler/chain/core.h"
 #include "compiler/chain/factor.h"
 #include "compiler/chain/matrix.h"
+#include "compiler/fuse/domain.h"
 #include "compiler/fuse/rows.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "runtime/base/text.h"
 
 enum { NARROWEST = 8, WIDEST = 256, FURTHEST_KEY = 0x7fff0000, ROW_ALIGNMENT = 8 };
+enum { FEWEST_KEYS = 32, FEWEST_QUERIES = 8 };
 
 typedef struct {
   Compilation *c;
@@ -28,6 +30,10 @@ static void refuse(Recogniser *r, const char *why) {
 
 static Levels query_levels(const Chain *chain) {
   return level_bit(chain->rows.count) - level_bit(chain->rows.count - chain->query_axes);
+}
+
+static bool has_few_queries(Ir *ir, const Chain *chain, int enough) {
+  return typical_points(ir, query_indices(chain)) < enough;
 }
 
 // A read of scratch that holds `expr`. `along` is any index that it has beside the chain's.
@@ -128,6 +134,10 @@ static Matrix take_matrix(Recogniser *r, const Expr *expr, const Expr *along, co
   Matrix matrix = {
       .along = ir_index(ir, key_level(r->chain) + 1, ir_integer(ir, 0), width, along->name)};
   matrix.read = substitute(ir, expr, along, plus(ir, matrix.along, index_low(along)));
+  if (!lies_in_rows(ir, matrix) && depends(expr, r->chain->key) &&
+      has_few_queries(ir, r->chain, matrix_width(matrix) / 2))
+    refuse(r, arena_printf(ir->arena, "its %s would need a copy that is larger than its scores",
+                           role));
   if (!lies_in_rows(ir, matrix)) matrix.read = repacked(r, matrix);
   if (!lies_in_rows(ir, matrix) || narrow_type(matrix.read) != r->chain->type)
     refuse(r, arena_printf(ir->arena, "its %s cannot be copied into rows", role));
@@ -171,6 +181,9 @@ const char *recognise_chain(Compilation *c, const Stage *given, Chain *chain, Te
   const Expr *core = find_core(ir, &stage).reduction;
   if (!core) return "its keys are too few";
   box_the_key(&r, reduction_index(core));
+  if (index_extent(ir, chain->key)->range.high < FEWEST_KEYS &&
+      has_few_queries(ir, chain, FEWEST_QUERIES))
+    return "its keys and queries are both too few for a tile";
   r.main = core->op == OP_SUM ? factor_sum(ir, chain, core, true) : factor_maximum(ir, chain, core);
   r.dot = find_dot(ir, r.main.score ? r.main.score : r.main.weight, chain->key);
   if (!r.dot.dot) return "its second product is not one of weights with a matrix";

@@ -9,7 +9,12 @@
 #include <math.h>
 
 enum { VARIANTS = 4, SLAB = 16, GROUP_ROWS = 64, BARRIER_BYTES = 256 };
-enum { FEWEST_ROWS_FOR_GROUPS = 48, MOST_PARTS = 128, GUESSED_BATCH = 4, GUESSED_KEYS = 8192 };
+enum {
+  FEWEST_ROWS_FOR_GROUPS = GROUP_ROWS + 1,
+  MOST_PARTS = 128,
+  GUESSED_BATCH = 4,
+  GUESSED_KEYS = 8192
+};
 
 static int row_bytes(Matrix matrix) { return (int)divide_up(matrix_width(matrix), 64) * 128; }
 
@@ -122,10 +127,7 @@ static Tiling group_tiling(Compilation *c, const Chain *chain, Tiling tiling, in
 }
 
 static Tiling warp_tiling(Compilation *c, const Chain *chain, Tiling tiling, int variant) {
-  Ir *ir = c->ir;
-  ExprList queries = {chain->rows.items + chain->rows.count - chain->query_axes, chain->query_axes,
-                      0};
-  double rows = typical_points(ir, queries);
+  double rows = typical_points(c->ir, query_indices(chain));
   tiling.joined = chain->query_axes;
   tiling.warps = rows <= SLAB ? 1 : rows <= 2 * SLAB ? 2 : 4;
   tiling.rows = SLAB * tiling.warps;

@@ -15,11 +15,22 @@ static bool is_in_step(const Expr *subscript) {
   return subscript->op == OP_INDEX;
 }
 
+// Such as one element of each row, by its label.
+static bool picks_a_few(const Expr *read) {
+  bool gathers = false;
+  for (int i = 0; i < read->count; i++) {
+    const Expr *at = read->args[i];
+    gathers |= (at->op == OP_CAST ? at->args[0] : at)->op == OP_READ;
+  }
+  return gathers && __builtin_popcountll(read->uses) < read->count;
+}
+
 static void count_read(Usage *usage, ExprMap *seen, const Expr *read, bool precise) {
   usage->precise |= precise;
   if (map_get(seen, read)) return;
   map_put(seen, read, read);
   usage->reads++;
+  if (picks_a_few(read)) return;
   for (int i = 0; i < read->count; i++)
     if (!is_in_step(read->args[i])) usage->displaced |= level_bit(i);
 }

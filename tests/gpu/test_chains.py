@@ -15,14 +15,15 @@ SAMPLES = ROOT / "samples/attention.tk"
 SPELLINGS = ["normalised_last", "normalised_first", "by_log_sum", "in_one_line", "in_base_two"]
 SPELLINGS += ["queries_scaled", "unrounded", "total_of_rounded"]
 SCORES = ["scaled_at_run_time", "biased", "by_distance", "with_dropout", "with_sink", "guarded"]
-SCORES += ["sigmoid_weights", "attention_softcap"]
+SCORES += ["sigmoid_weights", "attention_softcap", "two_layers"]
 MASKS = ["causal_by_choice", "band_by_addition", "window_by_range", "lengths_by_choice"]
 MASKS += ["by_document", "relu_weights", "attention_causal", "attention_window", "attention_alibi"]
+MASKS += ["prefix_and_blocks", "retention"]
 LAYOUTS = ["sequence_first", "packed", "heads_joined", "log_sum_last", "log_sum_alone"]
 LAYOUTS += ["best_match", "wide_result"]
 ONE_LAUNCH = SPELLINGS + SCORES + MASKS + LAYOUTS
 MORE_LAUNCHES = ["lengths_by_range", "keys_transposed", "log_sum_first", "added_in_place"]
-MORE_LAUNCHES += ["after_appending", "two_dots"]
+MORE_LAUNCHES += ["after_appending", "over_an_image", "contrastive_loss", "two_dots"]
 
 SMALL = {"E": "bf16", "B": 1, "H": 2, "S": 70, "T": 140, "D": 32, "C": 32}
 LARGE = SMALL | {"H": 64, "S": 2000, "T": 2000, "D": 128, "C": 128}
@@ -125,6 +126,13 @@ def test_lengths_may_be_left_to_run_time(tkc, kernel):
     assert schedule.startswith("chain on wgmma")
 
 
+@pytest.mark.parametrize("kernel", sorted({*MORE_LAUNCHES, "end_to_end"} - {"two_dots"}))
+def test_scores_are_not_stored(tkc, kernel):
+    plan = plan_of(tkc, kernel)
+    assert "chain on" in plan
+    assert "2000, 2000]" not in plan
+
+
 @pytest.mark.parametrize("heads", [1, 32])
 def test_scratch_does_not_grow_with_the_square(tkc, heads):
     assert scratch_bytes(plan_of(tkc, "attention_causal", H=heads, S=131072)) == 0
@@ -135,6 +143,12 @@ def test_decoding_splits_the_keys_and_shares_them(tkc, kernel):
     plan = plan_of(tkc, kernel, B=2, H=32, G=8, T=8192, N=1024, P=16, M=512)
     assert re.match(r"chain on .*keys in \d+ parts", launches(plan)[0])
     assert re.search(r"partial_product \(scratch \[2, 8, 4, \d+, 128\]\)", plan)
+
+
+def test_a_page_table_is_checked_in_the_same_launch(tkc):
+    plan = plan_of(tkc, "attention_paged", B=16, G=8, N=1024, M=64)
+    assert len(launches(plan)) == 1
+    assert "any bounds error" in plan
 
 
 @pytest.mark.parametrize(
@@ -151,6 +165,12 @@ def test_a_chain_that_cannot_fuse_says_why_and_what_it_stores(tkc, kernel, chang
     plan = plan_of(tkc, kernel, **changes)
     assert re.search(f"not a fused chain, since .*{reason}", plan)
     assert "(scratch [64, 2000, 2000])" in plan
+
+
+def test_keys_are_not_copied_for_a_few_queries(tkc):
+    plan = plan_of(tkc, "keys_transposed", S=4)
+    assert "a copy that is larger than its scores" in plan
+    assert "_rows" not in plan
 
 
 @pytest.mark.parametrize("kernel", ONE_LAUNCH + MORE_LAUNCHES)
@@ -178,7 +198,7 @@ def test_no_keys(check):
     [(8, 8), (20, 36), (40, 40), (64, 64), (80, 80), (128, 128), (192, 128), (256, 256)],
 )
 def test_head_sizes(check, features, columns):
-    assert check("causal_by_choice", H=1, S=50, T=150, D=features, C=columns)
+    assert check("causal_by_choice", H=1, T=150, D=features, C=columns)
 
 
 @pytest.mark.parametrize("queries", [3, 70])
@@ -197,6 +217,17 @@ def test_sequences_of_their_own_lengths(check, kernel):
     o = check(kernel, {"length": np.array([0, 1, 129])}, H=3)["o"]
     assert np.isnan(o[0]).all()
     assert np.isfinite(o[1:]).all()
+
+
+def test_sequences_end_to_end(check):
+    start = np.repeat([0, 1, 140, 270], [1, 139, 130, 30])
+    assert check("end_to_end", {"start": start}, H=1, S=300)
+
+
+@pytest.mark.parametrize("queries", [128, 192, 256])
+def test_each_count_of_groups(tkc, check, queries):
+    assert f"tiles of {queries} queries" in plan_of(tkc, "unrounded", H=264, S=queries, D=32, C=32)
+    assert check("unrounded", S=queries)
 
 
 @pytest.mark.parametrize("element", ["f16", "bf16"])
