@@ -23,6 +23,6 @@ Core find_core(Ir *ir, const Stage *stage);
 
 // The stage with its indices in the chain's order, which is the same for every statement with this
 // dot product. An axis that the keys take in groups is split. Sets the chain's rows and column.
-Stage order_axes(Ir *ir, const Stage *stage, Chain *chain);
+Stage order_axes(Ir *ir, const Stage *given, Chain *chain);
 
 #endif

@@ -142,7 +142,7 @@ double positive_factor(const Expr *expr, const Expr **rest) {
 
 // The operands, as bits, that take `expr` to -inf with them.
 static unsigned sinking_operands(const Expr *expr) {
-  const Expr *rest;
+  const Expr *rest = NULL;
   if (positive_factor(expr, &rest)) return rest == expr->args[0] ? 1 : 2;
   if (expr->op == OP_FMA)
     return is_constant(expr->args[1]) && expr->args[1]->as.value.real > 0 ? 5 : 4;

@@ -4,9 +4,9 @@
 
 #include "compiler/chain/chain.h"
 
-// `stage` has a store whose core uses all its indices, and perhaps that store's bounds check. Fills
+// `given` has a store whose core uses all its indices, and perhaps that store's bounds check. Fills
 // in the chain up to its results, of which it gets one; what it needs stored first goes to `made`.
 // Null if that worked, and otherwise why not.
-const char *recognise_chain(Compilation *c, const Stage *stage, Chain *chain, TensorList *made);
+const char *recognise_chain(Compilation *c, const Stage *given, Chain *chain, TensorList *made);
 
 #endif

@@ -95,7 +95,9 @@ static double batch_count(Ir *ir, const Chain *chain, int joined, double guessed
 static int group_count(Compilation *c, const Chain *chain, int variant) {
   if (matrix_width(chain->keys) > 64 || matrix_width(chain->values) > 64) return 2;
   if (variant) return 1 + variant;
-  static const double row_cost[] = {[2] = 1.24, [3] = 0.97, [4] = 1};
+  // Measured. Three groups' tiles of queries and keys do not line up along a mask's diagonal.
+  bool slants = depends(chain->taken.end, chain->rows.items[chain->rows.count - 1]);
+  const double row_cost[] = {[2] = 1.2, [3] = slants ? 1.06 : 0.97, [4] = 1};
   double rows = extent_or(c->ir, chain->rows.items[chain->rows.count - 1], 1 << 20);
   double batches = batch_count(c->ir, chain, 1, 1 << 10), least = INFINITY;
   int best = 2;
@@ -126,13 +128,15 @@ static Tiling group_tiling(Compilation *c, const Chain *chain, Tiling tiling, in
   return tiling;
 }
 
+static bool decodes(Tiling tiling) { return tiling.warps == 1; }
+
 static Tiling warp_tiling(Compilation *c, const Chain *chain, Tiling tiling, int variant) {
   double rows = typical_points(c->ir, query_indices(chain));
   tiling.joined = chain->query_axes;
-  tiling.warps = rows <= SLAB ? 1 : rows <= 2 * SLAB ? 2 : 4;
+  tiling.warps = rows <= 2 * SLAB ? 1 : 4;
   tiling.rows = SLAB * tiling.warps;
   tiling.keys = 64;
-  if (tiling.warps < 4) {
+  if (decodes(tiling)) {
     // Bound by memory: what counts is the bytes in flight.
     if (row_bytes(chain->keys) + row_bytes(chain->values) > 256) tiling.keys = 32;
     tiling.stages = variant == 3 ? 2 : 3;
@@ -162,8 +166,6 @@ Tiling choose_tiling(Compilation *c, const Chain *chain) {
   return fits(c, chain, tiling) ? tiling : (Tiling){0};
 }
 
-static bool decodes(Tiling tiling) { return !tiling.groups && tiling.warps < 4; }
-
 // How many teams a multiprocessor runs at once.
 static int resident_teams(Compilation *c, const Chain *chain) {
   Tiling tiling = chain->tiling;
@@ -187,7 +189,7 @@ int choose_parts(Compilation *c, const Chain *chain) {
 }
 
 int choose_teams(Compilation *c, const Chain *chain, int parts) {
-  int teams = chain->tiling.warps == 1 && chain->tiling.stages * chain->tiling.keys >= 64 ? 4 : 1;
+  int teams = decodes(chain->tiling) && chain->tiling.stages * chain->tiling.keys >= 64 ? 4 : 1;
   while (resident_teams(c, chain) % teams || (parts % teams && parts < 4 * teams)) teams /= 2;
   return teams;
 }

@@ -3,6 +3,7 @@
 #include "runtime/base/text.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
 
 // Each file uses only those before it. Blank lines cut them into paragraphs, each of which defines
@@ -40,9 +41,20 @@ typedef struct {
 typedef struct {
   Slice text, name;
   bool wanted;
+  int next; // the next paragraph in its bucket, or the count of all
 } Paragraph;
 
-typedef LIST(Paragraph) Paragraphs;
+enum { BUCKETS = 256 };
+
+typedef struct {
+  LIST(Paragraph) all;
+  int first[BUCKETS];
+} Paragraphs;
+
+static int bucket_of(Slice name) {
+  if (name.start == name.end) return 0;
+  return (uint8_t)(name.start[0] + 7 * name.end[-1] + 31 * (name.end - name.start));
+}
 
 static bool is_in_word(char c) {
   return c == '_' || (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z');
@@ -90,19 +102,26 @@ static Paragraphs cut_paragraphs(Arena *arena) {
   Paragraphs paragraphs = {0};
   for (const char *at = device_code, *gap; (gap = strstr(at, "\n\n")); at = gap + 2) {
     Slice text = {at, gap + 2};
-    PUSH(arena, paragraphs, (Paragraph){text, defined_name(text), false});
+    PUSH(arena, paragraphs.all, (Paragraph){.text = text, .name = defined_name(text)});
+  }
+  for (int i = 0; i < BUCKETS; i++) paragraphs.first[i] = paragraphs.all.count;
+  for (int i = paragraphs.all.count - 1; i >= 0; i--) {
+    int *first = &paragraphs.first[bucket_of(paragraphs.all.items[i].name)];
+    paragraphs.all.items[i].next = *first;
+    *first = i;
   }
   return paragraphs;
 }
 
 // Marks every definition of `name`, if one stands before paragraph number `user`.
-static void want(Paragraphs paragraphs, Slice name, int user) {
-  for (int i = 0; i < user; i++) {
-    if (!are_equal(paragraphs.items[i].name, name)) continue;
-    if (paragraphs.items[i].wanted) return;
-    paragraphs.items[i].wanted = true;
-    user = paragraphs.count;
-    Slice rest = paragraphs.items[i].text, token;
+static void want(const Paragraphs *paragraphs, Slice name, int user) {
+  Paragraph *all = paragraphs->all.items;
+  for (int i = paragraphs->first[bucket_of(name)]; i < user; i = all[i].next) {
+    if (!are_equal(all[i].name, name)) continue;
+    if (all[i].wanted) return;
+    all[i].wanted = true;
+    user = paragraphs->all.count;
+    Slice rest = all[i].text, token;
     for (char before = 0; take_token(&rest, &token); before = *token.start)
       if (before != '.' && is_in_word(*token.start) && !are_equal(token, name))
         want(paragraphs, token, i);
@@ -114,10 +133,10 @@ const char *cuda_unit(Arena *arena, const char *kernels) {
   const char *end = kernels + strlen(kernels);
   for (const char *at = kernels; (at = strstr(at, "tk::"));) {
     at += strlen("tk::");
-    want(paragraphs, next_token(&(Slice){at, end}), paragraphs.count);
+    want(&paragraphs, next_token(&(Slice){at, end}), paragraphs.all.count);
   }
   Text helpers = {.arena = arena};
-  FOR_EACH (paragraph, paragraphs) {
+  FOR_EACH (paragraph, paragraphs.all) {
     Slice text = paragraph->text;
     if (paragraph->wanted) text_append(&helpers, text.start, (size_t)(text.end - text.start));
   }
