@@ -6,6 +6,7 @@ FILES ?= $(filter %.c,$(C_FILES))
 .PHONY: lint lint-format lint-python tidy format
 lint:
 	@tests/prerequisites install build python test lint
+	$(MAKE) $(PARALLEL) toolkit
 	$(MAKE) $(PARALLEL) --keep-going lint-format lint-python tidy
 
 lint-format:
@@ -16,9 +17,15 @@ lint-python: $(VENV)/ready
 	$(PYTHON) -m ruff format --quiet --diff $(FOLDERS)
 	$(PYTHON) -m mypy compiler/cuda $(wildcard compiler/python/tkc)
 
-tidy: $(GENERATED_SOURCES)
+# samples/c/ahead_of_time.c includes this, and cuda.h.
+$(BUILD)/kernels.h: samples/c/lookup.tk | $(BUILD)/tkc
+	$(BUILD)/tkc compile $< --emit c -o $(basename $@)
+
+TIDY_FLAGS = $(LANGUAGE_FLAGS) -isystem "$$(dirname "$$(command -v nvcc)")/../include"
+
+tidy: $(GENERATED_SOURCES) $(BUILD)/kernels.h
 	@echo $(FILES) | xargs -n 8 -P $(JOBS) sh -c \
-		'clang-tidy --quiet "$$@" -- $(subst ','\'',$(LANGUAGE_FLAGS)) -fno-caret-diagnostics' -
+		'clang-tidy --quiet "$$@" -- $(subst ','\'',$(TIDY_FLAGS)) -fno-caret-diagnostics' -
 
 format: $(VENV)/ready
 	clang-format -i $(C_FILES)

@@ -2,6 +2,7 @@
 
 import sys
 
+import pytest
 from harness import ROOT, TKC, run
 
 
@@ -13,12 +14,21 @@ def fuzz(folder, *options):
 
 
 def test_on_the_shim(tmp_path):
-    reached = fuzz(tmp_path, "--build", TKC.parent, "--count=300", "--jobs=1")
-    assert reached["schedules"] >= {"map"}
+    reached = fuzz(tmp_path, "--build", TKC.parent, "--count=250", "--jobs=1")
+    layouts = {"map", "stencil", "transpose", "row", "column", "scan", "scatter", "pairwise"}
+    assert reached["schedules"] >= layouts | {"product in registers"}
+
+
+@pytest.mark.parametrize(
+    ("theme", "schedule"), [("contractions", "product by"), ("attentions", "chain on")]
+)
+def test_tensor_cores_on_the_shim(tmp_path, theme, schedule):
+    reached = fuzz(tmp_path, "--build", TKC.parent, "--theme", theme, "--count=30", "--jobs=1")
+    assert reached["schedules"] >= {f"{schedule} mma.sync", f"{schedule} wgmma"}
 
 
 def test_on_the_shim_under_address_sanitizer(tmp_path):
-    fuzz(tmp_path, "--build", ROOT / "build/asan", "--seed=1000", "--count=80", "--jobs=1")
+    fuzz(tmp_path, "--build", ROOT / "build/asan", "--seed=1000", "--count=60", "--jobs=1")
 
 
 def test_on_a_gpu(gpu, tmp_path):

@@ -195,12 +195,18 @@ def matrix_sizes(g, count, work):
     return [g.index(g.size(most, least=most / 4, multiple=multiple)) for _ in range(count)]
 
 
+def favour_tensor_cores(g, probability):
+    if g.chance(probability):
+        g.float_type, g.mixed_types = g.pick("bf16", "f16"), False
+
+
 def operand(g, batch, first, second, **details):
     indices = [*batch, *g.pick((first, second), (first, second), (second, first))]
     return g.around(g.input("float", indices, **details), indices, g.chance(0.15))
 
 
 def contractions(g):
+    favour_tensor_cores(g, 0.4)
     batch = g.indices(g.pick(0, 0, 1), 3)
     m, n, k = matrix_sizes(g, 3, 4 * g.room(batch))
     if g.chance(0.25):
@@ -229,6 +235,7 @@ def convolutions(g):
 
 
 def attentions(g):
+    favour_tensor_cores(g, 0.7)
     g.float_data = g.pick("normal", "normal", "small")  # a masked NaN may or may not show
     heads, d = g.indices(g.pick(0, 1, 2), 4), g.index(g.size(128, least=16, multiple=16))
     i, j = matrix_sizes(g, 2, 4 * g.room([*heads, d]))
@@ -310,7 +317,7 @@ THEMES = {
     scatters: 8,
     contractions: 8,
     convolutions: 2,
-    attentions: 4,
+    attentions: 6,
     pairs: 3,
     sequences: 20,
 }
