@@ -294,6 +294,9 @@ const char *patch_box(const Product *p, const Store *store, Tiling rows, Tiling 
   Ir *ir = p->ir;
   Addressing a = addressing_of(ir, store->target, store->subscripts);
   if (a.in_kept || columns.items[columns.count - 1].box < BOX_WIDTH) return "is scattered";
+  // A store through the copy engine is clipped only at whole pieces of 16 bytes.
+  if (known_zeros(columns.items[columns.count - 1].extent) < 3)
+    return "has rows that end within a piece";
   Tiling edges = {0};
   add_edges(ir, &edges, columns, BOX_WIDTH);
   add_edges(ir, &edges, rows, PATCH_ROWS);

@@ -62,30 +62,6 @@ static const Expr *emit_box_loader(Tiled *t, const GroupShape *shape, int side, 
   return hook;
 }
 
-// The epilogue's reads of whole tiles would otherwise wait for memory while nothing multiplies.
-static const Expr *emit_warmer(Tiled *t) {
-  const Product *p = t->p;
-  Ir *ir = p->ir;
-  Point at = point_parameters(t, "column", 1);
-  Scope *around = t->e.scope;
-  const Expr *hook =
-      open_lambda(&t->e, "warm", at.batch, at.row_tile, at.column_tile, at.row, at.column, NULL);
-  Scope *body = t->e.scope;
-  Spot *spot = spot_at(t, at, 1);
-  ExprList reads = finish_reads(p);
-  FOR_EACH (read, reads) {
-    if (!p->sides[RIGHT].indices.count ||
-        operand_stride_along(ir, *read, innermost(p->sides[RIGHT].indices)) != 1)
-      continue;
-    Run run = spot_element(spot, (*read)->as.tensor, (*read)->args, ir_bool(ir, true));
-    open_if(&t->e, run.wanted);
-    evaluate(&t->e, call(ir, TYPE_BOOL, "tk::prefetch", run.address, NULL));
-    leave_to(&t->e, body);
-  }
-  leave_to(&t->e, around);
-  return hook;
-}
-
 static bool all_have_boxes(const Tiled *t, StoreList stores) {
   Box box;
   FOR_EACH (store, stores)
@@ -185,14 +161,13 @@ Function lower_for_groups(const Product *given, const GroupShape *shape, const c
       shape->parts, type_info[patched.count ? patched.items[0]->target->type : TYPE_BF16].cuda,
       patched.count, spelled_bool(boxed), spelled_bool(rolled));
 
-  const Expr *hooks[6] = {tiling_count(ir, t->depth)};
+  const Expr *hooks[5] = {tiling_count(ir, t->depth)};
   for (int side = 0; side < SIDES; side++)
     hooks[1 + side] = emit_box_loader(t, shape, side, along[side]);
-  hooks[3] = emit_warmer(t);
-  hooks[4] = emit_finish(t, 2, &patched);
-  if (patched.count) hooks[5] = emit_writer(t, patched, boxed);
+  hooks[3] = emit_finish(t, 2, &patched);
+  if (patched.count) hooks[4] = emit_writer(t, patched, boxed);
   emit_prefetch(t);
   size_launch(t, shape);
   *name = describe(&p, shape);
-  return tiled_finish(t, text_string(&skeleton), hooks, patched.count ? 6 : 5);
+  return tiled_finish(t, text_string(&skeleton), hooks, patched.count ? 5 : 4);
 }

@@ -31,6 +31,10 @@ FORMS = {
         " -> c: o[1016 + 8 * W]",
         "c[n] = sum[k](a[k] * b[k, n]) + u[n]",
     ),
+    "ragged": (
+        "a: h[M, 8 * H + 3]; b: h[8 * H + 3, 64 + 8 * W + G] -> c: h[M, 64 + 8 * W + G]",
+        f"c[m, n] = {PRODUCT}",
+    ),
     "batched": (
         "a: h[B, M, K]; b: h[B, K, N] -> c: o[B, M, N]",
         "c[i, m, n] = sum[k](a[i, m, k] * b[i, k, n])",
@@ -180,7 +184,8 @@ def product_case(form, seed, most_terms):
             coded[name], type_ = f"P{len(tensors)}", types.get(type_, type_)
             data = {"data": "subscripts", "limit": encode(limit)} if limit else {}
             described = (kind_of(type_), tuple(encode(shape).split(", ")), type_)
-            layout = chance.choice(LAYOUTS)
+            # Aligned pitches let the copy engine meet rows that end within 16 bytes.
+            layout = "padded" if form == "ragged" else chance.choice(LAYOUTS)
             tensors.append(
                 Tensor(coded[name], "inout" if inout else role, *described, layout=layout, **data)
             )

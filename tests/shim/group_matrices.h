@@ -118,6 +118,8 @@ void load_box(unsigned place, const Map &opaque, Corner corner, Mbarrier barrier
 template <class Map, class Corner>
 void store_box(const Map &opaque, Corner corner, unsigned place) {
   const auto map = shim::bits<ShimTensorMap>(opaque);
+  if (map.extents[0] * map.element_bytes % 16)
+    shim::host->fault("a store is clipped only at 16 bytes");
   shim::walk_box(map, corner.at, place, [&](unsigned from, char *to) {
     if (to) memcpy(to, shim::shared_at(from), map.element_bytes);
   });

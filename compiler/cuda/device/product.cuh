@@ -39,10 +39,11 @@ struct Piece {
 // `use(turn, row, k)`, counting in pieces along that axis.
 template <int THREADS, int ROWS, int DEPTH, int LENGTH, bool ALONG_ROWS, class Use>
 __device__ __forceinline__ void for_each_piece(Use use) {
-  constexpr unsigned PIECES = ROWS * DEPTH / LENGTH, SPAN = (ALONG_ROWS ? ROWS : DEPTH) / LENGTH;
+  constexpr int PIECES = ROWS * DEPTH / LENGTH, SPAN = (ALONG_ROWS ? ROWS : DEPTH) / LENGTH;
+  const int own_near = threadIdx.x % SPAN, own_far = threadIdx.x / SPAN;
 #pragma unroll
-  for (unsigned first = 0; first < PIECES; first += THREADS) {
-    const int near = first % SPAN + threadIdx.x % SPAN, far = first / SPAN + threadIdx.x / SPAN;
+  for (int first = 0; first < PIECES; first += THREADS) {
+    const int near = own_near + first % SPAN, far = own_far + first / SPAN;
     if (PIECES % THREADS == 0 || first + threadIdx.x < PIECES)
       use(first / THREADS, ALONG_ROWS ? near : far, ALONG_ROWS ? far : near);
   }

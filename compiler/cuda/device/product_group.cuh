@@ -9,33 +9,40 @@ template <int LENGTH, int OPERANDS, bool ALONG_ROWS> struct StagedOperand {
 };
 
 // How 16-bit results leave. A warp gathers a patch of 16 x 64 in shared memory; if BOXED, the copy
-// engine takes it from there, and otherwise the lanes write it a row at a time.
+// engine takes it from there, and otherwise the lanes write it in PARTS of a few rows.
 template <class T, int COUNT, bool BOXED> struct Patches {
-  static constexpr int OUTPUTS = COUNT, BYTES = COUNT ? 2 * 2048 : 0;
+  static constexpr int OUTPUTS = COUNT, BYTES = COUNT ? 2 * 2048 : 0, PARTS = BOXED ? 1 : 4;
   using Element = T;
   unsigned buffers, used = 0;
-  template <class Write>
-  __device__ __forceinline__ void send(const unsigned (&words)[16], TilePlace tile, int output,
-                                       int top, int first, Write write) {
-    const int lane = threadIdx.x % 32;
-    const unsigned buffer = buffers + used++ % 2 * 2048;
+  __device__ unsigned buffer() const { return buffers + used % 2 * 2048; }
+  __device__ __forceinline__ void gather(const unsigned (&words)[16]) {
+    const unsigned lane = threadIdx.x % 32;
+    used++;
     if constexpr (BOXED) wait_for_box_stores<1>();
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < 4; i++)
-      store_matrices(buffer + swizzled(lane % 16, 2 * i + lane / 16),
+      store_matrices(buffer() + swizzled(lane % 16, 2 * i + lane / 16),
                      {words[4 * i], words[4 * i + 1], words[4 * i + 2], words[4 * i + 3]});
     if constexpr (BOXED) publish_shared_writes();
     __syncwarp();
+  }
+  template <class Write>
+  __device__ __forceinline__ void send(int part, TilePlace tile, int output, int top, int first,
+                                       Write write) const {
     if constexpr (BOXED) {
-      if (elect_one()) write(tile.batch, tile.row, tile.column, output, top, first, buffer);
+      if (elect_one()) write(tile.batch, tile.row, tile.column, output, top, first, buffer());
     } else {
-#pragma unroll 8
-      for (int i = 0; i < 32; i++) {
-        const int row = i / 2, column = i % 2 * 32 + lane;
-        write(tile.batch, tile.row, tile.column, output, top + row, first + column,
-              T::low(load_shared_half(buffer + swizzled(row, column / 8) + lane % 8 * 2)));
-      }
+      const unsigned lane = threadIdx.x % 32;
+      unsigned bits[8];
+#pragma unroll
+      for (int i = 0; i < 8; i++)
+        bits[i] = load_shared_half(buffer() + swizzled(4 * part + i / 2, i % 2 * 4 + lane / 8) +
+                                   lane % 8 * 2);
+#pragma unroll
+      for (int i = 0; i < 8; i++)
+        write(tile.batch, tile.row, tile.column, output, top + 4 * part + i / 2,
+              first + i % 2 * 32 + lane, T::low(bits[i]));
     }
   }
 };
@@ -55,7 +62,6 @@ template <int ROWS, int COLUMNS, int PARTS> struct Cluster {
 
 // The hooks:
 //   load_left(batch, row tile, step, place, barrier), and load_right with the column tile
-//   warm(batch, row tile, column tile, row, column), which prefetches what finish will read there
 //   finish(batch, row tile, column tile, row, pair of columns, sums[PRODUCTS][2], out[outputs][2])
 //   write(batch, row tile, column tile, output, row, column, a patch's place or an element)
 // The right operands of sibling PRODUCTS lie side by side in a stage, and are multiplied as one.
@@ -74,7 +80,6 @@ struct GroupProduct {
   static constexpr int PATCH = OUTPUTS || COLUMNS % 64 == 0 ? 64 : COLUMNS & -COLUMNS;
   static constexpr int PATCHES_ACROSS = (COLUMNS + PATCH - 1) / PATCH;
   static constexpr int PATCHES = SLABS * PATCHES_ACROSS;
-  static constexpr int LINES = (COLUMNS + 31) / 32; // of the cache in a row of floats
   using Sums = float[SLABS][PRODUCTS * COLUMNS / 2];
   using Order = TileOrder<16 / DOWN>;
   // The last patch of a row may overlap the one before it.
@@ -184,27 +189,31 @@ struct GroupProduct {
                strip * 8 % COLUMNS / 2 + lane % 4, pairs[i], out);
     }
   }
-  template <class Warm, class Finish, class Write>
+  template <class Finish, class Write>
   __device__ __forceinline__ static void consume(Order order, Ring<STAGES> ring, int warp,
-                                                 int steps, Warm warm, Finish finish, Write write) {
+                                                 int steps, Finish finish, Write write) {
     const int group = warp / 4, top = TURNS ? 0 : group * SLABS * 64, row = top + warp % 4 * 16;
     const int stride = gridDim.x / CLUSTER;
     const NamedBarrier<256> my_turn{1 + group}, next_turn{2 - group};
     Output patches{dynamic_shared() + STAGES * STAGE_BYTES + warp * Output::BYTES};
     TilePlace finished = {};
-    auto send = [&](int patch, int output, const unsigned(&words)[16]) {
+    auto send = [&](int patch, int part, int output) {
       if constexpr (OUTPUTS > 0)
-        patches.send(words, finished, output, row + patch_row(patch), patch_column(patch), write);
+        patches.send(part, finished, output, row + patch_row(patch), patch_column(patch), write);
     };
-    unsigned held[DEFERS ? PATCHES : 1][16] = {};
-    int sent = PATCHES;
+    constexpr int PARTS = Output::PARTS, HELD = PATCHES * PARTS;
+    unsigned held[DEFERS ? PATCHES : 1][16] = {}, sent = HELD;
     auto send_held = [&] {
-      unsigned words[16];
-      with_constant<DEFERS ? PATCHES : 1>(sent, [&](int chosen) {
+      if (sent % PARTS == 0) {
+        unsigned words[16];
+        with_constant<DEFERS ? PATCHES : 1>(sent / PARTS, [&](int chosen) {
 #pragma unroll
-        for (int i = 0; i < 16; i++) words[i] = held[chosen][i];
-      });
-      send(sent++, 0, words);
+          for (int i = 0; i < 16; i++) words[i] = held[chosen][i];
+        });
+        patches.gather(words);
+      }
+      send(sent / PARTS, sent % PARTS, 0);
+      sent++;
     };
     if (TURNS && group == 1) next_turn.arrive();
 #pragma unroll 1
@@ -217,10 +226,6 @@ struct GroupProduct {
       }
       Sums sums;
       unsigned previous = 0;
-#pragma unroll 1
-      for (int i = threadIdx.x % 32; i < 16 * SLABS * LINES; i += 32)
-        warm(tile.batch, tile.row, tile.column, row + i / LINES / 16 * 64 + i / LINES % 16,
-             i % LINES * 32);
       if (TURNS) my_turn.wait();
 #pragma unroll 1
       for (int step = 0; step < steps; step++, ring.advance()) {
@@ -230,7 +235,7 @@ struct GroupProduct {
         if (step > 0) release(ring, previous);
         previous = ring.slot;
         if constexpr (DEFERS)
-          if (sent < PATCHES) send_held();
+          if (sent < HELD) send_held();
       }
       if (TURNS && number + stride < order.count()) next_turn.arrive();
       wait_for_products<0>();
@@ -243,7 +248,7 @@ struct GroupProduct {
       if constexpr (DEEP > 1) finish_together(sums, tile, row, finish);
       if (DEEP > 1) break;
       if constexpr (DEFERS)
-        while (steps < PATCHES && sent < PATCHES) send_held();
+        while (steps < HELD && sent < HELD) send_held();
       finished = tile;
       sent = 0;
 #pragma unroll(ROLLED ? 1 : PATCHES)
@@ -252,17 +257,21 @@ struct GroupProduct {
         finish_patch(sums, tile, row, patch, DEFERS ? &held[patch] : words, finish);
         if constexpr (OUTPUTS && !DEFERS)
 #pragma unroll
-          for (int output = 0; output < OUTPUTS; output++) send(patch, output, words[output]);
+          for (int output = 0; output < OUTPUTS; output++) {
+            patches.gather(words[output]);
+#pragma unroll 1
+            for (int part = 0; part < PARTS; part++) send(patch, part, output);
+          }
       }
     }
     if constexpr (DEFERS)
-      while (sent < PATCHES) send_held();
+      while (sent < HELD) send_held();
     wait_for_box_stores<0>();
   }
-  template <class LoadLeft, class LoadRight, class Warm, class Finish, class Write = int>
+  template <class LoadLeft, class LoadRight, class Finish, class Write = int>
   __device__ __forceinline__ static void run(int batches, int row_tiles, int column_tiles,
                                              int steps, LoadLeft load_left, LoadRight load_right,
-                                             Warm warm, Finish finish, Write write = 0) {
+                                             Finish finish, Write write = 0) {
     const Order order{batches, (row_tiles + DOWN - 1) / DOWN, (column_tiles + ACROSS - 1) / ACROSS};
     const Ring<STAGES> ring{dynamic_shared() + BARRIERS};
     const int warp = warp_number(), part = blockIdx.x % DEEP;
@@ -275,7 +284,7 @@ struct GroupProduct {
       if constexpr (DEEP > 1) __syncwarp(), sync_cluster();
     } else {
       if constexpr (GROUPS == 2) raise_register_limit<232>();
-      consume(order, ring, warp - 4, end - first, warm, finish, write);
+      consume(order, ring, warp - 4, end - first, finish, write);
     }
   }
 };

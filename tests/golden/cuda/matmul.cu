@@ -14,8 +14,6 @@ extern "C" __global__ void __launch_bounds__(384, 1) __cluster_dims__(2) tk_matm
     tk::load_box<2>(place + 16384u, b_map, tk::corner(tile * 256 + 128, step * 64), full);
     tk::load_box<2>(place + 24576u, b_map, tk::corner(tile * 256 + 192, step * 64), full);
   };
-  const auto warm = [&](int batch, int row_tile, int column_tile, int row, int column) {
-  };
   const auto finish = [&](int batch, int row_tile, int column_tile, int row, int pair, tk::Lanes<float, 2> *sums, tk::Lanes<float, 2> *out) {
     #pragma unroll
     for (int lane = 0; lane < 2; lane++)
@@ -27,5 +25,5 @@ extern "C" __global__ void __launch_bounds__(384, 1) __cluster_dims__(2) tk_matm
   };
   tk::prefetch_maps(a_map, b_map, c_map);
   tk::GroupProduct<tk::bf16, tk::StagedOperand<128, 1, false>, tk::StagedOperand<256, 1, true>, 4,
-      tk::Teamwork::deferring, tk::Cluster<2, 1, 1>, tk::Patches<tk::bf16, 1, true>, false>::run(1, 32, 16, 64, load_a, load_b, warm, finish, write);
+      tk::Teamwork::deferring, tk::Cluster<2, 1, 1>, tk::Patches<tk::bf16, 1, true>, false>::run(1, 32, 16, 64, load_a, load_b, finish, write);
 }
