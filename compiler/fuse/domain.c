@@ -4,7 +4,7 @@
 #include "compiler/ir/simplify.h"
 #include "runtime/base/text.h"
 
-enum { GUESSED_SIZE = 4096, GUESSED_RAGGED_LENGTH = 64 };
+enum { GUESSED_SIZE = 4096, GUESSED_RAGGED_LENGTH = 64, LONG_ROW = 256 };
 
 static bool is_formula_op(const Expr *expr) {
   switch (expr->op) {
@@ -132,6 +132,21 @@ static bool reduces_between(Arena *arena, const Expr *outer, const Expr *inner) 
   return false;
 }
 
+// Joining would put a division in the way of each read of a long row that is not read whole.
+static bool reads_parts_of_rows(Ir *ir, const Expr *outer, const Expr *inner) {
+  const Expr *index = reduction_index(inner);
+  if (typical_extent(ir, index) < LONG_ROW || typical_extent(ir, outer) < LONG_ROW) return false;
+  ExprList nodes = walk(ir->arena, inner);
+  FOR_EACH (node, nodes) {
+    const Expr *read = *node;
+    if (read->op == OP_READ && read->uses & outer->uses &&
+        read->args[read->count - 1]->uses == index->uses &&
+        read->as.tensor->shape[read->count - 1] != index_extent(ir, index))
+      return true;
+  }
+  return false;
+}
+
 static const Expr *join_nest(Rewrite *self, const Expr *expr, const Expr *const *args) {
   if (!is_reduction(expr) || expr->op == OP_ARGMAX || expr->op == OP_ARGMIN) return NULL;
   Ir *ir = self->ir;
@@ -139,7 +154,8 @@ static const Expr *join_nest(Rewrite *self, const Expr *expr, const Expr *const 
   if (inner->op != expr->op) return NULL;
   const Expr *pair[] = {args[0], reduction_index(inner)};
   if (pair[1]->as.number <= pair[0]->as.number || !is_rectangular(ir->arena, pair[0]) ||
-      !is_rectangular(ir->arena, pair[1]) || reduces_between(ir->arena, pair[0], inner))
+      !is_rectangular(ir->arena, pair[1]) || reduces_between(ir->arena, pair[0], inner) ||
+      reads_parts_of_rows(ir, pair[0], inner))
     return NULL;
   const Expr *flat = joined_index(ir, pair[0]->as.number, pair, 2);
   Rewrite *into = rewrite_create(ir);

@@ -27,8 +27,7 @@ typedef struct {
   bool loads_by_slot;  // what only the stores need is read a slot at a time, to spare registers
   int cluster;         // a resident row is spread over a cluster of this many blocks, or 0
 
-  // For a scan with a block for each tile of a row: zeroed scratch that passes sums between them. A
-  // block first totals the tile `lookahead` after its own, so that sums are there when wanted.
+  // For a scan with a block for each tile of a row: zeroed scratch that passes sums between them.
   const Tensor *tile_sums;
 
   int blocks;  // if not 0, this many blocks take the rows' tiles in turn

@@ -1,5 +1,6 @@
 #include "compiler/loop/prefetch.h"
 
+#include "compiler/fuse/scan.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/loop/passes.h"
 #include "compiler/loop/run.h"
@@ -22,7 +23,7 @@ static void prefetch_read(Tile *tile, const Place *place, const Expr *read, Expr
 
 void prefetch_rows(Tile *ahead) {
   Arena *arena = ahead->ir->arena;
-  Stage stage = ahead->stage;
+  Stage stage = with_terms_for_scans(ahead->ir, &ahead->stage);
   const Expr *column = stage_columns(arena, &stage).items[0];
   Place place = column_place(ahead, column, ahead->column_block, column_shift(ahead, column));
   ExprList roots = stage_roots(arena, &stage);

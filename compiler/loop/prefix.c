@@ -51,11 +51,9 @@ static const Expr *scan_call(const Prefixes *prefixes, int number, const Expr *t
   if (!tile->layout->tile_sums)
     return call(ir, TYPE_BOOL, row_helper(tile, "tk::scan"), terms,
                 prefixes->carries.items[number].state, identity, functor, exclusive, NULL);
-  return call(ir, TYPE_BOOL,
-              row_helper(tile, prefixes->totals_only ? "tk::post_total" : "tk::scan_across_blocks"),
-              terms, tile_sums_address(prefixes, number), tile->column_block,
-              tile->column_block_count, identity, functor, prefixes->totals_only ? NULL : exclusive,
-              NULL);
+  return call(ir, TYPE_BOOL, row_helper(tile, "tk::scan_across_blocks"), terms,
+              tile_sums_address(prefixes, number), tile->column_block, tile->column_block_count,
+              identity, functor, exclusive, NULL);
 }
 
 static void scan_tile(Prefixes *prefixes, Place *place, int number) {
@@ -86,12 +84,4 @@ void prefixes_step(Prefixes *prefixes, Place *place) {
   FOR_EACH (scan, prefixes->scans) PUSH(prefixes->tile->ir->arena, terms, scan->term);
   load_reads(prefixes->tile, place, terms);
   for (int i = 0; i < prefixes->scans.count; i++) scan_tile(prefixes, place, i);
-}
-
-void post_tile_totals(Tile *tile, OutputList outputs) {
-  const Expr *column = store_column(&tile->stage, outputs.items[0].store);
-  Place place = column_place(tile, column, tile->column_block, column_shift(tile, column));
-  Prefixes prefixes = prefixes_start(tile, outputs);
-  prefixes.totals_only = true;
-  prefixes_step(&prefixes, &place);
 }

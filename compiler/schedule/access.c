@@ -169,8 +169,11 @@ int points_in_registers(Ir *ir, AccessList accesses, const Expr *index, int want
 static int code_size(const Stage *stage, const Expr *node) {
   bool divides = node->op == OP_FLOOR_DIVIDE || node->op == OP_MODULO;
   if (divides && node->needs && !is_constant(node->args[1])) return LOOP_SIZE;
-  if (is_reduction(node) && !is_row_reduction(stage, node))
-    return is_constant(index_end(reduction_index(node))) ? LOOP_SIZE : 5 * LOOP_SIZE;
+  if (is_reduction(node) && !is_row_reduction(stage, node)) {
+    // The CUDA compiler unrolls a loop over a run-time size further.
+    const Expr *end = index_end(reduction_index(node));
+    return is_constant(end) || end->needs ? LOOP_SIZE : 5 * LOOP_SIZE;
+  }
   return op_info[node->op].cost * (node->type == TYPE_F64 ? 3 : 1);
 }
 

@@ -33,8 +33,15 @@ static bool goes_down_columns(const Survey *survey) {
   if (survey->stage->groups || !survey->accesses.count) return false;
   if (paired_rows(survey).count) return true;
   ExprList order = rows_free_of_columns(survey);
-  return order.count && scattered_bytes(survey, order.items[order.count - 1]) <
-                            scattered_bytes(survey, survey->column);
+  if (!order.count) return false;
+  const Expr *row = order.items[order.count - 1];
+
+  // Under a sliding window, neighbouring rows share nearly all that they read.
+  bool slides = false;
+  FOR_EACH (access, survey->accesses)
+    slides |= access->heavy && stride_along(survey->c->ir, access, row) == 1 &&
+              stride_along(survey->c->ir, access, survey->column) == 1;
+  return slides || scattered_bytes(survey, row) < scattered_bytes(survey, survey->column);
 }
 
 // How many rows one block takes at full width.
@@ -101,6 +108,8 @@ bool choose_split(Compilation *c, const Stage *stage, Split *split) {
   double longest = length_to_plan_for(&survey, survey.column);
   bool fits = longest <= (double)longest_resident_row(&survey);
   if (!down && writes_row && fits && stage_columns(c->arena, stage).count == 1) return false;
+
+  if (down && writes_row && holds_columns(&survey)) return false;
 
   double point_bytes = fmax(bytes_read_along(c->ir, survey.accesses, survey.column), 1);
   double narrowest =

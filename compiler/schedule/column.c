@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { THREADS = 256, BYTES_IN_FLIGHT = 64, MOST_SLOTS = 16, HELD_POINTS = 32 };
+enum { THREADS = 256, BYTES_IN_FLIGHT = 64, MOST_SLOTS = 16, HELD_POINTS = 32, MERGED_LANES = 4 };
 
 ExprList rows_free_of_columns(const Survey *survey) {
   Arena *arena = survey->c->arena;
@@ -38,11 +38,44 @@ static void narrow_to_fill(const Survey *survey, Axis *inner) {
     *(inner->threads > 8 || inner->vector == 1 ? &inner->threads : &inner->vector) /= 2;
 }
 
+// Narrows a block until its registers hold the rows' whole columns. False if none is narrow enough.
+static bool hold_columns(const Survey *survey, Axis *inner, Axis *column) {
+  Compilation *c = survey->c;
+  const Expr *extent = index_extent(c->ir, survey->column);
+  if (!needs_row_again(survey) || !is_constant(extent) || extent->range.high <= WARP ||
+      stage_has_scans(c->ir, survey->stage) || stage_columns(c->arena, survey->stage).count > 1)
+    return false;
+  int vector = (int)smaller(aligned_vector(c->ir, survey->accesses, inner->indices), MERGED_LANES);
+  int points = points_in_registers(c->ir, survey->accesses,
+                                   inner->indices.items[inner->indices.count - 1], 2 * HELD_POINTS);
+  points = affordable_points(c->arena, survey->stage, points) * 3 / 4;
+  for (int threads = WARP;
+       threads * vector * survey->accesses.items[0].element_bytes >= SECTOR_BYTES; threads /= 2) {
+    int64_t slots = divide_up(extent->range.high, THREADS / threads);
+    if (slots * vector > points || typical_points(c->ir, inner->indices) < threads * vector)
+      continue;
+
+    *inner = (Axis){inner->indices, 1, threads, vector};
+    *column = (Axis){.serial = (int)slots, .threads = THREADS / threads, .vector = 1};
+    return true;
+  }
+  return false;
+}
+
+bool holds_columns(const Survey *survey) {
+  Axis inner = plain_axis(inner_run(survey->c->ir, survey->accesses, rows_free_of_columns(survey))),
+       column;
+  return hold_columns(survey, &inner, &column);
+}
+
 Layout column_layout(const Survey *survey) {
   static const struct {
     int row_threads;
     double slots;
-  } variants[] = {{32, 1}, {32, 2}, {16, 1}, {64, 1}, {128, 1}, {32, 0.5}, {8, 1}};
+    int trial;
+  } variants[] = {{32, 1, 0},   {32, 2, 0}, {16, 1, 0}, {64, 1, 0},   {128, 1, 0},
+                  {32, 0.5, 0}, {8, 1, 0},  {32, 1, 1}, {32, 0.5, 1}, {64, 1, 1},
+                  {16, 1, 1},   {32, 1, 2}, {64, 1, 2}, {16, 1, 2}};
   Compilation *c = survey->c;
   Ir *ir = c->ir;
   __typeof__(*variants) variant = variants[pick_candidate(c, COUNT_OF(variants))];
@@ -57,10 +90,16 @@ Layout column_layout(const Survey *survey) {
   double length = typical_extent(ir, survey->column),
          rows = typical_points(ir, survey->stage->rows);
 
+  if (hold_columns(survey, &inner, column)) {
+    layout.resident = true;
+    add_axes_along(ir, &layout, order, inner);
+    return layout;
+  }
   if (is_tiny(fixed_points(ir, inner.indices)) && most == HELD_POINTS) {
     span_tiny_run(survey, &inner, column);
   } else {
     inner.vector = (int)smaller(aligned_vector(ir, survey->accesses, inner.indices), most);
+    if (variant.trial == 1) inner.vector = 8;
     int narrowness = inner.vector * survey->accesses.items[0].element_bytes <= 4 ? 4 : 1;
     inner.threads = power_of_two_for(typical_points(ir, inner.indices) / inner.vector,
                                      (int)smaller(variant.row_threads * narrowness, THREADS));
@@ -71,7 +110,7 @@ Layout column_layout(const Survey *survey) {
       points * fmax(bytes_read_along(ir, survey->accesses, order.items[order.count - 1]), 1);
   column->serial =
       power_of_two_for(fmin(variant.slots * BYTES_IN_FLIGHT / bytes, length / column->vector),
-                       (int)smaller(MOST_SLOTS, 2 * most / points));
+                       (int)smaller(variant.trial == 2 ? 32 : MOST_SLOTS, 2 * most / points));
   double sharers = fmin(length / column->serial / column->vector,
                         8 * threads_to_fill(c) / (rows / inner.vector));
   column->threads = power_of_two_for(sharers, THREADS / inner.threads);

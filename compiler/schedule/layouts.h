@@ -25,11 +25,17 @@ bool transposing_layout(const Survey *survey, ExprList order, Layout *layout);
 // Neighbouring threads share a row.
 Layout row_layout(const Survey *survey);
 
+// Whether streaming would go through the row more than once.
+bool needs_row_again(const Survey *survey);
+
 // The longest row that row_layout holds in registers.
 int64_t longest_resident_row(const Survey *survey);
 
 // Neighbouring threads take neighbouring rows, as the data lies along those.
 Layout column_layout(const Survey *survey);
+
+// Whether that layout holds whole columns in registers, for a stage that needs them again.
+bool holds_columns(const Survey *survey);
 
 // The rows that share all that is read along the column, if they are many.
 ExprList paired_rows(const Survey *survey);

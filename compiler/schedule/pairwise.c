@@ -65,12 +65,13 @@ static Axis components(const Survey *survey, ExprList paired) {
 
 Layout pairwise_layout(const Survey *survey) {
   static const struct {
-    int rows, steps, row_threads;
-  } variants[] = {{8, 8, 32},  {4, 8, 32},  {8, 4, 32}, {4, 16, 32},
-                  {8, 16, 32}, {2, 16, 32}, {8, 8, 64}};
+    int rows, steps, row_threads, resident_blocks;
+  } variants[] = {{8, 8, 32, 2}, {8, 8, 32, 0}, {4, 16, 32, 4}, {4, 16, 32, 2},
+                  {8, 8, 64, 2}, {8, 8, 32, 1}, {8, 4, 32, 2}};
   Compilation *c = survey->c;
   __typeof__(*variants) variant = variants[pick_candidate(c, COUNT_OF(variants))];
   Layout layout = layout_start("pairwise");
+  layout.resident_blocks = variant.resident_blocks;
   layout.column_slowest = layout.staged = true;
   ExprList paired = paired_rows(survey),
            rest = indices_without(c->arena, survey->stage->rows, paired);

@@ -28,9 +28,9 @@ typedef struct {
   double megabytes;   // how far ahead to prefetch, where blocks wait for each other
 } Variant;
 
-static const Variant variants[] = {{4, 256, 2}, {2, 256, 2}, {8, 256, 2}, {4, 512, 2}, {2, 512, 2},
-                                   {4, 128, 2}, {2, 128, 2}, {4, 256, 0}, {4, 256, 4}, {4, 256, 8},
-                                   {2, 256, 4}, {2, 256, 8}, {4, 256, 1}};
+static const Variant variants[] = {{4, 256, 2},   {2, 256, 2},  {8, 256, 2}, {4, 512, 2},
+                                   {2, 512, 2},   {4, 128, 2},  {2, 128, 2}, {4, 256, 0},
+                                   {4, 256, 1.5}, {4, 256, 2.5}};
 
 static ExprList only(const Expr *const *index) { return (ExprList){(const Expr **)index, 1, 1}; }
 
@@ -53,8 +53,7 @@ int64_t longest_resident_row(const Survey *survey) {
          (can_use_clusters(survey) ? LARGEST_CLUSTER : 1);
 }
 
-// Whether streaming would go through the row more than once.
-static bool needs_row_again(const Survey *survey) {
+bool needs_row_again(const Survey *survey) {
   Arena *arena = survey->c->arena;
   const Stage *stage = survey->stage;
   ExprList reductions = row_reductions(arena, stage);
@@ -168,11 +167,20 @@ static bool rows_share_reads(const Survey *survey) {
 static bool scan_across_blocks(const Survey *survey, Variant variant, Layout *layout) {
   Compilation *c = survey->c;
   const Stage *stage = survey->stage;
-  Axis column = {.serial = 2 * variant.slots,
-                 .threads = (int)larger(variant.threads, COMMON_BLOCK),
+  Axis column = {.threads = (int)larger(variant.threads, COMMON_BLOCK),
                  .vector = layout->column.vector};
-  column.serial = (int)larger(smaller(column.serial, held_points(survey) / column.vector), 1);
-  if (!stage_has_scans(c->ir, stage) || row_reductions(c->arena, stage).count || stage->groups ||
+  // Blocks spend long waiting for each other, so each holds as much as it can.
+  int points = held_points(survey);
+  int scans = 0, scanned_bytes = 0;
+  FOR_EACH (store, stage->stores) {
+    ScanList own = store_scans(c->ir, stage, store);
+    scans += own.count;
+    FOR_EACH (scan, own) scanned_bytes += type_info[scan->term->type].bytes;
+  }
+  bool lean = points == HELD_POINTS && survey->accesses.count <= 2 && scanned_bytes <= 4;
+  if (lean) points += points / 2;
+  column.serial = (int)larger(smaller(3 * (int64_t)variant.slots, points / column.vector), 1);
+  if (!scans || row_reductions(c->arena, stage).count || stage->groups ||
       stage_columns(c->arena, stage).count > 1 ||
       typical_points(c->ir, stage->rows) * COMMON_BLOCK >= 2 * threads_to_fill(c))
     return false;
@@ -183,11 +191,10 @@ static bool scan_across_blocks(const Survey *survey, Variant variant, Layout *la
   layout->column = column;
   layout->resident = true;
   add_axis(layout, plain_axis(stage->rows));
+  variant.megabytes *= 3;
   look_ahead(survey, variant, layout);
-  layout->lookahead = (int)larger(2 * layout->lookahead, WARP);
+  if (lean) layout->resident_blocks = 3 * COMMON_BLOCK / column.threads;
 
-  int scans = 0;
-  FOR_EACH (store, stage->stores) scans += store_scans(c->ir, stage, store).count;
   const Expr **words = NEW(c->arena, const Expr *);
   layout->tile_sums = scratch_tensor(c, "tile_sums", TYPE_I64, 1, words);
   *words = scaled(c->ir, layout_tiles(c->ir, stage, layout), (int64_t)scans * WORDS_FOR_A_TILE);

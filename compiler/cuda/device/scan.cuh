@@ -6,33 +6,30 @@ template <int THREADS, int BLOCK, int STRIDE, class T, int SLOTS, int N, class O
 __device__ T scan_threads(const T (&terms)[SLOTS][N], T (&before)[SLOTS], T identity, Op op) {
   using Row = Team<THREADS, BLOCK, STRIDE>;
   const Row team;
-  T through[SLOTS], total = identity;
+  __shared__ T of_warp[SLOTS][Row::WARPS][Row::WARPS > 1 ? Row::ROWS : 1];
+  T total = identity;
+  if constexpr (Row::WARPS > 1) __syncthreads();
 #pragma unroll
   for (int s = 0; s < SLOTS; s++) {
-    through[s] = terms[s][0];
+    T through = terms[s][0];
 #pragma unroll
-    for (int i = 1; i < N; i++) through[s] = op(through[s], terms[s][i]);
+    for (int i = 1; i < N; i++) through = op(through, terms[s][i]);
 #pragma unroll
     for (int step = 1; step < Row::LANES; step *= 2) {
-      const T earlier = from_lane(through[s], threadIdx.x - step * STRIDE);
-      if (team.lane >= step) through[s] = op(earlier, through[s]);
+      const T earlier = from_lane(through, threadIdx.x - step * STRIDE);
+      if (team.lane >= step) through = op(earlier, through);
     }
-    before[s] = Row::LANES > 1 ? from_lane(through[s], threadIdx.x - STRIDE) : identity;
+    before[s] = Row::LANES > 1 ? from_lane(through, threadIdx.x - STRIDE) : identity;
     if (team.lane == 0) before[s] = identity;
-  }
-  if constexpr (Row::WARPS == 1) {
-    const int last = threadIdx.x + (Row::LANES - 1 - team.lane) * STRIDE;
-#pragma unroll
-    for (int s = 0; s < SLOTS; s++) {
+    if constexpr (Row::WARPS == 1) {
+      const int last = threadIdx.x + (Row::LANES - 1 - team.lane) * STRIDE;
       before[s] = op(total, before[s]);
-      total = op(total, Row::LANES > 1 ? from_lane(through[s], last) : through[s]);
+      total = op(total, Row::LANES > 1 ? from_lane(through, last) : through);
+    } else if (team.lane == Row::LANES - 1) {
+      of_warp[s][team.warp][team.row] = through;
     }
-  } else {
-    __shared__ T of_warp[SLOTS][Row::WARPS][Row::ROWS];
-    __syncthreads();
-#pragma unroll
-    for (int s = 0; s < SLOTS; s++)
-      if (team.lane == Row::LANES - 1) of_warp[s][team.warp][team.row] = through[s];
+  }
+  if constexpr (Row::WARPS > 1) {
     __syncthreads();
 #pragma unroll
     for (int s = 0; s < SLOTS; s++) {
@@ -96,56 +93,41 @@ template <class T> struct Mailbox {
 };
 
 // Where a row's tiles leave their totals. So do groups of 32 tiles, groups of 32 of those, and so
-// on. A block waits only for what earlier ones post, which the GPU has already started.
+// on.
 template <class T> struct TileSums {
-  static constexpr int LEVELS = 7;
   long long *zeroed;
-  int tile, tiles;
-  __device__ Mailbox<T> &mailbox(int level, int number) const {
+  int tiles;
+  __device__ Mailbox<T> &at(int level, int number) const {
     for (int lower = 0; lower < level; lower++) number += tiles >> 5 * lower;
     return ((Mailbox<T> *)zeroed)[number];
   }
-  // A warp combines the members that come before the tile's own in its group of one level.
-  template <class Op> __device__ T gather(int level, T identity, Op op) const {
-    const int own = tile >> 5 * level, lane = threadIdx.x % 32;
-    return reduce_lanes<32>(
-        lane < own % 32 ? mailbox(level, own / 32 * 32 + lane).await() : identity, op);
-  }
 };
 
-// Posts a tile's total, and that of each group which it ends.
-template <int THREADS, class T, int SLOTS, int N, class Op>
-__device__ void post_total(const T (&terms)[SLOTS][N], long long *zeroed, int tile, int tiles,
-                           typename Same<T>::Type identity, Op op) {
-  const TileSums<T> sums = {zeroed, tile, tiles};
-  T total = identity;
-#pragma unroll
-  for (int i = 0; i < SLOTS * N; i++) total = op(total, terms[i / N][i % N]);
-  total = reduce<THREADS>(total, op);
-  for (int level = 0; threadIdx.x < 32; level++) {
-    if (threadIdx.x == 0) sums.mailbox(level, tile >> 5 * level).post(total);
-    if ((tile >> 5 * level) % 32 != 31) break;
-    total = op(sums.gather(level, identity, op), total);
-  }
-}
-
-// As scan, going on from the posted totals. It waits for the tile's own as well, since the results
-// may overwrite its terms.
+// As scan, with a block for each tile. A block waits only for earlier ones, which the GPU has
+// already started. A group's total comes late, so it is used only for tiles that are long past.
 template <int THREADS, class T, int SLOTS, int N, class Op>
 __device__ void scan_across_blocks(T (&terms)[SLOTS][N], long long *zeroed, int tile, int tiles,
                                    typename Same<T>::Type identity, Op op, bool exclusive) {
-  constexpr int LEVELS = TileSums<T>::LEVELS;
-  static_assert(THREADS > 32 * LEVELS);
-  __shared__ T of_level[LEVELS];
-  const TileSums<T> sums = {zeroed, tile, tiles};
-  const int warp = threadIdx.x / 32;
-  T before[SLOTS], carry = identity;
-  if (warp == LEVELS) sums.mailbox(0, tile).await();
-  const T earlier = warp < LEVELS ? sums.gather(warp, identity, op) : identity;
-  scan_threads<THREADS, THREADS, 1>(terms, before, identity, op);
-  if (warp < LEVELS && threadIdx.x % 32 == 0) of_level[warp] = earlier;
-  __syncthreads();
+  static_assert(THREADS >= 64);
+  const TileSums<T> sums = {zeroed, tiles};
+  const int thread = threadIdx.x;
+  T before[SLOTS], total = identity, carry = identity;
 #pragma unroll
-  for (int level = LEVELS - 1; level >= 0; level--) carry = op(carry, of_level[level]);
-  scan_own_terms(terms, before, carry, op, exclusive);
+  for (int i = 0; i < SLOTS * N; i++) total = op(total, terms[i / N][i % N]);
+  total = reduce<THREADS>(total, op);
+  if (thread == 0) sums.at(0, tile).post(total);
+  scan_threads<THREADS, THREADS, 1>(terms, before, identity, op);
+  for (int level = 0, own = tile; thread < 32 && own % 32 == 31; own /= 32, level++) {
+    const T member = thread < 31 ? sums.at(level, own - 31 + thread).await() : total;
+    total = reduce_lanes<32>(member, op);
+    if (thread == 0) sums.at(level + 1, own / 32).post(total);
+  }
+  const int recent = max(tile / 32 - (THREADS / 32 - 1), 0) * 32;
+  for (int level = 1, end = recent / 32; end; level++) {
+    const int first = max(end / 32 - 1, 0) * 32, own = first + (thread + 64 * level) % THREADS;
+    if (own < end) carry = op(carry, sums.at(level, own).await());
+    end = first / 32;
+  }
+  if (recent + thread < tile) carry = op(carry, sums.at(0, recent + thread).await());
+  scan_own_terms(terms, before, reduce<THREADS>(carry, op), op, exclusive);
 }
