@@ -1,5 +1,7 @@
 #include "compiler/product/loader.h"
 
+#include "compiler/fuse/domain.h"
+#include "compiler/ir/linear.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/product/operand.h"
 #include "runtime/base/text.h"
@@ -7,25 +9,25 @@
 typedef struct {
   const Expr *batch, *tile, *step, *row, *k;
   Spot *spot;
-} Loader;
+} Parameters;
 
-static Loader loader_start(Tiled *t, int side, int lanes, bool along_side) {
+static Parameters parameters_for(Tiled *t, int side, int lanes, bool along_side) {
   Ir *ir = t->p->ir;
   int rows = tile_length(t->sides[side]), depth = tile_length(t->depth);
-  Loader l = {counter(ir, "batch", tiling_count(ir, t->batch)),
-              tile_parameter(t, "tile", side),
-              counter(ir, "step", tiling_count(ir, t->depth)),
-              counter(ir, side == LEFT ? "row" : "column",
-                      ir_integer(ir, along_side ? rows / lanes : rows)),
-              counter(ir, "term", ir_integer(ir, along_side ? depth : depth / lanes)),
-              spot_start(&t->e, lanes)};
+  Parameters l = {counter(ir, "batch", tiling_count(ir, t->batch)),
+                  tile_parameter(t, "tile", side),
+                  counter(ir, "step", tiling_count(ir, t->depth)),
+                  counter(ir, side == LEFT ? "row" : "column",
+                          ir_integer(ir, along_side ? rows / lanes : rows)),
+                  counter(ir, "term", ir_integer(ir, along_side ? depth : depth / lanes)),
+                  spot_start(&t->e, lanes)};
   spot_place(l.spot, t->batch, l.batch, ir_integer(ir, 0));
   spot_place(l.spot, t->sides[side], l.tile, along_side ? lanes_from(l.spot, l.row) : l.row);
   spot_place(l.spot, t->depth, l.step, along_side ? l.k : lanes_from(l.spot, l.k));
   return l;
 }
 
-static const Expr *open_loader(Tiled *t, int side, const Loader *l, const Expr *out) {
+static const Expr *open_loader(Tiled *t, int side, const Parameters *l, const Expr *out) {
   Ir *ir = t->p->ir;
   const char *name = operand_name(ir, t->p->sides[side].operands.items[0]);
   return open_lambda(&t->e, arena_printf(ir->arena, "load_%s", name), l->batch, l->tile, l->step,
@@ -44,20 +46,41 @@ static bool is_a_piece(const Tiled *t, Spot *spot, const Expr *read, Run *run) {
          run->alignment >= lanes * type_info[tensor->type].bytes && !run->from;
 }
 
-const Expr *emit_piece_loader(Tiled *t, int side, int lanes, bool along_side, Type type) {
+static bool is_gathered(Ir *ir, const Expr *read) {
+  for (int d = 0; d < read->count; d++)
+    if (main_read(ir, read->args[d])) return true;
+  return false;
+}
+
+static bool is_linear_in_place(Ir *ir, const Parameters *l, const Expr *offset) {
+  Linear sum = linear_of(offset);
+  for (int i = 0; i < sum.count; i++) {
+    const Expr *atom = sum.terms[i].atom;
+    if (atom->op == OP_MULTIPLY && is_known_at_launch(ir->arena, atom->args[1]))
+      atom = atom->args[0];
+    ExprList parts = walk(ir->arena, atom);
+    if (atom != l->row && atom != l->k && (list_holds(&parts, l->row) || list_holds(&parts, l->k)))
+      return false;
+  }
+  return !sum.wrapped;
+}
+
+Loader emit_piece_loader(Tiled *t, int side, int lanes, bool along_side, Type type) {
   Ir *ir = t->p->ir;
   ExprList operands = t->p->sides[side].operands;
-  Loader l = loader_start(t, side, lanes, along_side);
+  Parameters l = parameters_for(t, side, lanes, along_side);
   const Expr *out = array_parameter(ir, "out", TYPE_F32, "tk::Piece", 0);
   Scope *around = t->e.scope;
   const Expr *hook = open_loader(t, side, &l, out);
-  for (int i = 0; hook && i < operands.count; i++) {
+  bool even = true;
+  for (int i = 0; i < operands.count; i++) {
     const Expr *read = as_read(ir, operands.items[i]);
     Run run;
     if (!read || read->as.tensor->type != type || !is_a_piece(t, l.spot, read, &run)) {
       hook = NULL;
       break;
     }
+    even = even && !is_gathered(ir, read) && is_linear_in_place(ir, &l, run.address->args[0]);
     const Expr *none = ir_integer(ir, 0), *count = ir_integer(ir, lanes);
     if (run.to) count = simple(ir, OP_MAX, simple(ir, OP_MIN, run.to, count), none);
     count = simple(ir, OP_SELECT, run.wanted, count, none);
@@ -66,15 +89,15 @@ const Expr *emit_piece_loader(Tiled *t, int side, int lanes, bool along_side, Ty
   }
   leave_to(&t->e, around);
   if (!hook) t->function.body.count--; // the hook that was begun
-  return hook;
+  return (Loader){hook, even ? "tk::Loading::evenly" : "tk::Loading::copied", lanes, true};
 }
 
-const Expr *emit_value_loader(Tiled *t, int side, int lanes, bool along_side) {
+Loader emit_value_loader(Tiled *t, int side, int lanes, bool along_side) {
   const Product *p = t->p;
   Ir *ir = p->ir;
   Type type = p->sides[side].operands.items[0]->type;
   Levels depth = levels_of(p->depth);
-  Loader l = loader_start(t, side, lanes, along_side);
+  Parameters l = parameters_for(t, side, lanes, along_side);
   const Expr *out = array_parameter(ir, "out", type, type_info[type].cuda, lanes);
   Scope *around = t->e.scope;
   const Expr *hook = open_loader(t, side, &l, out);
@@ -88,5 +111,5 @@ const Expr *emit_value_loader(Tiled *t, int side, int lanes, bool along_side) {
   }
   assign_lanes(l.spot, targets, values);
   leave_to(&t->e, around);
-  return hook;
+  return (Loader){hook, "tk::Loading::computed", lanes, false};
 }

@@ -5,11 +5,18 @@
 
 #include "compiler/product/hooks.h"
 
-// One that says where each operand's piece lies, for an asynchronous copy. Null if some are not
-// aligned runs of elements of `type`.
-const Expr *emit_piece_loader(Tiled *t, int side, int lanes, bool along_side, Type type);
+typedef struct {
+  const Expr *hook;
+  const char *loading; // a tk::Loading
+  int lanes;
+  bool copies;
+} Loader;
+
+// One that says where each operand's piece lies, for an asynchronous copy. It has no hook if some
+// are not aligned runs of elements of `type`.
+Loader emit_piece_loader(Tiled *t, int side, int lanes, bool along_side, Type type);
 
 // One that fills `out[operand][lane]`. For the tensor cores, that is 0 past the end of K.
-const Expr *emit_value_loader(Tiled *t, int side, int lanes, bool along_side);
+Loader emit_value_loader(Tiled *t, int side, int lanes, bool along_side);
 
 #endif

@@ -93,13 +93,13 @@ static const Expr *emit_loader(Tiled *t, int side, Text *skeleton) {
   bool along = lies_along_side(t->p, side);
   bool can_copy = t->p->c->facts->target.arch >= 80 && type_info[type].bytes >= 4;
   int piece = along ? WIDEST_COPY / type_info[type].bytes : 1;
-  const Expr *hook = can_copy ? emit_piece_loader(t, side, piece, along, type) : NULL;
-  if (can_copy && !hook && piece > 1) hook = emit_piece_loader(t, side, piece = 1, along, type);
-
-  text_printf(skeleton, "tk::TiledOperand<%s, %d, %d, %d, %s, %d>,%s", type_info[type].cuda,
-              tile_length(t->sides[side]), tile_length(t->depth), operands.count,
-              spelled_bool(along), hook ? piece : 0, side ? " " : "\n      ");
-  return hook ? hook : emit_value_loader(t, side, LANES, along);
+  Loader loader = can_copy ? emit_piece_loader(t, side, piece, along, type) : (Loader){0};
+  if (can_copy && !loader.hook && piece > 1) loader = emit_piece_loader(t, side, 1, along, type);
+  if (!loader.hook) loader = emit_value_loader(t, side, LANES, along);
+  text_printf(skeleton, "tk::TiledOperand<%s, %d, %d, %d, %s, %s, %d>,\n      ",
+              type_info[type].cuda, tile_length(t->sides[side]), tile_length(t->depth),
+              operands.count, spelled_bool(along), loader.loading, loader.lanes);
+  return loader.hook;
 }
 
 static const Expr *emit_accumulate(Tiled *t) {

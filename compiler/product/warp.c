@@ -63,16 +63,16 @@ static const WarpShape *choose_shape(const Product *p, int variant) {
   return &shapes[nth_cheapest(costs, COUNT_OF(shapes), variant)];
 }
 
-static const Expr *emit_loader(Tiled *t, int side, Text *skeleton, bool *copied) {
+static Loader emit_loader(Tiled *t, int side, Text *skeleton) {
   const Product *p = t->p;
   bool along = is_turned(p, side);
   int piece = step_terms(p) / PIECES;
-  const Expr *pieces = emit_piece_loader(t, side, piece, along, p->format);
-  *copied = pieces;
+  Loader loader = emit_piece_loader(t, side, piece, along, p->format);
+  if (!loader.hook) loader = emit_value_loader(t, side, piece, along);
   text_printf(skeleton, ",\n      tk::LoadedOperand<%s, %d, %d, %s, %s>", type_info[p->format].cuda,
               tile_length(t->sides[side]), p->sides[side].operands.count, spelled_bool(along),
-              spelled_bool(*copied));
-  return pieces ? pieces : emit_value_loader(t, side, piece, along);
+              loader.loading);
+  return loader;
 }
 
 Function lower_for_warps(const Product *p, int variant, const char **name) {
@@ -90,9 +90,9 @@ Function lower_for_warps(const Product *p, int variant, const char **name) {
   const Expr *hooks[4] = {tiling_count(ir, t->depth)};
   int stages = (int)smaller(STAGES, p->c->facts->target.shared_bytes / stage_bytes(p, shape));
   for (int side = 0; side < SIDES; side++) {
-    bool copied;
-    hooks[1 + side] = emit_loader(t, side, &skeleton, &copied);
-    if (copied) continue;
+    Loader loader = emit_loader(t, side, &skeleton);
+    hooks[1 + side] = loader.hook;
+    if (loader.copies) continue;
     stages = 2; // the loads of one step end within it, so more blocks are worth more than stages
     text_printf(&words, ", '%s' loaded through registers",
                 operand_name(ir, p->sides[side].operands.items[0]));

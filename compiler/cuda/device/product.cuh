@@ -29,22 +29,56 @@ template <int COUNT, class Use> __device__ __forceinline__ void with_constant(in
 
 // Where a run of an operand's elements lies. What follows its first `count` elements is 0.
 struct Piece {
-  const void *first;
+  const char *first;
   int count;
   Piece() = default;
-  __device__ Piece(const void *first, int count) : first(first), count(count) {}
+  __device__ Piece(const void *first, int count) : first((const char *)first), count(count) {}
 };
 
-// Deals ROWS x DEPTH elements to the threads, in pieces of LENGTH along K or along the rows. Calls
-// `use(turn, row, k)`, counting in pieces along that axis.
-template <int THREADS, int ROWS, int DEPTH, int LENGTH, bool ALONG_ROWS, class Use>
-__device__ __forceinline__ void for_each_piece(Use use) {
-  constexpr int PIECES = ROWS * DEPTH / LENGTH, SPAN = (ALONG_ROWS ? ROWS : DEPTH) / LENGTH;
-  const int own_near = threadIdx.x % SPAN, own_far = threadIdx.x / SPAN;
+// How an operand reaches shared memory.
+enum class Loading {
+  computed, // through registers
+  copied,   // asynchronously
+  evenly,   // the same, and its address is linear in the row and in k
+};
+
+// Deals ROWS x DEPTH elements to the threads, in pieces of LENGTH along K or along the rows. Rows
+// and k count in pieces along that axis.
+template <int THREADS, int ROWS, int DEPTH, int LENGTH, bool ALONG_ROWS> struct Dealing {
+  static constexpr int PIECES = ROWS * DEPTH / LENGTH, TURNS = (PIECES + THREADS - 1) / THREADS;
+  static constexpr int NEAR = (ALONG_ROWS ? ROWS : DEPTH) / LENGTH, FAR = PIECES / NEAR;
+  // Eight lanes along K fill a sector, and more would meet in a bank as they transpose.
+  static constexpr int SPAN = !ALONG_ROWS && NEAR > 8 && THREADS <= 8 * FAR ? 8 : NEAR;
+  __device__ static int near(unsigned number) { return number % SPAN + number / SPAN / FAR * SPAN; }
+  __device__ static int far(unsigned number) { return number / SPAN % FAR; }
+  __device__ static int row(unsigned number) { return ALONG_ROWS ? near(number) : far(number); }
+  __device__ static int k(unsigned number) { return ALONG_ROWS ? far(number) : near(number); }
+  // Calls `use(turn, row, k)`.
+  template <class Use> __device__ __forceinline__ static void for_each(Use use) {
+    const unsigned own = threadIdx.x % THREADS;
 #pragma unroll
-  for (int first = 0; first < PIECES; first += THREADS) {
-    const int near = own_near + first % SPAN, far = own_far + first / SPAN;
-    if (PIECES % THREADS == 0 || first + threadIdx.x < PIECES)
-      use(first / THREADS, ALONG_ROWS ? near : far, ALONG_ROWS ? far : near);
+    for (int turn = 0; turn < TURNS; turn++)
+      if (PIECES % THREADS == 0 || own < PIECES)
+        use(turn, row(own) + row(turn * THREADS), k(own) + k(turn * THREADS));
   }
-}
+  // Calls `copy(operand, row, k, piece)`. Even pieces lie at fixed distances from a thread's first,
+  // which saves working out each address.
+  template <Loading LOADING, int COUNT, class Load, class Copy>
+  __device__ __forceinline__ static void copy_each(int batch, int tile, int step, Load load,
+                                                   Copy copy) {
+    Piece own[COUNT], origin[COUNT];
+    for_each([&](int turn, int at_row, int at_k) {
+      Piece pieces[COUNT], moved[COUNT];
+      load(batch, tile, step, at_row, at_k, pieces);
+      if (LOADING == Loading::evenly) load(0, 0, 0, row(turn * THREADS), k(turn * THREADS), moved);
+#pragma unroll
+      for (int i = 0; i < COUNT; i++) {
+        if constexpr (LOADING == Loading::evenly) {
+          if (turn == 0) own[i] = pieces[i], origin[i] = moved[i];
+          pieces[i].first = own[i].first + (moved[i].first - origin[i].first);
+        }
+        copy(i, at_row, at_k, pieces[i]);
+      }
+    });
+  }
+};

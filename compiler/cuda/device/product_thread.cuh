@@ -2,39 +2,35 @@
 // operands. A block takes one tile, and each thread keeps a small grid of its results in registers.
 
 // COUNT operands of LENGTH rows, STEP terms along K at a time. The hook `load(batch, tile, step,
-// row, k, out[COUNT])` counts in pieces along K or, if ALONG_ROWS, along the rows. It says where
-// pieces of COPIED elements lie or, if that is 0, gives the values of pieces of four.
-template <class T, int LENGTH, int STEP, int COUNT, bool ALONG_ROWS, int COPIED>
+// row, k, out[COUNT])` counts in pieces of PIECE elements along K or, if ALONG_ROWS, along the
+// rows. It gives the four values of a computed piece, and says where any other lies.
+template <class T, int LENGTH, int STEP, int COUNT, bool ALONG_ROWS, Loading LOADING, int PIECE>
 struct TiledOperand {
   static constexpr int ROWS = LENGTH, DEPTH = STEP;
-  static constexpr bool COPIES = COPIED;
+  static constexpr bool COPIES = LOADING != Loading::computed;
   struct alignas(sizeof(T) < 4 ? 4 : 16) Four {
     T at[4];
   };
   // The padding spreads a transposing store over the banks.
   using Stage = Four[DEPTH][COUNT][ROWS / 4 + !ALONG_ROWS];
   template <int THREADS> struct Fetch {
-    T values[(ROWS * DEPTH / 4 + THREADS - 1) / THREADS][COUNT][4];
+    using Deal = Dealing<THREADS, ROWS, DEPTH, PIECE, ALONG_ROWS>;
+    T values[Deal::TURNS][COUNT][4];
     template <class Load>
     __device__ __forceinline__ void start(Stage &stage, int batch, int tile, int step, Load load) {
-      constexpr int PIECE = COPIED ? COPIED : 4;
-      for_each_piece<THREADS, ROWS, DEPTH, PIECE, ALONG_ROWS>([&](int turn, int row, int k) {
-        if constexpr (COPIES) {
-          Piece pieces[COUNT];
-          load(batch, tile, step, row, k, pieces);
-#pragma unroll
-          for (int i = 0; i < COUNT; i++)
-            copy_some_async<PIECE * sizeof(T)>(shared_address(stage[k][i]) +
-                                                   row * PIECE * sizeof(T),
-                                               pieces[i].first, pieces[i].count * sizeof(T));
-        } else {
-          load(batch, tile, step, row, k, values[turn]);
-        }
-      });
+      if constexpr (COPIES)
+        Deal::template copy_each<LOADING, COUNT>(
+            batch, tile, step, load, [&](int i, int row, int k, Piece piece) {
+              const unsigned place = shared_address(stage[k][i]) + row * PIECE * sizeof(T);
+              copy_some_async<PIECE * sizeof(T)>(place, piece.first, piece.count * sizeof(T));
+            });
+      else
+        Deal::for_each(
+            [&](int turn, int row, int k) { load(batch, tile, step, row, k, values[turn]); });
     }
     __device__ __forceinline__ void end(Stage &stage) {
       if constexpr (!COPIES)
-        for_each_piece<THREADS, ROWS, DEPTH, 4, ALONG_ROWS>([&](int turn, int row, int k) {
+        Deal::for_each([&](int turn, int row, int k) {
 #pragma unroll
           for (int i = 0; i < COUNT; i++) {
             const T *own = values[turn][i];
@@ -113,10 +109,10 @@ struct ThreadProduct {
     };
     auto add_terms = [&](int step, int k, int from) {
 #pragma unroll
-      for (int i = 0; i < HIGH; i++)
+      for (int j = 0; j < WIDE; j++)
 #pragma unroll
-        for (int turn = 0; turn < WIDE; turn++) {
-          const int j = i % 2 ? WIDE - 1 - turn : turn; // back and forth, so an operand is reused
+        for (int turn = 0; turn < HIGH; turn++) {
+          const int i = j % 2 ? HIGH - 1 - turn : turn; // back and forth, so an operand is reused
           accumulate(tile.batch, Terms(step) * DEPTH + k, rows[from].values[i],
                      columns[from].values[j], states[i][j]);
         }

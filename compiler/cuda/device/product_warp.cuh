@@ -3,11 +3,12 @@
 
 // Operands of LENGTH rows each, side by side in a stage with 128 bytes along K. The hook
 // `load(batch, tile, step, row, k, out[COUNT])` counts in pieces of 16 bytes along K or, if
-// ALONG_ROWS, along the rows. If COPIED it says where each lies, and otherwise it gives its floats.
-// Here K counts 16-bit elements, or halves of TF32 ones.
-template <class T, int LENGTH, int OPERANDS, bool ALONG_ROWS, bool COPIED> struct LoadedOperand {
+// ALONG_ROWS, along the rows. It gives the floats of a computed piece, and says where any other
+// lies. Here K counts 16-bit elements, or halves of TF32 ones.
+template <class T, int LENGTH, int OPERANDS, bool ALONG_ROWS, Loading LOADING>
+struct LoadedOperand {
   static constexpr int ROWS = LENGTH, COUNT = OPERANDS;
-  static constexpr int BYTES = COUNT * ROWS * 128, PIECES = ROWS * 8, PIECE = 16 / sizeof(T);
+  static constexpr int BYTES = COUNT * ROWS * 128, PIECE = 16 / sizeof(T);
   // Of the piece that starts at an element. Across the rows, narrow tiles fold K into 128 bytes.
   __device__ static unsigned place(unsigned row, unsigned k) {
     if (!ALONG_ROWS) return swizzled(row, k / 8);
@@ -16,32 +17,31 @@ template <class T, int LENGTH, int OPERANDS, bool ALONG_ROWS, bool COPIED> struc
     return swizzled(piece / 8, piece % 8);
   }
   template <int THREADS> struct Fetch {
-    Pack<T, PIECE> packs[(PIECES + THREADS - 1) / THREADS][COUNT] = {};
+    using Deal = Dealing<THREADS, ROWS, 64, 8, ALONG_ROWS>;
+    Pack<T, PIECE> packs[Deal::TURNS][COUNT] = {};
     __device__ static unsigned place_of(int operand, int row, int k) {
       return operand * ROWS * 128 + (ALONG_ROWS ? place(8 * row, k) : place(row, 8 * k));
     }
     template <class Load>
     __device__ __forceinline__ void start(unsigned stage, int batch, int tile, int step,
                                           Load load) {
-      for_each_piece<THREADS, ROWS, 64, 8, ALONG_ROWS>([&](int turn, int row, int k) {
-        if constexpr (COPIED) {
-          Piece pieces[COUNT];
-          load(batch, tile, step, row, k, pieces);
-#pragma unroll
-          for (int i = 0; i < COUNT; i++)
-            copy_async(stage + place_of(i, row, k), pieces[i].first, sizeof(T) * pieces[i].count);
-        } else {
+      if constexpr (LOADING == Loading::computed)
+        Deal::for_each([&](int turn, int row, int k) {
           float values[COUNT][PIECE];
           load(batch, tile, step, row, k, values);
 #pragma unroll
           for (int i = 0; i < COUNT; i++) packs[turn][i] = to_pack<T>(values[i]);
-        }
-      });
+        });
+      else
+        Deal::template copy_each<LOADING, COUNT>(
+            batch, tile, step, load, [&](int i, int row, int k, Piece piece) {
+              copy_async(stage + place_of(i, row, k), piece.first, sizeof(T) * piece.count);
+            });
     }
     // No store comes between the loads, so they are all in flight together.
     __device__ __forceinline__ void end(unsigned stage) {
-      if constexpr (!COPIED)
-        for_each_piece<THREADS, ROWS, 64, 8, ALONG_ROWS>([&](int turn, int row, int k) {
+      if constexpr (LOADING == Loading::computed)
+        Deal::for_each([&](int turn, int row, int k) {
 #pragma unroll
           for (int i = 0; i < COUNT; i++)
             store_shared(stage + place_of(i, row, k), packs[turn][i].words);
