@@ -23,6 +23,7 @@ __asm__(".pushsection .rodata\n"
         EMBED("copy")
         EMBED("matrix")
         EMBED("product")
+        EMBED("product_patches")
         EMBED("product_group")
         EMBED("product_warp")
         EMBED("product_thread")

@@ -2,6 +2,7 @@
 #include "compiler/product/group.h"
 
 #include "compiler/fuse/domain.h"
+#include "compiler/ir/linear.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/product/operand.h"
 #include "runtime/base/text.h"
@@ -98,6 +99,24 @@ static const Expr *emit_writer(Tiled *t, StoreList stores, bool boxed) {
   return hook;
 }
 
+// Null unless the read comes in whole, aligned pieces.
+static const Expr *emit_reader(Tiled *t, const Expr *read) {
+  enum { PIECE = 8 };
+  Ir *ir = t->p->ir;
+  Point at = point_parameters(t, "eight", PIECE);
+  const Expr *out = array_parameter(ir, "out", TYPE_F32, "tk::Piece", 0);
+  Scope *around = t->e.scope;
+  const Expr *hook = open_lambda(&t->e, "read", at.batch, at.row_tile, at.column_tile, at.row,
+                                 at.column, out, NULL);
+  Spot *spot = spot_at(t, at, PIECE);
+  Run run;
+  bool whole = spot_piece(spot, read, ir_bool(ir, true), &run) &&
+               (!run.to || known_zeros(run.to) >= __builtin_ctz(PIECE));
+  if (whole) assign(&t->e, array_item(ir, out, 0, NULL), piece_of(ir, &run));
+  leave_to(&t->e, around);
+  return whole ? hook : withdraw_hook(t);
+}
+
 // The first copies would otherwise wait for their maps one after another.
 static void emit_prefetch(Tiled *t) {
   Ir *ir = t->p->ir;
@@ -154,20 +173,23 @@ Function lower_for_groups(const Product *given, const GroupShape *shape, const c
   bool boxed = all_have_boxes(t, patched);
   int sharers = shape->teamwork == HALVES || shape->teamwork == DEFERRING ? 256 : 128;
   bool rolled = needs_rolled_finish(&p, shape->lengths[LEFT] * shape->lengths[RIGHT] / sharers);
-  text_printf(
-      &skeleton,
-      ", %d,\n      tk::Teamwork::%s, tk::Cluster<%d, %d, %d>, tk::Patches<%s, %d, %s>, %s>",
-      shape->stages, teamwork_names[shape->teamwork], shape->sharing[LEFT], shape->sharing[RIGHT],
-      shape->parts, type_info[patched.count ? patched.items[0]->target->type : TYPE_BF16].cuda,
-      patched.count, spelled_bool(boxed), spelled_bool(rolled));
 
-  const Expr *hooks[5] = {tiling_count(ir, t->depth)};
+  const Expr *hooks[6] = {tiling_count(ir, t->depth)};
   for (int side = 0; side < SIDES; side++)
     hooks[1 + side] = emit_box_loader(t, shape, side, along[side]);
+  const Expr *read = shape->teamwork == DEFERRING ? patchable_read(&p, patched) : NULL;
+  if (read && (hooks[5] = emit_reader(t, read))) t->patched_read = read;
   hooks[3] = emit_finish(t, 2, &patched);
   if (patched.count) hooks[4] = emit_writer(t, patched, boxed);
+  text_printf(&skeleton, ", %d,\n      tk::Teamwork::%s, tk::Cluster<%d, %d, %d>", shape->stages,
+              teamwork_names[shape->teamwork], shape->sharing[LEFT], shape->sharing[RIGHT],
+              shape->parts);
+  text_printf(&skeleton, ", tk::Patches<%s, %d, %s, %s>, %s>",
+              type_info[patched.count ? patched.items[0]->target->type : TYPE_BF16].cuda,
+              patched.count, spelled_bool(boxed), spelled_bool(t->patched_read),
+              spelled_bool(rolled));
   emit_prefetch(t);
   size_launch(t, shape);
   *name = describe(&p, shape);
-  return tiled_finish(t, text_string(&skeleton), hooks, patched.count ? 5 : 4);
+  return tiled_finish(t, text_string(&skeleton), hooks, 4 + !!hooks[4] + !!hooks[5]);
 }

@@ -30,6 +30,9 @@ GroupShapes group_shapes(const Product *p, int most);
 // The stores that leave as patches through shared memory, from tiles of this shape.
 StoreList patched_stores(const Product *p, const GroupShape *shape);
 
+// The epilogue's read that could come in as patches beside those stores, or null.
+const Expr *patchable_read(const Product *p, StoreList patched);
+
 // The side's tiles, and which way its operands lie. False if the copy engine cannot load them.
 bool tile_side(const Product *p, int side, int length, Tiling *tiling, bool *along_side);
 

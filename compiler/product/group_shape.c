@@ -20,7 +20,8 @@ typedef struct {
   Tiling axes[SIDES];
   bool along[SIDES];
   double batches, steps, operand_bytes[SIDES], result_bytes;
-  int finish_cost;
+  int finish_cost, finish_reads;
+  bool has_patchable_read;
   StoreList patched;
 } Survey;
 
@@ -50,6 +51,15 @@ StoreList patched_stores(const Product *p, const GroupShape *shape) {
   return takes_patches(p, shape) ? stores_along_columns(p) : (StoreList){0};
 }
 
+const Expr *patchable_read(const Product *p, StoreList patched) {
+  ExprList reads = finish_reads(p);
+  FOR_EACH (read, reads)
+    if (patched.count == 1 && (*read)->as.tensor->type == patched.items[0]->target->type &&
+        operand_stride_along(p->ir, *read, innermost(p->sides[RIGHT].indices)) == 1)
+      return *read;
+  return NULL;
+}
+
 static Tiling tiles_of(const Product *p, int side, Tiling axes, int length, bool along) {
   bool has_patches =
       side == RIGHT && typical_length(p->ir, &axes.items[axes.count - 1]) >= BOX_WIDTH;
@@ -72,6 +82,8 @@ static bool survey_product(const Product *p, Survey *s) {
   *s = (Survey){p, .batches = typical_points(ir, p->batch), .steps = typical_tile_count(ir, depth),
                 .finish_cost = arithmetic_cost(ir->arena, stage_roots(ir->arena, p->stage)),
                 .patched = stores_along_columns(p)};
+  s->finish_reads = finish_reads(p).count;
+  s->has_patchable_read = patchable_read(p, s->patched);
   s->result_bytes = 2 * typical_points(ir, p->stage->rows);
   for (int side = 0; side < SIDES; side++) {
     if (!can_copy_side(p, side, depth, &s->along[side])) return false;
@@ -142,7 +154,8 @@ static double busy_cycles(const Survey *s, const GroupShape *shape, const double
   double loop =
       ceil(s->steps / shape->parts) * step_cycles(s, shape, straddling(s, shape, tile_counts));
   double points = shape->lengths[LEFT] * shape->lengths[RIGHT] / 128.0;
-  double computing = TILE_END + 0.75 * points * s->finish_cost / shape->parts;
+  int reads = s->finish_reads - (shape->teamwork == DEFERRING && s->has_patchable_read);
+  double computing = TILE_END + points * (0.75 * s->finish_cost + 15 * reads) / shape->parts;
   double storing = points * (patch_count(s, shape) ? 2.8 : 8.6) / shape->parts;
   if (shape->teamwork == TURNS) {
     double ending = 1.9 * (computing + storing);

@@ -164,9 +164,16 @@ const Expr *emit_finish(Tiled *t, int lanes, const StoreList *handed_back) {
     const Expr *result = accumulator_result(ir, &sum);
     rewrite_as(spot->at, reduction, result);
   }
+  if (t->patched_read)
+    rewrite_as(spot->at, t->patched_read, array_item(ir, sums, p->reductions.count, spot->lane));
   emit_results(spot, p->stage, handed_back, out);
   leave_to(&t->e, around);
   return hook;
+}
+
+const Expr *withdraw_hook(Tiled *t) {
+  t->function.body.count--;
+  return NULL;
 }
 
 bool needs_rolled_finish(const Product *p, int points) {

@@ -10,8 +10,9 @@ typedef LIST(const Store *) StoreList;
 typedef struct {
   const Product *p;
   Tiling batch, depth, sides[SIDES];
-  int spare_tiles[SIDES]; // past the last, which a cluster may reach
-  const char *state;      // the CUDA type of a running result
+  int spare_tiles[SIDES];   // past the last, which a cluster may reach
+  const Expr *patched_read; // whose values the skeleton hands to `finish` after the sums
+  const char *state;        // the CUDA type of a running result
   Function function;
   Emitter e;
 } Tiled;
@@ -44,6 +45,9 @@ Spot *spot_at(Tiled *t, Point at, int lanes);
 // stage's stores, but leaves the values of those in `handed_back` in `out`; if that is null, there
 // is no such parameter.
 const Expr *emit_finish(Tiled *t, int lanes, const StoreList *handed_back);
+
+// Takes back the last hook, which turned out not to apply. Gives null.
+const Expr *withdraw_hook(Tiled *t);
 
 // Stores `value` as one element.
 void store_element(Spot *spot, const Store *store, const Expr *value);

@@ -34,18 +34,6 @@ static const Expr *open_loader(Tiled *t, int side, const Parameters *l, const Ex
                      l->row, l->k, out, NULL);
 }
 
-static bool is_a_piece(const Tiled *t, Spot *spot, const Expr *read, Run *run) {
-  const Tensor *tensor = read->as.tensor;
-  const Expr *inside = spot_inside(spot, levels_of(t->p->depth));
-  int lanes = (int)spot->lane->range.high + 1;
-  if (lanes == 1) {
-    *run = spot_element(spot, tensor, read->args, inside);
-    return true;
-  }
-  return spot_run(spot, tensor, read->args, inside, run) && run->element == spot->lane &&
-         run->alignment >= lanes * type_info[tensor->type].bytes && !run->from;
-}
-
 static bool is_gathered(Ir *ir, const Expr *read) {
   for (int d = 0; d < read->count; d++)
     if (main_read(ir, read->args[d])) return true;
@@ -72,24 +60,19 @@ Loader emit_piece_loader(Tiled *t, int side, int lanes, bool along_side, Type ty
   const Expr *out = array_parameter(ir, "out", TYPE_F32, "tk::Piece", 0);
   Scope *around = t->e.scope;
   const Expr *hook = open_loader(t, side, &l, out);
-  bool even = true;
+  const Expr *inside = spot_inside(l.spot, levels_of(t->p->depth));
+  bool copies = true, even = true;
   for (int i = 0; i < operands.count; i++) {
     const Expr *read = as_read(ir, operands.items[i]);
     Run run;
-    if (!read || read->as.tensor->type != type || !is_a_piece(t, l.spot, read, &run)) {
-      hook = NULL;
-      break;
-    }
+    copies = read && read->as.tensor->type == type && spot_piece(l.spot, read, inside, &run);
+    if (!copies) break;
     even = even && !is_gathered(ir, read) && is_linear_in_place(ir, &l, run.address->args[0]);
-    const Expr *none = ir_integer(ir, 0), *count = ir_integer(ir, lanes);
-    if (run.to) count = simple(ir, OP_MAX, simple(ir, OP_MIN, run.to, count), none);
-    count = simple(ir, OP_SELECT, run.wanted, count, none);
-    assign(&t->e, array_item(ir, out, i, NULL),
-           call(ir, TYPE_F32, "tk::Piece", run.address, count, NULL));
+    assign(&t->e, array_item(ir, out, i, NULL), piece_of(ir, &run));
   }
   leave_to(&t->e, around);
-  if (!hook) t->function.body.count--; // the hook that was begun
-  return (Loader){hook, even ? "tk::Loading::evenly" : "tk::Loading::copied", lanes, true};
+  return (Loader){copies ? hook : withdraw_hook(t),
+                  even ? "tk::Loading::evenly" : "tk::Loading::copied", lanes, true};
 }
 
 Loader emit_value_loader(Tiled *t, int side, int lanes, bool along_side) {

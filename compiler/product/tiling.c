@@ -57,12 +57,23 @@ bool spot_run(Spot *spot, const Tensor *tensor, const Expr *const *subscripts,
   return find_run(ir, tensor, access_offset(spot, tensor, subscripts), guard, run);
 }
 
-Run spot_element(Spot *spot, const Tensor *tensor, const Expr *const *subscripts,
-                 const Expr *condition) {
+bool spot_piece(Spot *spot, const Expr *read, const Expr *condition, Run *run) {
   Ir *ir = spot->e->ir;
-  return (Run){.width = 1,
-               .address = address_of(ir, tensor, access_offset(spot, tensor, subscripts)),
-               .wanted = both(ir, access_guard(spot, tensor, subscripts), condition)};
+  const Tensor *tensor = read->as.tensor;
+  if (spot->lane->range.high > 0)
+    return spot_run(spot, tensor, read->args, condition, run) && run->element == spot->lane &&
+           run->alignment >= run->width * type_info[tensor->type].bytes && !run->from;
+  *run = (Run){.width = 1,
+               .address = address_of(ir, tensor, access_offset(spot, tensor, read->args)),
+               .wanted = both(ir, access_guard(spot, tensor, read->args), condition)};
+  return true;
+}
+
+const Expr *piece_of(Ir *ir, const Run *run) {
+  const Expr *none = ir_integer(ir, 0), *count = ir_integer(ir, run->width);
+  if (run->to) count = simple(ir, OP_MAX, simple(ir, OP_MIN, run->to, count), none);
+  return call(ir, TYPE_F32, "tk::Piece", run->address,
+              simple(ir, OP_SELECT, run->wanted, count, none), NULL);
 }
 
 static const Expr *load_run(Emitter *e, const Expr *read, const Run *run) {

@@ -52,9 +52,9 @@ static inline const Expr *spot_value(Spot *spot, const Expr *expr) {
 bool spot_run(Spot *spot, const Tensor *tensor, const Expr *const *subscripts,
               const Expr *condition, Run *run);
 
-// The same for a spot with one lane, which always does.
-Run spot_element(Spot *spot, const Tensor *tensor, const Expr *const *subscripts,
-                 const Expr *condition);
+// Whether they cover one that an aligned copy can take, from its start. If so, a tk::Piece for it.
+bool spot_piece(Spot *spot, const Expr *read, const Expr *condition, Run *run);
+const Expr *piece_of(Ir *ir, const Run *run);
 
 // Opens the loop over the lanes, once the parts of `roots` that they share are worked out.
 void open_lanes(Spot *spot, ExprList roots);

@@ -55,6 +55,11 @@ FORMS = {
         f"{OPERANDS}; u: h[N]; v: f32[M]; r: h[M, N] -> c: o[M, N]",
         f"c[m, n] = max({PRODUCT} + u[n], 0) * v[m] + r[m, n]",
     ),
+    "residual": (
+        "a: h[M, 8 * H]; b: h[8 * H, 64 * G + 8 * W]; inout c: h[M, 64 * G + 8 * W]; "
+        "r: h[M, 64 * G + 8 * W] -> ",
+        f"c[m, n] = {PRODUCT} + r[m, n] - c[m, n]",
+    ),
     "heavy": (
         f"{OPERANDS} -> c: h[M, N]",
         f"c[m, n] = round(sqrt(abs({PRODUCT})) + 0.0001) + round(cbrt({PRODUCT}))",

@@ -185,6 +185,7 @@ def test_compute_sanitizer_finds_nothing(gpu, tool):
         ("plain", {"M": 2000, "N": 3003, "K": 72}),
         ("plain", {"M": 1, "N": 5000, "K": 3000}),
         ("linear", {"M": 24, "N": 5000, "K": 3000}),
+        ("bias", {"M": 4090, "N": 4088, "K": 1032}),
         ("gated", {"M": 2000, "N": 2008, "K": 264}),
         ("strided", IMAGES),
         ("single", {"M": 1500, "N": 1501, "K": 203}),

@@ -8,45 +8,6 @@ template <int LENGTH, int OPERANDS, bool ALONG_ROWS> struct StagedOperand {
   static constexpr bool TRANSPOSED = ALONG_ROWS;
 };
 
-// How 16-bit results leave. A warp gathers a patch of 16 x 64 in shared memory; if BOXED, the copy
-// engine takes it from there, and otherwise the lanes write it in PARTS of a few rows.
-template <class T, int COUNT, bool BOXED> struct Patches {
-  static constexpr int OUTPUTS = COUNT, BYTES = COUNT ? 2 * 2048 : 0, PARTS = BOXED ? 1 : 4;
-  using Element = T;
-  unsigned buffers, used = 0;
-  __device__ unsigned buffer() const { return buffers + used % 2 * 2048; }
-  __device__ __forceinline__ void gather(const unsigned (&words)[16]) {
-    const unsigned lane = threadIdx.x % 32;
-    used++;
-    if constexpr (BOXED) wait_for_box_stores<1>();
-    __syncwarp();
-#pragma unroll
-    for (int i = 0; i < 4; i++)
-      store_matrices(buffer() + swizzled(lane % 16, 2 * i + lane / 16),
-                     {words[4 * i], words[4 * i + 1], words[4 * i + 2], words[4 * i + 3]});
-    if constexpr (BOXED) publish_shared_writes();
-    __syncwarp();
-  }
-  template <class Write>
-  __device__ __forceinline__ void send(int part, TilePlace tile, int output, int top, int first,
-                                       Write write) const {
-    if constexpr (BOXED) {
-      if (elect_one()) write(tile.batch, tile.row, tile.column, output, top, first, buffer());
-    } else {
-      const unsigned lane = threadIdx.x % 32;
-      unsigned bits[8];
-#pragma unroll
-      for (int i = 0; i < 8; i++)
-        bits[i] = load_shared_half(buffer() + swizzled(4 * part + i / 2, i % 2 * 4 + lane / 8) +
-                                   lane % 8 * 2);
-#pragma unroll
-      for (int i = 0; i < 8; i++)
-        write(tile.batch, tile.row, tile.column, output, top + 4 * part + i / 2,
-              first + i % 2 * 32 + lane, T::low(bits[i]));
-    }
-  }
-};
-
 enum class Teamwork {
   alone,     // one warpgroup takes every tile
   halves,    // two take half of each tile's rows
@@ -64,6 +25,7 @@ template <int ROWS, int COLUMNS, int PARTS> struct Cluster {
 //   load_left(batch, row tile, step, place, barrier), and load_right with the column tile
 //   finish(batch, row tile, column tile, row, pair of columns, sums[PRODUCTS][2], out[outputs][2])
 //   write(batch, row tile, column tile, output, row, column, a patch's place or an element)
+//   read(batch, row tile, column tile, row, eight columns, piece), whose values follow the sums
 // The right operands of sibling PRODUCTS lie side by side in a stage, and are multiplied as one.
 template <class T, class Left, class Right, int STAGES, Teamwork TEAMWORK, class Blocks,
           class Output, bool ROLLED>
@@ -132,13 +94,14 @@ struct GroupProduct {
                           add || k);
     commit_products();
   }
-  // `row` is the first of this warp's rows in the tile.
+  // `row` is the first of this warp's rows in the tile. `words` start as the input, if there is
+  // one.
   template <class Finish>
   __device__ __forceinline__ static void finish_patch(const Sums &sums, TilePlace tile, int row,
                                                       int patch, unsigned (*words)[16],
                                                       Finish finish) {
     const int lane = threadIdx.x % 32;
-    float pairs[PATCH / 4][PRODUCTS][2];
+    float pairs[PATCH / 4][PRODUCTS + Output::INPUTS][2];
     with_constant<PATCHES>(patch, [&](int chosen) {
 #pragma unroll
       for (int i = 0; i < PRODUCTS * PATCH / 2; i++) {
@@ -150,6 +113,10 @@ struct GroupProduct {
 #pragma unroll
     for (int i = 0; i < PATCH / 4; i++) {
       float out[OUTPUTS + !OUTPUTS][2];
+      if constexpr (Output::INPUTS) {
+        pairs[i][PRODUCTS][0] = Output::Element::low(words[0][i]);
+        pairs[i][PRODUCTS][1] = Output::Element::high(words[0][i]);
+      }
       finish(tile.batch, tile.row, tile.column, row + patch_row(patch) + i % 2 * 8 + lane / 4,
              patch_column(patch) / 2 + i / 2 * 4 + lane % 4, pairs[i], out);
 #pragma unroll
@@ -189,9 +156,9 @@ struct GroupProduct {
                strip * 8 % COLUMNS / 2 + lane % 4, pairs[i], out);
     }
   }
-  template <class Finish, class Write>
+  template <class Finish, class Write, class Read>
   __device__ __forceinline__ static void consume(Order order, Ring<STAGES> ring, int warp,
-                                                 int steps, Finish finish, Write write) {
+                                                 int steps, Finish finish, Write write, Read read) {
     const int group = warp / 4, top = TURNS ? 0 : group * SLABS * 64, row = top + warp % 4 * 16;
     const int stride = gridDim.x / CLUSTER;
     const NamedBarrier<256> my_turn{1 + group}, next_turn{2 - group};
@@ -226,6 +193,15 @@ struct GroupProduct {
       }
       Sums sums;
       unsigned previous = 0;
+      // Once the last tile's patches have left, their registers take this one's input.
+      bool fetched = false;
+      auto fetch = [&] {
+        if constexpr (Output::INPUTS)
+#pragma unroll
+          for (int patch = 0; patch < PATCHES; patch++)
+            Output::fetch(held[patch], tile, row + patch_row(patch), patch_column(patch), read);
+        fetched = true;
+      };
       if (TURNS) my_turn.wait();
 #pragma unroll 1
       for (int step = 0; step < steps; step++, ring.advance()) {
@@ -234,8 +210,12 @@ struct GroupProduct {
         wait_for_products<1>();
         if (step > 0) release(ring, previous);
         previous = ring.slot;
-        if constexpr (DEFERS)
-          if (sent < HELD) send_held();
+        if constexpr (DEFERS) {
+          if (sent < HELD)
+            send_held();
+          else if (!fetched)
+            fetch();
+        }
       }
       if (TURNS && number + stride < order.count()) next_turn.arrive();
       wait_for_products<0>();
@@ -249,11 +229,13 @@ struct GroupProduct {
       if (DEEP > 1) break;
       if constexpr (DEFERS)
         while (steps < HELD && sent < HELD) send_held();
+      if (!fetched) fetch();
       finished = tile;
       sent = 0;
 #pragma unroll(ROLLED ? 1 : PATCHES)
       for (int patch = 0; patch < PATCHES; patch++) {
         unsigned words[OUTPUTS + !OUTPUTS][16];
+        if constexpr (Output::INPUTS) patches.deal(held[patch]);
         finish_patch(sums, tile, row, patch, DEFERS ? &held[patch] : words, finish);
         if constexpr (OUTPUTS && !DEFERS)
 #pragma unroll
@@ -268,10 +250,10 @@ struct GroupProduct {
       while (sent < HELD) send_held();
     wait_for_box_stores<0>();
   }
-  template <class LoadLeft, class LoadRight, class Finish, class Write = int>
+  template <class LoadLeft, class LoadRight, class Finish, class Write = int, class Read = int>
   __device__ __forceinline__ static void run(int batches, int row_tiles, int column_tiles,
                                              int steps, LoadLeft load_left, LoadRight load_right,
-                                             Finish finish, Write write = 0) {
+                                             Finish finish, Write write = 0, Read read = 0) {
     const Order order{batches, (row_tiles + DOWN - 1) / DOWN, (column_tiles + ACROSS - 1) / ACROSS};
     const Ring<STAGES> ring{dynamic_shared() + BARRIERS};
     const int warp = warp_number(), part = blockIdx.x % DEEP;
@@ -279,12 +261,12 @@ struct GroupProduct {
     if (threadIdx.x == 0) ring.start(1, 4 * SHARERS * SHARING);
     publish_mbarriers<CLUSTER>();
     if (warp < 4) {
-      if constexpr (GROUPS == 2) lower_register_limit<40>();
+      if constexpr (GROUPS == 2) lower_register_limit<Output::INPUTS ? 24 : 40>();
       if (warp == 0 && elect_one()) produce(order, ring, first, end, load_left, load_right);
       if constexpr (DEEP > 1) __syncwarp(), sync_cluster();
     } else {
-      if constexpr (GROUPS == 2) raise_register_limit<232>();
-      consume(order, ring, warp - 4, end - first, finish, write);
+      if constexpr (GROUPS == 2) raise_register_limit<Output::INPUTS ? 240 : 232>();
+      consume(order, ring, warp - 4, end - first, finish, write, read);
     }
   }
 };

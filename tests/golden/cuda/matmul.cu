@@ -25,5 +25,5 @@ extern "C" __global__ void __launch_bounds__(384, 1) __cluster_dims__(2) tk_matm
   };
   tk::prefetch_maps(a_map, b_map, c_map);
   tk::GroupProduct<tk::bf16, tk::StagedOperand<128, 1, false>, tk::StagedOperand<256, 1, true>, 4,
-      tk::Teamwork::deferring, tk::Cluster<2, 1, 1>, tk::Patches<tk::bf16, 1, true>, false>::run(1, 32, 16, 64, load_a, load_b, finish, write);
+      tk::Teamwork::deferring, tk::Cluster<2, 1, 1>, tk::Patches<tk::bf16, 1, true, false>, false>::run(1, 32, 16, 64, load_a, load_b, finish, write);
 }
