@@ -1,8 +1,10 @@
 """Fused chains: which programs get the schedule, and that they then agree with the evaluator."""
 
+import os
 import re
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -277,6 +279,19 @@ def test_a_page_outside_its_table_is_an_error(device, page, length, tensor):
     words = call.arguments(device.tkc.folder)
     process = device.run(*words, "--random", env={"TKC_SHIM_ARCH": "80"}, status=1)
     assert re.search(f"'({tensor})'", process.stderr)
+
+
+@pytest.mark.parametrize("first_seed", [0, 4, 8])
+@pytest.mark.parametrize(("name", "arch"), [("shim", "80"), ("shim", "90"), ("gpu", "")])
+def test_run_time_sizes_and_strides(request, name, arch, first_seed):
+    device = request.getfixturevalue(name)
+    script = [ROOT / "tests/gpu/chain_cases.py", TKC.parent / "libtkc.so", str(first_seed), "4"]
+    env = os.environ | device.tkc.env | device.env | {"TKC_SHIM_ARCH": arch}
+    done = subprocess.run(
+        [sys.executable, *script], env=env, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
+    assert "chain on" in done.stdout
 
 
 @pytest.mark.parametrize("width", [64, 128, 256])
