@@ -53,7 +53,7 @@ def compile_one(job: tuple[str, str, str, bool]) -> str:
         torch.compiler.reset()
         make_peer(work, peer)(**Case(work, device, tiny).peer_inputs)
     except Exception as error:  # the measuring process meets it again, and records it
-        return f"{name}, {peer}: {type(error).__name__}"
+        return f"{name}, {peer}: {type(error).__name__}: {str(error)[:100]!r}"
     finally:
         torch.cuda.empty_cache()
     return f"{name}, {peer}: {time.perf_counter() - start:.1f} s"
@@ -69,8 +69,7 @@ def compile_ahead(works: list[Workload], options: Namespace) -> None:
     ]
     if not jobs:
         return
-    import torch._inductor.compile_fx  # noqa: F401  (once, rather than in every worker)
-
+    # Only workers import Inductor: that may start CUDA, which forked processes could then not use.
     deadline = time.monotonic() + options.compile_limit
     context = multiprocessing.get_context("fork")
     with context.Pool(min(options.jobs, len(jobs)), take_turns_to_tune) as pool:
