@@ -44,6 +44,8 @@ inline void copy_async(unsigned place, const void *source, int bytes) {
   copy_some_async<16>(place, source, bytes);
 }
 
+constexpr auto copy_async_widely = copy_async;
+
 inline void commit_copies() {}
 template <int PENDING> void wait_for_copies() {}
 

@@ -7,6 +7,13 @@ template <class T> __device__ const T *row_if(bool inside, const T *row) {
   return inside ? row : nullptr;
 }
 
+// As copy_async, and the L2 cache fetches the 256 bytes around `source` at once.
+__device__ inline void copy_async_widely(unsigned place, const void *source, int bytes) {
+  asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(place), "l"(source),
+               "r"(bytes)
+               : "memory");
+}
+
 // Stands for the hook `keys`, and adds one that checks the bounds of what a key reads.
 template <class Keys, class Check> struct CheckedKeys : Keys { Check check; };
 
@@ -52,8 +59,9 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
       for (int box = 0; box < (WIDTH + 63) / 64; box++) {
         const int column = 64 * box + 8 * piece, bytes = 2 * min(max(WIDTH - column, 0), 8);
         if (column >= (WIDTH + 15) / 16 * 16) continue;
-        copy_async(buffer + box * ROWS * 128 + swizzled(row + turn * AT_ONCE, piece),
-                   start ? start + column : nullptr, start ? bytes : 0);
+        constexpr auto copy = WARPS == 1 && WIDTH >= 128 ? copy_async_widely : copy_async;
+        copy(buffer + box * ROWS * 128 + swizzled(row + turn * AT_ONCE, piece),
+             start ? start + column : nullptr, start ? bytes : 0);
       }
     }
   }
@@ -156,7 +164,10 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
     KeyRange needed = needed_keys<Shape::ROWS>(range, first_row, row_count);
     if constexpr (TEAMS > 1) needed = key_part<TEAMS, KEYS>(needed, team);
     const int tiles = needed.tiles(KEYS);
-    auto start_of = [&](int tile) { return needed.first + (tiles - 1 - tile) * KEYS; };
+    // Memory is a little faster forwards. Backwards, a row tends to meet its maximum sooner.
+    auto start_of = [&](int tile) {
+      return needed.first + (WARPS == 1 ? tile : tiles - 1 - tile) * KEYS;
+    };
     auto key_buffer = [&](unsigned tile) { return keys + tile % STAGES * Shape::KEY_BYTES; };
     auto value_buffer = [&](unsigned tile) { return values + tile % STAGES * Shape::VALUE_BYTES; };
     auto copy_keys = [&](int tile) {
@@ -176,10 +187,6 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
       copy_keys(tile);
       if (tile < STAGES - 1) copy_values(tile);
     }
-    if constexpr (is_checked<Keys>) {
-#pragma unroll 4
-      for (int key = needed.first + thread; key < needed.end; key += 32 * WARPS) range.check(key);
-    }
 #pragma unroll
     for (int slab = 0; slab < SLABS; slab++)
       slabs[slab].start(range, first_row + own_row + 16 * slab, row_count);
@@ -189,6 +196,11 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
       typename Shape::Weights weights[SLABS];
       wait_for_oldest_copy();
       copy_values(tile + STAGES - 1);
+      if constexpr (is_checked<Keys>) {
+#pragma unroll
+        for (int key = 0; key < KEYS; key += 32 * WARPS)
+          range.check(min(start_of(tile) + key + thread, needed.end - 1));
+      }
       find_dots(s, key_buffer(tile));
       wait_for_oldest_copy();
       copy_keys(tile + STAGES);
