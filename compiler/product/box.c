@@ -228,14 +228,12 @@ static const char *add_kept_axis(Builder *b, const TileAxis *axis, int box) {
 static const char *add_axis(Builder *b, const TileAxis *axis, int box) {
   Ir *ir = b->p->ir;
   if (levels_of(axis->indices) & b->a.in_kept) return add_kept_axis(b, axis, box);
-  const Expr *flat = ir_integer(ir, 0), *outer = NULL;
+  const Expr *flat = flat_position(ir, axis->indices), *outer = NULL;
   if (!axis->indices.count) // a vector's one row, for which any pitch will do
     return add_dimension(b, (ViewDimension){axis->extent, ir_integer(ir, BOX_WIDTH), box, 1}, flat);
   FOR_EACH (index, axis->indices) {
     if (outer && !continues(ir, &b->a, outer, *index))
       return "has short axes that cannot be joined";
-    flat =
-        plus(ir, times(ir, flat, index_extent(ir, *index)), minus(ir, *index, index_low(*index)));
     outer = *index;
   }
   const Expr *stride = b->a.strides[innermost(axis->indices)->as.number];

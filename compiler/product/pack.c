@@ -59,12 +59,15 @@ static const Expr *pack_tensor(const Product *p, const Expr *operand, Tiling dep
   return ir_read(ir, copy, read->args);
 }
 
-// Filling a row's padding too lets it be written in vectors. Nothing reads what lands there.
-static const Expr *in_whole_vectors(Ir *ir, const Expr *index) {
-  const Expr *extent =
-      scaled(ir, divided_up(ir, index_extent(ir, index), ALIGNED_PITCH), ALIGNED_PITCH);
-  return ir_index(ir, index->as.number, index_low(index), plus(ir, index_low(index), extent),
-                  index->name);
+// Adds one index for `row`, which fills its padding too, so that it is written in vectors. Nothing
+// reads what lands there. Gives the place in it of the row's own indices.
+static const Expr *join_in_whole_vectors(Reindexing *to, ExprList row) {
+  Ir *ir = to->rewrite->ir;
+  const Expr *vectors = divided_up(ir, point_count(ir, row.items, row.count), ALIGNED_PITCH);
+  const Expr *joined = ir_index(ir, to->indices.count, ir_integer(ir, 0), scaled(ir, vectors, ALIGNED_PITCH), innermost(row)->name);
+  PUSH(ir->arena, to->indices, joined);
+  unflatten(to->rewrite, joined, row.items, row.count);
+  return flat_position(ir, row);
 }
 
 // One element for each point of the indices, with those of the depth or of the side last.
@@ -83,16 +86,17 @@ static const Expr *pack_values(const Product *p, int side, const Expr *operand, 
   Reindexing to = reindexing_start(ir);
   const Expr *subscripts[MAX_RANK];
   int order[MAX_RANK] = {0};
-  for (int i = 0; i < indices.count; i++) {
-    const Expr *index = indices.items[i];
-    if (i == indices.count - 1 && joined == 1 && !operand->nesting)
-      index = in_whole_vectors(ir, index);
-    reindexing_join(&to, &index, 1);
+  ExprList row = {indices.items + indices.count - joined, joined, joined};
+  bool in_vectors = !operand->nesting && (joined == 1 || is_constant(point_count(ir, row.items, joined)));
+  int apart = in_vectors ? indices.count - joined : indices.count;
+  for (int i = 0; i < apart; i++) {
+    reindexing_join(&to, &indices.items[i], 1);
     subscripts[i] = minus(ir, indices.items[i], index_low(indices.items[i]));
-    order[i] = i;
   }
+  if (in_vectors) subscripts[apart] = join_in_whole_vectors(&to, row);
+  for (int i = 0; i < to.indices.count; i++) order[i] = i;
   Tensor *packed = packed_tensor(p, operand, to.indices, rewrite(to.rewrite, operand));
-  lay_out(p->c, packed, order, joined);
+  lay_out(p->c, packed, order, in_vectors ? 1 : joined);
   return ir_read(ir, packed, subscripts);
 }
 

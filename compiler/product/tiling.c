@@ -6,6 +6,13 @@
 
 #include <math.h>
 
+const Expr *flat_position(Ir *ir, ExprList indices) {
+  const Expr *flat = ir_integer(ir, 0);
+  FOR_EACH (index, indices)
+    flat = plus(ir, times(ir, flat, index_extent(ir, *index)), minus(ir, *index, index_low(*index)));
+  return flat;
+}
+
 TileAxis tile_axis(Ir *ir, ExprList indices, int box) {
   return (TileAxis){indices, point_count(ir, indices.items, indices.count), box};
 }

@@ -15,6 +15,9 @@ typedef struct {
 
 typedef LIST(TileAxis) Tiling; // the innermost comes last
 
+// Where the indices stand among all their points, with the last as the fastest.
+const Expr *flat_position(Ir *ir, ExprList indices);
+
 TileAxis tile_axis(Ir *ir, ExprList indices, int box);
 Tiling flat_tiling(Ir *ir, ExprList indices, int box);
 const Expr *tiling_count(Ir *ir, Tiling tiling);

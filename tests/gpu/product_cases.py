@@ -119,6 +119,11 @@ FORMS = {
         "y[n, i, j, f] ="
         " sum[r, s, c](pad(x[n, 2 * i + r - 1, 2 * j + s - 1, c], 0) * w[f, r, s, c])",
     ),
+    "stem": (
+        "x: h[B, 2 * H, 2 * W, G]; w: h[F, 5, 5, G] -> y: o[B, H, W, F]",
+        "y[n, i, j, f] ="
+        " sum[r, s, c](pad(x[n, 2 * i + r - 2, 2 * j + s - 2, c], 0) * w[f, r, s, c])",
+    ),
     "dilated": (
         "x: h[B, H + 4, W + 4, C]; w: h[3, 3, C, F] -> y: o[B, H, W, F]",
         "y[n, i, j, f] = sum[r, s, c](x[n, i + 2 * r, j + 2 * s, c] * w[r, s, c, f])",

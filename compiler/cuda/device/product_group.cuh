@@ -261,11 +261,11 @@ struct GroupProduct {
     if (threadIdx.x == 0) ring.start(1, 4 * SHARERS * SHARING);
     publish_mbarriers<CLUSTER>();
     if (warp < 4) {
-      if constexpr (GROUPS == 2) lower_register_limit<Output::INPUTS ? 24 : 40>();
+      if constexpr (GROUPS == 2) lower_register_limit<40>();
       if (warp == 0 && elect_one()) produce(order, ring, first, end, load_left, load_right);
       if constexpr (DEEP > 1) __syncwarp(), sync_cluster();
     } else {
-      if constexpr (GROUPS == 2) raise_register_limit<Output::INPUTS ? 240 : 232>();
+      if constexpr (GROUPS == 2) raise_register_limit<232>();
       consume(order, ring, warp - 4, end - first, finish, write, read);
     }
   }
