@@ -34,7 +34,7 @@ static double shortest_side(const Product *p) {
 static bool suits_one_row(const Product *p) {
   double elements = typical_points(p->ir, p->stage->rows) * typical_points(p->ir, p->depth);
   bool along;
-  return p->c->facts->target.arch == 90 && suits_tensor_cores(p) && !p->others.count &&
+  return suits_groups(p) && !p->others.count &&
          typical_points(p->ir, p->stage->rows) >= LEAST_ONE_ROW &&
          elements >= LEAST_ONE_ROW * LEAST_ONE_ROW &&
          can_copy_side(p, LEFT, depth_tiling(p), &along) &&
@@ -89,7 +89,7 @@ static int parts_wanted(const Product *p) {
   double tiles = typical_points(p->ir, p->batch);
   for (int side = 0; side < SIDES; side++)
     tiles *= ceil(typical_points(p->ir, p->sides[side].indices) / TYPICAL_TILE);
-  bool has_clusters = suits_tensor_cores(p) && target.arch == 90 && will_be_copied(p);
+  bool has_clusters = suits_groups(p) && will_be_copied(p);
   // A skinny product is bound by memory, so it needs many blocks' loads in flight.
   int blocks_each = has_clusters ? 1 : shortest_side(p) < TYPICAL_TILE ? 10 : 4;
   double parts = blocks_each * target.multiprocessors / tiles;

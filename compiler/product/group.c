@@ -2,7 +2,7 @@
 #include "compiler/product/group.h"
 
 #include "compiler/fuse/domain.h"
-#include "compiler/ir/linear.h"
+#include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/product/operand.h"
 #include "runtime/base/text.h"
@@ -99,7 +99,7 @@ static const Expr *emit_writer(Tiled *t, StoreList stores, bool boxed) {
   return hook;
 }
 
-// Null unless the read comes in whole, aligned pieces.
+// Null unless the read comes in aligned pieces.
 static const Expr *emit_reader(Tiled *t, const Expr *read) {
   enum { PIECE = 8 };
   Ir *ir = t->p->ir;
@@ -110,11 +110,10 @@ static const Expr *emit_reader(Tiled *t, const Expr *read) {
                                  at.column, out, NULL);
   Spot *spot = spot_at(t, at, PIECE);
   Run run;
-  bool whole = spot_piece(spot, read, ir_bool(ir, true), &run) &&
-               (!run.to || known_zeros(run.to) >= __builtin_ctz(PIECE));
-  if (whole) assign(&t->e, array_item(ir, out, 0, NULL), piece_of(ir, &run));
+  bool aligned = spot_piece(spot, read, ir_bool(ir, true), &run);
+  if (aligned) assign(&t->e, array_item(ir, out, 0, NULL), piece_of(ir, &run));
   leave_to(&t->e, around);
-  return whole ? hook : withdraw_hook(t);
+  return aligned ? hook : withdraw_hook(t);
 }
 
 // The first copies would otherwise wait for their maps one after another.
@@ -131,8 +130,12 @@ static void size_launch(Tiled *t, const GroupShape *shape) {
   Ir *ir = t->p->ir;
   int cluster = cluster_size(shape);
   const Expr *clusters = tile_total(t);
-  const Expr *resident = ir_integer(ir, t->p->c->facts->target.multiprocessors / cluster);
-  if (shape->parts == 1) clusters = simple(ir, OP_MIN, clusters, resident);
+  int64_t resident = t->p->c->facts->target.multiprocessors / cluster;
+  // The fewest blocks that need no more waves draw less power, so they run faster.
+  if (is_constant(clusters) && clusters->range.low > resident && shape->parts == 1 &&
+      shape->teamwork != TURNS)
+    resident = divide_up(clusters->range.low, divide_up(clusters->range.low, resident));
+  if (shape->parts == 1) clusters = simple(ir, OP_MIN, clusters, ir_integer(ir, resident));
   t->function.blocks = scaled(ir, clusters, cluster);
   t->function.threads = shape->teamwork == ALONE ? 256 : 384;
   t->function.resident_blocks = 1;

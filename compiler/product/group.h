@@ -23,6 +23,9 @@ static inline int cluster_size(const GroupShape *shape) {
   return shape->sharing[LEFT] * shape->sharing[RIGHT] * shape->parts;
 }
 
+// Whether the GPU, the operands' type and the size of the results allow this schedule.
+bool suits_groups(const Product *p);
+
 // The likeliest to be fastest comes first. There are none if the copy engine cannot load the
 // operands.
 GroupShapes group_shapes(const Product *p, int most);

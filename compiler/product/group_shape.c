@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 enum { WIDEST = 256, MOST_SUMS = 128, MOST_STAGES = 16, FEWEST_STAGES = 3, MOST_PARTS = 8 };
+enum { SHORTEST_SIDE = 33 }; // less would leave most of the 64 rows of an instruction empty
 enum { PATCH_BYTES = 4096, BARRIER_BYTES = 16 };
 
 // Cycles, and bytes in a cycle. These and the factors below are fitted to timings on an H100.
@@ -21,7 +22,7 @@ typedef struct {
   bool along[SIDES];
   double batches, steps, operand_bytes[SIDES], result_bytes;
   int finish_cost, finish_reads;
-  bool has_patchable_read;
+  bool has_patchable_read, stores_along_rows;
   StoreList patched;
 } Survey;
 
@@ -82,6 +83,9 @@ static bool survey_product(const Product *p, Survey *s) {
   *s = (Survey){p, .batches = typical_points(ir, p->batch), .steps = typical_tile_count(ir, depth),
                 .finish_cost = arithmetic_cost(ir->arena, stage_roots(ir->arena, p->stage)),
                 .patched = stores_along_columns(p)};
+  ExprList rows = p->sides[LEFT].indices;
+  s->stores_along_rows =
+      rows.count && store_stride_along(ir, p->stage->stores.items, innermost(rows)) == 1;
   s->finish_reads = finish_reads(p).count;
   s->has_patchable_read = patchable_read(p, s->patched);
   s->result_bytes = 2 * typical_points(ir, p->stage->rows);
@@ -156,7 +160,11 @@ static double busy_cycles(const Survey *s, const GroupShape *shape, const double
   double points = shape->lengths[LEFT] * shape->lengths[RIGHT] / 128.0;
   int reads = s->finish_reads - (shape->teamwork == DEFERRING && s->has_patchable_read);
   double computing = TILE_END + points * (0.75 * s->finish_cost + 15 * reads) / shape->parts;
-  double storing = points * (patch_count(s, shape) ? 2.8 : 8.6) / shape->parts;
+  double storing = points *
+                   (patch_count(s, shape)  ? 2.8
+                    : s->stores_along_rows ? 20
+                                           : 8.6) /
+                   shape->parts;
   if (shape->teamwork == TURNS) {
     double ending = 1.9 * (computing + storing);
     return waves * fmax(loop, (loop + ending) / 2) + ending;
@@ -168,7 +176,8 @@ static double busy_cycles(const Survey *s, const GroupShape *shape, const double
 
 // Narrow tiles write short runs, and what several tiles read is sometimes fetched twice.
 static double memory_cycles(const Survey *s, const GroupShape *shape, const double *tile_counts) {
-  double bytes = s->result_bytes * (1 + 11.0 / shape->lengths[RIGHT]);
+  int along = s->stores_along_rows ? LEFT : RIGHT;
+  double bytes = s->result_bytes * (tile_counts[along] > 1 ? 1 + 11.0 / shape->lengths[along] : 1);
   for (int side = 0; side < SIDES; side++)
     bytes += s->operand_bytes[side] * (tile_counts[!side] > 1 ? 1.1 : 1) *
              (side == RIGHT ? 1 + 0.13 * straddling(s, shape, tile_counts) : 1);
@@ -240,9 +249,15 @@ static bool can_load(const Product *given, const GroupShape *shape) {
          tile_side(&p, RIGHT, shape->lengths[RIGHT], &tiling, &along);
 }
 
+bool suits_groups(const Product *p) {
+  double longest = fmax(typical_points(p->ir, p->sides[LEFT].indices),
+                        typical_points(p->ir, p->sides[RIGHT].indices));
+  return p->c->facts->target.arch == 90 && suits_tensor_cores(p) && longest >= SHORTEST_SIDE;
+}
+
 GroupShapes group_shapes(const Product *p, int most) {
   GroupShapes all = {0}, ranked = {0};
-  if (p->c->facts->target.arch != 90) return all;
+  if (!suits_groups(p)) return all;
   add_shapes(p, false, &all);
   Product swapped = with_sides_swapped(p);
   if (p->terms.count == 1) add_shapes(&swapped, true, &all);

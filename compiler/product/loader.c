@@ -60,10 +60,10 @@ Loader emit_piece_loader(Tiled *t, int side, int lanes, bool along_side, Type ty
   const Expr *out = array_parameter(ir, "out", TYPE_F32, "tk::Piece", 0);
   Scope *around = t->e.scope;
   const Expr *hook = open_loader(t, side, &l, out);
-  const Expr *inside = spot_inside(l.spot, levels_of(t->p->depth));
   bool copies = true, even = true;
   for (int i = 0; i < operands.count; i++) {
     const Expr *read = as_read(ir, operands.items[i]);
+    const Expr *inside = spot_inside(l.spot, levels_of(t->p->depth) & ~(read ? read->uses : 0));
     Run run;
     copies = read && read->as.tensor->type == type && spot_piece(l.spot, read, inside, &run);
     if (!copies) break;

@@ -64,7 +64,8 @@ static const Expr *pack_tensor(const Product *p, const Expr *operand, Tiling dep
 static const Expr *join_in_whole_vectors(Reindexing *to, ExprList row) {
   Ir *ir = to->rewrite->ir;
   const Expr *vectors = divided_up(ir, point_count(ir, row.items, row.count), ALIGNED_PITCH);
-  const Expr *joined = ir_index(ir, to->indices.count, ir_integer(ir, 0), scaled(ir, vectors, ALIGNED_PITCH), innermost(row)->name);
+  const Expr *joined = ir_index(ir, to->indices.count, ir_integer(ir, 0),
+                                scaled(ir, vectors, ALIGNED_PITCH), innermost(row)->name);
   PUSH(ir->arena, to->indices, joined);
   unflatten(to->rewrite, joined, row.items, row.count);
   return flat_position(ir, row);
@@ -87,7 +88,8 @@ static const Expr *pack_values(const Product *p, int side, const Expr *operand, 
   const Expr *subscripts[MAX_RANK];
   int order[MAX_RANK] = {0};
   ExprList row = {indices.items + indices.count - joined, joined, joined};
-  bool in_vectors = !operand->nesting && (joined == 1 || is_constant(point_count(ir, row.items, joined)));
+  bool in_vectors =
+      !operand->nesting && (joined == 1 || is_constant(point_count(ir, row.items, joined)));
   int apart = in_vectors ? indices.count - joined : indices.count;
   for (int i = 0; i < apart; i++) {
     reindexing_join(&to, &indices.items[i], 1);

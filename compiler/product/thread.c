@@ -15,10 +15,10 @@ enum { LANES = 4, WIDEST_COPY = 16, REGISTERS = 64 * 1024, MOST_REGISTERS = 255 
 enum { VARIANTS = 4, LONGEST_LOOP = 4096, SPARE_REGISTERS = 16, MOST_BLOCKS = 4 };
 
 static const ThreadShape shapes[] = {
-    {{128, 128}, {8, 16}, 8}, {{128, 128}, {8, 8}, 8}, {{64, 128}, {8, 8}, 8},
-    {{64, 64}, {4, 8}, 16},   {{64, 64}, {4, 4}, 16},  {{64, 64}, {4, 4}, 8},
-    {{16, 128}, {4, 4}, 16},  {{128, 32}, {4, 4}, 16}, {{32, 32}, {4, 4}, 16},
-    {{32, 32}, {4, 4}, 4},
+    {{128, 256}, {8, 16}, 8, 2}, {{128, 128}, {8, 16}, 8, 1}, {{128, 128}, {8, 8}, 8, 1},
+    {{64, 128}, {8, 8}, 8, 1},   {{64, 64}, {4, 8}, 16, 1},   {{64, 64}, {4, 4}, 16, 1},
+    {{64, 64}, {4, 4}, 8, 1},    {{16, 128}, {4, 4}, 16, 1},  {{128, 32}, {4, 4}, 16, 1},
+    {{32, 32}, {4, 4}, 16, 1},   {{32, 32}, {4, 4}, 4, 1},
 };
 
 static int threads_of(const ThreadShape *shape) {
@@ -69,8 +69,10 @@ static double estimate(const Product *p, const ThreadShape *shape) {
     moves +=
         operand_words(p, side) * (shape->own[side] * threads_of(shape) + 8 * shape->lengths[side]);
   }
+  // Only the simplest terms leave room for the most results, and bools crowd the predicates.
+  int most_points = p->terms.items[0]->type == TYPE_BOOL ? 16 : cost > 1 ? 64 : 128;
   bool is_last = shape == &shapes[COUNT_OF(shapes) - 1];
-  if (shared_bytes(p, shape) > p->c->facts->target.shared_bytes ||
+  if (points > most_points || shared_bytes(p, shape) > p->c->facts->target.shared_bytes ||
       registers_needed(p, shape) > MOST_REGISTERS - 24 ||
       (!is_last && points * shape->depth * cost > LONGEST_LOOP))
     return INFINITY;
@@ -143,7 +145,8 @@ Function lower_for_threads(const Product *p, const ThreadShape *shape, const cha
   t->state = hooks[3]->as.local->type;
   hooks[4] = emit_accumulate(t);
   hooks[5] = emit_finish(t, LANES, NULL);
-  text_printf(&skeleton, "%d, %d, %d, %s>", p->terms.count, shape->own[LEFT], shape->own[RIGHT],
+  text_printf(&skeleton, "%d, %d, %d, %d, %s>", p->terms.count, shape->own[LEFT], shape->own[RIGHT],
+              shape->unrolled,
               spelled_bool(needs_rolled_finish(p, shape->own[LEFT] * shape->own[RIGHT])));
   t->function.blocks = tile_total(t);
   t->function.threads = threads_of(shape);

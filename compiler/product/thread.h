@@ -7,7 +7,7 @@
 
 typedef struct {
   int lengths[SIDES], own[SIDES]; // of a block's tile, and of a thread's share
-  int depth;
+  int depth, unrolled;            // terms in a step, and steps in a turn of the loop
 } ThreadShape;
 
 // Whether the operands and the results of the smallest tile fit a block.

@@ -9,7 +9,8 @@
 const Expr *flat_position(Ir *ir, ExprList indices) {
   const Expr *flat = ir_integer(ir, 0);
   FOR_EACH (index, indices)
-    flat = plus(ir, times(ir, flat, index_extent(ir, *index)), minus(ir, *index, index_low(*index)));
+    flat =
+        plus(ir, times(ir, flat, index_extent(ir, *index)), minus(ir, *index, index_low(*index)));
   return flat;
 }
 

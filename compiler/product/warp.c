@@ -22,6 +22,7 @@ static const WarpShape shapes[] = {
     {{128, 256}, {2, 4}}, {{128, 128}, {2, 2}}, {{128, 128}, {2, 4}}, {{128, 64}, {4, 2}},
     {{64, 128}, {2, 4}},  {{64, 64}, {2, 2}},   {{32, 64}, {1, 4}},   {{64, 32}, {4, 1}},
     {{16, 64}, {1, 4}},   {{64, 16}, {4, 1}},   {{32, 32}, {2, 2}},   {{32, 16}, {2, 1}},
+    {{16, 16}, {1, 1}},
 };
 
 static int threads_of(const WarpShape *shape) {
@@ -89,6 +90,7 @@ Function lower_for_warps(const Product *p, int variant, const char **name) {
   text_printf(&words, "product by mma.sync%s, tiles of %d x %d", describe_terms(p), rows, columns);
   const Expr *hooks[4] = {tiling_count(ir, t->depth)};
   int stages = (int)smaller(STAGES, p->c->facts->target.shared_bytes / stage_bytes(p, shape));
+  if (hooks[0]->range.high <= 2) stages = 2;
   for (int side = 0; side < SIDES; side++) {
     Loader loader = emit_loader(t, side, &skeleton);
     hooks[1 + side] = loader.hook;
@@ -102,6 +104,7 @@ Function lower_for_warps(const Product *p, int variant, const char **name) {
               spelled_bool(needs_rolled_finish(p, rows * columns / threads_of(shape))));
   t->function.blocks = tile_total(t);
   t->function.threads = threads_of(shape);
+  t->function.resident_blocks = 1; // or the assembler spills to fit more
   t->function.shared_bytes = stages * stage_bytes(p, shape);
   *name = text_string(&words);
   return tiled_finish(t, text_string(&skeleton), hooks, COUNT_OF(hooks));

@@ -1,7 +1,7 @@
 // What the skeletons of contractions share. A tile of results belongs to one batch, and its sums
 // are worked out in steps along the reduced axis.
 
-// Hooks name the types of their arrays, since NVRTC refuses a lambda with an `auto` parameter.
+// For the types of the hooks' arrays.
 template <class T, int COUNT> using Lanes = T[COUNT];
 
 struct TilePlace {

@@ -106,8 +106,10 @@ struct GroupProduct {
 #pragma unroll
       for (int i = 0; i < PRODUCTS * PATCH / 2; i++) {
         const int product = i / (PATCH / 2), sum = i % (PATCH / 2);
-        pairs[sum / 2][product][sum % 2] =
+        const float value =
             sums[chosen / PATCHES_ACROSS][(product * COLUMNS + patch_column(chosen)) / 2 + sum];
+        // CUDA 13.0 serialises the products if a lone sum goes straight to a 16-bit store.
+        pairs[sum / 2][product][sum % 2] = OUTPUTS ? value : value + 0.0f;
       }
     });
 #pragma unroll
@@ -193,14 +195,16 @@ struct GroupProduct {
       }
       Sums sums;
       unsigned previous = 0;
-      // Once the last tile's patches have left, their registers take this one's input.
-      bool fetched = false;
-      auto fetch = [&] {
-        if constexpr (Output::INPUTS)
-#pragma unroll
-          for (int patch = 0; patch < PATCHES; patch++)
-            Output::fetch(held[patch], tile, row + patch_row(patch), patch_column(patch), read);
-        fetched = true;
+      // Once the last tile's patches have left, their registers take this one's input, a patch in
+      // every other step.
+      int fetched = Output::INPUTS ? 0 : PATCHES + 1;
+      auto fetch_next = [&] {
+        if constexpr (Output::INPUTS) {
+          with_constant<PATCHES>(fetched - 1, [&](int chosen) { patches.receive(held[chosen]); });
+          if (fetched < PATCHES)
+            patches.fetch(tile, row + patch_row(fetched), patch_column(fetched), read);
+          fetched++;
+        }
       };
       if (TURNS) my_turn.wait();
 #pragma unroll 1
@@ -213,8 +217,8 @@ struct GroupProduct {
         if constexpr (DEFERS) {
           if (sent < HELD)
             send_held();
-          else if (!fetched)
-            fetch();
+          else if (fetched <= PATCHES && step % 2 == 0)
+            fetch_next();
         }
       }
       if (TURNS && number + stride < order.count()) next_turn.arrive();
@@ -229,13 +233,12 @@ struct GroupProduct {
       if (DEEP > 1) break;
       if constexpr (DEFERS)
         while (steps < HELD && sent < HELD) send_held();
-      if (!fetched) fetch();
+      while (fetched <= PATCHES) fetch_next();
       finished = tile;
       sent = 0;
 #pragma unroll(ROLLED ? 1 : PATCHES)
       for (int patch = 0; patch < PATCHES; patch++) {
         unsigned words[OUTPUTS + !OUTPUTS][16];
-        if constexpr (Output::INPUTS) patches.deal(held[patch]);
         finish_patch(sums, tile, row, patch, DEFERS ? &held[patch] : words, finish);
         if constexpr (OUTPUTS && !DEFERS)
 #pragma unroll

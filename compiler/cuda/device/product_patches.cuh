@@ -21,34 +21,32 @@ template <class T, int COUNT, bool BOXED, bool READS> struct Patches {
     if constexpr (BOXED) publish_shared_writes();
     __syncwarp();
   }
-  // Starts to read a patch in pieces of 16 bytes.
+  // Starts to read a patch. Loads into registers would stall the loop that they stand in.
   template <class Read>
-  __device__ __forceinline__ static void fetch(unsigned (&words)[16], TilePlace tile, int top,
-                                               int first, Read read) {
+  __device__ __forceinline__ void fetch(TilePlace tile, int top, int first, Read read) const {
     const int lane = threadIdx.x % 32;
+    if constexpr (BOXED) wait_for_box_stores<0>();
+    __syncwarp();
 #pragma unroll
     for (int i = 0; i < 4; i++) {
       Piece piece;
       read(tile.batch, tile.row, tile.column, top + 4 * i + lane / 8, first / 8 + lane % 8, &piece);
-      Pack<T, 8> pack = {};
-      if (piece.count) pack = load<8>((const T *)piece.first);
-#pragma unroll
-      for (int j = 0; j < 4; j++) words[4 * i + j] = pack.words[j];
+      copy_async(buffers + swizzled(4 * i + lane / 8, lane % 8), piece.first, 2 * piece.count);
     }
+    commit_copies();
   }
-  // Deals a fetched patch to the lanes as their sums are.
-  __device__ __forceinline__ void deal(unsigned (&words)[16]) const {
+  // Deals the fetched patch to the lanes as their sums are.
+  __device__ __forceinline__ void receive(unsigned (&words)[16]) const {
     const unsigned lane = threadIdx.x % 32;
-    auto four = [&](int i) -> unsigned(&)[4] { return *(unsigned(*)[4])(words + 4 * i); };
-    if constexpr (BOXED) wait_for_box_stores<0>();
+    wait_for_copies<0>();
     __syncwarp();
 #pragma unroll
-    for (int i = 0; i < 4; i++)
-      store_shared(buffers + swizzled(4 * i + lane / 8, lane % 8), four(i));
-    __syncwarp();
+    for (int i = 0; i < 4; i++) {
+      unsigned four[4];
+      load_matrices(four, buffers + swizzled(lane % 16, 2 * i + lane / 16));
 #pragma unroll
-    for (int i = 0; i < 4; i++)
-      load_matrices(four(i), buffers + swizzled(lane % 16, 2 * i + lane / 16));
+      for (int j = 0; j < 4; j++) words[4 * i + j] = four[j];
+    }
   }
   template <class Write>
   __device__ __forceinline__ void send(int part, TilePlace tile, int output, int top, int first,

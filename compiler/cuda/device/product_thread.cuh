@@ -60,10 +60,11 @@ struct TiledOperand {
   };
 };
 
-// Each thread has HIGH x WIDE results. The hooks, besides the operands':
+// Each thread has HIGH x WIDE results, and its loop takes UNROLLED steps at a time. The hooks,
+// besides the operands':
 //   accumulate(batch, k, left[operands], right[operands], states[PRODUCTS])
 //   finish(batch, row tile, column tile, row, four columns, states[PRODUCTS][4])
-template <class Left, class Right, int PRODUCTS, int HIGH, int WIDE, bool ROLLED>
+template <class Left, class Right, int PRODUCTS, int HIGH, int WIDE, int UNROLLED, bool ROLLED>
 struct ThreadProduct {
   static constexpr int ROWS = Left::ROWS, COLUMNS = Right::ROWS, DEPTH = Left::DEPTH;
   static constexpr int ACROSS = COLUMNS / WIDE, THREADS = ROWS / HIGH * ACROSS;
@@ -94,9 +95,11 @@ struct ThreadProduct {
 #pragma unroll
     for (int i = 0; i < HIGH * WIDE * PRODUCTS; i++)
       states[i % HIGH][i / HIGH % WIDE][i / HIGH / WIDE] = start;
+    // Fetching the last step again is quicker than a branch in the loop.
     auto start_fetch = [&](int step) {
-      left.start(stages[step & 1].left, tile.batch, tile.row, step, load_left);
-      right.start(stages[step & 1].right, tile.batch, tile.column, step, load_right);
+      const int from = min(step, steps - 1);
+      left.start(stages[step & 1].left, tile.batch, tile.row, from, load_left);
+      right.start(stages[step & 1].right, tile.batch, tile.column, from, load_right);
     };
     auto end_fetch = [&](int step) {
       left.end(stages[step & 1].left), right.end(stages[step & 1].right);
@@ -119,9 +122,9 @@ struct ThreadProduct {
     };
     if (steps > 0) start_fetch(0), end_fetch(0);
     read(0, 0, 0);
-#pragma unroll 1
+#pragma unroll UNROLLED
     for (int step = 0; step < whole_steps; step++) {
-      if (step + 1 < steps) start_fetch(step + 1);
+      start_fetch(step + 1);
 #pragma unroll
       for (int k = 0; k < DEPTH; k++) {
         if (k == DEPTH - 1) end_fetch(step + 1);

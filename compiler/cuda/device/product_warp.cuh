@@ -130,16 +130,13 @@ struct WarpProduct {
     for (int step = 0; step < steps; step++) {
       const int ahead = step + STAGES - 1;
       if (ahead < steps) start_fetch(ahead);
-#pragma unroll
-      for (int k = 0; k < 4; k++) {
-        if (k == 3) {
-          end_fetch(ahead);
-          wait_for_copies<STAGES - 2>();
-          __syncthreads();
-        }
-        read(step + (k + 1) / 4, (k + 1) % 4);
-        multiply(sums, fragments[k % 2]);
-      }
+      read(step, 1), multiply(sums, fragments[0]);
+      read(step, 2), multiply(sums, fragments[1]);
+      read(step, 3), multiply(sums, fragments[0]);
+      end_fetch(ahead);
+      wait_for_copies<STAGES - 2>();
+      __syncthreads();
+      read(step + 1, 0), multiply(sums, fragments[1]);
     }
 #pragma unroll(ROLLED ? 1 : HIGH)
     for (int i = 0; i < HIGH; i++) {
