@@ -7,6 +7,7 @@
 #include "compiler/loop/passes.h"
 #include "compiler/loop/prefetch.h"
 
+#include "compiler/loop/prefix.h"
 #include "compiler/loop/run.h"
 #include "compiler/loop/staging.h"
 #include "runtime/base/text.h"
@@ -152,6 +153,27 @@ static void look_ahead(const Tile *tile, const Expr *number) {
   leave_to(tile->e, around);
 }
 
+// How many blocks come before the one that scans the first tile.
+static const Expr *leading_blocks(Ir *ir, const Layout *layout, const Expr *tiles) {
+  return simple(ir, OP_MIN, tiles, ir_integer(ir, layout->totals_ahead));
+}
+
+// Totals tile number `block`, and opens the scope in which the block scans an earlier one.
+static const Expr *total_ahead(Tile *tile, OutputList outputs) {
+  Ir *ir = tile->ir;
+  Tile ahead = *tile;
+  const Expr *tiles = times(ir, row_tiles(ir, tile->layout), tile->column_block_count);
+  const Expr *lead = leading_blocks(ir, tile->layout, tiles);
+  Scope *around = tile->e->scope;
+  add_comment(tile->e, "Total a later tile, which also brings it into the L2 cache");
+  open_if(tile->e, below(ir, tile->block, tiles));
+  place_block(&ahead, ahead.block = position(ir, "later", tile->block, tiles));
+  post_tile_totals(&ahead, outputs);
+  leave_to(tile->e, around);
+  open_if(tile->e, simple(ir, OP_GREATER_EQUAL, tile->block, lead));
+  return tile->block = position(ir, "tile", minus(ir, tile->block, lead), tiles);
+}
+
 static const Expr *declare_tally(Tile *tile, const Store *store) {
   Ir *ir = tile->ir;
   const char *functor = combiner_functor(ir, store->combine)->as.local->name;
@@ -226,6 +248,7 @@ static void emit_rows(Tile *tile, const Expr *exchanged, OutputList outputs) {
   const Layout *layout = tile->layout;
   const Expr *number =
       layout->blocks ? take_tiles_in_turn(tile, row_tiles(ir, layout)) : tile->block;
+  if (layout->totals_ahead) number = total_ahead(tile, outputs);
   if (layout->lookahead) look_ahead(tile, number);
   place_block(tile, number);
   if (exchanged) exchange_read(tile, exchanged);
@@ -246,6 +269,8 @@ Function lower_stage(Compilation *c, const Stage *stage, const Layout *layout) {
                                                 : layout_tiles(ir, stage, layout),
                        .resident_blocks = layout->resident_blocks,
                        .cluster = layout->cluster};
+  if (layout->totals_ahead)
+    function.blocks = plus(ir, function.blocks, leading_blocks(ir, layout, function.blocks));
   Emitter e = emitter_start(ir, &function.body, TILE_LEVELS);
   if (layout->longest_unrolled) e.longest_unrolled = layout->longest_unrolled;
   Tile tile = {c, ir, layout, .e = &e, .results.arena = c->arena};

@@ -29,6 +29,7 @@ typedef struct {
 
   // For a scan with a block for each tile of a row: zeroed scratch that passes sums between them.
   const Tensor *tile_sums;
+  int totals_ahead; // if not 0, a block first totals the tile this far ahead, so that none waits
 
   int blocks;  // if not 0, this many blocks take the rows' tiles in turn
   int tallies; // if not 0, atomic stores go to this many private copies in shared memory

@@ -40,7 +40,7 @@ static const Expr *tile_sums_address(const Prefixes *prefixes, int number) {
   return address_of(ir, tile->layout->tile_sums, scaled(ir, offset, WORDS_FOR_A_TILE));
 }
 
-static const Expr *scan_call(const Prefixes *prefixes, int number, const Expr *terms) {
+static void call_helpers(const Prefixes *prefixes, int number, const Expr *terms) {
   const Tile *tile = prefixes->tile;
   Ir *ir = tile->ir;
   const Scan *scan = &prefixes->scans.items[number];
@@ -48,12 +48,20 @@ static const Expr *scan_call(const Prefixes *prefixes, int number, const Expr *t
   const Expr *identity = combiner_identity(ir, op, terms->type),
              *functor = combiner_functor(ir, op);
   const Expr *exclusive = ir_bool(ir, scan->exclusive);
-  if (!tile->layout->tile_sums)
-    return call(ir, TYPE_BOOL, row_helper(tile, "tk::scan"), terms,
-                prefixes->carries.items[number].state, identity, functor, exclusive, NULL);
-  return call(ir, TYPE_BOOL, row_helper(tile, "tk::scan_across_blocks"), terms,
-              tile_sums_address(prefixes, number), tile->column_block, tile->column_block_count,
-              identity, functor, exclusive, NULL);
+  if (!tile->layout->tile_sums) {
+    evaluate(tile->e,
+             call(ir, TYPE_BOOL, row_helper(tile, "tk::scan"), terms,
+                  prefixes->carries.items[number].state, identity, functor, exclusive, NULL));
+    return;
+  }
+  const Expr *sums = tile_sums_address(prefixes, number);
+  if (prefixes->totals_only || !tile->layout->totals_ahead)
+    evaluate(tile->e, call(ir, TYPE_BOOL, row_helper(tile, "tk::post_total"), terms, sums,
+                           tile->column_block, tile->column_block_count, identity, functor, NULL));
+  if (!prefixes->totals_only)
+    evaluate(tile->e, call(ir, TYPE_BOOL, row_helper(tile, "tk::scan_across_blocks"), terms, sums,
+                           tile->column_block, tile->column_block_count, identity, functor,
+                           exclusive, NULL));
 }
 
 static void scan_tile(Prefixes *prefixes, Place *place, int number) {
@@ -74,7 +82,7 @@ static void scan_tile(Prefixes *prefixes, Place *place, int number) {
   assign_each(e, place_loops(place, SLOT_MASK | LANE_MASK), element, term);
   Scope *around = e->scope;
   open_unrolled(e, rows, (ExprList){0});
-  evaluate(e, scan_call(prefixes, number, local_element(ir, local, type, rows)));
+  call_helpers(prefixes, number, local_element(ir, local, type, rows));
   leave_to(e, around);
   place_settle(place, scan->reduction, element);
 }
@@ -84,4 +92,12 @@ void prefixes_step(Prefixes *prefixes, Place *place) {
   FOR_EACH (scan, prefixes->scans) PUSH(prefixes->tile->ir->arena, terms, scan->term);
   load_reads(prefixes->tile, place, terms);
   for (int i = 0; i < prefixes->scans.count; i++) scan_tile(prefixes, place, i);
+}
+
+void post_tile_totals(Tile *tile, OutputList outputs) {
+  const Expr *column = store_column(&tile->stage, outputs.items[0].store);
+  Place place = column_place(tile, column, tile->column_block, column_shift(tile, column));
+  Prefixes prefixes = prefixes_start(tile, outputs);
+  prefixes.totals_only = true;
+  prefixes_step(&prefixes, &place);
 }

@@ -72,13 +72,11 @@ Layout column_layout(const Survey *survey) {
   static const struct {
     int row_threads;
     double slots;
-    int trial;
-  } variants[] = {{32, 1, 0},   {32, 2, 0}, {16, 1, 0}, {64, 1, 0},   {128, 1, 0},
-                  {32, 0.5, 0}, {8, 1, 0},  {32, 1, 1}, {32, 0.5, 1}, {64, 1, 1},
-                  {16, 1, 1},   {32, 1, 2}, {64, 1, 2}, {16, 1, 2}};
+  } variants[] = {{32, 1}, {32, 2}, {16, 1}, {64, 1}, {128, 1}, {32, 0.5}, {8, 1}};
   Compilation *c = survey->c;
   Ir *ir = c->ir;
   __typeof__(*variants) variant = variants[pick_candidate(c, COUNT_OF(variants))];
+  double slots = variant.slots;
   bool scans = stage_has_scans(ir, survey->stage);
   Layout layout = layout_start(scans ? "column scan" : "column");
   layout.column_slowest = true;
@@ -99,7 +97,14 @@ Layout column_layout(const Survey *survey) {
     span_tiny_run(survey, &inner, column);
   } else {
     inner.vector = (int)smaller(aligned_vector(ir, survey->accesses, inner.indices), most);
-    if (variant.trial == 1) inner.vector = 8;
+    // An odd pitch of 16-bit elements is better read in vectors that straddle aligned ones.
+    const Access *lead = survey->accesses.items;
+    if (!scans && inner.vector == 1 && lead->element_bytes == 2 && lead->read &&
+        !lead->tensor->buffer->strides && !needs_row_again(survey) && most == HELD_POINTS &&
+        typical_points(ir, inner.indices) >= THREADS) {
+      inner.vector = full_vector(ir, survey->accesses, inner.indices);
+      slots /= 2;
+    }
     int narrowness = inner.vector * survey->accesses.items[0].element_bytes <= 4 ? 4 : 1;
     inner.threads = power_of_two_for(typical_points(ir, inner.indices) / inner.vector,
                                      (int)smaller(variant.row_threads * narrowness, THREADS));
@@ -108,9 +113,8 @@ Layout column_layout(const Survey *survey) {
   int points = inner.vector * column->vector;
   double bytes =
       points * fmax(bytes_read_along(ir, survey->accesses, order.items[order.count - 1]), 1);
-  column->serial =
-      power_of_two_for(fmin(variant.slots * BYTES_IN_FLIGHT / bytes, length / column->vector),
-                       (int)smaller(variant.trial == 2 ? 32 : MOST_SLOTS, 2 * most / points));
+  column->serial = power_of_two_for(fmin(slots * BYTES_IN_FLIGHT / bytes, length / column->vector),
+                                    (int)smaller(MOST_SLOTS, 2 * most / points));
   double sharers = fmin(length / column->serial / column->vector,
                         8 * threads_to_fill(c) / (rows / inner.vector));
   column->threads = power_of_two_for(sharers, THREADS / inner.threads);

@@ -65,24 +65,25 @@ static Axis components(const Survey *survey, ExprList paired) {
 
 Layout pairwise_layout(const Survey *survey) {
   static const struct {
-    int rows, steps, row_threads, resident_blocks;
-  } variants[] = {{8, 8, 32, 2}, {8, 8, 32, 0}, {4, 16, 32, 4}, {4, 16, 32, 2},
-                  {8, 8, 64, 2}, {8, 8, 32, 1}, {8, 4, 32, 2}};
+    int rows, steps, row_threads;
+  } variants[] = {{8, 8, 64}, {8, 8, 32}, {8, 8, 128}, {4, 16, 32}, {4, 16, 64}, {8, 8, 256}};
   Compilation *c = survey->c;
   __typeof__(*variants) variant = variants[pick_candidate(c, COUNT_OF(variants))];
   Layout layout = layout_start("pairwise");
-  layout.resident_blocks = variant.resident_blocks;
+
   layout.column_slowest = layout.staged = true;
   ExprList paired = paired_rows(survey),
            rest = indices_without(c->arena, survey->stage->rows, paired);
   Axis inner = components(survey, paired);
   double words = words_for_a_row(survey, paired) + inner.vector;
+  // Told that so few blocks will do, the CUDA compiler spends registers on a better schedule.
+  layout.resident_blocks = words > HELD_WORDS ? 1 : 2;
   // Only an unrolled loop leaves a row's operands in registers.
   if (words > HELD_WORDS / 4.0 && words < MOST_WORDS) layout.longest_unrolled = (int)words;
   // The loop is all there is, so it may be twice as long as another schedule's.
   int points = 2 * affordable_points(c->arena, survey->stage, variant.rows * variant.steps / 2);
-  double rows = fixed_points(c->ir, paired) ? typical_points(c->ir, paired) / variant.row_threads
-                                            : ROWS_OF_ANY_COUNT;
+  double rows =
+      fixed_points(c->ir, paired) ? typical_points(c->ir, paired) / WARP : ROWS_OF_ANY_COUNT;
   rows = fmin(rows, HELD_WORDS / words);
   Axis own = {paired, power_of_two_for(rows, (int)smaller(variant.rows, points)),
               variant.row_threads, 1};

@@ -28,9 +28,9 @@ typedef struct {
   double megabytes;   // how far ahead to prefetch, where blocks wait for each other
 } Variant;
 
-static const Variant variants[] = {{4, 256, 2},   {2, 256, 2},  {8, 256, 2}, {4, 512, 2},
-                                   {2, 512, 2},   {4, 128, 2},  {2, 128, 2}, {4, 256, 0},
-                                   {4, 256, 1.5}, {4, 256, 2.5}};
+static const Variant variants[] = {{4, 256, 2},   {2, 256, 2}, {8, 256, 2},   {4, 512, 2},
+                                   {2, 512, 2},   {4, 128, 2}, {2, 128, 2},   {4, 256, 0},
+                                   {4, 256, 1.5}, {4, 256, 1}, {4, 256, 2.25}};
 
 static ExprList only(const Expr *const *index) { return (ExprList){(const Expr **)index, 1, 1}; }
 
@@ -169,7 +169,10 @@ static bool scan_across_blocks(const Survey *survey, Variant variant, Layout *la
   const Stage *stage = survey->stage;
   Axis column = {.threads = (int)larger(variant.threads, COMMON_BLOCK),
                  .vector = layout->column.vector};
-  // Blocks spend long waiting for each other, so each holds as much as it can.
+  // Blocks spend long waiting for each other, so each holds as much as it can. Narrow elements make
+  // too few bytes for that to keep the memory busy, and are read again from the cache instead.
+  double bytes = bytes_read_along(c->ir, survey->accesses, survey->column);
+  bool narrow = bytes < 4;
   int points = held_points(survey);
   int scans = 0, scanned_bytes = 0;
   FOR_EACH (store, stage->stores) {
@@ -177,7 +180,7 @@ static bool scan_across_blocks(const Survey *survey, Variant variant, Layout *la
     scans += own.count;
     FOR_EACH (scan, own) scanned_bytes += type_info[scan->term->type].bytes;
   }
-  bool lean = points == HELD_POINTS && survey->accesses.count <= 2 && scanned_bytes <= 4;
+  bool lean = !narrow && points == HELD_POINTS && survey->accesses.count <= 2 && scanned_bytes <= 4;
   if (lean) points += points / 2;
   column.serial = (int)larger(smaller(3 * (int64_t)variant.slots, points / column.vector), 1);
   if (!scans || row_reductions(c->arena, stage).count || stage->groups ||
@@ -191,8 +194,12 @@ static bool scan_across_blocks(const Survey *survey, Variant variant, Layout *la
   layout->column = column;
   layout->resident = true;
   add_axis(layout, plain_axis(stage->rows));
-  variant.megabytes *= 3;
+  variant.megabytes *= 2;
   look_ahead(survey, variant, layout);
+  if (narrow) {
+    layout->totals_ahead = layout->lookahead;
+    layout->lookahead = 0;
+  }
   if (lean) layout->resident_blocks = 3 * COMMON_BLOCK / column.threads;
 
   const Expr **words = NEW(c->arena, const Expr *);

@@ -90,6 +90,7 @@ CASES = [
     ("row_facts", "f16", {"M": 9, "N": 20001}, "heads peeled"),
     ("row_facts", "f32", {"M": 1, "N": 300001}, "reduced in parts"),
     ("column_sum", "f16", {"M": 301, "N": 520}, "column"),
+    ("column_sum", "f16", {"M": 301, "N": 523}, "in vectors of"),
     ("column_sum", "f32", {"M": 100001, "N": 3}, "reduced in parts"),
     ("standardise_down", "f16", {"M": 190, "N": 260}, "held in registers"),
     ("standardise_down", "f32", {"M": 1000, "N": 37}, "held in registers"),

@@ -103,7 +103,23 @@ template <class T> struct TileSums {
   }
 };
 
-// As scan, with a block for each tile. A block waits only for earlier ones, which the GPU has
+// Posts a tile's total, and that of each group which it ends.
+template <int THREADS, class T, int SLOTS, int N, class Op>
+__device__ void post_total(const T (&terms)[SLOTS][N], long long *zeroed, int tile, int tiles,
+                           typename Same<T>::Type total, Op op) {
+  const TileSums<T> sums = {zeroed, tiles};
+  const int thread = threadIdx.x;
+#pragma unroll
+  for (int i = 0; i < SLOTS * N; i++) total = op(total, terms[i / N][i % N]);
+  total = reduce<THREADS>(total, op);
+  for (int level = 0, own = tile; thread < 32; level++, own /= 32) {
+    if (thread == 0) sums.at(level, own).post(total);
+    if (own % 32 != 31) break;
+    total = reduce_lanes<32>(thread < 31 ? sums.at(level, own - 31 + thread).await() : total, op);
+  }
+}
+
+// As scan, going on from the posted totals. A block waits only for earlier ones, which the GPU has
 // already started. A group's total comes late, so it is used only for tiles that are long past.
 template <int THREADS, class T, int SLOTS, int N, class Op>
 __device__ void scan_across_blocks(T (&terms)[SLOTS][N], long long *zeroed, int tile, int tiles,
@@ -111,23 +127,16 @@ __device__ void scan_across_blocks(T (&terms)[SLOTS][N], long long *zeroed, int 
   static_assert(THREADS >= 64);
   const TileSums<T> sums = {zeroed, tiles};
   const int thread = threadIdx.x;
-  T before[SLOTS], total = identity, carry = identity;
-#pragma unroll
-  for (int i = 0; i < SLOTS * N; i++) total = op(total, terms[i / N][i % N]);
-  total = reduce<THREADS>(total, op);
-  if (thread == 0) sums.at(0, tile).post(total);
+  T before[SLOTS], carry = identity;
   scan_threads<THREADS, THREADS, 1>(terms, before, identity, op);
-  for (int level = 0, own = tile; thread < 32 && own % 32 == 31; own /= 32, level++) {
-    const T member = thread < 31 ? sums.at(level, own - 31 + thread).await() : total;
-    total = reduce_lanes<32>(member, op);
-    if (thread == 0) sums.at(level + 1, own / 32).post(total);
-  }
   const int recent = max(tile / 32 - (THREADS / 32 - 1), 0) * 32;
   for (int level = 1, end = recent / 32; end; level++) {
     const int first = max(end / 32 - 1, 0) * 32, own = first + (thread + 64 * level) % THREADS;
     if (own < end) carry = op(carry, sums.at(level, own).await());
     end = first / 32;
   }
-  if (recent + thread < tile) carry = op(carry, sums.at(0, recent + thread).await());
+  // The tile's own total shows that its terms, which the results may overwrite, have been read.
+  const T near = recent + thread <= tile ? sums.at(0, recent + thread).await() : identity;
+  if (recent + thread < tile) carry = op(carry, near);
   scan_own_terms(terms, before, reduce<THREADS>(carry, op), op, exclusive);
 }
