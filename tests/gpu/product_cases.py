@@ -69,6 +69,34 @@ FORMS = {
         f"c[m, n] = {PRODUCT}; d[m, n] = max(c[m, n], 0); e[m, n] = c[m, n] > 0",
     ),
     "in_place": (f"{OPERANDS}; inout c: o[M, N] -> ", f"c[m, n] = 2 * c[m, n] + {PRODUCT}"),
+    "overwriting": (
+        "b: h[K, K]; inout a: h[8 * H, K] -> ",
+        "a[m, n] = sum[k](a[m, k] * b[k, n])",
+    ),
+    "sliced": (
+        "a: h[M + 3, K + 24]; b: h[K + 24, N + 8] -> c: o[M, N]",
+        "c[m, n] = sum[8 <= k < K + 8](a[m + 3, k + 8] * b[k, n + 8])",
+    ),
+    "backwards": (
+        f"{OPERANDS} -> c: o[M, N]",
+        "c[m, n] = sum[k](a[m, k] * b[K - 1 - k, n])",
+    ),
+    "overhanging": (
+        f"{OPERANDS} -> c: o[M + 9, N + 8]",
+        "c[m, n] = sum[k < K + 70](pad(a[m - 4, k], 0) * pad(b[k, n], 0))",
+    ),
+    "frames": (
+        "x: h[8 * M + K]; w: h[N, K] -> c: o[M, N]",
+        "c[m, n] = sum[k](x[8 * m + k] * w[n, k])",
+    ),
+    "weight_gradient": (
+        "x: h[B, H, W, C]; d: h[B, H, W, F] -> w: f32[F, 3, 3, C]",
+        "w[f, r, s, c] = sum[n, i, j](pad(x[n, i + r - 1, j + s - 1, c], 0) * d[n, i, j, f])",
+    ),
+    "out_of_bounds": (
+        "a: h[F, K]; b: h[N, K]; rows: i32[M] < F -> c: o[M, N]",
+        "c[m, n] = sum[k](a[rows[m] + (m == 5 ? F : 0), k] * b[n, k])",
+    ),
     "gated": (
         "a: h[M, K]; b: h[N, K]; u: h[N, K] -> c: o[M, N]",
         "c[m, n] = max(sum[k](a[m, k] * b[n, k]), 0) - sum[k](a[m, k] * u[n, k])",

@@ -69,7 +69,7 @@ PLANS = {
     "quantised and skinny": (
         form("quantised"),
         {"M": 16, "N": 14336, "K": 4096},
-        ["product by mma.sync.*'q' loaded through registers"],
+        ["product by mma.sync.*'q' loaded through registers", "column"],
     ),
     "min_plus": (form("min_plus"), SQUARE, ["product in registers"]),
 }

@@ -233,7 +233,8 @@ struct GroupProduct {
       if (DEEP > 1) break;
       if constexpr (DEFERS)
         while (steps < HELD && sent < HELD) send_held();
-      while (fetched <= PATCHES) fetch_next();
+      if constexpr (Output::INPUTS)
+        while (fetched <= PATCHES) fetch_next();
       finished = tile;
       sent = 0;
 #pragma unroll(ROLLED ? 1 : PATCHES)
