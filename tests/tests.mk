@@ -28,10 +28,12 @@ fuzz: $(BUILD)/tkc libraries shim $(VENV)/ready
 planted-faults: $(VENV)/ready
 	PYTHONPATH=tests $(PYTHON) tests/fuzz/plant_faults.py
 
-coverage: $(VENV)/ready sanitized-programs
+# The tests that it leaves out run other builds of tkc, or mostly NVIDIA's compilers.
+coverage: UNCOUNTED := install or _sanitizer or compiles_cleanly or spill
+coverage: $(VENV)/ready
 	rm -f $$(find build -name '*.gcda')
 	$(MAKE) $(PARALLEL) BUILD=build/coverage CFLAGS='-O0 --coverage' unit pytest \
-		TESTS='-n $(JOBS) -o pythonpath=build/coverage/python tests'
+		TESTS='-n $(JOBS) -o pythonpath=build/coverage/python -k "not ($(UNCOUNTED))" tests'
 	$(PYTHON) -m gcovr build/coverage --filter '(compiler|grammar|runtime)/' --print-summary \
 		--txt build/coverage/lines.txt
 

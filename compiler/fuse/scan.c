@@ -21,10 +21,15 @@ bool is_scan(Ir *ir, const Expr *expr, const Expr *along, Scan *scan) {
     newest = minus(ir, shifted(ir, index_end(along), -1), along);
     left_out = minus(ir, index_low(index), newest);
   }
-  if (!is_zero_or_one(left_out)) return false;
-  if (scan)
-    *scan =
-        (Scan){expr, substitute(ir, reduction_body(expr), index, newest), is_integer(left_out, 1)};
+  bool lags = newest == along && is_constant(left_out) && left_out->as.value.integer > 1;
+  if (!lags && !is_zero_or_one(left_out)) return false;
+  if (!scan) return true;
+  if (lags) newest = index_end(index); // an exclusive scan of terms from further back
+  const Expr *term = substitute(ir, reduction_body(expr), index, newest);
+  if (lags)
+    term = simple(ir, OP_SELECT, below(ir, newest, ir_integer(ir, 0)),
+                  ir_constant(ir, term->type, value_identity(expr->op, term->type)), term);
+  *scan = (Scan){expr, term, !is_integer(left_out, 0)};
   return true;
 }
 

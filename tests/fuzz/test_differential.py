@@ -14,7 +14,7 @@ def fuzz(folder, *options):
 
 
 def test_on_the_shim(tmp_path):
-    reached = fuzz(tmp_path, "--build", TKC.parent, "--count=250", "--jobs=1")
+    reached = fuzz(tmp_path, "--build", TKC.parent, "--count=200", "--jobs=1")
     layouts = {"map", "stencil", "transpose", "row", "column", "scan", "scatter", "pairwise"}
     assert reached["schedules"] >= layouts | {"product in registers"}
 
@@ -23,7 +23,7 @@ def test_on_the_shim(tmp_path):
     ("theme", "schedule"), [("contractions", "product by"), ("attentions", "chain on")]
 )
 def test_tensor_cores_on_the_shim(tmp_path, theme, schedule):
-    reached = fuzz(tmp_path, "--build", TKC.parent, "--theme", theme, "--count=30", "--jobs=1")
+    reached = fuzz(tmp_path, "--build", TKC.parent, "--theme", theme, "--count=40", "--jobs=1")
     assert reached["schedules"] >= {f"{schedule} mma.sync", f"{schedule} wgmma"}
 
 

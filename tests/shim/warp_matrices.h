@@ -56,12 +56,14 @@ template <bool TRANSPOSE = false> void load_matrices(unsigned (&words)[4], unsig
   for (int matrix = 0; matrix < 4; matrix++) {
     for (int i = 0; i < 2; i++) {
       const int row = TRANSPOSE ? along + i : across, column = TRANSPOSE ? across : along + i;
-      memcpy((char *)&words[matrix] + 2 * i, shim::shared_at(rows[8 * matrix + row] + 2 * column), 2);
+      memcpy((char *)&words[matrix] + 2 * i, shim::shared_at(rows[8 * matrix + row] + 2 * column),
+             2);
     }
   }
 }
 
-template <class T> void warp_multiply(float *sums, const unsigned (&a)[4], unsigned b0, unsigned b1) {
+template <class T>
+void warp_multiply(float *sums, const unsigned (&a)[4], unsigned b0, unsigned b1) {
   struct Fragments {
     unsigned a[4], b[2];
   } all[32];

@@ -239,6 +239,9 @@ def attentions(g):
     g.float_data = g.pick("normal", "normal", "small")  # a masked NaN may or may not show
     heads, d = g.indices(g.pick(0, 1, 2), 4), g.index(g.size(128, least=16, multiple=16))
     i, j = matrix_sizes(g, 2, 4 * g.room([*heads, d]))
+    if g.chance(0.25):  # enough for a warp group's tile
+        heads, d = [], g.index(g.pick("64", "64", "128"))
+        i, j = g.index(g.size(130, least=65)), g.index(g.size(80, least=20))
     mask = g.weighted(none=4, causal=2, window=1, select=1)
     if mask != "none":
         j = g.index(i.extent)
