@@ -135,7 +135,7 @@ FORMS = {
         "c[m, n] = sum[k]((k <= m ? a[m, k] : 0) * b[k, n])",
     ),
     "deep": (
-        "a: h[H, 16 * K]; b: h[W, 16 * K] -> c: f32[H, W]",
+        "a: h[H + 16, 8 * K]; b: h[W + 16, 8 * K] -> c: f32[H + 16, W + 16]",
         "c[m, n] = sum[k](a[m, k] * b[n, k])",
     ),
     "padded": (
@@ -188,20 +188,21 @@ FORMS = {
 LONGEST = {"M": 600, "N": 600, "K": 600, "B": 4, "G": 3, "H": 30, "W": 30, "C": 140, "F": 280}
 MARGIN_BYTES = 512
 PARAMETER = re.compile(r"(inout )?(\w+): (\w+)\[(.*)\](?: < (\w+))?")
-LAYOUTS = (
-    ["dense"] * 6 + ["padded"] * 4 + ["permuted", "misaligned", "gapped", "spread", "reversed"]
-)
+ODD_LAYOUTS = ["permuted", "misaligned", "gapped", "spread", "reversed", "broadcast"]
+LAYOUTS = ["dense"] * 7 + ["padded"] * 5 + ODD_LAYOUTS
 
 
 def choose_sizes(names, most_terms, chance):
-    unit = chance.choice([1, 8, 8, 64])
-    while True:
+    """The largest of a few draws that the evaluator can afford."""
+    affordable = []
+    while len(affordable) < 6:
+        unit = chance.choice([1, 8, 8, 64])
         sizes = {name: math.ceil(LONGEST[name] * chance.random() ** 1.5) for name in names}
         for name in set(names) & set("MNKCF"):
             sizes[name] += -sizes[name] % unit
-        if most_terms / 30 < math.prod(sizes.values()) * (9 if "C" in names else 1) < most_terms:
-            return sizes
-        most_terms *= 1.001 if math.prod(LONGEST[name] for name in names) > most_terms else 0.9
+        if math.prod(sizes.values()) * (9 if "C" in names else 1) < most_terms:
+            affordable.append(sizes)
+    return max(affordable, key=lambda sizes: math.prod(sizes.values()))
 
 
 def product_case(form, seed, most_terms):
