@@ -93,8 +93,15 @@ class Paged:
         count, size = k.shape[:2]
         blocks = F.pad(pages, (0, count - pages.shape[1]))[:, None, None]
         full = torch.full_like(blocks[..., 0], pages.shape[1])
+        owns = pages.new_zeros(len(pages), count).scatter_(1, pages.long(), 1).bool()
         mask = flex_module().BlockMask.from_kv_blocks(
-            0 * full, 0 * blocks, full, blocks, (128, size), seq_lengths=(1, count * size)
+            0 * full,
+            0 * blocks,
+            full,
+            blocks,
+            (128, size),
+            lambda b, h, i, j: owns[b, j // size],
+            (1, count * size),
         )
         return {"mask": mask}
 
