@@ -114,15 +114,18 @@ static const Expr *with_folded_factors(Ir *ir, const Expr *expr) {
   return rewrite(folding, expr);
 }
 
-// A function of (x, row, key), where x is `given`.
+// A function of (x, row, key, pair), where x is `given`.
 static const Expr *element_hook(Writer *writer, const char *name, const Expr *expr, Held given) {
   Ir *ir = writer->c->ir;
   if (!expr) return no_hook(ir);
   if (expr == held(ir, given)) return spelled(ir, TYPE_BOOL, "tk::Unchanged()");
   Hook hook = hook_start(writer, true);
+  const Expr *pair = int_parameter(ir, "pair", index_low(hook.key_index),
+                                   shifted(ir, index_end(hook.key_index), -1));
   const Expr *lambda =
-      open_lambda(writer->e, name, hook_takes(&hook, given), hook.row, hook.key, NULL);
-  hook_return(&hook, hook_value(&hook, with_folded_factors(ir, expr)));
+      open_lambda(writer->e, name, hook_takes(&hook, given), hook.row, hook.key, pair, NULL);
+  hook_return(&hook,
+              hook_value(&hook, with_paired_reads(&hook, with_folded_factors(ir, expr), pair)));
   return lambda;
 }
 

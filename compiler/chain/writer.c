@@ -1,6 +1,7 @@
 #include "compiler/chain/writer.h"
 
 #include "compiler/fuse/domain.h"
+#include "compiler/ir/linear.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 
@@ -74,6 +75,39 @@ const Expr *hook_value(Hook *hook, const Expr *expr) {
   loading->after = read_as_load;
   loading->images[hook->key_index->as.number] = hook->key_index;
   return rewrite(hook->locals, rewrite(loading, expr));
+}
+
+typedef struct {
+  const Hook *hook;
+  const Expr *pair;
+} Pairing;
+
+static const Expr *read_in_pairs(Rewrite *self, const Expr *read) {
+  Ir *ir = self->ir;
+  const Pairing *pairing = self->context;
+  const Chain *chain = pairing->hook->writer->chain;
+  if (is_reduction(read)) return read;
+  if (read->op != OP_READ || !read->count || read->args[read->count - 1] != chain->key) return NULL;
+  const Tensor *tensor = read->as.tensor;
+  const Expr *length = tensor->shape[tensor->rank - 1], *key = pairing->hook->key;
+  const Expr *start = minus(ir, tensor_offset(ir, tensor, read->args), chain->key);
+  if (depends(start, chain->key) || known_zeros(start) < 1 || !is_constant(length) ||
+      known_zeros(length) < 1 || tensor->buffer->alignment < 2 * type_info[tensor->type].bytes ||
+      !is_integer(tensor_holds(ir, tensor, read->args), 1))
+    return NULL;
+  // Keys that overhang the last tile are masked, whatever they read.
+  const Expr *pair = simple(ir, OP_MIN, pairing->pair, shifted(ir, length, -2));
+  const Expr *row = ir_node(ir, OP_ADDRESS, TYPE_BOOL, read->as, 1, &start);
+  const Expr *second = simple(ir, OP_NOT_EQUAL, key, pairing->pair);
+  return call(ir, read->type, "tk::one_of_two", row, pair, second, NULL);
+}
+
+const Expr *with_paired_reads(Hook *hook, const Expr *expr, const Expr *pair) {
+  if (known_zeros(hook->writer->chain->taken.first) < 1) return expr;
+  Rewrite *pairing = rewrite_create(hook->locals->ir);
+  pairing->context = &(Pairing){hook, pair};
+  pairing->before = read_in_pairs;
+  return rewrite(pairing, expr);
 }
 
 void hook_end(Hook *hook) { leave_to(hook->writer->e, hook->around); }

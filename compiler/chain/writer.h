@@ -30,6 +30,9 @@ const Expr *hook_takes(Hook *hook, Held which);
 // `expr` in terms of the parameters.
 const Expr *hook_value(Hook *hook, const Expr *expr);
 
+// `expr` with one load for both keys of a pair, wherever they read neighbours, as in a bias.
+const Expr *with_paired_reads(Hook *hook, const Expr *expr, const Expr *pair);
+
 // Each closes the lambda.
 void hook_return(Hook *hook, const Expr *local_value);
 void hook_end(Hook *hook);

@@ -226,6 +226,13 @@ def test_sequences_end_to_end(check):
     assert check("end_to_end", {"start": start}, H=1, S=300)
 
 
+@pytest.mark.parametrize(("keys", "paired"), [(2, True), (130, True), (131, False)])
+def test_a_bias_is_read_in_pairs_if_its_rows_are_even(tkc, check, keys, paired):
+    cuda = tkc(*Call("biased", SMALL | {"T": keys}).arguments()).stdout
+    assert ("one_of_two" in cuda) == paired
+    assert check("biased", T=keys)
+
+
 @pytest.mark.parametrize("queries", [128, 192, 256])
 def test_each_count_of_groups(tkc, check, queries):
     assert f"tiles of {queries} queries" in plan_of(tkc, "unrounded", H=264, S=queries, D=32, C=32)

@@ -1,10 +1,11 @@
 // What both skeletons of a fused chain do between and after their two products. The compiler writes
 // the hooks:
-//   keys(row)             the KeyRange that the row reduces over
-//   score(dot, row, key)  what a softmax takes the maximum of
-//   weight(x, row, key)   what multiplies the key's values
-//   term(x, row, key)     what the key adds to the row's total
-// Here x is the key's exponential or, without a softmax, its dot product.
+//   keys(row)                   the KeyRange that the row reduces over
+//   score(dot, row, key, pair)  what a softmax takes the maximum of
+//   weight(x, row, key, pair)   what multiplies the key's values
+//   term(x, row, key, pair)     what the key adds to the row's total
+// Here x is the key's exponential or, without a softmax, its dot product. A lane holds keys two at
+// a time, of which `pair` is the first.
 
 // A block takes ROWS queries against KEYS keys at a time, with STAGES buffers each for keys and
 // values. A weight goes to the tensor cores as the sum of PIECES 16-bit floats.
@@ -26,7 +27,7 @@ struct NoHook {};
 
 // The hook that gives its first argument.
 struct Unchanged {
-  __device__ float operator()(float x, int, int) const { return x; }
+  __device__ float operator()(float x, int, int, int) const { return x; }
 };
 
 template <class Hook> constexpr bool is_hook = true;
@@ -52,6 +53,15 @@ template <class Score> __device__ Softmax<Score> softmax(Score score, float scal
 __device__ inline float fast_tanh(float x) {
   asm("tanh.approx.f32 %0, %0;" : "+f"(x));
   return x;
+}
+
+// The hooks of both keys in a pair make the same load, so it is made once. A plain load would first
+// be narrowed to the half that each uses.
+template <class T> __device__ auto one_of_two(const T *row, int pair, bool second) {
+  const auto bits = __ldg((const decltype(access_type<2 * sizeof(T)>()) *)(row + pair));
+  Pack<T, 2> both = {};
+  memcpy(both.words, &bits, sizeof bits);
+  return second ? both[1] : both[0];
 }
 
 struct KeyRange {
@@ -125,6 +135,7 @@ template <class Shape> struct ChainRows {
   __device__ int row(int r) const { return min(upper_row + 8 * r, row_count - 1); }
   __device__ bool exists(int r) const { return upper_row + 8 * r < row_count; }
   __device__ static int side(int i) { return i / 2 % 2; }
+  __device__ static int pair_at(int start, int i) { return start + column(0) + i / 4 * 8; }
   __device__ static int column(int i) { return i / 4 * 8 + int(threadIdx.x % 4) * 2 + i % 2; }
   //
   template <class Keys> __device__ void start(const Keys &keys, int first_row, int count) {
@@ -180,10 +191,10 @@ template <class Shape> struct ChainRows {
     const KeyRange own[2] = {keys(row(0)), keys(row(1))};
 #pragma unroll
     for (int i = 0; i < SCORES; i++) {
-      const int r = side(i), key = start + column(i);
+      const int r = side(i), pair = pair_at(start, i), key = pair + i % 2;
       auto masked = [&](float x) { return !MASKED || own[r].holds(key) ? x : 0; };
-      if constexpr (is_hook<Term>) total[r] += masked(term(s[i], row(r), key));
-      if constexpr (is_hook<Weight>) s[i] = masked(weight(s[i], row(r), key));
+      if constexpr (is_hook<Term>) total[r] += masked(term(s[i], row(r), key, pair));
+      if constexpr (is_hook<Weight>) s[i] = masked(weight(s[i], row(r), key, pair));
     }
   }
   //
@@ -198,7 +209,8 @@ template <class Shape> struct ChainRows {
     if constexpr (is_hook<Exponent>) {
 #pragma unroll
       for (int i = 0; i < SCORES; i++) {
-        s[i] = exponent.score(s[i], row(side(i)), start + column(i));
+        const int pair = pair_at(start, i);
+        s[i] = exponent.score(s[i], row(side(i)), pair + i % 2, pair);
       }
       if (!exponent.defers_scale()) {
 #pragma unroll
