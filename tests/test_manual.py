@@ -1,4 +1,4 @@
-"""Runs the examples of the README and docs/, a page at a time. docs/testing.md lists their kinds."""
+"""Runs the examples of the README and docs/, a page at a time. See docs/testing.md."""
 
 import os
 import re
