@@ -330,7 +330,7 @@ typedef struct tk_plan_info {
   int launch_count;
   bool checks_bounds; /* whether a wait may have a bounds error of this plan to report */
   double operations;  /* floating-point operations and bytes that the mathematics needs at least; */
-  double bytes;       /* 0 if a size is dynamic */
+  double bytes;       /* 0 if that depends on a dynamic size, on data or on a mask */
   const char *cuda;   /* the source that was compiled */
   const char *report; /* each launch's schedule and cost, in words */
 } tk_plan_info;

@@ -83,10 +83,11 @@ static void print_text(const Outcome *it) {
          plan->launch_count == 1 ? "" : "es");
   printf("  time     %.1f us (median of %d; %.1f to %.1f)\n", it->time.median * 1e6, it->time.runs,
          it->time.fastest * 1e6, it->time.slowest * 1e6);
-  printf("  memory   %.1f GB/s, %.1f%% of the %.1f GB/s of a copy (floor %.1f us)\n",
-         rate(plan->bytes, it) / 1e9, 100 * rate(plan->bytes, it) / it->ceiling, it->ceiling / 1e9,
-         plan->bytes / it->ceiling * 1e6);
-  printf("  compute  %.3g TFLOP/s\n", rate(plan->operations, it) / 1e12);
+  if (plan->bytes)
+    printf("  memory   %.1f GB/s, %.1f%% of the %.1f GB/s of a copy (floor %.1f us)\n",
+           rate(plan->bytes, it) / 1e9, 100 * rate(plan->bytes, it) / it->ceiling,
+           it->ceiling / 1e9, plan->bytes / it->ceiling * 1e6);
+  if (plan->operations) printf("  compute  %.3g TFLOP/s\n", rate(plan->operations, it) / 1e12);
 }
 
 static void time_call(int device, const Call *call, Outcome *outcome) {

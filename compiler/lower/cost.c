@@ -7,11 +7,20 @@
 
 #include <math.h>
 
+static bool is_data(const Expr *expr) { return expr->op == OP_READ || expr->op == OP_SCALAR; }
+
+static bool has_extent_from_data(Ir *ir, const Expr *index) {
+  ExprList nodes = walk(ir->arena, index_extent(ir, index));
+  FOR_EACH (node, nodes)
+    if (is_data(*node)) return true;
+  return false;
+}
+
 // A range that grows with another index is, on average, half its longest.
 static double mean_extent(Ir *ir, const Expr *index) {
   const Expr *extent = index_extent(ir, index);
   if (is_constant(extent)) return (double)extent->as.value.integer;
-  if (is_rectangular(ir->arena, index)) return NAN;
+  if (is_rectangular(ir->arena, index) || has_extent_from_data(ir, index)) return NAN;
   return typical_extent(ir, index) / 2;
 }
 
@@ -44,19 +53,44 @@ static double terms_of(Ir *ir, const Stage *stage, const Expr *reduction) {
   return mean_extent(ir, reduction_index(reduction));
 }
 
+// A number that is the same for expressions that differ only in their indices.
+static const Expr *outline_of(Ir *ir, const ExprMap *known, const Expr *expr) {
+  const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
+  if (expr->op == OP_INDEX) return ir_integer(ir, 0);
+  uint64_t hash = (expr->as.bits * odd + expr->op) * odd;
+  for (int i = is_reduction(expr); i < expr->count; i++) {
+    const Expr *operand = map_get(known, expr->args[i]);
+    hash = ((hash ^ hash >> 32) + (uint64_t)operand->as.value.integer) * odd;
+  }
+  return ir_integer(ir, (int64_t)hash);
+}
+
+// Such a choice spares an unknown share of the reduction's work.
+static bool masks_a_reduction(const Expr *expr) {
+  return expr->op == OP_SELECT && !expr->args[0]->nesting &&
+         !expr->args[1]->nesting != !expr->args[2]->nesting;
+}
+
 static double stage_operations(Ir *ir, const Stage *stage) {
   ExprList roots = stage_roots(ir->arena, stage);
   ExprList nodes = walk_all(ir->arena, roots.items, roots.count, NULL, NULL);
-  ExprMap known = {.arena = ir->arena};
+  ExprMap known = {.arena = ir->arena}, outlines = known, counted = known;
   double operations = 0;
   FOR_EACH (node, nodes) {
     const Expr *expr = *node;
     const double *extents = extents_of(ir, &known, expr);
+    const Expr *outline = outline_of(ir, &outlines, expr);
     map_put(&known, expr, extents);
+    map_put(&outlines, expr, outline);
+    if (masks_a_reduction(expr)) return NAN;
     if (!type_is_float(expr->type) || op_info[expr->op].form == FORM_SPECIAL) continue;
     double points = is_reduction(expr) ? terms_of(ir, stage, expr) : 1 + (expr->op == OP_FMA);
     for (Levels left = expr->uses; left; left &= left - 1) points *= extents[__builtin_ctzll(left)];
-    operations += points;
+    double *most = (double *)map_get(&counted, outline);
+    if (!most) map_put(&counted, outline, most = NEW(ir->arena, double));
+    if (points <= *most) continue;
+    operations += points - *most;
+    *most = points;
   }
   return operations;
 }
@@ -65,6 +99,13 @@ double least_operations(Ir *ir, StageList stages) {
   double operations = 0;
   FOR_EACH (stage, stages) operations += stage_operations(ir, stage);
   return isnan(operations) ? 0 : operations;
+}
+
+static bool has_count_from_data(Ir *ir, const Access *access) {
+  ExprList nodes = walk_all(ir->arena, &access->offset, 1, outside_reductions, NULL);
+  FOR_EACH (node, nodes)
+    if ((*node)->op == OP_INDEX && has_extent_from_data(ir, *node)) return true;
+  return false;
 }
 
 typedef struct {
@@ -79,7 +120,8 @@ double least_bytes(Ir *ir, StageList stages, bool with_scratch) {
     FOR_EACH (access, accesses) {
       const Buffer *buffer = access->tensor->buffer;
       if (buffer->parameter < 0 && !with_scratch) continue;
-      if (!is_constant(tensor_elements(ir, access->tensor))) return 0;
+      if (!is_constant(tensor_elements(ir, access->tensor)) || has_count_from_data(ir, access))
+        return 0;
       Traffic *own = NULL;
       FOR_EACH (other, traffic)
         if (other->buffer == buffer) own = other;

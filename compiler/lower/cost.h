@@ -1,5 +1,5 @@
 // The least work and traffic that some stages need, to hold a measured time against. Each is 0 if
-// it depends on a size that is left to run time.
+// it depends on a size that is left to run time, on data, or on how much a mask hides.
 #ifndef TKC_LOWER_COST_H
 #define TKC_LOWER_COST_H
 

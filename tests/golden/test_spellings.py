@@ -74,6 +74,27 @@ def test_a_scan_counts_as_linear_work(tkc):
     assert "for 33.6 MFLOP" in plan_of(tkc, SPELLINGS["scan"][0])
 
 
+@pytest.mark.parametrize(
+    ("score", "keys", "work"),
+    [
+        ("DOT", "j < 1024", "for 272 MFLOP"),  # two products of 134 each, and the softmax
+        ("DOT", "j <= i", "for 136 MFLOP"),
+        ("j <= count[i] ? DOT : -inf", "j < 1024", None),
+        ("DOT", "j < count[i]", None),
+    ],
+)
+def test_work_is_counted_once_and_never_guessed(tkc, score, keys, work):
+    plan = plan_of(
+        tkc,
+        f"""kernel k(q: bf16[1024, 64], v: bf16[1024, 64], count: i32[1024])
+            -> (o: f32[1024, 64]) {{
+          let s[i, j] = {score.replace("DOT", "sum[d](q[i, d] * v[j, d])")}
+          let top[i] = max[{keys}](s[i, j])
+          o[i, d] = sum[{keys}](bf16(exp(s[i, j] - top[i])) * v[j, d]) }}""",
+    )
+    assert (work in plan) if work else ("FLOP" not in plan)
+
+
 def test_a_total_over_rows_keeps_each_rows_own_reductions(tkc):
     source = """kernel k(x: bf16[2048, 8192]) -> (y: f32) {
       y = sum[m, n](exp(x[m, n] - max[j](x[m, j]))) }"""
