@@ -167,11 +167,13 @@ static void box_the_key(Recogniser *r, const Expr *index) {
   r->chain->key = ir_index(ir, key_level(r->chain), low, end, index->name);
 }
 
-// A softmax's weights lie near 1 or do not matter; others may lie beyond the range of f16.
-static bool fits_the_tensor_cores(const Recogniser *r) {
+// Weights may lie beyond the range of f16. Those of a softmax that do are too small to show in a
+// result of that type.
+static bool fits_the_tensor_cores(const Recogniser *r, Type result) {
   const Expr *weight = r->main.weight;
   return r->chain->type == TYPE_BF16 || narrow_type(weight) == TYPE_F16 ||
-         weight == held(r->c->ir, HELD_EXPONENTIAL);
+         (weight == held(r->c->ir, HELD_EXPONENTIAL) &&
+          (result == TYPE_F16 || r->c->facts->fast_math));
 }
 
 const char *recognise_chain(Compilation *c, const Stage *given, Chain *chain, TensorList *made) {
@@ -188,7 +190,7 @@ const char *recognise_chain(Compilation *c, const Stage *given, Chain *chain, Te
   r.dot = find_dot(ir, r.main.score ? r.main.score : r.main.weight, chain->key);
   if (!r.dot.dot) return "its second product is not one of weights with a matrix";
   take_matrices(&r);
-  if (chain->column && !fits_the_tensor_cores(&r))
+  if (chain->column && !fits_the_tensor_cores(&r, stage.stores.items[0].target->type))
     refuse(&r, "its weights may lie beyond the range of f16; cast them to it");
   if (r.refusal) return r.refusal;
 

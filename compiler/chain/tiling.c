@@ -48,7 +48,7 @@ static int weight_pieces(const Compilation *c, const Chain *chain) {
   FOR_EACH (result, chain->results) {
     if (depends(result->subscripts[result->target->rank - 1], chain->column) ||
         result->indices.count > chain->rows.count + (chain->part != NULL))
-      return type_is_half(result->target->type) || chain->type == TYPE_F16 ? 2 : 3;
+      return type_is_half(result->target->type) ? 2 : 3;
   }
   return 2;
 }

@@ -253,6 +253,17 @@ def test_a_maximum_that_keeps_moving(check, step):
     assert check("biased", {"bias": bias}, H=1, T=600, E="f16")
 
 
+@pytest.mark.parametrize(("kernel", "gap"), [("unrounded", 17), ("wide_result", 40)])
+def test_weights_below_the_range_of_f16_count(check, kernel, gap):
+    k = np.zeros((1, 64, 16), np.float32)
+    k[0, 0, 0] = gap * 4
+    v = np.full((1, 64, 16), 1000, np.float32)
+    v[0, 0] = 0
+    inputs = {"q": np.ones((1, 70, 16), np.float32), "k": k, "v": v}
+    found = check(kernel, inputs, H=1, T=64, D=16, C=16, E="f16")["o"]
+    np.testing.assert_allclose(found, 63 * 1000 * np.exp(-gap), rtol=1e-3)
+
+
 def test_nan_stays_in_its_row(check):
     bias = np.zeros((70, 140), np.float32)
     bias[5, 3], bias[6, 139] = np.nan, np.inf

@@ -131,6 +131,10 @@ template <class Shape> struct ChainRows {
   float shrink[2];        // what the products so far have yet to be multiplied by
   float product[SUMS ? SUMS : 1];
   //
+  // Pieces of f16 are of exponentials, which are lifted so that small ones keep their digits.
+  __device__ static constexpr float lift() {
+    return Shape::PIECES > 1 && !is_bf16<T> ? 0x1p15f : 1;
+  }
   // Hooks see only rows that exist.
   __device__ int row(int r) const { return min(upper_row + 8 * r, row_count - 1); }
   __device__ bool exists(int r) const { return upper_row + 8 * r < row_count; }
@@ -222,7 +226,8 @@ template <class Shape> struct ChainRows {
         for (int i = 0; i < SCORES; i++)
           if (!own[side(i)].holds(start + column(i))) s[i] = -inf();
       }
-      moves = exponentiate<FIRST>(s, exponent.gain(), PLAIN || is_bf16<T> ? 8 : 0x1p-10f);
+      moves = exponentiate<FIRST>(s, exponent.gain(),
+                                  (PLAIN && lift() == 1) || is_bf16<T> ? 8 : 0x1p-10f);
     }
     if (!PLAIN && (FIRST || masked))
       add_terms<true>(s, start, keys, weight, term);
@@ -234,7 +239,7 @@ template <class Shape> struct ChainRows {
   __device__ static void round_weights(typename Shape::Weights &weights, const Scores &s) {
 #pragma unroll
     for (int i = 0; i < SCORES / 2; i++) {
-      float low = s[2 * i], high = s[2 * i + 1];
+      float low = s[2 * i] * lift(), high = s[2 * i + 1] * lift();
 #pragma unroll
       for (int piece = 0; piece < Shape::PIECES; piece++) {
         const unsigned pair = weights[piece][i / 4].words[i % 4] = T::pair(low, high);
@@ -258,6 +263,7 @@ template <class Shape> struct ChainRows {
         top[r] = reduce_lanes<4>(top[r], Max());
         shrink[r] = fast_exp2((reference[r] - finite_or_zero(top[r])) * exponent.gain());
         total[r] *= shrink[r];
+        shrink[r] /= lift();
         top[r] *= exponent.unit();
       }
     }
