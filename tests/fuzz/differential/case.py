@@ -11,16 +11,19 @@ INTEGERS = ("i8", "u8", "i16", "u16", "i32", "u32", "i64")
 # Parameter, Let, indeX, Size, Type variable. A ! after an index marks a subscript that is just it.
 NAME = re.compile(r"\b[KNAPLXST]\d+\b")
 
-# Moves a float by some units in its last place, or flushes an f32 that underflows.
+# Moves a float by some units in its last place, flushes an f32 that underflows, or overflows a term
+# that is large enough for a partial sum to.
 # Adding 1e-10 to 1 changes only an f64.
 JITTER = """
-fn jitter(v, place, common, scale) =
+fn jitter(v, place, common, scale, terms) =
   let mixed = (place ^ place >> 7) * 0x2545f4914f6cdd1d;
   let steps = ((mixed >> 40) % 16 * 2 - 15) * scale + common;
   let single = v - v + 1 + 1e-10 == 1;
   let unit = single ? v * 5e-7 : v * 1e-15;
   let underflows = single && abs(v) < 1.1754943e-38 && steps < 8;
-  !isfinite(v) ? v : v == 0 ? v * steps : underflows ? v * 0 : v + unit * steps
+  let overflows = !isfinite(v * terms) && steps > 0;
+  !isfinite(v) ? v : v == 0 ? v * steps : underflows ? v * 0 : overflows ? v * terms
+    : v + unit * steps
 """
 LAST_PLACE = {"f16": 150, "bf16": 1200}  # as a jitter's scale
 HAS_FAST_FORM = re.compile(r"/|\*\*|\b(r?sqrt|exp|log|sigmoid|erf|pow|sin|cos|tan|mean)")
@@ -129,7 +132,8 @@ class Printer:
         place = "".join(f" + {index} * {self.random.getrandbits(24) | 1}" for index in indices)
         # The errors of a long sum can all have one sign.
         common = self.random.randint(-8, 8) * 2 * (terms // 128)
-        return f"jitter({text}, {self.random.getrandbits(40)}{place}, {common}, {scale or 1})"
+        place = f"{self.random.getrandbits(40)}{place}"
+        return f"jitter({text}, {place}, {common}, {scale or 1}, {terms or 1})"
 
     def program(self):
         body = "".join(f"  {self.text(statement)}\n" for statement in self.case.statements)
