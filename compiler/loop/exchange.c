@@ -8,8 +8,9 @@
 // Which element of the block's tile along axis `number` the place is at, before any clamping.
 static const Expr *within_tile(Ir *ir, const Place *place, int number, Axis axis,
                                const Expr *thread) {
-  const Expr *slot = place->loops[SLOT_LEVELS + number];
-  return slot ? plus(ir, scaled(ir, slot, axis.threads), thread) : thread;
+  const Expr *slot = place->loops[SLOT_LEVELS + number], *lane = place->loops[LANE_LEVELS + number];
+  const Expr *vector = slot ? plus(ir, scaled(ir, slot, axis.threads), thread) : thread;
+  return lane ? plus(ir, scaled(ir, vector, axis.vector), lane) : vector;
 }
 
 static const Expr *tile_element(Ir *ir, Local *shared, Type type, const Expr *along,
@@ -25,7 +26,9 @@ void exchange_read(Tile *tile, const Expr *read) {
       threads = block_threads(tile->layout);
   const Axis *axes = tile->layout->rows;
   Axis turned[MAX_AXES] = {axes[0], axes[1], axes[2]};
-  turned[along].threads = (int)smaller(axis_tile(axes[along]), 32);
+  turned[along].vector = tile->layout->exchanged_vector;
+  turned[along].threads = (int)smaller(axis_tile(axes[along]) / turned[along].vector, 32);
+  turned[across].vector = 1;
   turned[across].threads = threads / turned[along].threads;
   const Expr *thread[MAX_AXES] = {ir_integer(ir, 0)};
   thread[along] = modulo(ir, tile->thread, turned[along].threads);
@@ -34,9 +37,9 @@ void exchange_read(Tile *tile, const Expr *read) {
   int margin = tile->layout->store_alignment; // for the runs that start early
   Place loading = place_start(ir);
   for (int i = 0; i <= across; i++) {
-    turned[i].serial =
-        (int)divide_up(axis_tile(axes[i]) + (i == across ? margin : 0), turned[i].threads);
-    const Expr *first = plus(ir, scaled(ir, tile->tile_numbers[i], axis_tile(axes[i])), thread[i]);
+    int vectors = axis_tile(axes[i]) / turned[i].vector;
+    turned[i].serial = (int)divide_up(vectors + (i == across ? margin : 0), turned[i].threads);
+    const Expr *first = plus(ir, scaled(ir, tile->tile_numbers[i], vectors), thread[i]);
     place_sweep(&loading, (Sweep){tile->stage.rows.items[i], i, turned[i], ir_integer(ir, 0), first,
                                   i == across && margin ? ir_integer(ir, margin) : NULL, false});
   }
@@ -48,7 +51,7 @@ void exchange_read(Tile *tile, const Expr *read) {
   PUSH(ir->arena, declaration->extents, axis_tile(turned[across]));
   PUSH(ir->arena, declaration->extents, axis_tile(axes[along]) + 1); // so that columns miss banks
   load_reads(tile, &loading, (ExprList){&read, 1, 1});
-  assign_each(e, place_loops(&loading, SLOT_MASK),
+  assign_each(e, place_loops(&loading, SLOT_MASK | LANE_MASK),
               tile_element(ir, shared, read->type,
                            within_tile(ir, &loading, along, turned[along], thread[along]),
                            within_tile(ir, &loading, across, turned[across], thread[across])),

@@ -5,7 +5,7 @@
 
 #include "compiler/loop/tile.h"
 
-// The last two axes have no vectors, and `read` lies along the first of them.
+// `read` lies along the last axis but one, which has no vectors.
 void exchange_read(Tile *tile, const Expr *read);
 
 #endif

@@ -36,6 +36,7 @@ typedef struct {
 
   // A read that lies along the other of two axes, and so goes through a tile in shared memory.
   const Expr *exchanged;
+  int exchanged_vector; // the elements in each of its loads
 
   // If not 0, each run along the last axis starts early, at an element of the first store's target
   // that is a multiple of this. Warps then write whole sectors, whatever the pitch.

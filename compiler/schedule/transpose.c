@@ -2,7 +2,7 @@
 #include "compiler/ir/range.h"
 #include "compiler/schedule/layouts.h"
 
-enum { THREADS = 256, NARROWEST_PIECE = 8, MOST_POINTS = 64 };
+enum { THREADS = 256, NARROWEST_PIECE = 8, MOST_POINTS = 64, LONG_SIDE = 128 };
 
 static AccessList lying_along(Ir *ir, AccessList accesses, const Expr *index) {
   AccessList along = {0};
@@ -28,13 +28,14 @@ typedef struct {
   Axis axis;
   int piece_bytes; // of one vector
   bool whole;      // one vector spans it
+  int accesses;    // heavy ones that lie along it
 } Side;
 
 // The side that runs through the last few of `order`.
 static Side find_side(const Survey *survey, ExprList order) {
   Ir *ir = survey->c->ir;
   AccessList accesses = lying_along(ir, survey->accesses, order.items[order.count - 1]);
-  Side side = {.axis = plain_axis(inner_run(ir, accesses, order))};
+  Side side = {.axis = plain_axis(inner_run(ir, accesses, order)), .accesses = accesses.count};
   int64_t points = fixed_points(ir, side.axis.indices);
   side.whole = is_tiny(points);
   side.axis.vector = side.whole ? (int)points : aligned_vector(ir, accesses, side.axis.indices);
@@ -80,8 +81,33 @@ static void turn_in_shared_memory(const Survey *survey, Axis *along, Axis *acros
   int wide = (int)larger(threads_for(ir, *across, small ? WARP : tile.wide), WARP);
   *across = (Axis){across->indices, wide / WARP, WARP, 1};
   *along = (Axis){along->indices, high * WARP / THREADS, THREADS / WARP, 1};
+  layout->exchanged_vector = 1;
   layout->store_alignment = store_alignment_needed(survey, across->indices);
   layout->turned_blocks ^= tile.other_order;
+}
+
+static bool fills_a_tile(Ir *ir, Side side) {
+  return side.piece_bytes == VECTOR_BYTES && (side.axis.vector == 4 || side.axis.vector == 8) &&
+         typical_points(ir, side.axis.indices) >= LONG_SIDE;
+}
+
+// A warp then both reads and writes whole lines, which a square in its registers is too small for.
+static bool turn_vectors_in_shared_memory(const Survey *survey, Side *along, Side *across,
+                                          Layout *layout) {
+  static const struct {
+    int high, wide, threads;
+  } tiles[] = {{64, 64, 256}, {64, 64, 512}, {64, 64, 128}, {128, 64, 256}, {128, 64, 512}};
+  Ir *ir = survey->c->ir;
+  if (along->accesses > 1 || !fills_a_tile(ir, *along) || !fills_a_tile(ir, *across) ||
+      affordable_points(ir->arena, survey->stage, 32) < 32)
+    return false;
+  int choice = pick_candidate(survey->c, 2 * COUNT_OF(tiles));
+  if (choice >= COUNT_OF(tiles)) return false;
+  layout->exchanged_vector = along->axis.vector;
+  across->axis.threads = tiles[choice].wide / across->axis.vector;
+  int threads = tiles[choice].threads / across->axis.threads;
+  along->axis = (Axis){along->axis.indices, tiles[choice].high / threads, threads, 1};
+  return true;
 }
 
 bool transposing_layout(const Survey *survey, ExprList order, Layout *layout) {
@@ -99,14 +125,14 @@ bool transposing_layout(const Survey *survey, ExprList order, Layout *layout) {
   // Blocks that run together then cover whole short rows, which may share sectors.
   layout->turned_blocks =
       typical_points(ir, along.axis.indices) < typical_points(ir, across.axis.indices);
-  if (along.whole || across.whole ||
-      (along.piece_bytes >= NARROWEST_PIECE && across.piece_bytes >= NARROWEST_PIECE &&
-       !store_alignment_needed(survey, across.axis.indices))) {
-    turn_in_registers(survey, &outer, &along.axis, &across.axis);
-  } else {
+  bool has_vectors = along.piece_bytes >= NARROWEST_PIECE &&
+                     across.piece_bytes >= NARROWEST_PIECE &&
+                     !store_alignment_needed(survey, across.axis.indices);
+  if (!has_vectors && !along.whole && !across.whole)
     turn_in_shared_memory(survey, &along.axis, &across.axis, layout);
-    layout->exchanged = read->read;
-  }
+  else if (!turn_vectors_in_shared_memory(survey, &along, &across, layout))
+    turn_in_registers(survey, &outer, &along.axis, &across.axis);
+  if (layout->exchanged_vector) layout->exchanged = read->read;
   add_axis(layout, outer);
   add_axis(layout, along.axis);
   add_axis(layout, across.axis);

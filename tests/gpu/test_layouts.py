@@ -69,7 +69,9 @@ REFERENCES = {
 CASES = [
     ("scale", "f16", {"M": 37, "N": 1000}, "in vectors of 8"),
     ("scale", "f32", {"M": 37, "N": 1001}, "map"),
-    ("transpose", "f32", {"M": 136, "N": 260}, "transpose, 16 points"),
+    ("transpose", "f32", {"M": 72, "N": 260}, "transpose, 16 points"),
+    ("transpose", "f32", {"M": 136, "N": 260}, "vectors of 4, through shared memory"),
+    ("transpose", "f16", {"M": 272, "N": 136}, "vectors of 8, through shared memory"),
     ("transpose", "f16", {"M": 301, "N": 131}, "through shared memory"),
     ("transpose", "f32", {"M": 1001, "N": 3}, "transpose"),
     ("laplace", "f32", {"X": 9, "Y": 10, "Z": 132}, "stencil"),
