@@ -66,7 +66,7 @@ static Axis components(const Survey *survey, ExprList paired) {
 Layout pairwise_layout(const Survey *survey) {
   static const struct {
     int rows, steps, row_threads;
-  } variants[] = {{8, 8, 64}, {8, 8, 32}, {8, 8, 128}, {4, 16, 32}, {4, 16, 64}, {8, 8, 256}};
+  } variants[] = {{8, 8, 128}, {8, 8, 32}, {8, 8, 64}, {4, 16, 32}, {4, 16, 64}, {8, 8, 256}};
   Compilation *c = survey->c;
   __typeof__(*variants) variant = variants[pick_candidate(c, COUNT_OF(variants))];
   Layout layout = layout_start("pairwise");

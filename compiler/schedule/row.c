@@ -194,7 +194,7 @@ static bool scan_across_blocks(const Survey *survey, Variant variant, Layout *la
   layout->column = column;
   layout->resident = true;
   add_axis(layout, plain_axis(stage->rows));
-  variant.megabytes *= 2;
+  if (narrow) variant.megabytes *= 2;
   look_ahead(survey, variant, layout);
   if (narrow) {
     layout->totals_ahead = layout->lookahead;
@@ -208,9 +208,19 @@ static bool scan_across_blocks(const Survey *survey, Variant variant, Layout *la
   return true;
 }
 
+static bool rescales_online(const Survey *survey) {
+  ExprList reductions = row_reductions(survey->c->arena, survey->stage);
+  FOR_EACH (reduction, reductions)
+    if (followed_maximum(survey->c->arena, *reduction)) return true;
+  return false;
+}
+
 static void stream_row(const Survey *survey, Variant variant, int slots, Layout *layout) {
   Ir *ir = survey->c->ir;
   Axis *column = &layout->column;
+  // A step's points wait in registers for their maximum, and too many would crowd out other blocks.
+  bool full = typical_points(ir, survey->stage->rows) * COMMON_BLOCK >= threads_to_fill(survey->c);
+  if (full && column->vector * slots >= HELD_POINTS && rescales_online(survey)) slots /= 2;
   double vectors = typical_extent(ir, survey->column) / column->vector;
   column->serial =
       power_of_two_for(fmin(slots, vectors / 4 / WARP), held_points(survey) / column->vector);
