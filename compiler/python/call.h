@@ -26,7 +26,10 @@ typedef struct {
 PyObject *with_call(const KernelObject *self, PyObject *positional, PyObject *named,
                     PyObject *(*use)(Call *call, const void *context), const void *context);
 
-// Allocates the outputs that were left out, runs the kernel, and gives its outputs.
+// Requires every input, and allocates the outputs that were left out.
+bool complete_call(Call *call);
+
+// Does the same, runs the kernel, and gives its outputs.
 PyObject *perform_call(Call *call, const void *unused);
 
 typedef struct {

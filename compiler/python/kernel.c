@@ -106,6 +106,7 @@ static PyObject *kernel_plan(KernelObject *self, PyObject *positional, PyObject 
 
 static PyObject *prepare(Call *call, const void *unused) {
   (void)unused;
+  if (!complete_call(call)) return NULL;
   tk_plan *plan;
   PyThreadState *suspended = PyEval_SaveThread();
   tk_status status = tk_prepare(call->self->kernel, call->args, call->count, &plan);

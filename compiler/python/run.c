@@ -109,6 +109,11 @@ static PyObject *outputs_of(const Call *call, int first) {
   return tuple;
 }
 
+bool complete_call(Call *call) {
+  int first = first_output(call);
+  return check_inputs(call, first) && allocate_outputs(call, first);
+}
+
 PyObject *perform_call(Call *call, const void *unused) {
   (void)unused;
   int first = first_output(call);

@@ -44,6 +44,24 @@ def test_output_is_an_ordinary_tensor(place):
     assert kernels.total(randn(place, 0)).item() == 0
 
 
+def test_preparing_needs_a_gpu_but_no_outputs(place):
+    x = randn(place, 1000)
+    if place == "cpu":
+        with pytest.raises(tkc.ArgumentError, match="`x` must be on a cuda device"):
+            kernels.scale.prepare(2, x)
+    else:
+        assert kernels.scale.prepare(2, x)[:3] == (1, 1000, 8000)
+
+
+@needs_gpu
+def test_tuning_leaves_the_tensors_alone(monkeypatch, tmp_path):
+    monkeypatch.setenv("TKC_CACHE_DIR", str(tmp_path))
+    x = torch.zeros(1 << 16, device="cuda")
+    tuning = kernels.bump.tune(x, 2, seconds=1)
+    assert tuning.trials and tuning.best_seconds <= tuning.default_seconds
+    assert not x.any()
+
+
 def test_gradient_is_never_lost(place):
     x = torch.nn.Parameter(randn(place, 3))
     for call in [lambda: kernels.scale(2, x), lambda: scale(2, x), lambda: bump(x * 1, 2)]:
