@@ -21,7 +21,8 @@ int command_check(const Options *options) {
 
 static void emit(const tk_program *program, const Options *options, tk_emit_options what,
                  const char *path) {
-  const tk_kernel *kernel = options->kernel ? choose_kernel(program, options) : NULL;
+  bool all = !options->kernel && tk_program_kernel_count(program);
+  const tk_kernel *kernel = all ? NULL : choose_kernel(program, options);
   Bytes code;
   require(tk_emit(program, kernel, options->settings, options->setting_count, &what, &code.bytes,
                   &code.length));

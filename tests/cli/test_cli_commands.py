@@ -211,6 +211,11 @@ def test_without_a_gpu(tkc):
     assert "no GPU" in tkc("devices").stdout
 
 
+def test_an_empty_source_makes_no_file(tkc):
+    assert "has no kernel" in tkc("compile", "-", "-o", "k.cu", input="", status=1).stderr
+    assert not (tkc.folder / "k.cu").exists()
+
+
 def test_gpu_that_is_not_there(tkc):
     words = ["run", *RANDOM_SCALE, "--device", "cuda:99"]
     assert "cuda:99" in tkc(*words, input=SCALE, env=shim_environment(), status=3).stderr
