@@ -31,5 +31,9 @@ def test_on_the_shim_under_address_sanitizer(tmp_path):
     fuzz(tmp_path, "--build", ROOT / "build/asan", "--seed=1000", "--count=60", "--jobs=1")
 
 
+def test_a_program_too_large_to_hold_is_drawn_again(tmp_path):
+    assert fuzz(tmp_path, "--build", TKC.parent, "--seed=11384", "--count=1", "--jobs=1")
+
+
 def test_on_a_gpu(gpu, tmp_path):
     fuzz(tmp_path, "--build", TKC.parent, "--device=gpu", "--count=300")

@@ -1,6 +1,7 @@
 """Each theme lays out the statements that lead to some schedules, and fills them at random."""
 
 import functools
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ LOCALS = """i j k m n t v x y row rows column lane lanes warp tile slot block th
     partial shared fault scratch value at base offset total tk v_tk max_ max_2 i2 x_ int half"""
 
 LONG_ROW = 200_000  # points, which are enough to spread a row over several blocks
+LARGEST_TENSOR = 1 << 23
 
 
 def maps(g):
@@ -333,6 +335,16 @@ def hostile_names():
 
 
 def generate(seed, budget, theme=None):
+    """A skewed read can span far more than its loops do, so such a program is drawn again."""
+    while True:
+        case = draw(seed, budget, theme)
+        sizes = [math.prod(map(case.value, each.shape)) for each in case.parameters()]
+        if max(sizes) <= max(LARGEST_TENSOR, 4 * budget):
+            return case
+        seed += 1 << 32
+
+
+def draw(seed, budget, theme):
     g = Generator(seed, budget)
     drawn = g.random.choices(list(THEMES), list(THEMES.values()))[0]
     theme = next((each for each in THEMES if each.__name__ == theme), drawn)
