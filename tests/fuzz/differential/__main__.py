@@ -50,6 +50,7 @@ def parse_options():
     add("--seconds", type=float, help="stop after this long")
     add("--theme", choices=[theme.__name__ for theme in THEMES], help="make only this kind")
     add("--budget", type=int, help="the most points in one statement's loops")
+    add("--arch", nargs="+", help="the shim's architectures, such as 90; seeds take turns")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     add("--failures", type=int, default=5, help="stop after this many")
     add("--shrink", type=float, default=120, metavar="SECONDS", help="for each failure")
@@ -64,7 +65,7 @@ def set_environment(options, folder):
     if options.device == "shim":
         shim = (options.build / "shim").resolve()
         os.environ.update(LD_LIBRARY_PATH=str(shim), TKC_NVRTC=str(shim / "libnvrtc.so"))
-        os.environ["TKC_SHIM_DEVICES"] = "3"
+        os.environ.setdefault("TKC_SHIM_DEVICES", "3")
     if b"__asan_init" not in (options.build / "libtkc.so").read_bytes():
         return 64
     runtime = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True)
@@ -193,8 +194,9 @@ def main():
     campaign = Campaign(options)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         margin, library = set_environment(options, folder), options.build.resolve() / "libtkc.so"
+        architectures = options.arch or ARCHITECTURES[options.device]
         teams = [
-            [Worker(library, margin, folder, arch) for arch in ARCHITECTURES[options.device]]
+            [Worker(library, margin, folder, arch) for arch in architectures]
             for _ in range(options.jobs)
         ]
         campaign.run(teams)
