@@ -29,13 +29,14 @@ planted-faults: $(VENV)/ready
 	PYTHONPATH=tests $(PYTHON) tests/fuzz/plant_faults.py
 
 # The tests that it leaves out run other builds of tkc, or mostly NVIDIA's compilers.
+# The evaluator's inner loop really runs over 2^32 times, which gcovr would take for a corrupt count.
 coverage: UNCOUNTED := install or _sanitizer or compiles_cleanly or spill
 coverage: $(VENV)/ready
 	rm -f $$(find build -name '*.gcda')
 	$(MAKE) $(PARALLEL) BUILD=build/coverage CFLAGS='-O0 --coverage' unit pytest \
 		TESTS='-n $(JOBS) -o pythonpath=build/coverage/python -k "not ($(UNCOUNTED))" tests'
 	$(PYTHON) -m gcovr build/coverage --filter '(compiler|grammar|runtime)/' --print-summary \
-		--txt build/coverage/lines.txt
+		--gcov-suspicious-hits-threshold 0 --txt build/coverage/lines.txt
 
 # Check suites: tests/unit/NAME_test.c defines NAME_suite. CK_RUN_SUITE=NAME runs just that one.
 UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
