@@ -5,6 +5,7 @@
 #include "compiler/check/check.h"
 #include "compiler/ir/formula.h"
 #include "compiler/ir/print.h"
+#include "compiler/ir/verify.h"
 #include "grammar/parse.h"
 
 #include <stdlib.h>
@@ -180,5 +181,6 @@ tk_status kernel_at_types(const tk_kernel *kernel, const Type *types, Ir *ir,
                           const Kernel **checked) {
   Diagnostics diagnostics = {.arena = ir->arena, .source = &kernel->program->source};
   *checked = check_kernel(ir, kernel->program->file, kernel->number, types, &diagnostics);
-  return diagnostics_status(&diagnostics);
+  TRY(diagnostics_status(&diagnostics));
+  return verify_kernel(ir->arena, *checked);
 }

@@ -1,4 +1,4 @@
-// The rules that every pass must keep, checked.
+// The rules of a checked kernel, which the evaluator and every pass rely on.
 #ifndef TKC_IR_VERIFY_H
 #define TKC_IR_VERIFY_H
 
