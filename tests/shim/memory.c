@@ -2,6 +2,7 @@
 #include "tests/shim/calls.h"
 
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -173,5 +174,9 @@ int cuEventElapsedTime(float *milliseconds, const struct timespec *start,
   PASS_ON(shim_enter(__func__));
   if (!shim_holds(SHIM_EVENT, start) || !shim_holds(SHIM_EVENT, end)) return INVALID_HANDLE;
   *milliseconds = (end->tv_sec - start->tv_sec) * 1e3F + (end->tv_nsec - start->tv_nsec) / 1e6F;
+  // A scripted clock, so that a test decides which of the tuner's candidates wins.
+  static _Atomic int timings;
+  const char *gain = getenv("TKC_SHIM_CLOCK_GAIN");
+  if (gain) *milliseconds = 1000 - strtof(gain, NULL) * (float)timings++;
   return 0;
 }
