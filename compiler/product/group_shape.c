@@ -18,7 +18,7 @@ static const double CLUSTER_START = 400, TILE_END = 300, PARTS_MEET = 3900;
 
 typedef struct {
   const Product *p;
-  Tiling axes[SIDES];
+  Tiling depth, axes[SIDES];
   bool along[SIDES];
   double batches, steps, operand_bytes[SIDES], result_bytes;
   int finish_cost, finish_reads;
@@ -67,20 +67,27 @@ static Tiling tiles_of(const Product *p, int side, Tiling axes, int length, bool
   return with_boxes(p->ir, axes, length, along || has_patches ? BOX_WIDTH : 1);
 }
 
+static bool has_boxes(const Product *p, int side, Tiling tiling, Tiling depth, bool along) {
+  Box box;
+  FOR_EACH (operand, p->sides[side].operands)
+    if (operand_box(p, *operand, tiling, depth, along, &box)) return false;
+  return true;
+}
+
 bool tile_side(const Product *p, int side, int length, Tiling *tiling, bool *along_side) {
   Tiling depth = depth_tiling(p);
   if (!can_copy_side(p, side, depth, along_side)) return false;
   *tiling = tiles_of(p, side, side_axes(p, side), length, *along_side);
-  Box box;
-  FOR_EACH (operand, p->sides[side].operands)
-    if (operand_box(p, *operand, *tiling, depth, *along_side, &box)) return false;
-  return true;
+  return has_boxes(p, side, *tiling, depth, *along_side);
 }
 
 static bool survey_product(const Product *p, Survey *s) {
   Ir *ir = p->ir;
   Tiling depth = depth_tiling(p);
-  *s = (Survey){p, .batches = typical_points(ir, p->batch), .steps = typical_tile_count(ir, depth),
+  *s = (Survey){p,
+                depth,
+                .batches = typical_points(ir, p->batch),
+                .steps = typical_tile_count(ir, depth),
                 .finish_cost = arithmetic_cost(ir->arena, stage_roots(ir->arena, p->stage)),
                 .patched = stores_along_columns(p)};
   ExprList rows = p->sides[LEFT].indices;
@@ -223,30 +230,29 @@ static void add_clusters(const Survey *s, GroupShape shape, const double *tile_c
   }
 }
 
-static void add_shapes(const Product *p, bool swapped, GroupShapes *shapes) {
-  Survey s;
-  if (!survey_product(p, &s)) return;
+static void add_shapes(const Survey *s, bool swapped, GroupShapes *shapes) {
+  const Product *p = s->p;
   int products = p->terms.count;
   for (int rows = 64; rows <= WIDEST; rows *= 2) {
     double counts[] = {
-        typical_tile_count(p->ir, tiles_of(p, LEFT, s.axes[LEFT], rows, s.along[LEFT])), 0};
+        typical_tile_count(p->ir, tiles_of(p, LEFT, s->axes[LEFT], rows, s->along[LEFT])), 0};
     for (int columns = 8; columns * products <= WIDEST; columns += columns < 16 ? 8 : 16) {
       int width = columns * products;
-      if ((width > 8 && width % 16) || (products > 1 && s.along[RIGHT] && columns % BOX_WIDTH))
+      if ((width > 8 && width % 16) || (products > 1 && s->along[RIGHT] && columns % BOX_WIDTH))
         continue;
       counts[RIGHT] =
-          typical_tile_count(p->ir, tiles_of(p, RIGHT, s.axes[RIGHT], columns, s.along[RIGHT]));
-      add_clusters(&s, (GroupShape){swapped, .lengths = {rows, columns}}, counts, shapes);
+          typical_tile_count(p->ir, tiles_of(p, RIGHT, s->axes[RIGHT], columns, s->along[RIGHT]));
+      add_clusters(s, (GroupShape){swapped, .lengths = {rows, columns}}, counts, shapes);
     }
   }
 }
 
-static bool can_load(const Product *given, const GroupShape *shape) {
-  Product p = shape->swapped ? with_sides_swapped(given) : *given;
-  Tiling tiling;
-  bool along;
-  return tile_side(&p, LEFT, shape->lengths[LEFT], &tiling, &along) &&
-         tile_side(&p, RIGHT, shape->lengths[RIGHT], &tiling, &along);
+static bool can_load(const Survey *s, const GroupShape *shape) {
+  for (int side = 0; side < SIDES; side++) {
+    Tiling tiling = tiles_of(s->p, side, s->axes[side], shape->lengths[side], s->along[side]);
+    if (!has_boxes(s->p, side, tiling, s->depth, s->along[side])) return false;
+  }
+  return true;
 }
 
 bool suits_groups(const Product *p) {
@@ -258,15 +264,16 @@ bool suits_groups(const Product *p) {
 GroupShapes group_shapes(const Product *p, int most) {
   GroupShapes all = {0}, ranked = {0};
   if (!suits_groups(p)) return all;
-  add_shapes(p, false, &all);
+  Survey given, turned;
+  if (survey_product(p, &given)) add_shapes(&given, false, &all);
   Product swapped = with_sides_swapped(p);
-  if (p->terms.count == 1) add_shapes(&swapped, true, &all);
+  if (p->terms.count == 1 && survey_product(&swapped, &turned)) add_shapes(&turned, true, &all);
   while (ranked.count < most) {
     GroupShape *best = NULL;
     FOR_EACH (shape, all)
       if (shape->stages && (!best || shape->cycles < best->cycles)) best = shape;
     if (!best) break;
-    if (can_load(p, best)) PUSH(p->ir->arena, ranked, *best);
+    if (can_load(best->swapped ? &turned : &given, best)) PUSH(p->ir->arena, ranked, *best);
     best->stages = 0;
   }
   return ranked;
