@@ -301,17 +301,20 @@ const char *patch_box(const Product *p, const Store *store, Tiling rows, Tiling 
   return build_box(p, a, edges, box);
 }
 
+bool has_boxes(const Product *p, int side, Tiling tiling, Tiling depth, bool along_side) {
+  Box box;
+  FOR_EACH (operand, p->sides[side].operands)
+    if (operand_box(p, *operand, tiling, depth, along_side, &box)) return false;
+  return true;
+}
+
 bool can_copy_side(const Product *p, int side, Tiling depth, bool *along_side) {
   Tiling axes = side_axes(p, side);
   bool is_long = typical_length(p->ir, &axes.items[axes.count - 1]) >= SHORTEST_INNER_AXIS;
   for (int along = 0; along <= ((is_long || axes.count == 1) && can_turn_operands(p)); along++) {
     Tiling tiling = with_boxes(p->ir, axes, BOX_WIDTH, along ? BOX_WIDTH : 1);
-    bool all = true;
-    Box box;
-    FOR_EACH (operand, p->sides[side].operands)
-      all = all && !operand_box(p, *operand, tiling, depth, along, &box);
     *along_side = along;
-    if (all) return true;
+    if (has_boxes(p, side, tiling, depth, along)) return true;
   }
   return false;
 }

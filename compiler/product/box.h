@@ -26,6 +26,9 @@ const char *operand_box(const Product *p, const Expr *operand, Tiling side, Tili
                         bool along_side, Box *box);
 const char *patch_box(const Product *p, const Store *store, Tiling rows, Tiling columns, Box *box);
 
+// Whether each of the side's operands has a box in these tiles.
+bool has_boxes(const Product *p, int side, Tiling tiling, Tiling depth, bool along_side);
+
 // Whether the copy engine can load all the side's operands, and which way they then lie.
 bool can_copy_side(const Product *p, int side, Tiling depth, bool *along_side);
 

@@ -167,7 +167,7 @@ Function lower_for_groups(const Product *given, const GroupShape *shape, const c
   text_printf(&skeleton, "tk::GroupProduct<%s", type_info[p.format].cuda);
   bool along[SIDES];
   for (int side = 0; side < SIDES; side++) {
-    tile_side(&p, side, shape->lengths[side], &t->sides[side], &along[side]);
+    t->sides[side] = tile_side(&p, side, shape->lengths[side], t->depth, &along[side]);
     t->spare_tiles[side] = shape->sharing[side] - 1;
     text_printf(&skeleton, ", tk::StagedOperand<%d, %d, %s>", shape->lengths[side],
                 p.sides[side].operands.count, spelled_bool(along[side]));

@@ -36,8 +36,8 @@ StoreList patched_stores(const Product *p, const GroupShape *shape);
 // The epilogue's read that could come in as patches beside those stores, or null.
 const Expr *patchable_read(const Product *p, StoreList patched);
 
-// The side's tiles, and which way its operands lie. False if the copy engine cannot load them.
-bool tile_side(const Product *p, int side, int length, Tiling *tiling, bool *along_side);
+// The side's tiles, and which way its operands lie, for a length from group_shapes.
+Tiling tile_side(const Product *p, int side, int length, Tiling depth, bool *along_side);
 
 // The bytes that one operand takes in a stage.
 static inline int staged_bytes(int length, bool along_side) {

@@ -67,18 +67,9 @@ static Tiling tiles_of(const Product *p, int side, Tiling axes, int length, bool
   return with_boxes(p->ir, axes, length, along || has_patches ? BOX_WIDTH : 1);
 }
 
-static bool has_boxes(const Product *p, int side, Tiling tiling, Tiling depth, bool along) {
-  Box box;
-  FOR_EACH (operand, p->sides[side].operands)
-    if (operand_box(p, *operand, tiling, depth, along, &box)) return false;
-  return true;
-}
-
-bool tile_side(const Product *p, int side, int length, Tiling *tiling, bool *along_side) {
-  Tiling depth = depth_tiling(p);
-  if (!can_copy_side(p, side, depth, along_side)) return false;
-  *tiling = tiles_of(p, side, side_axes(p, side), length, *along_side);
-  return has_boxes(p, side, *tiling, depth, *along_side);
+Tiling tile_side(const Product *p, int side, int length, Tiling depth, bool *along_side) {
+  can_copy_side(p, side, depth, along_side);
+  return tiles_of(p, side, side_axes(p, side), length, *along_side);
 }
 
 static bool survey_product(const Product *p, Survey *s) {
