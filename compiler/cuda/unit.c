@@ -129,6 +129,17 @@ static void want(const Paragraphs *paragraphs, Slice name, int user) {
   }
 }
 
+static void add_helpers(Text *unit, const Paragraphs *paragraphs) {
+  bool opened = false;
+  FOR_EACH (paragraph, paragraphs->all) {
+    if (!paragraph->wanted) continue;
+    if (!opened) text_add(unit, "namespace tk {\n\n");
+    opened = true;
+    text_append(unit, paragraph->text.start, (size_t)(paragraph->text.end - paragraph->text.start));
+  }
+  if (opened) text_add(unit, "} // namespace tk\n\n");
+}
+
 const char *cuda_unit(Arena *arena, const char *kernels) {
   Paragraphs paragraphs = cut_paragraphs(arena);
   const char *end = kernels + strlen(kernels);
@@ -136,17 +147,11 @@ const char *cuda_unit(Arena *arena, const char *kernels) {
     at += strlen("tk::");
     want(&paragraphs, next_token(&(Slice){at, end}), paragraphs.all.count);
   }
-  Text helpers = {.arena = arena};
-  FOR_EACH (paragraph, paragraphs.all) {
-    Slice text = paragraph->text;
-    if (paragraph->wanted) text_append(&helpers, text.start, (size_t)(text.end - text.start));
-  }
   Text unit = {.arena = arena};
   text_add(&unit, "// Made by tkc. It needs no header. Compile it with -std=c++17 --fmad=false.\n");
   if (strstr(kernels, "(auto& ")) text_add(&unit, "// NVRTC also needs -default-device.\n");
   text_add(&unit, "\n");
-  if (helpers.length)
-    text_printf(&unit, "namespace tk {\n\n%s} // namespace tk\n\n", text_string(&helpers));
+  add_helpers(&unit, &paragraphs);
   text_add(&unit, kernels);
   return text_string(&unit);
 }

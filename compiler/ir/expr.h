@@ -48,6 +48,8 @@ struct Expr {
   Levels uses;     // indices that the value depends on
   Levels needs;    // those, and the indices that their ranges depend on
 
+  const Expr *simplest; // null until the simplifier has seen it
+
   // Hints for people, which take no part in equality: the first one given stays.
   const char *name;
   Span span;

@@ -91,13 +91,18 @@ static const Expr *simplify_operation(Ir *ir, const Expr *expr) {
   return expr->type == TYPE_I64 ? simplify_arithmetic(ir, expr) : expr;
 }
 
-static const Expr *simplify(Ir *ir, const Expr *expr) {
+static const Expr *apply_rules(Ir *ir, const Expr *expr) {
   if (!type_is_float(expr->type) && expr->range.low == expr->range.high)
     return ir_constant(ir, expr->type, (Value){.integer = expr->range.low});
   if (expr->op == OP_CAST) return simplify_cast(ir, expr);
   if (expr->op == OP_SELECT) return simplify_select(ir, expr);
   if (is_reduction(expr)) return simplify_reduction(ir, expr);
   return op_info[expr->op].form == FORM_SPECIAL ? expr : simplify_operation(ir, expr);
+}
+
+static const Expr *simplify(Ir *ir, const Expr *expr) {
+  if (!expr->simplest) ((Expr *)expr)->simplest = apply_rules(ir, expr);
+  return expr->simplest;
 }
 
 const Expr *simple_like(Ir *ir, const Expr *model, const Expr *const *args) {

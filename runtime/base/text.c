@@ -27,11 +27,14 @@ void text_append(Text *text, const char *bytes, size_t length) {
 void text_add(Text *text, const char *string) { text_append(text, string, strlen(string)); }
 
 void text_vprintf(Text *text, const char *format, va_list values) {
-  va_list again;
-  va_copy(again, values);
-  size_t length = (size_t)vsnprintf(NULL, 0, format, again);
-  va_end(again);
-  vsnprintf(make_room(text, length), length + 1, format, values);
+  char line[256]; // most texts fit, and are formatted once
+  va_list first;
+  va_copy(first, values);
+  size_t length = (size_t)vsnprintf(line, sizeof line, format, first);
+  va_end(first);
+  char *room = make_room(text, length);
+  if (length < sizeof line) memcpy(room, line, length);
+  else vsnprintf(room, length + 1, format, values);
 }
 
 void text_printf(Text *text, const char *format, ...) {
