@@ -58,22 +58,43 @@ static int bucket_of(Slice name) {
 }
 
 static bool is_in_word(char c) {
-  return c == '_' || (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z');
+  static const bool in_word[256] = {
+      ['0' ... '9'] = 1, ['A' ... 'Z'] = 1, ['_'] = 1, ['a' ... 'z'] = 1};
+  return in_word[(uint8_t)c];
 }
 
-// The next word or single mark outside comments, or an empty slice.
-static Slice next_token(Slice *rest) {
-  const char *at = rest->start;
-  while (at < rest->end && (*at == ' ' || *at == '\n' || (at[0] == '/' && at[1] == '/')))
-    at = *at == '/' ? strchr(at, '\n') : at + 1;
-  rest->start = at + (at < rest->end);
-  while (rest->start < rest->end && is_in_word(*at) && is_in_word(*rest->start)) rest->start++;
-  return (Slice){at, rest->start};
+static Slice word_at(const char *start) {
+  const char *end = start;
+  while (is_in_word(*end)) end++;
+  return (Slice){start, end};
 }
 
+static bool starts_comment(const char *at) { return at[0] == '/' && at[1] == '/'; }
+
+// Takes the next word or single mark outside comments.
 static bool take_token(Slice *rest, Slice *token) {
-  *token = next_token(rest);
-  return token->start < token->end;
+  const char *at = rest->start;
+  while (at < rest->end && (*at == ' ' || *at == '\n' || starts_comment(at)))
+    at = *at == '/' ? strchr(at, '\n') : at + 1;
+  if (at == rest->end) return false;
+  *token = is_in_word(*at) ? word_at(at) : (Slice){at, at + 1};
+  rest->start = token->end;
+  return true;
+}
+
+// Takes the next word that is neither in a comment nor a member's name.
+static bool take_name(Slice *rest, Slice *name) {
+  for (const char *at = rest->start; at < rest->end; at++) {
+    if (starts_comment(at)) at = strchr(at, '\n');
+    if (*at == '.')
+      at = word_at(at + 1).end - 1;
+    else if (is_in_word(*at)) {
+      *name = word_at(at);
+      rest->start = name->end;
+      return true;
+    }
+  }
+  return false;
 }
 
 static bool are_equal(Slice a, Slice b) {
@@ -122,10 +143,8 @@ static void want(const Paragraphs *paragraphs, Slice name, int user) {
     if (all[i].wanted) return;
     all[i].wanted = true;
     user = paragraphs->all.count;
-    Slice rest = all[i].text, token;
-    for (char before = 0; take_token(&rest, &token); before = *token.start)
-      if (before != '.' && is_in_word(*token.start) && !are_equal(token, name))
-        want(paragraphs, token, i);
+    for (Slice rest = all[i].text, used; take_name(&rest, &used);)
+      if (!are_equal(used, name)) want(paragraphs, used, i);
   }
 }
 
@@ -142,10 +161,9 @@ static void add_helpers(Text *unit, const Paragraphs *paragraphs) {
 
 const char *cuda_unit(Arena *arena, const char *kernels) {
   Paragraphs paragraphs = cut_paragraphs(arena);
-  const char *end = kernels + strlen(kernels);
   for (const char *at = kernels; (at = strstr(at, "tk::"));) {
     at += strlen("tk::");
-    want(&paragraphs, next_token(&(Slice){at, end}), paragraphs.all.count);
+    want(&paragraphs, word_at(at), paragraphs.all.count);
   }
   Text unit = {.arena = arena};
   text_add(&unit, "// Made by tkc. It needs no header. Compile it with -std=c++17 --fmad=false.\n");

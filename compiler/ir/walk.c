@@ -48,7 +48,8 @@ ExprList walk_all(Arena *arena, const Expr *const *roots, int count, Enter *ente
                   const void *context) {
   ExprList order = {0};
   ExprMap seen = {.arena = arena};
-  LIST(Visit) path = {0};
+  Visit shallow[16];
+  LIST(Visit) path = {shallow, 0, COUNT_OF(shallow)};
   for (int i = 0; i < count; i++) {
     const Expr *next = roots[i];
     while (next || path.count) {

@@ -221,18 +221,21 @@ static void add_clusters(const Survey *s, GroupShape shape, const double *tile_c
   }
 }
 
+static double tile_count_at(const Survey *s, int side, int length) {
+  return typical_tile_count(s->p->ir, tiles_of(s->p, side, s->axes[side], length, s->along[side]));
+}
+
 static void add_shapes(const Survey *s, bool swapped, GroupShapes *shapes) {
-  const Product *p = s->p;
-  int products = p->terms.count;
+  int products = s->p->terms.count;
+  double across[WIDEST / 8 + 1] = {0}; // tile counts by columns / 8, the same for any rows
   for (int rows = 64; rows <= WIDEST; rows *= 2) {
-    double counts[] = {
-        typical_tile_count(p->ir, tiles_of(p, LEFT, s->axes[LEFT], rows, s->along[LEFT])), 0};
+    double counts[] = {tile_count_at(s, LEFT, rows), 0};
     for (int columns = 8; columns * products <= WIDEST; columns += columns < 16 ? 8 : 16) {
       int width = columns * products;
       if ((width > 8 && width % 16) || (products > 1 && s->along[RIGHT] && columns % BOX_WIDTH))
         continue;
-      counts[RIGHT] =
-          typical_tile_count(p->ir, tiles_of(p, RIGHT, s->axes[RIGHT], columns, s->along[RIGHT]));
+      if (rows == 64) across[columns / 8] = tile_count_at(s, RIGHT, columns);
+      counts[RIGHT] = across[columns / 8];
       add_clusters(s, (GroupShape){swapped, .lengths = {rows, columns}}, counts, shapes);
     }
   }

@@ -33,8 +33,10 @@ void text_vprintf(Text *text, const char *format, va_list values) {
   size_t length = (size_t)vsnprintf(line, sizeof line, format, first);
   va_end(first);
   char *room = make_room(text, length);
-  if (length < sizeof line) memcpy(room, line, length);
-  else vsnprintf(room, length + 1, format, values);
+  if (length < sizeof line)
+    memcpy(room, line, length);
+  else
+    vsnprintf(room, length + 1, format, values);
 }
 
 void text_printf(Text *text, const char *format, ...) {
