@@ -132,8 +132,7 @@ inline void __trap() { shim::host->fault("a thread trapped"); }
 inline unsigned __ballot_sync(unsigned mask, int holds) {
   return shim::host->meet_warp(mask, holds != 0, 0).ballot;
 }
-// Lanes are free to go their own ways, and here they always do.
-inline unsigned __activemask() { return 1U << shim::host->lane; }
+inline unsigned __activemask() { return shim::host->active_lanes(); }
 inline void __syncwarp(unsigned mask = ~0U) { __ballot_sync(mask, 0); }
 inline int __any_sync(unsigned mask, int holds) { return __ballot_sync(mask, holds) != 0; }
 inline int __all_sync(unsigned mask, int holds) { return !__any_sync(mask, !holds); }

@@ -10,7 +10,7 @@
 
 enum { WARP = 32, MOST_VARIABLES = 256, LONGEST_SPIN = 100000 };
 
-typedef enum { READY, AT_WARP, AT_BLOCK, AT_CLUSTER, SPINNING, DONE } State;
+typedef enum { READY, CONVERGING, AT_WARP, AT_BLOCK, AT_CLUSTER, SPINNING, DONE } State;
 
 typedef struct {
   Fiber *fiber;
@@ -62,6 +62,14 @@ static ShimExchange meet_warp(unsigned mask, unsigned long long value, int sourc
   thread->source = source;
   wait_as(AT_WARP);
   return thread->result;
+}
+
+// Lanes are free to go their own ways. In one order they always do, and in the other they keep
+// together wherever they can.
+static unsigned active_lanes(void) {
+  if (reversed) return 1U << host.lane;
+  wait_as(CONVERGING);
+  return thread->result.ballot;
 }
 
 static int meet_block(int predicate, int line) {
@@ -156,6 +164,17 @@ static bool release_lanes(Thread *lanes, int count, unsigned mask) {
   return true;
 }
 
+static bool converge(Thread *lanes, int count) {
+  unsigned together = 0;
+  for (int i = 0; i < count; i++) together |= (unsigned)(lanes[i].state == CONVERGING) << i;
+  for (int i = 0; i < count; i++) {
+    if (!(together >> i & 1)) continue;
+    lanes[i].state = READY;
+    lanes[i].result.ballot = together;
+  }
+  return together;
+}
+
 static void run_warp(int first) {
   Thread *lanes = &block->threads[first];
   int count = thread_count - first < WARP ? thread_count - first : WARP;
@@ -165,6 +184,7 @@ static void run_warp(int first) {
     released = false;
     for (int i = 0; i < count; i++)
       if (lanes[i].state == AT_WARP) released |= release_lanes(lanes, count, lanes[i].mask);
+    if (!released) released = converge(lanes, count);
   }
 }
 
@@ -237,6 +257,7 @@ const char *grid_run(const Grid *launched) {
   host = (ShimHost){.threads = grid->threads,
                     .blocks = grid->blocks,
                     .meet_warp = meet_warp,
+                    .active_lanes = active_lanes,
                     .meet_block = meet_block,
                     .meet_cluster = meet_cluster,
                     .yield = yield,

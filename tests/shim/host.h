@@ -15,8 +15,9 @@ typedef struct {
   ShimDims thread, block, threads, blocks; // of the thread that is running
   unsigned lane, cluster_rank;
 
-  // Each of these four lets other threads run. A block's barrier counts the true predicates.
+  // Each of these five lets other threads run. A block's barrier counts the true predicates.
   ShimExchange (*meet_warp)(unsigned mask, unsigned long long value, int source);
+  unsigned (*active_lanes)(void);
   int (*meet_block)(int predicate, int line);
   void (*meet_cluster)(void);
   void (*yield)(void);

@@ -92,6 +92,12 @@ def test_collective(value, expected):
     assert values(f"out[t] = {value};") == [expected(t) for t in range(64)]
 
 
+def test_lanes_keep_together_in_one_order_and_part_in_the_other():
+    body = "out[t] = t % 32 < 4 ? __activemask() : 0;"
+    assert values(body) == ([15] * 4 + [0] * 28) * 2
+    assert values(body, TKC_SHIM_REVERSE="1") == ([1, 2, 4, 8] + [0] * 28) * 2
+
+
 def test_conversions_saturate_and_round_as_asked():
     cases = {
         "__float2int_rz(3e9f)": 2**31 - 1,
