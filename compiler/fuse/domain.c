@@ -29,6 +29,12 @@ bool is_rectangular(Arena *arena, const Expr *index) {
   return is_known_at_launch(arena, index_low(index)) && is_known_at_launch(arena, index_end(index));
 }
 
+bool has_no_points(Ir *ir, ExprList indices) {
+  FOR_EACH (index, indices)
+    if (is_rectangular(ir->arena, *index) && is_integer(index_extent(ir, *index), 0)) return true;
+  return false;
+}
+
 double typical_extent(Ir *ir, const Expr *index) {
   const Expr *extent = minus(ir, index_end(index), index_low(index));
   if (extent->range.high < INT32_MAX / 2) return (double)larger(extent->range.high, 0);
@@ -103,12 +109,11 @@ Stage reindexing_apply(const Reindexing *to, const Stage *stage, int row_count) 
 
 Stage normalise_domain(Ir *ir, const Stage *stage) {
   ExprList old = stage->stores.items[0].indices;
+  if (has_no_points(ir, old)) return (Stage){0};
   Reindexing to = reindexing_start(ir);
   FOR_EACH (index, old) {
     if (!is_rectangular(ir->arena, *index)) continue;
-    const Expr *extent = index_extent(ir, *index);
-    if (is_integer(extent, 0)) return (Stage){0};
-    if (is_integer(extent, 1))
+    if (is_integer(index_extent(ir, *index), 1))
       to.rewrite->images[(*index)->as.number] = index_low(*index);
     else
       reindexing_join(&to, index, 1);

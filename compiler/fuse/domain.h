@@ -7,6 +7,7 @@
 // Whether a plan can work `expr` out from the sizes and strides.
 bool is_known_at_launch(Arena *arena, const Expr *expr);
 bool is_rectangular(Arena *arena, const Expr *index);
+bool has_no_points(Ir *ir, ExprList indices); // known so at compile time
 
 // The extent where it is fixed; otherwise a guess, for choices that affect only speed.
 double typical_extent(Ir *ir, const Expr *index);

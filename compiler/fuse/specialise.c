@@ -116,6 +116,13 @@ static void define_let_faults(Specialiser *s, const Tensor *let, const Expr *fau
   s->faults.of_lets[let->number] = stand_in;
 }
 
+static bool runs_over(const Stage *stage, ExprList indices) {
+  ExprList own = stage->stores.items[0].indices;
+  bool same = own.count == indices.count;
+  for (int i = 0; same && i < indices.count; i++) same = own.items[i] == indices.items[i];
+  return same;
+}
+
 static tk_status add_fault_store(Specialiser *s, int place, ExprList indices, const Expr *fault) {
   Compilation *c = s->c;
   Store store = {
@@ -123,10 +130,7 @@ static tk_status add_fault_store(Specialiser *s, int place, ExprList indices, co
   int certain = certain_fault(c->ir, &store);
   if (certain)
     return fail(TK_ERROR_BOUNDS, "%s", fault_message(&s->faults, certain, start_rewrite(s)));
-  ExprList others = s->stages->items[place].stores.items[0].indices;
-  bool same = others.count == indices.count;
-  for (int i = 0; same && i < indices.count; i++) same = others.items[i] == indices.items[i];
-  if (!same) {
+  if (place == s->stages->count || !runs_over(&s->stages->items[place], indices)) {
     place = s->stages->count;
     PUSH(c->arena, *s->stages, (Stage){0});
   }
@@ -145,7 +149,10 @@ static tk_status specialise_statement(Specialiser *s, const Tensor *checked) {
   if (checked->kind == TENSOR_INPUT) return TK_OK;
 
   int place = s->stages->count;
-  if (checked->kind == TENSOR_UPDATED)
+  // Stages are ordered by the versions that they write, so none may be read that no stage writes.
+  if (checked->kind == TENSOR_UPDATED && has_no_points(c->ir, tensor->indices))
+    s->specialised[checked->number] = s->specialised[checked->previous->number];
+  else if (checked->kind == TENSOR_UPDATED)
     place = add_update_stages(c, tensor, s->stages);
   else if (stored)
     PUSH(c->arena, *s->stages, defining_stage(c, tensor));
