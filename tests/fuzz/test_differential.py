@@ -35,5 +35,13 @@ def test_a_program_too_large_to_hold_is_drawn_again(tmp_path):
     assert fuzz(tmp_path, "--build", TKC.parent, "--seed=11384", "--count=1", "--jobs=1")
 
 
+@pytest.mark.parametrize(
+    "seed", [7425, 13711, 13718], ids=["short rows", "constant terms", "tiny f16 weights"]
+)
+def test_a_right_answer_is_not_taken_for_a_failure(tmp_path, seed):
+    reached = fuzz(tmp_path, "--build", TKC.parent, f"--seed={seed}", "--count=1", "--jobs=1")
+    assert reached["answers"] <= {"same bits", "within rounding"}
+
+
 def test_on_a_gpu(gpu, tmp_path):
     fuzz(tmp_path, "--build", TKC.parent, "--device=gpu", "--count=300")

@@ -26,6 +26,7 @@ fn jitter(v, place, common, scale, terms) =
     : v + unit * steps
 """
 LAST_PLACE = {"f16": 150, "bf16": 1200}  # as a jitter's scale
+SMALLEST_F16 = 2**-14  # with all its digits
 HAS_FAST_FORM = re.compile(r"/|\*\*|\b(r?sqrt|exp|log|sigmoid|erf|pow|sin|cos|tan|mean)")
 
 
@@ -43,12 +44,16 @@ class Node:
     rounds: bool = False  # whether its value may differ from the evaluator's in the last places
     terms: str = "0"  # if it is a term of a float reduction or update: how many there may be
     narrowed: str = ""  # the 16-bit type that it is about to be rounded to, if any
+    rescaled: bool = False  # a cast of an exponential, which may be scaled before it and back after
     binders: tuple = ()  # (index, extent): {binders} in `form` lists them
 
     def walk(self):
         yield self
         for part in self.parts:
             yield from part.walk()
+
+    def is_constant(self):
+        return not any(re.search(r"\b[APLX]\d+\b|\b[fiubT]f?\d+\(", n.form) for n in self.walk())
 
     def free_indices(self):
         found = set(re.findall(r"\bX\d+", self.form))
@@ -115,6 +120,12 @@ class Printer:
         text = node.form.format(*parts, binders=binders)
         if not self.random or (node.kind != "float" and node.terms == "0"):
             return text
+        if node.rescaled and node.form == "f16({})" and self.random.random() < 0.5:
+            text = f"(abs({parts[0]}) < {SMALLEST_F16} ? f32({parts[0]}) : {text})"
+        if node.terms != "0" and node.is_constant():
+            # A constant would be jittered as an f64, whatever type its sum has.
+            in_f32 = node.narrowed in FLOATS[:3]
+            text = f"f32({text})" if in_f32 else f"({text}) * (i32(1) / 1)"
         return self.jittered(node, text if node.kind == "float" else f"({text}) * 1.0")
 
     @staticmethod

@@ -13,6 +13,7 @@ KEYWORDS = {"fn", "let", "inout", "for", "if", "true", "false", "inf", "nan"}
 LOCALS = """i j k m n t v x y row rows column lane lanes warp tile slot block thread sum max top acc
     partial shared fault scratch value at base offset total tk v_tk max_ max_2 i2 x_ int half"""
 
+FEW_ROWS = 4096  # for a long row that comes out short: the shim is slow to start a block
 LONG_ROW = 200_000  # points, which are enough to spread a row over several blocks
 LARGEST_TENSOR = 1 << 23
 
@@ -139,7 +140,8 @@ def softmaxes(g):
 def scans(g):
     # The evaluator's work is the square of the length.
     n = g.index(g.size(3 * g.budget**0.5 * g.pick(1, 1, 4), least=2000 if g.few_rows else 8))
-    outer = g.indices(g.pick(0, 1, 1, 2), 8 * g.room([n, n]) + 1)
+    most_rows = 8 * g.room([n, n]) + 1
+    outer = g.indices(g.pick(0, 1, 1, 2), min(most_rows, FEW_ROWS) if g.few_rows else most_rows)
     k, kind = g.index(n.extent), g.weighted(float=2, int=1)
     g.reductions_left = 0
     inner = [k, *outer] if g.chance(0.2) else [*outer, k]
@@ -263,7 +265,7 @@ def attentions(g):
     weights, _ = softmax_weights(g, [*heads, i], j, g.let([*heads, i, j], score), ranged)
     *outer, j, k, d = g.fresh([*heads, i, j, j, d])
     weight = g.read(weights, [*outer, j])
-    weight = g.cast(g.float_type, weight) if g.chance(0.8) else weight
+    weight = replace(g.cast(g.float_type, weight), rescaled=True) if g.chance(0.8) else weight
     term = formula("({} * {})", weight, g.input("float", [*outer[:-1], j, d]))
     mixed = g.reduce("sum", [j], term, ranged([*outer, j]))
     total = g.reduce("sum", [k], g.read(weights, [*outer, k]), ranged([*outer, k]))
