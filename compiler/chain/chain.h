@@ -56,8 +56,7 @@ typedef struct {
 static inline int key_level(const Chain *chain) { return chain->rows.count + 2; }
 
 static inline ExprList query_indices(const Chain *chain) {
-  return (ExprList){chain->rows.items + chain->rows.count - chain->query_axes, chain->query_axes,
-                    0};
+  return list_tail(chain->rows, chain->query_axes);
 }
 
 static inline bool depends(const Expr *expr, const Expr *index) {

@@ -176,7 +176,7 @@ static int resident_teams(Compilation *c, const Chain *chain) {
 int choose_parts(Compilation *c, const Chain *chain) {
   Ir *ir = c->ir;
   Tiling tiling = chain->tiling;
-  ExprList joined = {chain->rows.items + chain->rows.count - tiling.joined, tiling.joined, 0};
+  ExprList joined = list_tail(chain->rows, tiling.joined);
   double blocks =
       ceil(typical_points(ir, joined) / tiling.rows) *
       batch_count(ir, chain, tiling.joined, decodes(tiling) ? GUESSED_BATCH : INT32_MAX);

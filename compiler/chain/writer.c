@@ -21,7 +21,7 @@ const Expr *object_parameter(Ir *ir, const char *name) {
 }
 
 static const Expr *const *joined_axes(const Chain *chain) {
-  return chain->rows.items + chain->rows.count - chain->tiling.joined;
+  return list_tail(chain->rows, chain->tiling.joined).items;
 }
 
 const Expr *chain_row_count(Ir *ir, const Chain *chain) {

@@ -59,6 +59,15 @@ struct Expr {
 
 typedef LIST(const Expr *) ExprList;
 
+// These share the list's items. An empty list may have none, and C adds nothing to null, not even
+// 0.
+static inline ExprList list_slice(ExprList list, int first, int end) {
+  return (ExprList){first ? list.items + first : list.items, end - first, end - first};
+}
+static inline ExprList list_tail(ExprList list, int count) {
+  return list_slice(list, list.count - count, list.count);
+}
+
 // Holds the nodes of one compilation. Start one as `Ir ir = {.arena = arena}`.
 typedef struct {
   Arena *arena;

@@ -94,16 +94,12 @@ static bool continues_in_side(const Product *p, int side, const Expr *outer, con
   return true;
 }
 
-static ExprList slice(ExprList list, int first, int end) {
-  return (ExprList){list.items + first, end - first, end - first};
-}
-
 static Tiling depth_from(const Product *p, ExprList indices, int first_inner) {
   Tiling tiling = {0};
   for (int i = 0; i < first_inner; i++)
-    PUSH(p->ir->arena, tiling, tile_axis(p->ir, slice(indices, i, i + 1), 1));
+    PUSH(p->ir->arena, tiling, tile_axis(p->ir, list_slice(indices, i, i + 1), 1));
   PUSH(p->ir->arena, tiling,
-       tile_axis(p->ir, slice(indices, first_inner, indices.count), step_terms(p)));
+       tile_axis(p->ir, list_slice(indices, first_inner, indices.count), step_terms(p)));
   return tiling;
 }
 
@@ -114,7 +110,7 @@ Tiling depth_tiling(const Product *p) {
   while (first && continues_in_side(p, LEFT, depth.items[first - 1], depth.items[first]) &&
          continues_in_side(p, RIGHT, depth.items[first - 1], depth.items[first]))
     first--;
-  if (typical_points(ir, slice(depth, first, depth.count)) >= SHORTEST_INNER_AXIS)
+  if (typical_points(ir, list_slice(depth, first, depth.count)) >= SHORTEST_INNER_AXIS)
     return depth_from(p, depth, first);
   const Expr *longest = depth.items[0];
   FOR_EACH (index, depth)
@@ -142,7 +138,7 @@ Tiling side_axes(const Product *p, int side) {
           (!fills_boxes || continues(ir, &output, outer, inner)))
         continue;
     }
-    PUSH(ir->arena, axes, tile_axis(ir, slice(indices, first, end), 1));
+    PUSH(ir->arena, axes, tile_axis(ir, list_slice(indices, first, end), 1));
     first = end;
   }
   return axes;

@@ -87,7 +87,7 @@ static const Expr *pack_values(const Product *p, int side, const Expr *operand, 
   Reindexing to = reindexing_start(ir);
   const Expr *subscripts[MAX_RANK];
   int order[MAX_RANK] = {0};
-  ExprList row = {indices.items + indices.count - joined, joined, joined};
+  ExprList row = list_tail(indices, joined);
   bool in_vectors =
       !operand->nesting && (joined == 1 || is_constant(point_count(ir, row.items, joined)));
   int apart = in_vectors ? indices.count - joined : indices.count;

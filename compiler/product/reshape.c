@@ -133,7 +133,7 @@ static const Expr *split_reduction(const Product *p, int sibling, const Expr *sp
   to.rewrite->images[split->as.number] = whole;
   const Expr *term = masked_term(ir, op, rewrite(to.rewrite, p->terms.items[sibling]),
                                  below(ir, whole, index_end(split)));
-  ExprList depth = {to.indices.items + rows.count, p->depth.count, p->depth.count};
+  ExprList depth = list_slice(to.indices, rows.count, rows.count + p->depth.count);
   const char *name = arena_printf(ir->arena, "partial_%s", op_info[op].spelling);
   Tensor *partial = scratch_for(p->c, name, rows, nest_over(ir, op, depth, term));
   partial->buffer->purpose = "the results alone are too few to fill the GPU, so the sum is split";

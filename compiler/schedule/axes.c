@@ -39,7 +39,7 @@ ExprList inner_run(Ir *ir, AccessList accesses, ExprList order) {
   if (!order.count) return order;
   int first = order.count - 1;
   while (first && goes_on(ir, accesses, order.items[first - 1], order.items[first])) first--;
-  return (ExprList){order.items + first, order.count - first, order.count - first};
+  return list_slice(order, first, order.count);
 }
 
 ExprList indices_without(Arena *arena, ExprList indices, ExprList unwanted) {

@@ -103,7 +103,7 @@ Layout map_layout(const Survey *survey) {
   Axis inner = plain_axis(inner_run(ir, survey->accesses, order));
   for (int i = 0; i + 1 < inner.indices.count; i++) {
     if (!is_stencil(survey, inner.indices.items[i])) continue;
-    inner.indices = (ExprList){inner.indices.items + i + 1, inner.indices.count - i - 1, 0};
+    inner.indices = list_slice(inner.indices, i + 1, inner.indices.count);
     i = -1;
   }
   inner.vector = aligned_vector(ir, survey->accesses, inner.indices);
