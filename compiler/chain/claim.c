@@ -42,10 +42,8 @@ static bool reads_what_was_overwritten(Arena *arena, const Stage *stage, const S
 static bool may_share(const void *a, const void *b) { return !a || !b || a == b; }
 
 static bool has_same_middle(Ir *ir, const Chain *a, const Chain *b) {
-  if (a->rows.count != b->rows.count || a->query_axes != b->query_axes || a->key != b->key)
+  if (!are_same_lists(a->rows, b->rows) || a->query_axes != b->query_axes || a->key != b->key)
     return false;
-  for (int i = 0; i < a->rows.count; i++)
-    if (a->rows.items[i] != b->rows.items[i]) return false;
   return a->queries.read == b->queries.read && a->keys.read == b->keys.read &&
          a->score == b->score && (a->rate == b->rate || !a->rate || !b->rate) &&
          are_same_keys(ir, a->taken, b->taken) && may_share(a->term, b->term) &&

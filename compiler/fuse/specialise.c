@@ -116,13 +116,6 @@ static void define_let_faults(Specialiser *s, const Tensor *let, const Expr *fau
   s->faults.of_lets[let->number] = stand_in;
 }
 
-static bool runs_over(const Stage *stage, ExprList indices) {
-  ExprList own = stage->stores.items[0].indices;
-  bool same = own.count == indices.count;
-  for (int i = 0; same && i < indices.count; i++) same = own.items[i] == indices.items[i];
-  return same;
-}
-
 static tk_status add_fault_store(Specialiser *s, int place, ExprList indices, const Expr *fault) {
   Compilation *c = s->c;
   Store store = {
@@ -130,7 +123,8 @@ static tk_status add_fault_store(Specialiser *s, int place, ExprList indices, co
   int certain = certain_fault(c->ir, &store);
   if (certain)
     return fail(TK_ERROR_BOUNDS, "%s", fault_message(&s->faults, certain, start_rewrite(s)));
-  if (place == s->stages->count || !runs_over(&s->stages->items[place], indices)) {
+  if (place == s->stages->count ||
+      !are_same_lists(s->stages->items[place].stores.items[0].indices, indices)) {
     place = s->stages->count;
     PUSH(c->arena, *s->stages, (Stage){0});
   }

@@ -59,8 +59,7 @@ struct Expr {
 
 typedef LIST(const Expr *) ExprList;
 
-// These share the list's items. An empty list may have none, and C adds nothing to null, not even
-// 0.
+// These share the list's items. An empty list's may be null, and C forbids even null + 0.
 static inline ExprList list_slice(ExprList list, int first, int end) {
   return (ExprList){first ? list.items + first : list.items, end - first, end - first};
 }

@@ -79,3 +79,10 @@ bool list_holds(const ExprList *list, const Expr *expr) {
     if (*item == expr) return true;
   return false;
 }
+
+bool are_same_lists(ExprList a, ExprList b) {
+  if (a.count != b.count) return false;
+  for (int i = 0; i < a.count; i++)
+    if (a.items[i] != b.items[i]) return false;
+  return true;
+}

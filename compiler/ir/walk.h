@@ -30,5 +30,6 @@ static inline ExprList walk(Arena *arena, const Expr *root) {
 bool outside_reductions(const Expr *expr, const void *context);
 
 bool list_holds(const ExprList *list, const Expr *expr);
+bool are_same_lists(ExprList a, ExprList b);
 
 #endif

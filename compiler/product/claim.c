@@ -142,9 +142,7 @@ void claim_product(Compilation *c, Stage *stage, TensorList *made) {
 
 static bool defines_its_elements(const Stage *stage, ExprList indices) {
   FOR_EACH (store, stage->stores) {
-    if (store->indices.count != indices.count) return false;
-    for (int i = 0; i < indices.count; i++)
-      if (store->indices.items[i] != indices.items[i]) return false;
+    if (!are_same_lists(store->indices, indices)) return false;
     if (store->mode == STORE_FAULT) continue;
     if (store->mode != STORE_SET || store->target->kind == TENSOR_UPDATED) return false;
   }

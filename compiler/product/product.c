@@ -127,12 +127,6 @@ static Type format_for(const Product *p, const Expr *reduction, const Expr *term
   return half == TYPE_COUNT && takes_tf32 ? TYPE_F32 : half;
 }
 
-static bool are_same_indices(ExprList a, ExprList b) {
-  for (int i = 0; i < a.count && i < b.count; i++)
-    if (a.items[i] != b.items[i]) return false;
-  return a.count == b.count;
-}
-
 static bool add_reduction(Product *p, const Expr *reduction) {
   Arena *arena = p->ir->arena;
   ExprList depth = {0};
@@ -143,7 +137,7 @@ static bool add_reduction(Product *p, const Expr *reduction) {
     with.depth = depth;
     if (!class_indices(&with, term)) return false;
     with.format = format_for(&with, reduction, term);
-  } else if (p->terms.count == MOST_SIBLINGS || !are_same_indices(depth, p->depth) ||
+  } else if (p->terms.count == MOST_SIBLINGS || !are_same_lists(depth, p->depth) ||
              reduction->op != p->reductions.items[0]->op || term->type != p->terms.items[0]->type ||
              format_for(p, reduction, term) != p->format) {
     return false;

@@ -69,8 +69,8 @@ static Layout stencil_layout(const Survey *survey, ExprList outer, Axis inner) {
   bool full = inner.vector == full_vector(c->ir, survey->accesses, inner.indices);
   inner.threads = power_of_two_for(typical_points(c->ir, inner.indices) / inner.vector,
                                    (int)fmin(brick.width * WARP * (full ? 2 : 16), 16 * WARP));
-  Axis deep = plain_axis(outer),
-       high = plain_axis((ExprList){outer.items + --deep.indices.count, 1, 1});
+  Axis deep = plain_axis(list_slice(outer, 0, outer.count - 1));
+  Axis high = plain_axis(list_tail(outer, 1));
   if (deep.indices.count && is_stencil(survey, deep.indices.items[deep.indices.count - 1]))
     deep.serial = (int)smaller(brick.deep, slots);
   high.serial = slots / deep.serial;
