@@ -23,7 +23,8 @@ FUZZ ?= --count 20000
 fuzz: $(BUILD)/tkc libraries shim $(VENV)/ready
 	$(PYTHON) tests/fuzz/differential --build $(BUILD) $(FUZZ)
 	if $(BUILD)/tkc devices | grep -q '^cuda:'; then \
-		$(PYTHON) tests/fuzz/differential --build $(BUILD) --device gpu $(FUZZ); fi
+		$(PYTHON) tests/fuzz/differential --build $(BUILD) --device gpu $(FUZZ) && \
+		$(PYTHON) tests/fuzz/differential --build $(BUILD) --device gpu --theme idioms; fi
 
 planted-faults: $(VENV)/ready
 	PYTHONPATH=tests $(PYTHON) tests/fuzz/plant_faults.py

@@ -2,6 +2,7 @@
 // operators are used wherever the ranges show that they mean what the language's do.
 #include "compiler/cuda/printer.h"
 
+#include "compiler/cuda/negation.h"
 #include "compiler/ir/range.h"
 
 #include <inttypes.h>
@@ -300,8 +301,10 @@ static bool is_exact_operand(const Expr *expr, int operand, bool exact) {
 static Code code_of(const Context *context, const Expr *expr, bool exact) {
   Arena *arena = context->arena;
   Code *args = NEW_ARRAY(arena, Code, expr->count);
-  for (int i = 0; i < expr->count; i++)
+  for (int i = 0; i < expr->count; i++) {
     args[i] = code_of(context, expr->args[i], is_exact_operand(expr, i, exact));
+    if (must_be_opaque(expr, i)) args[i] = called(arena, "tk::opaque", &args[i], 1, args[i].wide);
+  }
   OpForm form = op_info[expr->op].form;
   if (form == FORM_SPECIAL || form == FORM_REDUCTION) return special(context, expr, args);
   if (form == FORM_COMPARISON)

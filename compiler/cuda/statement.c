@@ -1,6 +1,8 @@
 // A statement tree as CUDA C.
 #include "compiler/cuda/printer.h"
 
+#include "compiler/cuda/negation.h"
+
 #include <string.h>
 
 static void indent(Printer *printer, int depth) {
@@ -21,6 +23,7 @@ static void print_declaration(Printer *printer, const Statement *statement) {
   if (!statement->value) return;
   text_add(text, " = ");
   cuda_expression(printer, statement->value, statement->exact);
+  statement->local->may_hold_negation = may_become_negation(statement->value);
 }
 
 static void print_store(Printer *printer, const Statement *statement) {
@@ -39,6 +42,7 @@ static void print_assignment(Printer *printer, const Statement *statement) {
   cuda_expression(printer, target, false);
   text_add(printer->text, adds ? " += " : " = ");
   cuda_expression(printer, adds ? value->args[1] : value, statement->exact);
+  if (may_become_negation(value)) ((Local *)target->as.local)->may_hold_negation = true;
 }
 
 static bool is_simple(const Statement *statement) {
@@ -83,6 +87,7 @@ static void print_loop(Printer *printer, const Statement *loop, int depth) {
   const char *name = name_local(printer, loop->local);
   text_printf(text, "for (%s %s = ", loop->local->type, name);
   cuda_expression(printer, loop->value, false);
+  loop->local->may_hold_negation = may_become_negation(loop->value);
   text_printf(text, "; %s < ", name);
   cuda_expression(printer, loop->end, false);
   text_printf(text, "; %s++)", name);
@@ -94,8 +99,10 @@ static void print_lambda(Printer *printer, const Statement *lambda, int depth) {
   text_printf(printer->text, "const auto %s = [&](", name_local(printer, lambda->local));
   FOR_EACH (parameter, lambda->parameters) {
     const char *type = (*parameter)->type;
+    bool is_pointer = type[strlen(type) - 1] == '*';
+    (*parameter)->may_hold_negation = is_pointer; // a skeleton's results come this way
     text_printf(printer->text, "%s%s%s%s", parameter == lambda->parameters.items ? "" : ", ", type,
-                type[strlen(type) - 1] == '*' ? "" : " ", name_local(printer, *parameter));
+                is_pointer ? "" : " ", name_local(printer, *parameter));
   }
   text_add(printer->text, ")");
   print_block(printer, lambda->body, depth, ";");

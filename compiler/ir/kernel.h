@@ -69,6 +69,7 @@ typedef struct Local {
   bool wide;        // an i64 that is held as a long long rather than an int
   bool invented;    // its name gives way to the user's
   bool used;        // by a statement that stays
+  bool may_hold_negation;
 } Local;
 
 static inline const Expr *ir_read(Ir *ir, const Tensor *tensor, const Expr *const *subscripts) {

@@ -52,7 +52,8 @@ void evaluate(Emitter *e, const Expr *effect) {
 Local *local_of_type(Ir *ir, const char *name, Type type) {
   Local *local = NEW(ir->arena, Local);
   const TypeInfo *info = &type_info[type];
-  *local = (Local){name, info->cuda, {info->lowest, info->highest}, type == TYPE_I64, true, false};
+  *local =
+      (Local){name, info->cuda, {info->lowest, info->highest}, type == TYPE_I64, .invented = true};
   return local;
 }
 

@@ -79,6 +79,10 @@ static void scan_tile(Prefixes *prefixes, Place *place, int number) {
   const Expr *inside = both(ir, place->slots_inside, place->lanes_inside);
   const Expr *term = simple(ir, OP_SELECT, inside, placed(place, scan->term),
                             combiner_identity(ir, scan->reduction->op, type));
+  // The helpers compare terms where the printer cannot guard them; see compiler/cuda/negation.h.
+  bool compares = scan->reduction->op == OP_MAXIMUM || scan->reduction->op == OP_MINIMUM;
+  if (compares && !type_is_float(type) && type != TYPE_BOOL)
+    term = call(ir, type, "tk::opaque", term, NULL);
   assign_each(e, place_loops(place, SLOT_MASK | LANE_MASK), element, term);
   Scope *around = e->scope;
   open_unrolled(e, rows, (ExprList){0});

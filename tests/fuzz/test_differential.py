@@ -43,5 +43,13 @@ def test_a_right_answer_is_not_taken_for_a_failure(tmp_path, seed):
     assert reached["answers"] <= {"same bits", "within rounding"}
 
 
-def test_on_a_gpu(gpu, tmp_path):
-    fuzz(tmp_path, "--build", TKC.parent, "--device=gpu", "--count=300")
+def test_idioms_on_the_shim(tmp_path):
+    reached = fuzz(tmp_path, "--build", TKC.parent, "--theme=idioms", "--count=5", "--jobs=1")
+    assert reached["answers"] == {"same bits"}
+
+
+@pytest.mark.parametrize(
+    "options", [["--count=300"], ["--count=50", "--theme=idioms"]], ids=" ".join
+)
+def test_on_a_gpu(gpu, tmp_path, options):
+    fuzz(tmp_path, "--build", TKC.parent, "--device=gpu", *options)

@@ -52,6 +52,28 @@ def test_sample_compiles_cleanly_with_run_time_sizes(nvcc, tkc, file):
     compile_with_nvcc(tkc("compile", file, "--arch", "sm_90", *types).stdout, "sm_90a", tkc.folder)
 
 
+NEGATIONS = {
+    "reduced": ["-DM=128", "-DN=8"],
+    "scanned": ["-DM=128", "-DN=8"],
+    "chained": ["-DN=2"],
+    "narrowed": ["-DN=1"],
+    "masked": ["-DN=1"],
+}
+
+
+@pytest.mark.parametrize("kernel", NEGATIONS)
+def test_no_negation_is_left_where_ptxas_would_lose_it(kernel):
+    """The programs' values show the fault only on a GPU."""
+    program = [ROOT / "tests/programs/negation.tk", "-k", kernel, *NEGATIONS[kernel]]
+    ptx = Tkc()("compile", *program, "--arch=sm_90", "--emit=ptx").stdout
+    assert "neg.s32" in ptx
+    assert "neg.s16" not in ptx
+    for launch in ptx.split(".entry"):
+        negated = set(re.findall(r"neg\.s32\s+(%\w+)", launch))
+        for compared in re.findall(r"m(?:in|ax)\.[su]32\s+%\w+, (\S+), (\S+);", launch):
+            assert negated.isdisjoint(compared)
+
+
 @pytest.mark.parametrize("work", WORKLOADS, ids=lambda work: work.name)
 def test_workload_does_not_spill(work):
     source = compile_sample(work.kernel or work.name, work.sizes)

@@ -53,6 +53,13 @@ template <int LOWEST> __device__ float small_to_float(int x) {
   return __int_as_float(0x4b000000 | (x - LOWEST)) - float(0x800000 - LOWEST);
 }
 
+// Gives `a`, in a way that the optimiser cannot see through. ptxas 13.0 can lose the sign of a
+// negation that it merges into a minimum, a maximum or 16-bit arithmetic.
+template <class T> __device__ T opaque(T a) {
+  const unsigned low = a;
+  return a ^ low ^ __byte_perm(low, low, 0x7610);
+}
+
 template <class T> __device__ T max(T a, T b) { return a > b ? a : b; }
 
 template <class T> __device__ T min(T a, T b) { return a < b ? a : b; }

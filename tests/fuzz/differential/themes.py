@@ -5,13 +5,17 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-from case import NAME, Case, Node
-from expressions import Generator, formula
+from case import INTEGERS, NAME, Case, Node
+from expressions import Generator, forms, formula
 
 KEYWORDS = {"fn", "let", "inout", "for", "if", "true", "false", "inf", "nan"}
 # Names that the code generator is likely to want for itself.
 LOCALS = """i j k m n t v x y row rows column lane lanes warp tile slot block thread sum max top acc
     partial shared fault scratch value at base offset total tk v_tk max_ max_2 i2 x_ int half"""
+IDIOMS = """(-I); (-I); (-I); (I - I); (I + I); (I * -1); (I * I); (~I); (~I + 1); abs(I); min(I, I)
+    max(I, I); max(max(I, I), I); min(I, min(I, I)); clamp(I, I, I); (I < I ? I : I); i32(I == I)
+    i16(I); i16(I); u16(I); i8(I); u8(I); i32(I); u32(I); i64(I); (I & 65535); (I % 65536)
+    (I & 255); (I >> 3); (I << 16); (I // -1); (I // 7); (I % 100); (I ^ I); (I | I)"""
 
 FEW_ROWS = 4096  # for a long row that comes out short: the shim is slow to start a block
 LONG_ROW = 200_000  # points, which are enough to spread a row over several blocks
@@ -312,6 +316,35 @@ def sequences(g):
             )
 
 
+def idioms(g):
+    """Integer arithmetic, dense with the patterns that NVIDIA's compilers merge or narrow."""
+    row, column = g.index(g.size(256, least=40)), g.index(g.pick("2", "3", "4", "8", "32"))
+    types = [g.pick("i32", "i32", "i16", "i16", *INTEGERS)] * 2 + [g.pick("i32", *INTEGERS)]
+    shape = [row.extent, column.extent]
+    inputs = [g.parameter("input", "int", shape, type=each, data="wide") for each in types]
+
+    def value(scope, depth):
+        if depth <= 0 and g.chance(0.12):
+            return Node("int", g.pick("0", "1", "(-1)", "100", *(each.name for each in scope)))
+        if depth <= 0:
+            return g.read(g.pick(*inputs), scope)
+        form = g.pick(*forms(IDIOMS))
+        parts = [value(scope, depth - g.pick(1, 1, 2)) for _ in range(form.count("I"))]
+        return Node("int", form.replace("I", "{}"), tuple(parts))
+
+    for _ in range(8):
+        scope = g.fresh([row, column])
+        term = value(scope, g.pick(1, 2, 3))
+        if g.chance(0.6):
+            name = g.pick("max", "min", "max", "min", "sum", "argmax", "argmin")
+            inner, ranges = scope.pop(), None
+            if g.chance(0.3):
+                scope.append(g.index(inner.extent))
+                ranges = {inner: f"{inner.name} <= {scope[-1].name}"}
+            term = g.reduce(name, [inner], term, ranges)
+        g.output(scope, term, type=g.pick("i64", "i32", "i32", "i16"))
+
+
 THEMES = {
     maps: 14,
     transposes: 5,
@@ -327,6 +360,7 @@ THEMES = {
     attentions: 6,
     pairs: 3,
     sequences: 20,
+    idioms: 0,  # only when asked for, since the shim cannot show what it looks for
 }
 
 

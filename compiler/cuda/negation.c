@@ -1,0 +1,62 @@
+#include "compiler/cuda/negation.h"
+
+#include "compiler/ir/range.h"
+
+#include <string.h>
+
+static bool is_number(Type type) { return type != TYPE_BOOL && !type_is_float(type); }
+
+// A u32 stands for a negative number from 2^31 on.
+static bool is_never_negative(const Expr *expr) {
+  return expr->range.low >= 0 && (expr->type != TYPE_U32 || expr->range.high <= INT32_MAX);
+}
+
+// Whether it changes no sign itself, though an operand may.
+static bool keeps_signs(const Expr *expr) {
+  switch (expr->op) {
+  case OP_SUBTRACT: return is_constant(expr->args[1]);
+  case OP_MULTIPLY:
+    for (int i = 0; i < 2; i++)
+      if (is_constant(expr->args[i])) return is_never_negative(expr->args[i]);
+    return is_never_negative(expr->args[0]) && is_never_negative(expr->args[1]);
+  case OP_FLOOR_DIVIDE:
+  case OP_MODULO: return is_never_negative(expr->args[1]);
+  case OP_BIT_XOR: return is_never_negative(expr);
+  case OP_NEGATE:
+  case OP_BIT_NOT:
+  case OP_ABS: return false;
+  default: return true;
+  }
+}
+
+// Its result is one of its operands. The optimiser makes minima and maxima of `?:` too.
+static bool chooses(const Expr *expr) {
+  return expr->op == OP_MIN || expr->op == OP_MAX || expr->op == OP_SELECT;
+}
+
+bool may_become_negation(const Expr *expr) {
+  if (!is_number(expr->type) || expr->op == OP_LOAD || chooses(expr)) return false;
+  if (expr->op == OP_LOCAL) return expr->as.local->may_hold_negation;
+  for (int i = 0; i < expr->count; i++)
+    if (may_become_negation(expr->args[i])) return true;
+  return !keeps_signs(expr);
+}
+
+static bool keeps_16_bits(const Expr *expr) {
+  if (expr->op == OP_CAST) return type_info[expr->as.target].bytes == 2;
+  return (expr->op == OP_BIT_AND || expr->op == OP_MODULO) && expr->range.high > INT16_MAX &&
+         expr->range.high <= UINT16_MAX;
+}
+
+// Arithmetic in 64 bits is safe, but a variable's range may be wider than its values.
+static bool may_be_narrowed(const Expr *expr) {
+  return expr->op == OP_LOCAL || range_within(expr->range, -(int64_t)UINT32_MAX, UINT32_MAX);
+}
+
+bool must_be_opaque(const Expr *expr, int operand) {
+  const Expr *value = expr->args[operand];
+  bool is_best_term = expr->op == OP_CALL && operand == 1 && strstr(expr->as.function, ".keep_");
+  if (!is_best_term && !is_number(expr->type)) return false;
+  bool is_compared = (is_best_term || chooses(expr)) && may_be_narrowed(value);
+  return (is_compared || keeps_16_bits(expr)) && may_become_negation(value);
+}
