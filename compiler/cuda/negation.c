@@ -42,8 +42,10 @@ bool may_become_negation(const Expr *expr) {
   return !keeps_signs(expr);
 }
 
-static bool keeps_16_bits(const Expr *expr) {
-  if (expr->op == OP_CAST) return type_info[expr->as.target].bytes == 2;
+// The optimiser may do it in 16 bits, and then read the highest of them as a sign.
+static bool drops_high_bits(const Expr *expr) {
+  if (expr->op == OP_CAST) return type_info[expr->as.target].bytes <= 2;
+  if (expr->op == OP_SHIFT_LEFT) return true;
   return (expr->op == OP_BIT_AND || expr->op == OP_MODULO) && expr->range.high > INT16_MAX &&
          expr->range.high <= UINT16_MAX;
 }
@@ -58,5 +60,5 @@ bool must_be_opaque(const Expr *expr, int operand) {
   bool is_best_term = expr->op == OP_CALL && operand == 1 && strstr(expr->as.function, ".keep_");
   if (!is_best_term && !is_number(expr->type)) return false;
   bool is_compared = (is_best_term || chooses(expr)) && may_be_narrowed(value);
-  return (is_compared || keeps_16_bits(expr)) && may_become_negation(value);
+  return (is_compared || drops_high_bits(expr)) && may_become_negation(value);
 }

@@ -57,6 +57,7 @@ NEGATIONS = {
     "scanned": ["-DM=128", "-DN=8"],
     "chained": ["-DN=2"],
     "narrowed": ["-DN=1"],
+    "narrowed_twice": ["-DN=1"],
     "masked": ["-DN=1"],
 }
 
