@@ -31,9 +31,12 @@ def starts_cold(work: Workload, options: Namespace) -> bool:
 
 def compile_kernel(options: Namespace, work: Workload) -> None:
     case = Case(work, options.device, options.tiny)
-    tensors = {it.name: case.empty(it) for it in case.parameters if it.role != "scalar"}
+    arguments = {
+        it.name: work.data[it.name] if it.role == "scalar" else case.empty(it)
+        for it in case.parameters
+    }
     with contextlib.suppress(tkc.Error):  # its row meets the error again, and records it
-        load_kernel(work).prepare(**tensors)
+        load_kernel(work).prepare(**arguments)
 
 
 def compile_kernels_ahead(works: list[Workload], options: Namespace) -> None:
