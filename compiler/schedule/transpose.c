@@ -96,13 +96,15 @@ static bool turn_vectors_in_shared_memory(const Survey *survey, Side *along, Sid
                                           Layout *layout) {
   static const struct {
     int high, wide, threads;
-  } tiles[] = {{64, 64, 256}, {64, 64, 512}, {64, 64, 128}, {128, 64, 256}, {128, 64, 512}};
+  } tiles[] = {{64, 64, 512}, {64, 32, 256}, {64, 64, 256}, {128, 32, 256}, {128, 32, 512}};
   Ir *ir = survey->c->ir;
   if (along->accesses > 1 || !fills_a_tile(ir, *along) || !fills_a_tile(ir, *across) ||
       affordable_points(ir->arena, survey->stage, 32) < 32)
     return false;
   int choice = pick_candidate(survey->c, 2 * COUNT_OF(tiles));
   if (choice >= COUNT_OF(tiles)) return false;
+  // On an H100 the first tile is the fastest for 32-bit results, and the second for 16-bit ones.
+  if (across->axis.vector == 8) choice = (choice + 1) % COUNT_OF(tiles);
   layout->exchanged_vector = along->axis.vector;
   across->axis.threads = tiles[choice].wide / across->axis.vector;
   int threads = tiles[choice].threads / across->axis.threads;
