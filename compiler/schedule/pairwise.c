@@ -66,7 +66,7 @@ static Axis components(const Survey *survey, ExprList paired) {
 Layout pairwise_layout(const Survey *survey) {
   static const struct {
     int rows, steps, row_threads;
-  } variants[] = {{8, 8, 128}, {8, 8, 32}, {8, 8, 64}, {4, 16, 32}, {4, 16, 64}, {8, 8, 256}};
+  } variants[] = {{8, 8, 256}, {8, 8, 32}, {8, 8, 64}, {4, 16, 32}, {4, 16, 64}, {8, 8, 128}};
   Compilation *c = survey->c;
   __typeof__(*variants) variant = variants[pick_candidate(c, COUNT_OF(variants))];
   Layout layout = layout_start("pairwise");
@@ -76,8 +76,8 @@ Layout pairwise_layout(const Survey *survey) {
            rest = indices_without(c->arena, survey->stage->rows, paired);
   Axis inner = components(survey, paired);
   double words = words_for_a_row(survey, paired) + inner.vector;
-  // Told that so few blocks will do, the CUDA compiler spends registers on a better schedule.
-  layout.resident_blocks = words > HELD_WORDS ? 1 : 2;
+  // Told that one block will do, the CUDA compiler spends registers on a better schedule.
+  layout.resident_blocks = 1;
   // Only an unrolled loop leaves a row's operands in registers.
   if (words > HELD_WORDS / 4.0 && words < MOST_WORDS) layout.longest_unrolled = (int)words;
   // The loop is all there is, so it may be twice as long as another schedule's.
