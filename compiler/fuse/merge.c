@@ -7,15 +7,9 @@
 
 enum { STAGES_LOOKED_BACK = 6, MOST_STORES = 24 };
 
-static bool writes_buffer(const Stage *stage, const Buffer *buffer) {
-  FOR_EACH (store, stage->stores)
-    if (store->target && store->target->buffer == buffer) return true;
-  return false;
-}
-
 static bool share_a_target(const Stage *a, const Stage *b) {
   FOR_EACH (store, a->stores)
-    if (store->target && writes_buffer(b, store->target->buffer)) return true;
+    if (store->target && stage_writes_buffer(b, store->target->buffer)) return true;
   return false;
 }
 
@@ -29,7 +23,7 @@ static bool reads_results(Arena *arena, const Stage *reader, const Stage *writer
 bool depends_on(Arena *arena, const Stage *later, const Stage *earlier) {
   ExprList reads = stage_reads(arena, earlier);
   FOR_EACH (read, reads)
-    if (writes_buffer(later, (*read)->as.tensor->buffer)) return true;
+    if (stage_writes_buffer(later, (*read)->as.tensor->buffer)) return true;
   return share_a_target(later, earlier) || reads_results(arena, later, earlier);
 }
 

@@ -120,6 +120,12 @@ ExprList stage_reads(Arena *arena, const Stage *stage) {
   return reads;
 }
 
+bool stage_writes_buffer(const Stage *stage, const Buffer *buffer) {
+  FOR_EACH (store, stage->stores)
+    if (store->target && store->target->buffer == buffer) return true;
+  return false;
+}
+
 bool stage_writes(const Stage *stage, const Tensor *tensor) {
   FOR_EACH (store, stage->stores)
     if (store->target == tensor) return true;

@@ -98,6 +98,7 @@ void store_roots(Arena *arena, const Store *store, ExprList *roots);
 ExprList stage_roots(Arena *arena, const Stage *stage);
 ExprList stage_reads(Arena *arena, const Stage *stage);
 bool stage_writes(const Stage *stage, const Tensor *tensor);
+bool stage_writes_buffer(const Stage *stage, const Buffer *buffer);
 
 static inline Levels stage_row_levels(const Stage *stage) {
   return stage->rows.count ? ~(Levels)0 >> (MAX_LEVELS - stage->rows.count) : 0;

@@ -24,6 +24,7 @@ typedef struct {
   bool staged;         // what all rows read along the column goes through shared memory
   bool resident;       // a row's tiles cover it at once, so it is read once and held in registers
   const Expr *peeled;  // a read whose rows' heads are peeled so that its vectors are aligned
+  bool loads_eagerly;  // that read asks L2 for whole lines, which its warps straddle
   bool loads_by_slot;  // what only the stores need is read a slot at a time, to spare registers
   int cluster;         // a resident row is spread over a cluster of this many blocks, or 0
 

@@ -41,7 +41,8 @@ static const Expr *plan_run(Tile *tile, const Place *place, const Expr *read, co
                             LoadList *loads) {
   Ir *ir = tile->ir;
   Local *local = local_of_type(ir, register_name(ir, read), read->as.tensor->type);
-  Load load = {.value = run_load(ir, run, &local->type), .wanted = run->wanted};
+  bool eagerly = tile->layout->loads_eagerly && read == tile->peeled;
+  Load load = {.value = run_load(ir, run, eagerly, &local->type), .wanted = run->wanted};
   return pack_element(ir, plan_pack(tile, place, local, load, loads), read->type, run->element);
 }
 

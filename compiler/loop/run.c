@@ -131,13 +131,15 @@ static const Expr *bounded_call(Ir *ir, const Run *run, const char *helper, cons
   return ir_node(ir, OP_CALL, TYPE_BOOL, (Payload){.function = function}, count, args);
 }
 
-const Expr *run_load(Ir *ir, const Run *run, const char **type) {
+const Expr *run_load(Ir *ir, const Run *run, bool eagerly, const char **type) {
   const Tensor *tensor = run->address->as.tensor;
   bool straddles =
       run_bytes(run) == WIDEST_ACCESS && run->alignment <= 2 && !tensor->buffer->strides;
   *type = arena_printf(ir->arena, "tk::%s<%s, %d>", straddles ? "Straddle" : "Pack",
                        type_info[tensor->type].cuda, run->width);
-  if (!straddles) return run_call(ir, run, "tk::load", NULL);
+  eagerly &=
+      run_bytes(run) == WIDEST_ACCESS && run->alignment == WIDEST_ACCESS && !run->from && !run->to;
+  if (!straddles) return run_call(ir, run, eagerly ? "tk::load_eagerly" : "tk::load", NULL);
   const Expr *first = run->address->args[0], *end = shifted(ir, first, 2 * (int64_t)run->width);
   const Expr *room = both(ir, below(ir, ir_integer(ir, run->width), first),
                           below(ir, end, tensor_elements(ir, tensor)));

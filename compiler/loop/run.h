@@ -26,7 +26,7 @@ void let_run_overhang(Ir *ir, Run *run);
 const Expr *run_call(Ir *ir, const Run *run, const char *helper, const Expr *values);
 
 // Calls that move it in the fastest way. A load gives a value of `*type`.
-const Expr *run_load(Ir *ir, const Run *run, const char **type);
+const Expr *run_load(Ir *ir, const Run *run, bool eagerly, const char **type);
 const Expr *run_store(Ir *ir, const Run *run, const Expr *values);
 
 const Expr *address_of(Ir *ir, const Tensor *tensor, const Expr *offset);

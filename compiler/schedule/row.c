@@ -229,6 +229,8 @@ static void stream_row(const Survey *survey, Variant variant, int slots, Layout 
   if (stage_has_scans(ir, survey->stage))
     column->threads = (int)larger(column->threads, SMALLEST_BLOCK);
   if (vectors >= 4 * WARP) column->threads = (int)larger(column->threads, 2 * WARP);
+  layout->loads_eagerly =
+      layout->peeled && !stage_writes_buffer(survey->stage, layout->peeled->as.tensor->buffer);
 }
 
 // The most that the stage's one column takes, if that is fixed and it is never empty; otherwise 0.

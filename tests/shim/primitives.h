@@ -42,6 +42,10 @@ inline void announce_to_cluster() {}
 inline void await_cluster() { shim::cluster_sync(); }
 
 inline void prefetch(const void *) {}
+inline void read_eagerly(unsigned *words, const void *run) {
+  const uint4 vector = *(const uint4 *)run;
+  memcpy(words, &vector, sizeof vector);
+}
 inline unsigned and_or(unsigned a, unsigned b, unsigned c) { return (a & b) | c; }
 
 inline void atomic_add_four(float *at, const float *values) {

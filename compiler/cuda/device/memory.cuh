@@ -66,6 +66,24 @@ template <int N, int ALIGNMENT = 16, class T> __device__ Pack<T, N> load(const T
   return pack;
 }
 
+__device__ inline void read_eagerly(unsigned *words, const void *run) {
+#if __CUDA_ARCH__ >= 800
+  asm("ld.global.nc.L2::256B.v4.b32 {%0, %1, %2, %3}, [%4];"
+      : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+      : "l"(run));
+#else
+  read_bytes<16>(words, run, 0);
+#endif
+}
+
+// One vector of a tensor that the launch does not write. L2 fetches the 256 bytes around it, so a
+// line that two warps share comes from memory in one piece.
+template <int N, class T> __device__ Pack<T, N> load_eagerly(const T *run) {
+  Pack<T, N> pack;
+  read_eagerly(pack.words, run);
+  return pack;
+}
+
 // Touches only the elements from `from` to below `to`. The others are 0.
 template <int N, int ALIGNMENT = 16, class T, class From, class To>
 __device__ Pack<T, N> load_part(const T *run, From from, To to) {
