@@ -1,7 +1,5 @@
 #include "compiler/cuda/negation.h"
 
-#include "compiler/ir/range.h"
-
 #include <string.h>
 
 static bool is_number(Type type) { return type != TYPE_BOOL && !type_is_float(type); }
@@ -50,15 +48,17 @@ static bool drops_high_bits(const Expr *expr) {
          expr->range.high <= UINT16_MAX;
 }
 
-// Arithmetic in 64 bits is safe, but a variable's range may be wider than its values.
-static bool may_be_narrowed(const Expr *expr) {
-  return expr->op == OP_LOCAL || range_within(expr->range, -(int64_t)UINT32_MAX, UINT32_MAX);
+// The optimiser knows nothing of a run-time size, so a sum with one stays in 64 bits, which is
+// safe.
+static bool stays_wide(const Expr *expr) {
+  if (expr->op != OP_ADD && expr->op != OP_SUBTRACT) return expr->op == OP_SIZE;
+  return stays_wide(expr->args[0]) != stays_wide(expr->args[1]);
 }
 
 bool must_be_opaque(const Expr *expr, int operand) {
   const Expr *value = expr->args[operand];
   bool is_best_term = expr->op == OP_CALL && operand == 1 && strstr(expr->as.function, ".keep_");
   if (!is_best_term && !is_number(expr->type)) return false;
-  bool is_compared = (is_best_term || chooses(expr)) && may_be_narrowed(value);
+  bool is_compared = (is_best_term || chooses(expr)) && !stays_wide(value);
   return (is_compared || drops_high_bits(expr)) && may_become_negation(value);
 }
