@@ -44,7 +44,6 @@ enum {
   CU_MEMPOOL_ATTR_RELEASE_THRESHOLD = 4,
   CU_STREAM_CAPTURE_MODE_RELAXED = 2,
   CU_STREAM_NON_BLOCKING = 1,
-  CU_TENSOR_MAP_L2_PROMOTION_L2_128B = 2,
 };
 
 // X(name, the suffix of its current version, parameters)

@@ -51,8 +51,9 @@ enum { MAX_MAP_RANK = 5, MAX_MAPS = 12 }; // the second is for one launch
 // How the copy engine of sm_90 sees a tensor. Dimension 0 is the one whose elements are adjacent.
 typedef struct {
   int element_bytes, rank;
-  int swizzle_bytes; // 0, 32, 64 or 128
-  Formula offset;    // in bytes, from the argument's address
+  int swizzle_bytes;  // 0, 32, 64 or 128
+  bool fetches_ahead; // L2 fetches 256 bytes at a time, not 128
+  Formula offset;     // in bytes, from the argument's address
   struct {
     Formula extent, stride; // the stride is in bytes
     int box, step;          // one copy spans `box` elements, and takes each `step`th

@@ -28,6 +28,5 @@ tk_status tensor_map_encode(CUtensorMap *encoded, const TensorMap *map, uintptr_
   // NOLINTNEXTLINE(performance-no-int-to-ptr): it is an address on the device
   void *first = (void *)(address + formula_value(map->offset, call));
   return CU(cuTensorMapEncodeTiled, encoded, tensor_map_type(map), map->rank, first, extents,
-            strides + 1, box, steps, 0, tensor_map_swizzle(map), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-            0);
+            strides + 1, box, steps, 0, tensor_map_swizzle(map), tensor_map_promotion(map), 0);
 }

@@ -12,6 +12,7 @@ static inline int tensor_map_type(const TensorMap *map) {
 static inline int tensor_map_swizzle(const TensorMap *map) {
   return map->swizzle_bytes == 128 ? 3 : map->swizzle_bytes / 32;
 }
+static inline int tensor_map_promotion(const TensorMap *map) { return map->fetches_ahead ? 3 : 2; }
 
 // The map of an empty tensor is left blank, and the kernel must not copy through it.
 tk_status tensor_map_encode(CUtensorMap *encoded, const TensorMap *map, uintptr_t address,

@@ -175,10 +175,10 @@ static void write_map(const Writer *writer, const PlanArgument *argument, const 
   const TensorMap *map = argument->map;
   text_printf(writer->text,
               "    tk_tensor_map %1$s;\n    if (!error)\n"
-              "      error = tk_encode(&%1$s, %2$d, %3$d, (uintptr_t)*%4$s + %5$s, %6$d, "
+              "      error = tk_encode(&%1$s, %2$d, %3$d, %4$d, (uintptr_t)*%5$s + %6$s, %7$d, "
               "(int64_t[]){\n",
-              name, tensor_map_type(map), tensor_map_swizzle(map), spell_argument(writer, argument),
-              spell(writer, map->offset), map->rank);
+              name, tensor_map_type(map), tensor_map_swizzle(map), tensor_map_promotion(map),
+              spell_argument(writer, argument), spell(writer, map->offset), map->rank);
   for (int d = 0; d < map->rank; d++)
     text_printf(writer->text, "          %s, %s, %d, %d%s\n",
                 spell(writer, map->dimensions[d].extent), spell(writer, map->dimensions[d].stride),

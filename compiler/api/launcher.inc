@@ -114,8 +114,8 @@ typedef struct {
 } tk_tensor_map;
 
 /* `dimensions` holds an extent, a stride in bytes, a box and a step for each. */
-TK_HELPER int tk_encode(tk_tensor_map *map, int type, int swizzle, uintptr_t address, unsigned rank,
-                        const int64_t *dimensions) {
+TK_HELPER int tk_encode(tk_tensor_map *map, int type, int swizzle, int promotion, uintptr_t address,
+                        unsigned rank, const int64_t *dimensions) {
   uint64_t extents[5], strides[5];
   unsigned box[5], steps[5];
   memset(map, 0, sizeof *map);
@@ -126,7 +126,7 @@ TK_HELPER int tk_encode(tk_tensor_map *map, int type, int swizzle, uintptr_t add
     box[d] = (unsigned)dimensions[2], steps[d] = (unsigned)dimensions[3];
   }
   return cuTensorMapEncodeTiled((struct CUtensorMap_st *)map, type, rank, (void *)address, extents,
-                                strides + 1, box, steps, 0, swizzle, 2, 0);
+                                strides + 1, box, steps, 0, swizzle, promotion, 0);
 }
 
 TK_HELPER int tk_start(struct CUfunc_st *function, int64_t blocks, unsigned threads,

@@ -53,7 +53,7 @@ const Expr *add_view(Ir *ir, ViewList *views, View view) {
 const TensorMap *view_map(Ir *ir, const View *view) {
   int bytes = type_info[view->tensor->type].bytes;
   TensorMap *map = NEW(ir->arena, TensorMap);
-  *map = (TensorMap){bytes, view->rank, view->swizzle_bytes,
+  *map = (TensorMap){bytes, view->rank, view->swizzle_bytes, view->fetches_ahead,
                      .offset = formula_of(ir->arena, scaled(ir, view->offset, bytes))};
   for (int d = 0; d < view->rank; d++) {
     ViewDimension dimension = view->dimensions[d];

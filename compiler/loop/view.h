@@ -16,7 +16,8 @@ typedef struct {
   const Expr *offset; // in elements
   int rank, swizzle_bytes;
   ViewDimension dimensions[MAX_MAP_RANK];
-  Local *local; // the parameter, a `const __grid_constant__ tk::TensorMap`
+  Local *local;       // the parameter, a `const __grid_constant__ tk::TensorMap`
+  bool fetches_ahead; // see TensorMap
 } View;
 
 typedef LIST(View) ViewList;

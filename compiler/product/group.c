@@ -15,17 +15,15 @@ static const Expr *typed_parameter(Ir *ir, const char *name, const char *type) {
   return local_element(ir, local, TYPE_U32, (ExprList){0});
 }
 
-// Whether just one tile reads each element, so that it is not worth a cache's room. The hint gains
-// a fixed time by sparing what the cache holds, and loses a little on each byte.
-static bool is_streamed(const Tiled *t, int side) {
-  enum { LEAST_STREAMED_ELEMENTS = 1 << 22, MOST_STREAMED_ELEMENTS = 1 << 27 };
+// The side's elements if just one tile reads each of them, and otherwise 0.
+static double streamed_elements(const Tiled *t, int side) {
   const Product *p = t->p;
   const Expr *read = as_read(p->ir, p->sides[side].operands.items[0]);
   double points = typical_points(p->ir, p->batch) * typical_points(p->ir, p->depth) *
                   typical_points(p->ir, p->sides[side].indices);
-  return is_integer(tiling_count(p->ir, t->sides[!side]), 1) && points >= LEAST_STREAMED_ELEMENTS &&
-         points <= MOST_STREAMED_ELEMENTS &&
-         points <= typical_points(p->ir, spanning_indices(p->ir, read->as.tensor));
+  bool once = is_integer(tiling_count(p->ir, t->sides[!side]), 1) &&
+              points <= typical_points(p->ir, spanning_indices(p->ir, read->as.tensor));
+  return once ? points : 0;
 }
 
 static const Expr *emit_box_loader(Tiled *t, const GroupShape *shape, int side, bool along) {
@@ -38,8 +36,13 @@ static const Expr *emit_box_loader(Tiled *t, const GroupShape *shape, int side, 
   const Expr *place = typed_parameter(ir, "place", "unsigned");
   const Expr *full = typed_parameter(ir, "full", "tk::Mbarrier"), *zero = ir_integer(ir, 0);
   const char *name = arena_printf(ir->arena, "load_%s", operand_name(ir, operands.items[0]));
+  // Leaving L2 first gains a fixed time, by sparing what it holds, and loses a little on each byte.
+  // A long stream does better to fetch ahead.
+  enum { SHORT_STREAM = 1 << 22, LONG_STREAM = 1 << 27 };
+  double streamed = streamed_elements(t, side);
+  bool leaves_first = streamed >= SHORT_STREAM && streamed <= LONG_STREAM;
   const char *load = shape->sharing[!side] > 1 ? "tk::load_box<2>"
-                     : is_streamed(t, side)    ? "tk::load_box<1, true>"
+                     : leaves_first            ? "tk::load_box<1, true>"
                                                : "tk::load_box";
   Scope *around = t->e.scope;
   const Expr *hook = open_lambda(&t->e, name, batch, tile, step, place, full, NULL);
@@ -47,6 +50,7 @@ static const Expr *emit_box_loader(Tiled *t, const GroupShape *shape, int side, 
   FOR_EACH (operand, operands) {
     Box box;
     operand_box(p, *operand, t->sides[side], t->depth, along, &box);
+    box.view.fetches_ahead = streamed > LONG_STREAM;
     const Expr *map = add_view(ir, &t->function.views, box.view);
     for (int row = 0, rows = along ? BOX_WIDTH : length; row < length; row += rows) {
       Spot *spot = spot_start(&t->e, 1);

@@ -10,7 +10,7 @@
 
 enum { WIDEST = 256, MOST_SUMS = 128, MOST_STAGES = 16, FEWEST_STAGES = 3, MOST_PARTS = 8 };
 enum { SHORTEST_SIDE = 33 }; // less would leave most of the 64 rows of an instruction empty
-enum { PATCH_BYTES = 4096, BARRIER_BYTES = 16 };
+enum { PATCH_BYTES = 4096, BARRIER_BYTES = 16, STREAMING_RING_BYTES = 128 << 10 };
 
 // Cycles, and bytes in a cycle. These and the factors below are fitted to timings on an H100.
 static const double MEMORY_RATE = 1600, BLOCK_LOAD_RATE = 56, SHORTEST_STEP = 245;
@@ -106,7 +106,7 @@ static int patch_count(const Survey *s, const GroupShape *shape) {
 }
 
 // Settles the stages. False if too little shared memory is left for them.
-static bool fit_stages(const Survey *s, GroupShape *shape) {
+static bool fit_stages(const Survey *s, GroupShape *shape, int longest_ring) {
   int groups = shape->teamwork == ALONE ? 1 : 2, products = s->p->terms.count;
   int other = patch_count(s, shape) ? 4 * groups * PATCH_BYTES : 0;
   if (shape->parts > 1) {
@@ -115,6 +115,7 @@ static bool fit_stages(const Survey *s, GroupShape *shape) {
   }
   int stage = side_bytes(s, shape, LEFT) + side_bytes(s, shape, RIGHT) + BARRIER_BYTES;
   shape->stages = (int)smaller((s->p->c->facts->target.shared_bytes - other) / stage, MOST_STAGES);
+  shape->stages = (int)smaller(shape->stages, larger(longest_ring / stage, FEWEST_STAGES));
   shape->shared_bytes = shape->stages * stage + other;
   return shape->stages >= FEWEST_STAGES;
 }
@@ -151,10 +152,8 @@ static double wave_count(const Survey *s, const GroupShape *shape, const double 
   return ceil(waves) - fmin(0.05 + 0.035 * waves, 0.7) * (ceil(waves) - fmax(waves, 1));
 }
 
-static double busy_cycles(const Survey *s, const GroupShape *shape, const double *tile_counts) {
-  double waves = wave_count(s, shape, tile_counts);
-  double loop =
-      ceil(s->steps / shape->parts) * step_cycles(s, shape, straddling(s, shape, tile_counts));
+// `loop` is the time of one tile's steps.
+static double busy_cycles(const Survey *s, const GroupShape *shape, double waves, double loop) {
   double points = shape->lengths[LEFT] * shape->lengths[RIGHT] / 128.0;
   int reads = s->finish_reads - (shape->teamwork == DEFERRING && s->has_patchable_read);
   double computing = TILE_END + points * (0.75 * s->finish_cost + 15 * reads) / shape->parts;
@@ -182,10 +181,18 @@ static double memory_cycles(const Survey *s, const GroupShape *shape, const doub
   return bytes / MEMORY_RATE;
 }
 
-static double estimate(const Survey *s, const GroupShape *shape, const double *tile_counts) {
-  double busy = busy_cycles(s, shape, tile_counts), moving = memory_cycles(s, shape, tile_counts);
-  return fmax(busy, moving) + 0.17 * fmin(busy, moving) +
-         (cluster_size(shape) > 1 ? CLUSTER_START : 0);
+// Where the memory's time dwarfs the steps', they hide under it wholly. A long ring then only lets
+// some blocks run ahead of the others, and leaves too few at the end to keep the memory busy.
+static void estimate(const Survey *s, GroupShape *shape, const double *tile_counts) {
+  double waves = wave_count(s, shape, tile_counts), moving = memory_cycles(s, shape, tile_counts);
+  double loop =
+      ceil(s->steps / shape->parts) * step_cycles(s, shape, straddling(s, shape, tile_counts));
+  double busy = busy_cycles(s, shape, waves, loop), exposed = 0.17 * fmin(busy, moving);
+  if (busy < moving / 3) {
+    exposed = busy_cycles(s, shape, waves, 0);
+    fit_stages(s, shape, STREAMING_RING_BYTES);
+  }
+  shape->cycles = fmax(busy, moving) + exposed + (cluster_size(shape) > 1 ? CLUSTER_START : 0);
 }
 
 static bool can_work_as(const Survey *s, const GroupShape *shape) {
@@ -214,8 +221,8 @@ static void add_clusters(const Survey *s, GroupShape shape, const double *tile_c
         (i && s->p->c->facts->target.multiprocessors < 2))
       continue;
     for (shape.teamwork = ALONE; shape.teamwork <= TURNS; shape.teamwork++) {
-      if (!can_work_as(s, &shape) || !fit_stages(s, &shape)) continue;
-      shape.cycles = estimate(s, &shape, tile_counts);
+      if (!can_work_as(s, &shape) || !fit_stages(s, &shape, INT32_MAX)) continue;
+      estimate(s, &shape, tile_counts);
       PUSH(s->p->ir->arena, *shapes, shape);
     }
   }
