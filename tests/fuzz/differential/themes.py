@@ -15,7 +15,8 @@ LOCALS = """i j k m n t v x y row rows column lane lanes warp tile slot block th
 IDIOMS = """(-I); (-I); (-I); (I - I); (I + I); (I * -1); (I * I); (~I); (~I + 1); abs(I); min(I, I)
     max(I, I); max(max(I, I), I); min(I, min(I, I)); clamp(I, I, I); (I < I ? I : I); i32(I == I)
     i16(I); i16(I); u16(I); i8(I); u8(I); i32(I); u32(I); i64(I); (I & 65535); (I % 65536)
-    (I & 255); (I >> 3); (I << 16); (I << 24 >> 24); (I // -1); (I // 7); (I % 100); (I ^ I); (I | I)"""
+    (I & 255); (I >> 3); (I << 16); (I << 24 >> 24); (I // -1); (I // 7); (I % 100); (I ^ I)
+    (I | I)"""
 
 FEW_ROWS = 4096  # for a long row that comes out short: the shim is slow to start a block
 LONG_ROW = 200_000  # points, which are enough to spread a row over several blocks
