@@ -10,7 +10,7 @@
 
 enum { WIDEST = 256, MOST_SUMS = 128, MOST_STAGES = 16, FEWEST_STAGES = 3, MOST_PARTS = 8 };
 enum { SHORTEST_SIDE = 33 }; // less would leave most of the 64 rows of an instruction empty
-enum { PATCH_BYTES = 4096, BARRIER_BYTES = 16, STREAMING_RING_BYTES = 128 << 10 };
+enum { PATCH_BYTES = 4096, BARRIER_BYTES = 16, STREAMING_RING_BYTES = 150 << 10 };
 
 // Cycles, and bytes in a cycle. These and the factors below are fitted to timings on an H100.
 static const double MEMORY_RATE = 1600, BLOCK_LOAD_RATE = 56, SHORTEST_STEP = 245;
@@ -181,15 +181,16 @@ static double memory_cycles(const Survey *s, const GroupShape *shape, const doub
   return bytes / MEMORY_RATE;
 }
 
-// Where the memory's time dwarfs the steps', they hide under it wholly. A long ring then only lets
-// some blocks run ahead of the others, and leaves too few at the end to keep the memory busy.
+// Where blocks stream one tile each and mostly wait on memory, their steps hide under it but their
+// ends do not. A long ring then only lets some run ahead, and leaves too few at the end to keep the
+// memory busy.
 static void estimate(const Survey *s, GroupShape *shape, const double *tile_counts) {
   double waves = wave_count(s, shape, tile_counts), moving = memory_cycles(s, shape, tile_counts);
   double loop =
       ceil(s->steps / shape->parts) * step_cycles(s, shape, straddling(s, shape, tile_counts));
   double busy = busy_cycles(s, shape, waves, loop), exposed = 0.17 * fmin(busy, moving);
-  if (busy < moving / 3) {
-    exposed = busy_cycles(s, shape, waves, 0);
+  if (waves <= 1 && busy < moving / 3) {
+    exposed = busy_cycles(s, shape, waves, 0.03 * loop);
     fit_stages(s, shape, STREAMING_RING_BYTES);
   }
   shape->cycles = fmax(busy, moving) + exposed + (cluster_size(shape) > 1 ? CLUSTER_START : 0);

@@ -48,6 +48,12 @@ PLANS = {
     "run-time rows": (matmul(), {"N": 4096, "K": 4096}, [WGMMA]),
     "odd pitches": (matmul(), {"M": 4001, "N": 4003, "K": 4005}, ["map", "map", WGMMA]),
     "skinny": (matmul(), SQUARE | {"M": 16}, [f"{WGMMA}, tiles of \\d+ x 16, .*split over"]),
+    "streamed": (matmul(), {"M": 16, "N": 32000, "K": 4096}, [f"{WGMMA}.*, 4 stages$"]),
+    "many short tiles": (
+        form("batched"),
+        {"B": 200, "M": 512, "N": 512, "K": 128},
+        [f"{WGMMA}.*, 4 stages.*in turn"],
+    ),
     "one row": (matmul(), SQUARE | {"M": 1}, [WGMMA]),
     "one row along the sum": (form("linear"), SQUARE | {"M": 1}, ["row"]),
     "small and many": (form("batched"), {"B": 9999, "M": 16, "N": 16, "K": 16}, ["product by mma"]),
