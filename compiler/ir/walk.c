@@ -47,7 +47,9 @@ typedef struct {
 ExprList walk_all(Arena *arena, const Expr *const *roots, int count, Enter *enter,
                   const void *context) {
   ExprList order = {0};
-  ExprMap seen = {.arena = arena};
+  // Most walks are short, and fresh pages of the arena would cost more than they do.
+  struct ExprMapEntry few[256] = {0};
+  ExprMap seen = {.arena = arena, .entries = few, .capacity = COUNT_OF(few)};
   Visit shallow[16];
   LIST(Visit) path = {shallow, 0, COUNT_OF(shallow)};
   for (int i = 0; i < count; i++) {
