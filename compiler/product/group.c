@@ -38,12 +38,12 @@ static const Expr *emit_box_loader(Tiled *t, const GroupShape *shape, int side, 
   const char *name = arena_printf(ir->arena, "load_%s", operand_name(ir, operands.items[0]));
   // Leaving L2 first gains a fixed time, by sparing what it holds, and loses a little on each byte.
   // A long stream does better to fetch ahead.
-  enum { SHORT_STREAM = 1 << 22, LONG_STREAM = 1 << 27 };
   double streamed = streamed_elements(t, side);
   bool leaves_first = streamed >= SHORT_STREAM && streamed <= LONG_STREAM;
-  const char *load = shape->sharing[!side] > 1 ? "tk::load_box<2>"
-                     : leaves_first            ? "tk::load_box<1, true>"
-                                               : "tk::load_box";
+  int sharers = shape->sharing[!side];
+  const char *load = sharers > 1    ? arena_printf(ir->arena, "tk::load_box<%d>", sharers)
+                     : leaves_first ? "tk::load_box<1, true>"
+                                    : "tk::load_box";
   Scope *around = t->e.scope;
   const Expr *hook = open_lambda(&t->e, name, batch, tile, step, place, full, NULL);
   int length = shape->lengths[side], bytes = 0;
@@ -156,8 +156,8 @@ static const char *describe(const Product *p, const GroupShape *shape) {
               teamwork[shape->teamwork]);
   for (int side = 0; side < SIDES; side++)
     if (shape->sharing[!side] > 1)
-      text_printf(&text, ", '%s' shared by 2 blocks",
-                  operand_name(p->ir, p->sides[side].operands.items[0]));
+      text_printf(&text, ", '%s' shared by %d blocks",
+                  operand_name(p->ir, p->sides[side].operands.items[0]), shape->sharing[!side]);
   if (shape->parts > 1) text_printf(&text, ", the sum split over %d blocks", shape->parts);
   return text_string(&text);
 }

@@ -5,6 +5,8 @@
 #include "compiler/product/box.h"
 #include "compiler/product/hooks.h"
 
+enum { SHORT_STREAM = 1 << 22, LONG_STREAM = 1 << 27 }; // elements of an operand that is read once
+
 typedef enum { ALONE, HALVES, DEFERRING, TURNS } Teamwork;
 
 typedef struct {

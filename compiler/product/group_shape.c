@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 enum { WIDEST = 256, MOST_SUMS = 128, MOST_STAGES = 16, FEWEST_STAGES = 3, MOST_PARTS = 8 };
+enum { WIDEST_CLUSTER = 8 };
 enum { SHORTEST_SIDE = 33 }; // less would leave most of the 64 rows of an instruction empty
 enum { PATCH_BYTES = 4096, BARRIER_BYTES = 16, STREAMING_RING_BYTES = 150 << 10 };
 
@@ -181,6 +182,21 @@ static double memory_cycles(const Survey *s, const GroupShape *shape, const doub
   return bytes / MEMORY_RATE;
 }
 
+// A wide cluster with the shortest ring keeps its blocks in step, so they read long runs of each
+// row of a stream together, which the memory serves faster. Narrow tiles would starve it.
+static void widen_cluster(const Survey *s, GroupShape *shape, const double *tile_counts) {
+  for (int side = 0; side < SIDES; side++) {
+    if (shape->sharing[side] == 1 || !s->along[side] || shape->lengths[side] < WIDEST ||
+        s->operand_bytes[side] <= (double)LONG_STREAM * type_info[s->p->format].bytes)
+      continue;
+    GroupShape wide = *shape;
+    wide.sharing[side] = WIDEST_CLUSTER;
+    fit_stages(s, &wide, 0);
+    if (tile_counts[side] >= WIDEST_CLUSTER && wave_count(s, &wide, tile_counts) <= 1)
+      *shape = wide;
+  }
+}
+
 // Where blocks stream one tile each and mostly wait on memory, their steps hide under it but their
 // ends do not. A long ring then only lets some run ahead, and leaves too few at the end to keep the
 // memory busy.
@@ -194,6 +210,7 @@ static void estimate(const Survey *s, GroupShape *shape, const double *tile_coun
     fit_stages(s, shape, STREAMING_RING_BYTES);
   }
   shape->cycles = fmax(busy, moving) + exposed + (cluster_size(shape) > 1 ? CLUSTER_START : 0);
+  if (busy < moving / 2) widen_cluster(s, shape, tile_counts);
 }
 
 static bool can_work_as(const Survey *s, const GroupShape *shape) {
@@ -223,8 +240,8 @@ static void add_clusters(const Survey *s, GroupShape shape, const double *tile_c
       continue;
     for (shape.teamwork = ALONE; shape.teamwork <= TURNS; shape.teamwork++) {
       if (!can_work_as(s, &shape) || !fit_stages(s, &shape, INT32_MAX)) continue;
-      estimate(s, &shape, tile_counts);
       PUSH(s->p->ir->arena, *shapes, shape);
+      estimate(s, &shapes->items[shapes->count - 1], tile_counts);
     }
   }
 }

@@ -42,6 +42,7 @@ def launches(plan):
 
 
 IMAGES = {"B": 64, "H": 28, "W": 28, "C": 128, "F": 256}
+LONG_STREAM = {"M": 33, "N": 27400, "K": 5000}
 WGMMA = "product by wgmma"
 PLANS = {
     "square": (matmul(), SQUARE, [f"{WGMMA}, tiles of 128 x 256"]),
@@ -49,6 +50,7 @@ PLANS = {
     "odd pitches": (matmul(), {"M": 4001, "N": 4003, "K": 4005}, ["map", "map", WGMMA]),
     "skinny": (matmul(), SQUARE | {"M": 16}, [f"{WGMMA}, tiles of \\d+ x 16, .*split over"]),
     "streamed": (matmul(), {"M": 16, "N": 32000, "K": 4096}, [f"{WGMMA}.*, 4 stages$"]),
+    "a long stream": (matmul(), LONG_STREAM, [f"{WGMMA}.*, 3 stages, 'a' shared by 8 blocks"]),
     "many short tiles": (
         form("batched"),
         {"B": 200, "M": 512, "N": 512, "K": 128},
@@ -192,6 +194,7 @@ def test_compute_sanitizer_finds_nothing(gpu, tool):
         ("plain", {"M": 3001, "N": 3000, "K": 520}),
         ("plain", {"M": 2000, "N": 3003, "K": 72}),
         ("plain", {"M": 1, "N": 5000, "K": 3000}),
+        ("plain", LONG_STREAM),
         ("linear", {"M": 24, "N": 5000, "K": 3000}),
         ("bias", {"M": 4090, "N": 4088, "K": 1032}),
         ("gated", {"M": 2000, "N": 2008, "K": 264}),
