@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-static bool is_number(Type type) { return type != TYPE_BOOL && !type_is_float(type); }
-
 // A u32 stands for a negative number from 2^31 on.
 static bool is_never_negative(const Expr *expr) {
   return expr->range.low >= 0 && (expr->type != TYPE_U32 || expr->range.high <= INT32_MAX);
@@ -33,7 +31,7 @@ static bool chooses(const Expr *expr) {
 }
 
 bool may_become_negation(const Expr *expr) {
-  if (!is_number(expr->type) || expr->op == OP_LOAD || chooses(expr)) return false;
+  if (!type_is_integer(expr->type) || expr->op == OP_LOAD || chooses(expr)) return false;
   if (expr->op == OP_LOCAL) return expr->as.local->may_hold_negation;
   for (int i = 0; i < expr->count; i++)
     if (may_become_negation(expr->args[i])) return true;
@@ -58,7 +56,7 @@ static bool stays_wide(const Expr *expr) {
 bool must_be_opaque(const Expr *expr, int operand) {
   const Expr *value = expr->args[operand];
   bool is_best_term = expr->op == OP_CALL && operand == 1 && strstr(expr->as.function, ".keep_");
-  if (!is_best_term && !is_number(expr->type)) return false;
+  if (!is_best_term && !type_is_integer(expr->type)) return false;
   bool is_compared = (is_best_term || chooses(expr)) && !stays_wide(value);
   return (is_compared || drops_high_bits(expr)) && may_become_negation(value);
 }

@@ -1,4 +1,4 @@
-// What the printers of one CUDA function share. They decide nothing.
+// What the printers of one CUDA function share. They decide only which operands are opaque.
 #ifndef TKC_CUDA_PRINTER_H
 #define TKC_CUDA_PRINTER_H
 

@@ -81,8 +81,7 @@ static void scan_tile(Prefixes *prefixes, Place *place, int number) {
                             combiner_identity(ir, scan->reduction->op, type));
   // The helpers compare terms where the printer cannot guard them; see compiler/cuda/negation.h.
   bool compares = scan->reduction->op == OP_MAXIMUM || scan->reduction->op == OP_MINIMUM;
-  if (compares && !type_is_float(type) && type != TYPE_BOOL)
-    term = call(ir, type, "tk::opaque", term, NULL);
+  if (compares && type_is_integer(type)) term = call(ir, type, "tk::opaque", term, NULL);
   assign_each(e, place_loops(place, SLOT_MASK | LANE_MASK), element, term);
   Scope *around = e->scope;
   open_unrolled(e, rows, (ExprList){0});

@@ -15,13 +15,7 @@
 #include <math.h>
 
 enum { LEAST_TILE = 256, LEAST_DEPTH = 8, GROUP_VARIANTS = 8, MOST_JOINED_STORES = 8 };
-enum {
-  LEAST_ONE_ROW = 1024,
-  TYPICAL_TILE = 64,
-  SHORTEST_PART = 256,
-  FEWEST_PARTS = 4,
-  LARGEST_CLUSTER = 8
-};
+enum { LEAST_ONE_ROW = 1024, TYPICAL_TILE = 64, SHORTEST_PART = 256, FEWEST_PARTS = 4 };
 
 static int least_side(const Product *p) { return suits_tensor_cores(p) ? 2 : 4; }
 

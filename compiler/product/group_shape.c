@@ -9,7 +9,6 @@
 #include <stdlib.h>
 
 enum { WIDEST = 256, MOST_SUMS = 128, MOST_STAGES = 16, FEWEST_STAGES = 3, MOST_PARTS = 8 };
-enum { WIDEST_CLUSTER = 8 };
 enum { SHORTEST_SIDE = 33 }; // less would leave most of the 64 rows of an instruction empty
 enum { PATCH_BYTES = 4096, BARRIER_BYTES = 16, STREAMING_RING_BYTES = 150 << 10 };
 
@@ -190,9 +189,9 @@ static void widen_cluster(const Survey *s, GroupShape *shape, const double *tile
         s->operand_bytes[side] <= (double)LONG_STREAM * type_info[s->p->format].bytes)
       continue;
     GroupShape wide = *shape;
-    wide.sharing[side] = WIDEST_CLUSTER;
+    wide.sharing[side] = LARGEST_CLUSTER;
     fit_stages(s, &wide, 0);
-    if (tile_counts[side] >= WIDEST_CLUSTER && wave_count(s, &wide, tile_counts) <= 1)
+    if (tile_counts[side] >= LARGEST_CLUSTER && wave_count(s, &wide, tile_counts) <= 1)
       *shape = wide;
   }
 }

@@ -14,7 +14,6 @@ enum {
   COMMON_BLOCK = 256,
   ROOMY_BLOCK = 512, // two of these fit a multiprocessor, so one loads while the other reduces
   LARGEST_BLOCK = 1024,
-  LARGEST_CLUSTER = 8,
   HELD_POINTS = 32,
   MOST_SLOTS = 16,
   FEWEST_THREADS = 8,        // to a row, so that they read whole lines
