@@ -29,7 +29,7 @@ static bool apply(FormulaOp op, int64_t *left, int64_t right) {
   }
 }
 
-int64_t formula_value(Formula formula, const Call *call) {
+static int64_t run_steps(Formula formula, const Call *call) {
   int64_t below[MAX_FORMULA_DEPTH], top = 0;
   int depth = 0;
   for (int i = 0; i < formula.count; i++) {
@@ -48,7 +48,11 @@ int64_t formula_value(Formula formula, const Call *call) {
   return top;
 }
 
-#define COPY_ARRAY(arena, items, count) arena_copy(arena, items, (size_t)(count) * sizeof *(items))
+// With fixed sizes, each formula of a launch is a constant.
+int64_t formula_value(Formula formula, const Call *call) {
+  bool constant = formula.count == 1 && formula.steps->op == FORMULA_CONSTANT;
+  return constant ? formula.steps->value : run_steps(formula, call);
+}
 
 static const char *copy_string(Arena *arena, const char *string) {
   return arena_printf(arena, "%s", string ? string : "");

@@ -32,10 +32,6 @@ int find_name(const char *const *names, int count, const char *name) {
   return count;
 }
 
-static bool is_input(const tk_parameter *parameter) {
-  return parameter->role == TK_INPUT || parameter->role == TK_INOUT;
-}
-
 // ---- Settings ----
 
 static tk_status give_size(Binding *binding, int size, const tk_arg *arg) {
@@ -100,7 +96,7 @@ static tk_status read_setting(Binding *binding, const tk_arg *arg) {
   }
 }
 
-static tk_status sort_arguments(Binding *binding, const tk_arg *args, int count) {
+tk_status sort_arguments(Binding *binding, const tk_arg *args, int count) {
   int values = 0, parameters = binding->kernel->is.parameter_count;
   if (count < 0 || (count && !args))
     return refuse(binding, "there is no array of %d arguments", count);
@@ -134,11 +130,7 @@ static tk_status read_shape(Binding *binding, int p, const DLTensor *tensor) {
       binding->call.sizes[size] = tensor->shape[d];
     }
   }
-  binding->call.operands[p] =
-      (Operand){.data = (char *)((uintptr_t)tensor->data + tensor->byte_offset),
-                .shape = tensor->shape,
-                .strides = tensor->strides,
-                .rank = tensor->ndim};
+  binding->call.operands[p] = operand_of(tensor);
   return TK_OK;
 }
 
@@ -182,6 +174,13 @@ static tk_status read_scalar(Binding *binding, int p) {
   return TK_OK;
 }
 
+tk_status bind_scalars(Binding *binding) {
+  for (int p = 0; p < binding->kernel->is.parameter_count; p++)
+    if (binding->parameters[p].arg && declared(binding, p)->role == TK_SCALAR)
+      TRY(read_scalar(binding, p));
+  return TK_OK;
+}
+
 static tk_status read_values(Binding *binding) {
   int count = binding->kernel->is.parameter_count;
   for (int p = 0; p < count; p++)
@@ -191,9 +190,8 @@ static tk_status read_values(Binding *binding) {
     const tk_parameter *parameter = declared(binding, p);
     int variable = parameter->type_variable;
     binding->parameters[p].type = variable < 0 ? (Type)parameter->type : binding->types[variable];
-    if (binding->parameters[p].arg && parameter->role == TK_SCALAR) TRY(read_scalar(binding, p));
   }
-  return TK_OK;
+  return bind_scalars(binding);
 }
 
 // ---- Sizes ----
@@ -330,11 +328,15 @@ static tk_status check_dimensions(const Binding *binding) {
   return TK_OK;
 }
 
-tk_status bind_arguments(Binding *binding, const tk_arg *args, int count) {
-  TRY(sort_arguments(binding, args, count));
+tk_status bind_sorted(Binding *binding) {
   TRY(read_values(binding));
   TRY(solve_sizes(binding));
   return check_dimensions(binding);
+}
+
+tk_status bind_arguments(Binding *binding, const tk_arg *args, int count) {
+  TRY(sort_arguments(binding, args, count));
+  return bind_sorted(binding);
 }
 
 tk_status require_types(const Binding *binding) {

@@ -55,6 +55,13 @@ void binding_clear(Binding *binding);
 // there. Whatever is left out, it leaves unknown.
 tk_status bind_arguments(Binding *binding, const tk_arg *args, int count);
 
+// Its two halves. The first reads the settings, and gives each parameter its argument.
+tk_status sort_arguments(Binding *binding, const tk_arg *args, int count);
+tk_status bind_sorted(Binding *binding);
+
+// The part of the second half that converts each scalar to its parameter's type.
+tk_status bind_scalars(Binding *binding);
+
 // Each of these is an error that names the first thing missing.
 tk_status require_types(const Binding *binding);
 tk_status require_sizes(const Binding *binding);
@@ -84,6 +91,17 @@ static inline const DLTensor *bound_tensor(const Binding *binding, int parameter
 
 static inline const tk_parameter *declared(const Binding *binding, int parameter) {
   return &binding->kernel->parameters[parameter].is;
+}
+
+static inline bool is_input(const tk_parameter *parameter) {
+  return parameter->role == TK_INPUT || parameter->role == TK_INOUT;
+}
+
+static inline Operand operand_of(const DLTensor *tensor) {
+  return (Operand){.data = (char *)((uintptr_t)tensor->data + tensor->byte_offset),
+                   .shape = tensor->shape,
+                   .strides = tensor->strides,
+                   .rank = tensor->ndim};
 }
 
 #endif

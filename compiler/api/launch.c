@@ -3,15 +3,18 @@
 #include "compiler/api/plans.h"
 
 tk_status tk_launch(tk_kernel *kernel, const tk_arg *args, int count, tk_stream stream) {
-  int device;
   Scope scope;
-  tk_plan *plan;
   REQUIRE(kernel);
   BINDING(binding, kernel);
-  TRY(bind_for_gpu(&binding, args, count, EVERY_ROLE, &device));
+  TRY(sort_arguments(&binding, args, count));
+  tk_plan *plan = plans_recall(&kernel->plans, &binding);
+  int device = plan ? plan->context->device : 0;
+  TRY(plan ? bind_scalars(&binding) : bind_for_gpu(&binding, EVERY_ROLE, &device));
   TRY(require_own_memory(&binding));
   TRY(scope_enter(device, &scope));
-  tk_status status = plans_find(&kernel->plans, &binding, scope.context, &plan);
+  tk_status status = TK_OK;
+  if (!plan || plan->context != scope.context)
+    status = plans_find(&kernel->plans, &binding, scope.context, &plan);
   if (status == TK_OK)
     status = plan_launch(plan->loaded, &binding.call, &binding.workspace, stream);
   return scope_leave(&scope, status);
@@ -24,7 +27,8 @@ tk_status tk_prepare(tk_kernel *kernel, const tk_arg *args, int count, tk_plan *
   REQUIRE(plan);
   *plan = NULL;
   BINDING(binding, kernel);
-  TRY(bind_for_gpu(&binding, args, count, EVERY_ROLE & ~ROLE_BIT(TK_SCALAR), &device));
+  TRY(sort_arguments(&binding, args, count));
+  TRY(bind_for_gpu(&binding, EVERY_ROLE & ~ROLE_BIT(TK_SCALAR), &device));
   TRY(scope_enter(device, &scope));
   return scope_leave(&scope, plans_find(&kernel->plans, &binding, scope.context, plan));
 }
@@ -38,17 +42,23 @@ static void assume_plan(Binding *binding, const tk_plan *plan) {
   }
 }
 
-tk_status tk_plan_launch(const tk_plan *plan, const tk_arg *args, int count, tk_stream stream) {
+static tk_status bind_for_plan(Binding *binding, const tk_plan *plan) {
   int device;
+  if (precedent_follow(plan->precedent, binding)) return bind_scalars(binding);
+  TRY(bind_for_gpu(binding, EVERY_ROLE, &device));
+  if (device != plan->context->device)
+    return refuse(binding, "the plan is for the device cuda:%d, but the tensors are on cuda:%d",
+                  plan->context->device, device);
+  return require_layouts(binding, &plan->facts);
+}
+
+tk_status tk_plan_launch(const tk_plan *plan, const tk_arg *args, int count, tk_stream stream) {
   Scope scope;
   REQUIRE(plan);
   BINDING(binding, plan->kernel);
   assume_plan(&binding, plan);
-  TRY(bind_for_gpu(&binding, args, count, EVERY_ROLE, &device));
-  if (device != plan->context->device)
-    return refuse(&binding, "the plan is for the device cuda:%d, but the tensors are on cuda:%d",
-                  plan->context->device, device);
-  TRY(require_layouts(&binding, &plan->facts));
+  TRY(sort_arguments(&binding, args, count));
+  TRY(bind_for_plan(&binding, plan));
   TRY(require_own_memory(&binding));
   TRY(scope_reenter(plan->loaded->module.context, &scope));
   return scope_leave(&scope, plan_launch(plan->loaded, &binding.call, &binding.workspace, stream));

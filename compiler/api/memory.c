@@ -2,8 +2,6 @@
 
 #include "compiler/api/overlap.h"
 
-#define LARGEST_SPAN (INT64_C(1) << 62)
-
 static bool is_empty(const Operand *operand) {
   for (int d = 0; d < operand->rank; d++)
     if (!operand->shape[d]) return true;

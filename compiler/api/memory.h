@@ -4,6 +4,8 @@
 
 #include "compiler/api/bind.h"
 
+#define LARGEST_SPAN (INT64_C(1) << 62) // bytes
+
 // Fills in the layout of each Bound. The rest need it.
 tk_status bind_layouts(Binding *binding);
 

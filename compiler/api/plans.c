@@ -33,10 +33,10 @@ static tk_status keep_request(Arena *kept, void *context) {
   tk_plan *plan = request->made;
   plan->kernel = binding->kernel;
   plan->context = request->context;
-  plan->key = arena_copy(kept, request->key, request->key_length * sizeof *request->key);
+  plan->key = COPY_ARRAY(kept, request->key, request->key_length);
   plan->key_length = request->key_length;
-  plan->types =
-      arena_copy(kept, binding->types, plan->kernel->is.type_variable_count * sizeof(Type));
+  plan->types = COPY_ARRAY(kept, binding->types, plan->kernel->is.type_variable_count);
+  plan->precedent = precedent_keep(kept, binding);
   plan->facts = facts_of(kept, binding, request->context->gpu);
   plan->facts.candidate = request->candidate;
   return TK_OK;
@@ -127,6 +127,15 @@ static tk_status add_in_turn(PlanTable *table, _Atomic(tk_plan *) *bucket, Reque
   return status;
 }
 
+static _Atomic(tk_plan *) *recent_for(PlanTable *table, const Binding *binding) {
+  return &table->recent[call_fingerprint(binding) % PLAN_BUCKETS];
+}
+
+tk_plan *plans_recall(PlanTable *table, Binding *binding) {
+  tk_plan *plan = *recent_for(table, binding);
+  return plan && !plan->replaced && precedent_follow(plan->precedent, binding) ? plan : NULL;
+}
+
 tk_status plans_find(PlanTable *table, const Binding *binding, Context *context, tk_plan **plan) {
   int64_t key[longest_key(binding->kernel)];
   Request request = {binding, context, key, key_of(binding, key), AS_TUNED, NULL};
@@ -135,6 +144,7 @@ tk_status plans_find(PlanTable *table, const Binding *binding, Context *context,
   _Atomic(tk_plan *) *bucket = bucket_for(table, key, request.key_length);
   if (!(*plan = search(*bucket, &request))) TRY(add_in_turn(table, bucket, &request, plan));
   atomic_store_explicit(&table->latest, *plan, memory_order_release);
+  atomic_store_explicit(recent_for(table, binding), *plan, memory_order_release);
   return TK_OK;
 }
 

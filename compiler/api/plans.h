@@ -2,6 +2,7 @@
 #ifndef TKC_API_PLANS_H
 #define TKC_API_PLANS_H
 
+#include "compiler/api/precedent.h"
 #include "compiler/api/specialise.h"
 
 struct tk_plan {
@@ -15,10 +16,15 @@ struct tk_plan {
   Arena arena; // holds all that the plan points to
   const tk_kernel *kernel;
   const Type *types;
+  const Precedent *precedent;
   Facts facts;
   Plan plan;
   tk_plan_info is;
 };
+
+// A plan that plans_find gave for these shapes, if the sorted call follows its precedent; else
+// null. It may be of another context on the call's device.
+tk_plan *plans_recall(PlanTable *table, Binding *binding);
 
 // Finds the plan for a call, or compiles and loads it. `context` is current.
 tk_status plans_find(PlanTable *table, const Binding *binding, Context *context, tk_plan **plan);

@@ -25,7 +25,8 @@ typedef struct {
 
 // Readers take no lock: a plan is complete before it is linked in, and is never unlinked.
 typedef struct {
-  _Atomic(tk_plan *) latest, buckets[PLAN_BUCKETS];
+  _Atomic(tk_plan *) buckets[PLAN_BUCKETS];        // by key
+  _Atomic(tk_plan *) latest, recent[PLAN_BUCKETS]; // the last found, and the last by fingerprint
   pthread_mutex_t compiling;
 } PlanTable;
 

@@ -7,8 +7,6 @@
 
 #include <inttypes.h>
 
-enum { WIDEST_ACCESS = 16 }; // bytes; more alignment than this gains nothing
-
 static bool is_fixed(const Binding *binding, int size) {
   return binding->sizes[size].origin != NOT_KNOWN && !binding->sizes[size].dynamic;
 }
@@ -19,11 +17,6 @@ static bool is_dynamic_dimension(const Binding *binding, int p, int d) {
     if (formula.steps[i].op == FORMULA_SIZE && !is_fixed(binding, (int)formula.steps[i].value))
       return true;
   return false;
-}
-
-// The largest power of two that divides `value`, up to `most`, which is one too.
-static int64_t power_dividing(uint64_t value, int64_t most) {
-  return (int64_t)((value | most) & -(value | most));
 }
 
 static uint64_t magnitude(int64_t value) { return value < 0 ? -(uint64_t)value : (uint64_t)value; }
@@ -108,9 +101,8 @@ tk_status require_dynamic_sizes_fit(const Binding *binding) {
   return TK_OK;
 }
 
-tk_status bind_for_gpu(Binding *binding, const tk_arg *args, int count, unsigned roles,
-                       int *device) {
-  TRY(bind_arguments(binding, args, count));
+tk_status bind_for_gpu(Binding *binding, unsigned roles, int *device) {
+  TRY(bind_sorted(binding));
   TRY(require_parameters(binding, roles));
   TRY(require_types(binding));
   TRY(require_sizes(binding));

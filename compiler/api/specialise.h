@@ -5,9 +5,15 @@
 #include "compiler/api/bind.h"
 #include "compiler/ir/facts.h"
 
-// Binds a call for a launch, in which the parameters of `roles` must be there.
-tk_status bind_for_gpu(Binding *binding, const tk_arg *args, int count, unsigned roles,
-                       int *device);
+enum { WIDEST_ACCESS = 16 }; // bytes; more alignment than this gains nothing
+
+// The largest power of two that divides `value`, up to `most`, which is one too.
+static inline int64_t power_dividing(uint64_t value, int64_t most) {
+  return (int64_t)((value | most) & -(value | most));
+}
+
+// Binds sorted arguments for a launch, in which the parameters of `roles` must be there.
+tk_status bind_for_gpu(Binding *binding, unsigned roles, int *device);
 
 // Each of the rest takes a binding that has been through bind_layouts.
 

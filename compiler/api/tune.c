@@ -135,8 +135,8 @@ tk_status tk_tune(tk_kernel *kernel, const tk_arg *args, int count, tk_stream st
   TRY(read_struct(&tuner.options, sizeof tuner.options, options, "tk_tune_options"));
   if (!(tuner.options.seconds >= 0)) return refuse(&binding, "the time to tune must be positive");
   if (!tuner.options.seconds) tuner.options.seconds = DEFAULT_SECONDS;
-  TRY(bind_for_gpu(&binding, args, count, EVERY_ROLE & ~ROLE_BIT(TK_OUTPUT),
-                   &tuner.rehearsal.device));
+  TRY(sort_arguments(&binding, args, count));
+  TRY(bind_for_gpu(&binding, EVERY_ROLE & ~ROLE_BIT(TK_OUTPUT), &tuner.rehearsal.device));
   TRY(require_own_memory(&binding));
   TRY(scope_enter(tuner.rehearsal.device, &scope));
   tuner.context = scope.context;

@@ -108,7 +108,7 @@ static const Expr *repacked(Recogniser *r, Matrix matrix) {
   const Expr *read = store_first(r, matrix.read, matrix.along);
   if (r->made->count == made_before) return read;
   Tensor *copy = (Tensor *)read->as.tensor;
-  const Expr **shape = arena_copy(ir->arena, copy->shape, sizeof *shape * (size_t)copy->rank);
+  const Expr **shape = COPY_ARRAY(ir->arena, copy->shape, copy->rank);
   shape[copy->rank - 1] =
       scaled(ir, divided_up(ir, shape[copy->rank - 1], ROW_ALIGNMENT), ROW_ALIGNMENT);
   copy->shape = shape;

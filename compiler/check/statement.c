@@ -3,8 +3,7 @@
 
 static ExprList bound_indices(Checker *checker) {
   int count = checker->levels;
-  return (ExprList){arena_copy(checker->arena, checker->indices, sizeof(Expr *) * (size_t)count),
-                    count, count};
+  return (ExprList){COPY_ARRAY(checker->arena, checker->indices, count), count, count};
 }
 
 static void leave_statement(Checker *checker, const Binding *outer) {

@@ -147,7 +147,7 @@ Tiling side_axes(const Product *p, int side) {
 // Doubles one box at a time, wherever that wastes least, and the innermost among equals.
 Tiling with_boxes(Ir *ir, Tiling axes, int length, int least_inner_box) {
   Tiling tiling = axes;
-  tiling.items = arena_copy(ir->arena, axes.items, sizeof(TileAxis) * (size_t)axes.count);
+  tiling.items = COPY_ARRAY(ir->arena, axes.items, axes.count);
   TileAxis *inner = &tiling.items[tiling.count - 1];
   inner->box = length & (length - 1) ? length : (int)smaller(least_inner_box, length);
   for (int covered = inner->box; covered < length; covered *= 2) {

@@ -16,7 +16,7 @@ enum { ALIGNED_PITCH = 8, LINE_PITCH = 64, LONG_ROW = 512 };
 static void lay_out(Compilation *c, Tensor *tensor, const int *order, int joined) {
   Ir *ir = c->ir;
   const Expr **strides = NEW_ARRAY(c->arena, const Expr *, tensor->rank);
-  const Expr **room = arena_copy(c->arena, tensor->shape, sizeof(Expr *) * (size_t)tensor->rank);
+  const Expr **room = COPY_ARRAY(c->arena, tensor->shape, tensor->rank);
   const Expr *stride = ir_integer(ir, 1);
   for (int i = tensor->rank - 1; i >= 0; i--) {
     int d = order[i];

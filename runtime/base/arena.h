@@ -31,6 +31,7 @@ void *arena_copy(Arena *arena, const void *data, size_t bytes) __attribute__((re
 
 #define NEW(arena, Type) ((Type *)arena_alloc(arena, sizeof(Type)))
 #define NEW_ARRAY(arena, Type, count) ((Type *)arena_alloc(arena, sizeof(Type) * (size_t)(count)))
+#define COPY_ARRAY(arena, items, count) arena_copy(arena, items, (size_t)(count) * sizeof *(items))
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
 
 // A growing array in an arena; a zeroed one is empty.

@@ -259,7 +259,8 @@ static Figures report_translation(const void *pattern) {
 
 // ---- Warm launches ----
 
-typedef enum { BARE, JIT, PREPARED, WAYS } Way;
+// The last gives strides that the first call left out, so it takes every check.
+typedef enum { BARE, JIT, PREPARED, UNFAMILIAR, WAYS } Way;
 
 static CUfunction load_bare_saxpy(void) {
   tk_device_info gpu = {.struct_size = sizeof gpu};
@@ -294,23 +295,28 @@ static Figures report_warm_launches(const void *workload) {
   const tk_arg *args = job.args + 1; // without the size
   void *pointers[] = {&(float){0.5F}, &job.tensors[1].data, &job.tensors[2].data,
                       &job.tensors[3].data};
+  DLTensor strided = job.tensors[3];
+  strided.strides = &(int64_t){1};
+  const tk_arg unfamiliar[] = {args[0], args[1], args[2], tk_tensor_arg(&strided)};
   require(tk_prepare(job.kernel, args, 4, &plan));
   require(tk_stream_create(0, &stream));
   for (int round = 0; round < ROUNDS; round++)
     for (Way way = BARE; way < WAYS; way++) {
       double start = now();
       for (int i = 0; i < LAUNCHES_A_ROUND; i++)
-        require(way == BARE
-                    ? CU(cuLaunchKernel, bare, 1, 1, 1, 256, 1, 1, 0, stream, pointers, NULL)
-                : way == JIT ? tk_launch(job.kernel, args, 4, stream)
-                             : tk_plan_launch(plan, args, 4, stream));
+        require(
+            way == BARE ? CU(cuLaunchKernel, bare, 1, 1, 1, 256, 1, 1, 0, stream, pointers, NULL)
+            : way == PREPARED ? tk_plan_launch(plan, args, 4, stream)
+                              : tk_launch(job.kernel, way == JIT ? args : unfamiliar, 4, stream));
       times[way][round] = 1e6 * (now() - start) / LAUNCHES_A_ROUND;
       require(tk_wait(0, stream));
     }
   for (Way way = BARE; way < WAYS; way++) typical[way] = median(times[way], ROUNDS);
   printf("warm launch: bare cuLaunchKernel %.2f us, tk_launch %+.2f, tk_plan_launch %+.2f; target "
-         "+0.50\n\n",
-         typical[BARE], typical[JIT] - typical[BARE], typical[PREPARED] - typical[BARE]);
+         "+0.50\n"
+         "a tk_launch unlike its plan's first call: %+.2f\n\n",
+         typical[BARE], typical[JIT] - typical[BARE], typical[PREPARED] - typical[BARE],
+         typical[UNFAMILIAR] - typical[BARE]);
   return (Figures){0};
 }
 
