@@ -55,7 +55,7 @@ int64_t formula_value(Formula formula, const Call *call) {
 }
 
 static const char *copy_string(Arena *arena, const char *string) {
-  return arena_printf(arena, "%s", string ? string : "");
+  return JOIN(arena, string ? string : "");
 }
 
 static void copy_steps(Arena *arena, Formula *formula) {

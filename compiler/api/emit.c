@@ -160,9 +160,10 @@ static tk_status take_kernel(Emission *emission, int k) {
 
 static const char *join(const Emission *emission, const Build *build, bool reports) {
   Text text = {.arena = emission->arena};
-  for (int k = 0; k < emission->kernel_count; k++)
-    text_printf(&text, "%s%s", k ? "\n" : "",
-                reports ? build->plans[k].report : build->plans[k].kernels);
+  for (int k = 0; k < emission->kernel_count; k++) {
+    if (k) text_add(&text, "\n");
+    text_add(&text, reports ? build->plans[k].report : build->plans[k].kernels);
+  }
   return text_string(&text);
 }
 

@@ -102,7 +102,7 @@ static tk_status build(Arena *arena, void *context) {
   Text text = {.arena = arena};
   text_append(&text, source->text, source->length);
   source->text = text_string(&text);
-  source->name = arena_printf(arena, "%s", source->name);
+  source->name = JOIN(arena, source->name);
 
   Diagnostics diagnostics = {.arena = arena, .source = source};
   program->file = parse_file(&diagnostics);

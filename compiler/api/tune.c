@@ -62,7 +62,7 @@ static bool tell(Tuner *tuner, tk_trial trial) {
 static tk_status try_candidate(Tuner *tuner, Arena *arena, tk_trial *trial) {
   const char *differing;
   TRY(plan_create(tuner->binding, tuner->context, trial->candidate, &tuner->trying));
-  trial->report = arena_printf(arena, "%s", tuner->trying->is.report);
+  trial->report = JOIN(arena, tuner->trying->is.report);
   TRY(time_plan(tuner, tuner->trying, &trial->seconds));
   TRY(rehearsal_compare(&tuner->rehearsal, &differing));
   if (differing) return fail(TK_ERROR_INTERNAL, "its `%s` is not the default's", differing);
@@ -84,7 +84,7 @@ static tk_status try_candidates(Tuner *tuner, Arena *arena) {
     if (status == TK_ERROR_DEVICE_LOST || status == TK_ERROR_DRIVER) return status;
     if (status == TK_OK) continue;
     trial.seconds = 0;
-    trial.problem = arena_printf(arena, "%s", failure_message());
+    trial.problem = JOIN(arena, failure_message());
   }
   return TK_OK;
 }

@@ -35,26 +35,30 @@ typedef struct {
 } Context;
 
 static const char *within(Arena *arena, Code code, Binding least) {
-  return code.binding >= least ? code.text : arena_printf(arena, "(%s)", code.text);
+  return code.binding >= least ? code.text : JOIN(arena, "(", code.text, ")");
 }
 
 static Code widened(Arena *arena, Code code) {
   if (code.wide) return code;
   bool is_literal = code.binding == ATOM && code.text[0] >= '0' && code.text[0] <= '9';
-  if (is_literal) return (Code){arena_printf(arena, "%sLL", code.text), ATOM, true};
-  return (Code){arena_printf(arena, "(long long)%s", within(arena, code, UNARY)), UNARY, true};
+  if (is_literal) return (Code){JOIN(arena, code.text, "LL"), ATOM, true};
+  return (Code){JOIN(arena, "(long long)", within(arena, code, UNARY)), UNARY, true};
 }
 
 static Code called(Arena *arena, const char *function, const Code *args, int count, bool wide) {
   Text text = {.arena = arena};
-  text_printf(&text, "%s(", function);
-  for (int i = 0; i < count; i++) text_printf(&text, "%s%s", i ? ", " : "", args[i].text);
+  text_add(&text, function);
+  text_add(&text, "(");
+  for (int i = 0; i < count; i++) {
+    if (i) text_add(&text, ", ");
+    text_add(&text, args[i].text);
+  }
   text_add(&text, ")");
   return (Code){text_string(&text), ATOM, wide};
 }
 
 static Code prefixed(Arena *arena, const char *mark, Code code) {
-  return (Code){arena_printf(arena, "%s%s", mark, within(arena, code, ATOM)), UNARY, code.wide};
+  return (Code){JOIN(arena, mark, within(arena, code, ATOM)), UNARY, code.wide};
 }
 
 // Where C's precedence surprises people, the operands get brackets that they do not need.
@@ -64,8 +68,7 @@ static Code infixed(Arena *arena, const char *mark, Binding binding, Code a, Cod
   if (binding == COMPARISON) left = right = SUM;
   if (binding == EITHER) right = BITWISE;
   if (binding == EITHER && a.binding == BOTH) left = BITWISE;
-  const char *text =
-      arena_printf(arena, "%s %s %s", within(arena, a, left), mark, within(arena, b, right));
+  const char *text = JOIN(arena, within(arena, a, left), " ", mark, " ", within(arena, b, right));
   return (Code){text, binding, binding > BOTH && binding != COMPARISON && (a.wide || b.wide)};
 }
 
@@ -135,7 +138,7 @@ static Code cast(Arena *arena, const Expr *expr, Code code) {
 static Code helper(Arena *arena, const Expr *expr, const char *name, Code *args, bool wide) {
   for (int i = 0; i < expr->count; i++) wide |= args[i].wide;
   for (int i = 0; i < expr->count && wide; i++) args[i] = widened(arena, args[i]);
-  return called(arena, arena_printf(arena, "tk::%s", name), args, expr->count, wide);
+  return called(arena, JOIN(arena, "tk::", name), args, expr->count, wide);
 }
 
 static Code integer_sum_or_product(Arena *arena, const Expr *expr, Code *args, bool exact) {
@@ -212,8 +215,7 @@ static Code on_bools(Arena *arena, const Expr *expr, const Code *args) {
 static Code on_floats(Arena *arena, const Expr *expr, Code *args) {
   const char *name = op_info[expr->op].spelling;
   if (expr->as.approximate)
-    return helper(arena, expr,
-                  arena_printf(arena, "fast_%s", expr->op == OP_DIVIDE ? "divide" : name), args,
+    return helper(arena, expr, JOIN(arena, "fast_", expr->op == OP_DIVIDE ? "divide" : name), args,
                   false);
   switch (expr->op) {
   case OP_NEGATE: return prefixed(arena, name, args[0]);
@@ -228,7 +230,7 @@ static Code on_floats(Arena *arena, const Expr *expr, Code *args) {
   case OP_ROUND: name = "rint"; break;
   default: break;
   }
-  if (expr->type == TYPE_F32) name = arena_printf(arena, "%sf", name);
+  if (expr->type == TYPE_F32) name = JOIN(arena, name, "f");
   return called(arena, name, args, expr->count, false);
 }
 
@@ -248,7 +250,7 @@ static Code load(const Context *context, const Expr *expr, const Code *args) {
   Arena *arena = context->arena;
   const Tensor *tensor = expr->as.tensor;
   const char *name = argument_name(context->signature, tensor->buffer, NULL);
-  Code code = {arena_printf(arena, "%s[%s]", name, args[0].text), ATOM, expr->type == TYPE_I64};
+  Code code = {JOIN(arena, name, "[", args[0].text, "]"), ATOM, expr->type == TYPE_I64};
   code = as_computed(arena, code, tensor->type);
   if (is_integer(expr->args[1], 1)) return code;
   return chosen(arena, args[1], code, constant(arena, &(Expr){OP_CONSTANT, .type = expr->type}));
@@ -261,7 +263,7 @@ static Code address(const Context *context, const Expr *expr, Code offset) {
 
 static Code local(Arena *arena, const Expr *expr, const Code *args) {
   const char *text = expr->as.local->name;
-  for (int i = 0; i < expr->count; i++) text = arena_printf(arena, "%s[%s]", text, args[i].text);
+  for (int i = 0; i < expr->count; i++) text = JOIN(arena, text, "[", args[i].text, "]");
   return (Code){text, ATOM, expr->as.local->wide};
 }
 
@@ -281,8 +283,8 @@ static Code special(const Context *context, const Expr *expr, Code *args) {
   case OP_CALL:
     if (expr->as.function[0] != '.')
       return called(arena, expr->as.function, args, expr->count, is_i64);
-    return called(arena, arena_printf(arena, "%s%s", args[0].text, expr->as.function), args + 1,
-                  expr->count - 1, is_i64);
+    return called(arena, JOIN(arena, args[0].text, expr->as.function), args + 1, expr->count - 1,
+                  is_i64);
   default:
     arena_abandon(arena,
                   fail(TK_ERROR_INTERNAL, "a %s was not lowered", op_info[expr->op].spelling));

@@ -72,7 +72,7 @@ const Expr *rewrite(Rewrite *self, const Expr *root) {
   if (known) return known;
   Arena *arena = self->ir->arena;
   bool only_images = !self->before && !self->after && !self->has_settled;
-  Frame shallow[8]; // most paths fit, and take nothing from the arena
+  Frame shallow[32]; // most paths fit, and take nothing from the arena
   LIST(Frame) path = {shallow, 0, COUNT_OF(shallow)};
   PUSH(arena, path, (Frame){root, 0});
   while (path.count) {

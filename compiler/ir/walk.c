@@ -24,12 +24,17 @@ static void grow(ExprMap *map) {
     if (old.entries[i].key) *find_entry(map, old.entries[i].key) = old.entries[i];
 }
 
-void map_put(ExprMap *map, const Expr *key, const void *value) {
+// Says whether the key is new.
+static bool put(ExprMap *map, const Expr *key, const void *value) {
   if (4 * map->count >= 3 * map->capacity) grow(map);
   struct ExprMapEntry *entry = find_entry(map, key);
-  map->count += !entry->key;
+  bool is_new = !entry->key;
+  map->count += is_new;
   *entry = (struct ExprMapEntry){key, value};
+  return is_new;
 }
+
+void map_put(ExprMap *map, const Expr *key, const void *value) { put(map, key, value); }
 
 // The operand that a walk takes `step`th, or null after the last.
 static const Expr *walked_operand(const Expr *expr, int step) {
@@ -46,17 +51,19 @@ typedef struct {
 
 ExprList walk_all(Arena *arena, const Expr *const *roots, int count, Enter *enter,
                   const void *context) {
-  ExprList order = {0};
+  if (count == 1 && roots[0] && !walked_operand(roots[0], 0))
+    return (ExprList){COPY_ARRAY(arena, roots, 1), 1, 1};
   // Most walks are short, and fresh pages of the arena would cost more than they do.
   struct ExprMapEntry few[256] = {0};
   ExprMap seen = {.arena = arena, .entries = few, .capacity = COUNT_OF(few)};
-  Visit shallow[16];
+  const Expr *first[128];
+  ExprList order = {first, 0, COUNT_OF(first)};
+  Visit shallow[64];
   LIST(Visit) path = {shallow, 0, COUNT_OF(shallow)};
   for (int i = 0; i < count; i++) {
     const Expr *next = roots[i];
     while (next || path.count) {
-      if (next && !map_get(&seen, next)) {
-        map_put(&seen, next, next);
+      if (next && put(&seen, next, next)) {
         if (next->count && (!enter || enter(next, context)))
           PUSH(arena, path, (Visit){next, 0});
         else
@@ -68,7 +75,7 @@ ExprList walk_all(Arena *arena, const Expr *const *roots, int count, Enter *ente
       if (!next) PUSH(arena, order, path.items[--path.count].expr);
     }
   }
-  return order;
+  return (ExprList){COPY_ARRAY(arena, order.items, order.count), order.count, order.count};
 }
 
 bool outside_reductions(const Expr *expr, const void *context) {

@@ -74,8 +74,7 @@ void *arena_copy(Arena *arena, const void *data, size_t bytes) {
   return bytes ? memcpy(copy, data, bytes) : copy;
 }
 
-void *arena_make_room(Arena *arena, void *items, int count, int *capacity, size_t item_bytes) {
-  if (count < *capacity) return items;
+void *arena_enlarge(Arena *arena, void *items, int count, int *capacity, size_t item_bytes) {
   int larger = count < 2 ? 4 : 2 * count;
   void *moved = arena_alloc(arena, (size_t)larger * item_bytes);
   if (count) memcpy(moved, items, (size_t)count * item_bytes);

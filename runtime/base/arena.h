@@ -41,15 +41,16 @@ void *arena_copy(Arena *arena, const void *data, size_t bytes) __attribute__((re
     int count, capacity;                                                                           \
   }
 
-void *arena_make_room(Arena *arena, void *items, int count, int *capacity, size_t item_bytes)
+void *arena_enlarge(Arena *arena, void *items, int count, int *capacity, size_t item_bytes)
     __attribute__((returns_nonnull));
 
 // The item is worked out first, so it may itself push to the list.
 #define PUSH(arena, list, ...)                                                                     \
   do {                                                                                             \
     __typeof__(*(list).items) pushed = (__VA_ARGS__);                                              \
-    (list).items =                                                                                 \
-        arena_make_room(arena, (list).items, (list).count, &(list).capacity, sizeof(pushed));      \
+    if ((list).count >= (list).capacity)                                                           \
+      (list).items =                                                                               \
+          arena_enlarge(arena, (list).items, (list).count, &(list).capacity, sizeof(pushed));      \
     (list).items[(list).count++] = pushed;                                                         \
   } while (0)
 

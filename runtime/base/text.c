@@ -27,7 +27,7 @@ void text_append(Text *text, const char *bytes, size_t length) {
 void text_add(Text *text, const char *string) { text_append(text, string, strlen(string)); }
 
 void text_vprintf(Text *text, const char *format, va_list values) {
-  char line[256]; // most texts fit, and are formatted once
+  char line[1024]; // most texts fit, and are formatted once
   va_list first;
   va_copy(first, values);
   size_t length = (size_t)vsnprintf(line, sizeof line, format, first);
@@ -55,6 +55,14 @@ char *arena_printf(Arena *arena, const char *format, ...) {
   text_vprintf(&text, format, values);
   va_end(values);
   return text.bytes;
+}
+
+char *arena_join(Arena *arena, const char *const *strings) {
+  size_t length = 0;
+  for (const char *const *string = strings; *string; string++) length += strlen(*string);
+  char *joined = arena_alloc(arena, length + 1), *end = joined;
+  while (*strings) end = stpcpy(end, *strings++);
+  return joined;
 }
 
 static locale_t enter_c_locale(Arena *arena) {

@@ -28,6 +28,10 @@ const char *text_string(const Text *text);
 
 char *arena_printf(Arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+// Strings end to end. It is faster than formatting, above all for long ones.
+#define JOIN(arena, ...) arena_join(arena, (const char *const[]){__VA_ARGS__, NULL})
+char *arena_join(Arena *arena, const char *const *strings);
+
 // strtod in the C locale.
 double parse_real(Arena *arena, const char *digits);
 
