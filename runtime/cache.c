@@ -1,6 +1,7 @@
 #include "runtime/cache.h"
 
 #include "runtime/base/arena.h"
+#include "runtime/base/text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -120,7 +121,7 @@ static tk_status list_files(Arena *arena, void *context) {
     struct stat facts;
     if (!ours || suffix != name + KEY_DIGITS || fstatat(dirfd(survey->folder), name, &facts, 0))
       continue;
-    file.name = arena_copy(arena, name, strlen(name) + 1);
+    file.name = JOIN(arena, name);
     file.bytes = facts.st_size;
     file.used = facts.st_mtim;
     survey->bytes += file.bytes;

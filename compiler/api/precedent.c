@@ -121,9 +121,13 @@ static bool follow_size(const KeptSize *kept, Binding *binding, int s) {
   if (binding->sizes[s].dynamic != kept->state.dynamic) return false;
   if (binding->sizes[s].origin == NOT_KNOWN) {
     if (source == FROM_SETTING) return false;
+    if (!kept->most) {
+      *value = kept->value;
+      return true;
+    }
     const DLTensor *tensor = bound_tensor(binding, source);
     if (!has_shape(tensor, declared(binding, source)->rank)) return false;
-    *value = kept->most ? tensor->shape[0] : kept->value;
+    *value = tensor->shape[0];
   }
   return *value == kept->value || (*value >= 1 && *value <= kept->most);
 }

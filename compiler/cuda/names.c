@@ -73,7 +73,7 @@ static Name *intern(Names *names, const char *text) {
   Name **slot = find_slot(names, text);
   if (!*slot) {
     *slot = NEW(names->arena, Name);
-    (*slot)->text = arena_copy(names->arena, text, strlen(text) + 1);
+    (*slot)->text = JOIN(names->arena, text);
     names->count++;
   }
   return *slot;
