@@ -114,11 +114,23 @@ static const Expr *with_folded_factors(Ir *ir, const Expr *expr) {
   return rewrite(folding, expr);
 }
 
+// NVRTC is slow to merge the loads that each element would make of, say, its head's slope.
+static void hoist_fixed_reads(Writer *writer, const Expr *expr) {
+  Ir *ir = writer->c->ir;
+  Hook outside = hook_start(writer, false);
+  ExprList nodes = walk_all(ir->arena, &expr, 1, outside_reductions, NULL), loads = {0};
+  FOR_EACH (node, nodes)
+    if ((*node)->op == OP_READ && is_fixed_in_a_tile(ir, writer->chain, *node))
+      PUSH(ir->arena, loads, hook_value(&outside, *node));
+  hoist(writer->e, loads, 0);
+}
+
 // A function of (x, row, key, pair), where x is `given`.
 static const Expr *element_hook(Writer *writer, const char *name, const Expr *expr, Held given) {
   Ir *ir = writer->c->ir;
   if (!expr) return no_hook(ir);
   if (expr == held(ir, given)) return spelled(ir, TYPE_BOOL, "tk::Unchanged()");
+  hoist_fixed_reads(writer, expr);
   Hook hook = hook_start(writer, true);
   const Expr *pair = int_parameter(ir, "pair", index_low(hook.key_index),
                                    shifted(ir, index_end(hook.key_index), -1));

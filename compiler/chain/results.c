@@ -4,6 +4,10 @@
 #include "compiler/ir/linear.h"
 #include "compiler/ir/simplify.h"
 
+static bool is_fixed_in_a_row(Ir *ir, const Chain *chain, const Expr *expr) {
+  return !depends(expr, chain->column) && !contains(ir->arena, expr, held(ir, HELD_PRODUCT));
+}
+
 // Gathers what a row's products are all multiplied or divided by, so that each is multiplied once.
 static const Expr *gather_row_factors(Rewrite *self, const Expr *expr, const Expr *const *args) {
   Ir *ir = self->ir;
@@ -11,9 +15,7 @@ static const Expr *gather_row_factors(Rewrite *self, const Expr *expr, const Exp
   const Expr *product = held(ir, HELD_PRODUCT);
   if (expr->op != OP_MULTIPLY && expr->op != OP_DIVIDE) return NULL;
   bool is_scaled = args[0]->op == OP_MULTIPLY && args[0]->args[0] == product;
-  if ((args[0] != product && !is_scaled) || depends(args[1], chain->column) ||
-      contains(ir->arena, args[1], product))
-    return NULL;
+  if ((args[0] != product && !is_scaled) || !is_fixed_in_a_row(ir, chain, args[1])) return NULL;
   if (!is_scaled && expr->op == OP_MULTIPLY) return NULL;
   const Expr *factors[] = {is_scaled ? args[0]->args[1] : ir_real(ir, TYPE_F32, 1), args[1]};
   return times(ir, product, ir_node(ir, expr->op, expr->type, expr->as, 2, factors));
@@ -63,9 +65,14 @@ static void write_vectors(Writer *writer, const Expr *rows, const Store *store) 
   hook_return(&hook,
               ir_node(ir, OP_ADDRESS, TYPE_BOOL, (Payload){.tensor = store->target}, 1, &offset));
   hook = hook_start(writer, false);
-  const Expr *value = open_result_hook(&hook, "value", column);
-  hook_return(&hook, hook_value(&hook, stored_value(writer, store)));
-  evaluate(writer->e, call(ir, TYPE_BOOL, ".write_vectors", rows, start, value, NULL));
+  const Expr *value = stored_value(writer, store);
+  bool is_scaled = value->op == OP_MULTIPLY && value->args[0] == held(ir, HELD_PRODUCT) &&
+                   is_fixed_in_a_row(ir, writer->chain, value->args[1]);
+  const Expr *lambda = is_scaled ? open_result_hook(&hook, "factor", NULL)
+                                 : open_result_hook(&hook, "value", column);
+  hook_return(&hook, hook_value(&hook, is_scaled ? value->args[1] : value));
+  evaluate(writer->e, call(ir, TYPE_BOOL, is_scaled ? ".write_scaled" : ".write_vectors", rows,
+                           start, lambda, NULL));
 }
 
 static void write_singly(Writer *writer, const Expr *rows, const Store *store, const Expr *column) {

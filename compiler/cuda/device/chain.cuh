@@ -224,7 +224,7 @@ template <class Shape> struct ChainRows {
         const KeyRange own[2] = {keys(row(0)), keys(row(1))};
 #pragma unroll
         for (int i = 0; i < SCORES; i++)
-          if (!own[side(i)].holds(start + column(i))) s[i] = -inf();
+          s[i] = own[side(i)].holds(start + column(i)) ? s[i] : -inf();
       }
       moves = exponentiate<FIRST>(s, exponent.gain(),
                                   (PLAIN && lift() == 1) || is_bf16<T> ? 8 : 0x1p-10f);
@@ -284,13 +284,26 @@ template <class Shape> struct ChainRows {
     }
   }
   //
-  // For rows of floats that start at multiples of 16 bytes and hold a multiple of 8 columns.
   template <class Start, class Value>
   __device__ void write_vectors(const Start &start, const Value &value) const {
+    store_vectors(start, [&](int i) {
+      return value(row(side(i)), top[side(i)], total[side(i)], column(i), product[i]);
+    });
+  }
+  //
+  // The same for a product times its row's factor, which NVRTC would compile for each element.
+  template <class Start, class Factor>
+  __device__ void write_scaled(const Start &start, const Factor &factor) const {
+    const float factors[2] = {factor(row(0), top[0], total[0]), factor(row(1), top[1], total[1])};
+    store_vectors(start, [&](int i) { return product[i] * factors[side(i)]; });
+  }
+  //
+  // For rows of floats that start at multiples of 16 bytes and hold a multiple of 8 columns.
+  template <class Start, class At>
+  __device__ void store_vectors(const Start &start, const At &at) const {
 #pragma unroll
     for (int r = 0; r < 2; r++) {
       auto *const out = start(row(r));
-      auto at = [&](int i) { return value(row(r), top[r], total[r], column(i), product[i]); };
 #pragma unroll
       for (int eight = 0; eight < Shape::COLUMNS / 8; eight += sizeof *out == 2 ? 4 : 1) {
         const int i = 4 * eight + 2 * r;
