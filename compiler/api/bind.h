@@ -31,7 +31,7 @@ typedef struct {
   SizeState *sizes;
   Type *types; // TYPE_COUNT for one that nothing gives
   Workspace workspace;
-  const tk_arg *compile_hook;
+  const tk_arg *compile_hook, *interrupt;
   bool ignores_strangers; // settings for names that the kernel lacks
 } Binding;
 

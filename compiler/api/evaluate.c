@@ -37,11 +37,17 @@ static const HostArgument *host_arguments(Arena *arena, const Binding *binding) 
   return arguments;
 }
 
+static Interrupt interrupt_of(const Binding *binding) {
+  const tk_arg *arg = binding->interrupt;
+  return arg ? (Interrupt){arg->as.interrupt.call, arg->as.interrupt.context} : (Interrupt){0};
+}
+
 static tk_status evaluate_all(Arena *arena, void *context) {
   const Binding *binding = context;
   const Kernel *kernel;
   TRY(kernel_at_types(binding->kernel, binding->types, &(Ir){.arena = arena}, &kernel));
-  return evaluate_kernel(kernel, binding->call.sizes, host_arguments(arena, binding));
+  return evaluate_kernel(kernel, binding->call.sizes, host_arguments(arena, binding),
+                         interrupt_of(binding));
 }
 
 tk_status tk_evaluate(const tk_kernel *kernel, const tk_arg *args, int count) {
@@ -60,7 +66,7 @@ static tk_status evaluate_chosen(Arena *arena, void *context) {
   for (size_t i = 0; i < chosen->count; i++)
     samples[i] = (Sample){.parameter = chosen->parameter, .position = chosen->positions[i]};
   TRY(evaluate_samples(kernel, binding->call.sizes, host_arguments(arena, binding), samples,
-                       chosen->count));
+                       chosen->count, interrupt_of(binding)));
   Type type = binding->parameters[chosen->parameter].type;
   for (size_t i = 0; i < chosen->count; i++)
     value_store(chosen->values + i * type_info[type].bytes, type, samples[i].value);

@@ -150,6 +150,9 @@ typedef void *tk_allocator(size_t bytes, void *context);
 /* Told when a call starts to compile, and when it has finished: the time to let go of a lock. */
 typedef void tk_compile_hook(bool starting, void *context);
 
+/* Asked on the calling thread, every few milliseconds of an evaluation. True stops it. */
+typedef bool tk_interrupt_hook(void *context);
+
 typedef enum tk_arg_kind {
   TK_ARG_NONE,
   TK_ARG_TENSOR,
@@ -161,7 +164,8 @@ typedef enum tk_arg_kind {
   TK_ARG_DYNAMIC,
   TK_ARG_WORKSPACE,
   TK_ARG_ALLOCATOR,
-  TK_ARG_COMPILE_HOOK
+  TK_ARG_COMPILE_HOOK,
+  TK_ARG_INTERRUPT
 } tk_arg_kind;
 
 typedef struct tk_arg {
@@ -184,6 +188,10 @@ typedef struct tk_arg {
       tk_compile_hook *call;
       void *context;
     } hook;
+    struct {
+      tk_interrupt_hook *call;
+      void *context;
+    } interrupt;
   } as;
 } tk_arg;
 
@@ -262,6 +270,15 @@ static inline tk_arg tk_compile_hook_arg(tk_compile_hook *call, void *context) {
   tk_arg arg = tk_blank_arg(TK_ARG_COMPILE_HOOK, NULL);
   arg.as.hook.call = call;
   arg.as.hook.context = context;
+  return arg;
+}
+
+/* Setting: a hook for tk_evaluate and tk_evaluate_elements. If it stops one, that fails with
+ * TK_ERROR_INTERRUPTED: the inouts are as they were, and the outputs are partly written. */
+static inline tk_arg tk_interrupt_arg(tk_interrupt_hook *call, void *context) {
+  tk_arg arg = tk_blank_arg(TK_ARG_INTERRUPT, NULL);
+  arg.as.interrupt.call = call;
+  arg.as.interrupt.context = context;
   return arg;
 }
 

@@ -28,6 +28,12 @@ void fail_outside(Machine *machine, const Store *store, const int64_t *place, Sp
   arena_abandon(machine->arena, fail(TK_ERROR_BOUNDS, "%s", message));
 }
 
+void stop_if_interrupted(Machine *machine) {
+  Interrupt interrupt = machine->interrupt;
+  if (interrupt.is_wanted && interrupt.is_wanted(interrupt.context))
+    arena_abandon(machine->arena, fail(TK_ERROR_INTERRUPTED, "the evaluation was interrupted"));
+}
+
 // Leaves alone the outer indices that are already right, so that what uses only them stays good.
 static void move_to(Machine *machine, Store *store, const int64_t *place) {
   Step **indices = store->indices;

@@ -229,17 +229,19 @@ static tk_status run_in_own_arena(Run run) {
   return status;
 }
 
-tk_status evaluate_kernel(const Kernel *kernel, const int64_t *sizes,
-                          const HostArgument *arguments) {
+tk_status evaluate_kernel(const Kernel *kernel, const int64_t *sizes, const HostArgument *arguments,
+                          Interrupt interrupt) {
   return run_in_own_arena(
-      (Run){.machine = {.kernel = kernel, .sizes = sizes, .arguments = arguments}});
+      (Run){.machine = {
+                .kernel = kernel, .sizes = sizes, .arguments = arguments, .interrupt = interrupt}});
 }
 
 tk_status evaluate_samples(const Kernel *kernel, const int64_t *sizes,
-                           const HostArgument *arguments, Sample *samples, int64_t count) {
-  return run_in_own_arena(
-      (Run){.machine = {.kernel = kernel, .sizes = sizes, .arguments = arguments},
-            .sampling = true,
-            .samples = samples,
-            .sample_count = count});
+                           const HostArgument *arguments, Sample *samples, int64_t count,
+                           Interrupt interrupt) {
+  return run_in_own_arena((Run){
+      .machine = {.kernel = kernel, .sizes = sizes, .arguments = arguments, .interrupt = interrupt},
+      .sampling = true,
+      .samples = samples,
+      .sample_count = count});
 }

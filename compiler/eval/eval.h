@@ -14,9 +14,14 @@ typedef struct {
   int64_t strides[MAX_RANK]; // in elements
 } HostArgument;
 
-// Writes every output and inout. After a failure, they are unspecified.
-tk_status evaluate_kernel(const Kernel *kernel, const int64_t *sizes,
-                          const HostArgument *arguments);
+typedef struct {
+  bool (*is_wanted)(void *context); // may be null; true gives TK_ERROR_INTERRUPTED
+  void *context;
+} Interrupt;
+
+// Writes every output and inout. A failure leaves the inouts as they were.
+tk_status evaluate_kernel(const Kernel *kernel, const int64_t *sizes, const HostArgument *arguments,
+                          Interrupt interrupt);
 
 typedef struct {
   int parameter;    // an output or inout
@@ -28,6 +33,7 @@ typedef struct {
 // writes to no argument: an inout holds its values from before the kernel, and an output needs no
 // data. Samples that are close together share work, so give them in order.
 tk_status evaluate_samples(const Kernel *kernel, const int64_t *sizes,
-                           const HostArgument *arguments, Sample *samples, int64_t count);
+                           const HostArgument *arguments, Sample *samples, int64_t count,
+                           Interrupt interrupt);
 
 #endif

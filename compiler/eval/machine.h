@@ -60,6 +60,7 @@ typedef struct {
   const Kernel *kernel;
   const int64_t *sizes;
   const HostArgument *arguments;
+  Interrupt interrupt;
   Store *stores;     // by tensor number
   ExprMap constants; // steps that all tensors share
   uint64_t time, for_ever;
@@ -75,10 +76,14 @@ Value element_at(Machine *machine, Store *store, const int64_t *place);
 Value define_element(Machine *machine, Store *store, const int64_t *place);
 _Noreturn void fail_outside(Machine *machine, const Store *store, const int64_t *place, Span span,
                             const char *access);
+void stop_if_interrupted(Machine *machine);
 
+// Every loop and every read of a lazy tensor sets an index, so no long work avoids the question.
 static inline void set_index(Machine *machine, Step *index, int64_t value) {
+  enum { TICKS_PER_QUESTION = 1 << 16 };
   index->value.integer = value;
   index->stamp = ++machine->time;
+  if (machine->time % TICKS_PER_QUESTION == 0) stop_if_interrupted(machine);
 }
 
 static inline bool is_inside(const Store *store, const int64_t *place) {

@@ -15,7 +15,8 @@ typedef enum tk_status {
   TK_ERROR_LIBRARY = 9,          /* a CUDA library is missing or too old */
   TK_ERROR_DRIVER = 10,          /* any other failed CUDA call */
   TK_ERROR_FILE = 11,            /* a file could not be read or written */
-  TK_ERROR_INTERNAL = 12         /* a fault in tkc itself */
+  TK_ERROR_INTERNAL = 12,        /* a fault in tkc itself */
+  TK_ERROR_INTERRUPTED = 13      /* the caller's tk_interrupt_hook stopped the evaluator */
 } tk_status;
 
 #endif

@@ -210,6 +210,35 @@ START_TEST(chosen_elements_are_evaluated_alone) {
 }
 END_TEST
 
+static bool at_third_question(void *asked) { return ++*(int *)asked == 3; }
+
+// Each would take hours: a sum of a constant, nested sums, and an update.
+static const char *const endless_bodies[] = {
+    "y[i] = sum[j < N * N](1.5)",
+    "y[i] = sum[j < N](sum[k < N](a[(j + k) % 2]))",
+    "y[i] = 0\n y[j % 2] += 1 for j < N * N",
+};
+
+START_TEST(an_evaluation_can_be_interrupted) {
+  char source[256];
+  snprintf(source, sizeof source,
+           "kernel k[N](inout a: f32[2]) -> (y: f32[2]) { a[i] = a[i] + 1\n %s }",
+           endless_bodies[_i]);
+  tk_kernel *kernel = kernel_of(source, "k");
+  float a[] = {1, 2}, y[2];
+  int asked = 0;
+  tk_arg args[] = {TENSOR(CPU, TK_F32, a, 2), TENSOR(CPU, TK_F32, y, 2), tk_size_arg("N", 1 << 20),
+                   tk_interrupt_arg(at_third_question, &asked)};
+  FAILS(tk_evaluate(kernel, args, 4), TK_ERROR_INTERRUPTED, "interrupted");
+  ck_assert(asked == 3 && a[0] == 1 && a[1] == 2);
+  asked = 0;
+  FAILS(tk_evaluate_elements(kernel, args, 4, 1, NUMBERS((0)), 1, y), TK_ERROR_INTERRUPTED, "");
+  args[2] = tk_size_arg("N", 300);
+  OK(tk_evaluate(kernel, args, 4));
+  ck_assert(asked > 3 && a[0] == 2);
+}
+END_TEST
+
 static const struct {
   const char *body;
   tk_usage usage;
@@ -309,6 +338,7 @@ Suite *api_suite(void) {
   tcase_add_test(tests, written_tensors_may_interleave_but_not_overlap);
   tcase_add_test(tests, scalars_and_arrays_convert_as_a_store_does);
   tcase_add_test(tests, chosen_elements_are_evaluated_alone);
+  tcase_add_loop_test(tests, an_evaluation_can_be_interrupted, 0, COUNT_OF(endless_bodies));
   tcase_add_loop_test(tests, an_input_has_a_range_that_keeps_subscripts_inside, 0, COUNT_OF(uses));
   tcase_add_test(tests, emitting_needs_no_gpu_and_checks_its_settings);
   tcase_add_test(tests, a_decimal_comma_changes_nothing);
