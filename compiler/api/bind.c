@@ -92,6 +92,7 @@ static tk_status read_setting(Binding *binding, const tk_arg *arg) {
     workspace->context = arg->as.allocator.context;
     return TK_OK;
   case TK_ARG_COMPILE_HOOK: binding->compile_hook = arg->as.hook.call ? arg : NULL; return TK_OK;
+  case TK_ARG_DITHER: binding->dither = (uint64_t)arg->as.integer; return TK_OK;
   case TK_ARG_INTERRUPT: binding->interrupt = arg; return TK_OK;
   default: return refuse(binding, "%d is no kind of argument", (int)arg->kind);
   }

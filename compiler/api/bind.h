@@ -32,6 +32,7 @@ typedef struct {
   Type *types; // TYPE_COUNT for one that nothing gives
   Workspace workspace;
   const tk_arg *compile_hook, *interrupt;
+  uint64_t dither;
   bool ignores_strangers; // settings for names that the kernel lacks
 } Binding;
 

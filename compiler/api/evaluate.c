@@ -66,7 +66,7 @@ static tk_status evaluate_chosen(Arena *arena, void *context) {
   for (size_t i = 0; i < chosen->count; i++)
     samples[i] = (Sample){.parameter = chosen->parameter, .position = chosen->positions[i]};
   TRY(evaluate_samples(kernel, binding->call.sizes, host_arguments(arena, binding), samples,
-                       chosen->count, interrupt_of(binding)));
+                       chosen->count, binding->dither, interrupt_of(binding)));
   Type type = binding->parameters[chosen->parameter].type;
   for (size_t i = 0; i < chosen->count; i++)
     value_store(chosen->values + i * type_info[type].bytes, type, samples[i].value);

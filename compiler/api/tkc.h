@@ -165,7 +165,8 @@ typedef enum tk_arg_kind {
   TK_ARG_WORKSPACE,
   TK_ARG_ALLOCATOR,
   TK_ARG_COMPILE_HOOK,
-  TK_ARG_INTERRUPT
+  TK_ARG_INTERRUPT,
+  TK_ARG_DITHER /* as.integer, unless 0, seeds noise in tk_evaluate_elements' 16-bit roundings */
 } tk_arg_kind;
 
 typedef struct tk_arg {

@@ -238,9 +238,10 @@ tk_status evaluate_kernel(const Kernel *kernel, const int64_t *sizes, const Host
 
 tk_status evaluate_samples(const Kernel *kernel, const int64_t *sizes,
                            const HostArgument *arguments, Sample *samples, int64_t count,
-                           Interrupt interrupt) {
+                           uint64_t dither, Interrupt interrupt) {
   return run_in_own_arena((Run){
       .machine = {.kernel = kernel, .sizes = sizes, .arguments = arguments, .interrupt = interrupt},
+      .machine.dither = dither,
       .sampling = true,
       .samples = samples,
       .sample_count = count});

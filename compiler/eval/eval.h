@@ -34,6 +34,6 @@ typedef struct {
 // data. Samples that are close together share work, so give them in order.
 tk_status evaluate_samples(const Kernel *kernel, const int64_t *sizes,
                            const HostArgument *arguments, Sample *samples, int64_t count,
-                           Interrupt interrupt);
+                           uint64_t dither, Interrupt interrupt);
 
 #endif

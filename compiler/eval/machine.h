@@ -61,6 +61,7 @@ typedef struct {
   const int64_t *sizes;
   const HostArgument *arguments;
   Interrupt interrupt;
+  uint64_t dither;   // a seed for dither_rounding, or 0
   Store *stores;     // by tensor number
   ExprMap constants; // steps that all tensors share
   uint64_t time, for_ever;
@@ -77,6 +78,7 @@ Value define_element(Machine *machine, Store *store, const int64_t *place);
 _Noreturn void fail_outside(Machine *machine, const Store *store, const int64_t *place, Span span,
                             const char *access);
 void stop_if_interrupted(Machine *machine);
+void dither_rounding(Step *step, uint64_t seed); // in dither.c
 
 // Every loop and every read of a lazy tensor sets an index, so no long work avoids the question.
 static inline void set_index(Machine *machine, Step *index, int64_t value) {
