@@ -31,6 +31,15 @@ double array_real(const Array *array, size_t at) {
   return value;
 }
 
+// A store would let a number become infinite, but an input that did so would go unnoticed.
+static void check_overflow(const Array *array, const Array *converted, const char *origin) {
+  for (size_t at = 0, count = array_count(array); at < count; at++)
+    if (isinf(array_real(converted, at)) && !isinf(array_real(array, at)))
+      stop(EXIT_FAULT, "%s: %s%s does not fit in %s", origin, spell_element(array, at),
+           array->shape.rank ? format(" at %s", spell_place(array, at)) : "",
+           tk_type_name(converted->shape.type));
+}
+
 Array array_as(const Array *array, tk_type type, const char *origin) {
   if (array->shape.type == type) return *array;
   tk_shape shape = array->shape;
@@ -38,6 +47,7 @@ Array array_as(const Array *array, tk_type type, const char *origin) {
   Array converted = array_create(shape);
   if (tk_convert(converted.data, type, array->data, array->shape.type, array_count(array)))
     stop(EXIT_FAULT, "%s: %s", origin, tk_last_error());
+  if (is_real(type)) check_overflow(array, &converted, origin);
   return converted;
 }
 

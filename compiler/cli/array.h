@@ -20,7 +20,7 @@ size_t array_bytes(const Array *array);
 char *array_element(const Array *array, size_t at);
 double array_real(const Array *array, size_t at);
 
-// `array` itself if it has that type. Stops, naming `origin`, if a store could not convert it.
+// `array` itself if it has that type. Stops, naming `origin`, if an element does not fit.
 Array array_as(const Array *array, tk_type type, const char *origin);
 
 // An argument with the array's type and shape, whose elements are at `data` on `device`.

@@ -5,6 +5,7 @@
 #include "compiler/cli/report.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -21,7 +22,10 @@ static Array read_value(Assignment given, const tk_parameter *parameter) {
   if (!strcmp(text, "true") || !strcmp(text, "false"))
     return single(TK_BOOL, &(bool){*text == 't'});
   char *whole_end, *real_end;
+  errno = 0;
   double real = strtod(text, &real_end);
+  if (!*real_end && errno && isinf(real))
+    stop(EXIT_FAULT, "%s=%s does not fit in any type", given.name, text);
   errno = 0;
   int64_t whole = strtoll(text, &whole_end, strpbrk(text, "xX") ? 16 : 10);
   if (!*whole_end && errno && parameter->type != TK_NO_TYPE && !is_real(parameter->type))

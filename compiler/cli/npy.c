@@ -43,11 +43,12 @@ static const char *read_descr(Header header) {
 static tk_type type_of(const char *descr, const char *path) {
   const char *code = descr + strspn(descr, "<>|=");
   if (!strcmp(code, "u8")) return TK_I64;
+  if (!strcmp(code, "V2")) return TK_BF16; // ml_dtypes' only type of two bytes
   for (size_t type = 0; type < sizeof CODES / sizeof *CODES; type++)
     if (CODES[type] && !strcmp(code, CODES[type])) return (tk_type)type;
   stop(EXIT_FAULT,
        "%s holds elements of NumPy type '%.16s', which tkc cannot read\n"
-       "hint: save booleans, integers, or floats of at most 64 bits; bf16 goes in as float32",
+       "hint: save booleans, integers, or floats of 16 to 64 bits",
        path, descr);
 }
 
@@ -72,11 +73,32 @@ static bool read_fortran_order(Header header) {
   return *order == 'T';
 }
 
+static bool holds(const Bytes *file, size_t at, const char *text) {
+  return file->length >= at + strlen(text) && !memcmp(file->bytes + at, text, strlen(text));
+}
+
+// Names the formats that are often mistaken for .npy, by their content.
+static _Noreturn void refuse_format(const char *path, const Bytes *file) {
+  enum { FIRST_ZIP_NAME = 512, SAFETENSORS_HEADER = 8 };
+  size_t front = file->length < FIRST_ZIP_NAME ? file->length : FIRST_ZIP_NAME;
+  bool zip = holds(file, 0, "PK\3\4"), old_torch = holds(file, 0, "\x80\2\x8a\n\x6c\xfc");
+  const char *kind, *array;
+  if (old_torch || (zip && memmem(file->bytes, front, "/data.pkl", strlen("/data.pkl"))))
+    kind = "a PyTorch .pt file", array = "torch.load(FILE).numpy()";
+  else if (zip && memmem(file->bytes, front, ".npy", strlen(".npy")))
+    kind = "a .npz archive", array = "numpy.load(FILE)[NAME]";
+  else if (holds(file, SAFETENSORS_HEADER, "{\"") && !file->bytes[SAFETENSORS_HEADER - 1])
+    kind = "a .safetensors file", array = "safetensors.numpy.load_file(FILE)[NAME]";
+  else
+    stop(EXIT_FAULT, "%s is not a .npy file\nhint: write one array with numpy.save", path);
+  stop(EXIT_FAULT, "%s is %s, not a .npy file\nhint: write one array with numpy.save(OUT, %s)",
+       path, kind, array);
+}
+
 // Takes the header off the front of `file`.
 static Header take_header(const char *path, Bytes *file) {
   const unsigned char *bytes = (const unsigned char *)file->bytes;
-  if (file->length < MAGIC_BYTES + 6 || memcmp(bytes, MAGIC, MAGIC_BYTES) != 0)
-    stop(EXIT_FAULT, "%s is not a .npy file\nhint: write one array with numpy.save", path);
+  if (file->length < MAGIC_BYTES + 6 || !holds(file, 0, MAGIC)) refuse_format(path, file);
   int version = bytes[MAGIC_BYTES];
   if (version < 1 || version > 3)
     stop(EXIT_FAULT, "%s has .npy version %d, and tkc reads 1 to 3", path, version);

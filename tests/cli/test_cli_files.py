@@ -1,6 +1,7 @@
 """Sources and arrays as editors and NumPy really save them, bad files, and failed writes."""
 
 import io
+import json
 import os
 import resource
 import subprocess
@@ -108,11 +109,59 @@ def test_bf16_is_rounded_in_and_exact_out(cpu, tmp_path):
 
 @pytest.mark.parametrize(
     ("element", "x"),
-    [("i32", [2**40]), ("u8", [-1]), ("i64", np.array([2**63], "u8")), ("i32", [1.5])],
+    [
+        ("i32", [2**40]),
+        ("u8", [-1]),
+        ("i64", np.array([2**63], "u8")),
+        ("i32", [1.5]),
+        ("f16", [1.0, 70000.0]),
+        ("f16", [-65520]),
+        ("bf16", [np.finfo("f4").max]),
+        ("f32", [1e39]),
+    ],
 )
 def test_value_that_would_be_lost_is_an_error(cpu, element, x):
     message = run(cpu, copy_kernel(element), saved(np.array(x)), status=1).stderr
     assert element in message and "x.npy" in message
+
+
+def test_value_that_rounds_to_the_largest_is_kept(cpu, tmp_path):
+    run(cpu, copy_kernel("f16"), saved(np.array([65519, np.inf, np.nan])))
+    np.testing.assert_array_equal(np.load(tmp_path / "out/y.npy"), [65504, np.inf, np.nan])
+
+
+@pytest.mark.parametrize(("element", "value"), [("f16", "70000"), ("f64", "-1e999"), ("T", "7e4")])
+def test_scalar_that_would_be_infinite_is_an_error(cpu, element, value):
+    source = f"kernel k[T](a: {element}) -> (y: T) {{ y = a }}"
+    assert "does not fit" in cpu.run("-", "-DT=f16", f"a={value}", input=source, status=1).stderr
+
+
+def test_bf16_as_ml_dtypes_saves_it(cpu, tmp_path):
+    x = np.array([1.5, -3e38, 2**-130], pytest.importorskip("ml_dtypes").bfloat16)
+    for file in [saved(x), saved(np.load(io.BytesIO(saved(x))))]:
+        for source in [copy_kernel("f32"), copy_kernel("T").replace("k(", "k[T](")]:
+            run(cpu, source, file)
+            np.testing.assert_array_equal(np.load(tmp_path / "out/y.npy"), x.astype("f4"))
+
+
+def written_by(save):
+    file = io.BytesIO()
+    save(file)
+    return file.getvalue()
+
+
+def test_other_formats_are_named(cpu):
+    torch = pytest.importorskip("torch")
+    index = json.dumps({"x": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]}}).encode()
+    old_form = {"_use_new_zipfile_serialization": False}
+    for name, file in [
+        (".npz", written_by(lambda file: np.savez(file, x=X))),
+        (".npz", written_by(lambda file: np.savez_compressed(file, X))),
+        (".pt", written_by(lambda file: torch.save(torch.ones(2), file))),
+        (".pt", written_by(lambda file: torch.save(torch.ones(2), file, **old_form))),
+        (".safetensors", len(index).to_bytes(8, "little") + index + X.tobytes()),
+    ]:
+        assert f" {name} " in run(cpu, SOURCE, file, status=1).stderr
 
 
 @pytest.mark.parametrize("path", ["absent.tk", "."])
