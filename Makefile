@@ -46,12 +46,14 @@ $(BUILD)/grammar/lexer.c: grammar/lexer.l | $(BUILD)/grammar/tools-found
 $(BUILD)/compiler/cuda/unit.o: $(wildcard compiler/cuda/device/*.cuh)
 
 demo:
-	@tests/prerequisites install build
-	@$(MAKE) $(PARALLEL) toolkit all
+	@tests/prerequisites install build demo
+	@$(MAKE) $(PARALLEL) toolkit all shim
 	cat samples/softmax.tk
 	$(BUILD)/tkc compile samples/softmax.tk $(DEMO_SIZES)
 	$(BUILD)/tkc compile samples/softmax.tk $(DEMO_SIZES) --emit cubin -o $(BUILD)/softmax.cubin
-	$(BUILD)/tkc run samples/softmax.tk $(DEMO_SIZES) --random --verify
+	@$(BUILD)/tkc devices | grep -q '^cuda:' || { shim=tests/shim/run; \
+		echo 'There is no GPU, so g++ builds the CUDA and the host shim runs it.'; }; \
+		set -x; $$shim $(BUILD)/tkc run samples/softmax.tk $(DEMO_SIZES) --random --verify
 
 reserved:
 	compiler/cuda/reserved.py > $(BUILD)/reserved.inc

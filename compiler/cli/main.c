@@ -27,7 +27,7 @@ static const char HELP[] =
     "  --arch sm_NN     compile: the target; by default this GPU, else sm_80\n"
     "  --device DEV     run, bench, tune: cuda, cuda:N, cpu or auto (the default)\n"
     "  --random         run: make up the missing inputs\n"
-    "  --verify         run: compare with the reference evaluator\n"
+    "  --verify         run: compare the GPU with the reference evaluator\n"
     "  --tolerance E    run: the relative error that --verify allows\n"
     "  --json           bench: print JSON\n"
     "  --seconds S      tune: the time to spend (10)\n"

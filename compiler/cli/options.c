@@ -175,6 +175,8 @@ static void check_combination(const Options *options, const char *seen) {
     WRONG("only --emit c takes several architectures, as in '%s'", options->arch);
   if (times_a_gpu(options) && options->device == DEVICE_CPU)
     WRONG("tkc %s times a GPU, so --device cannot be cpu", name);
+  if (options->verify && options->device == DEVICE_CPU)
+    WRONG("%s", "--verify compares a GPU with the cpu, so --device cannot be cpu");
   if (options->tolerance && !options->verify) WRONG("%s", "--tolerance needs --verify");
 }
 

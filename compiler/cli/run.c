@@ -12,19 +12,23 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int choose_device(int asked) {
+static int choose_device(const Options *options) {
   int count;
-  if (asked != DEVICE_AUTO) return asked;
+  if (options->device != DEVICE_AUTO) return options->device;
   if (tk_device_count(&count) == TK_OK) return 0;
-  const char *why = tk_last_error();
-  report(format("tkc: note: no GPU, so this runs on the cpu (%.*s)", (int)strcspn(why, "\n"), why));
+  const char *why = format("%.*s", (int)strcspn(tk_last_error(), "\n"), tk_last_error());
+  if (options->verify)
+    stop(EXIT_ENVIRONMENT,
+         "no GPU, so --verify has nothing to compare (%s)\n"
+         "hint: leave it out to run on the reference evaluator; or, in tkc's source tree, "
+         "`make shim` and `tests/shim/run tkc run ...` verify the generated CUDA on the host",
+         why);
+  report(format("tkc: note: no GPU, so this runs on the cpu (%s)", why));
   return DEVICE_CPU;
 }
 
-static const Array *run_on_cpu(const Call *call, const Options *options) {
+static const Array *run_on_cpu(const Call *call) {
   require(tk_evaluate(call->kernel, call->args, call->arg_count));
-  if (options->verify)
-    report("tkc: note: the cpu is the reference evaluator, so --verify has nothing to compare");
   return call->arrays;
 }
 
@@ -82,9 +86,9 @@ int command_run(const Options *options) {
   tk_program *program = load_program(options);
   Call call = prepare_call(choose_kernel(program, options), options, options->random);
   if (options->output) stage_folder(options->output);
-  int device = choose_device(options->device);
+  int device = choose_device(options);
   const Array *results =
-      device == DEVICE_CPU ? run_on_cpu(&call, options) : run_on_gpu(&call, options, device);
+      device == DEVICE_CPU ? run_on_cpu(&call) : run_on_gpu(&call, options, device);
   for (int i = 0; i < call.parameter_count; i++) {
     const char *name = call_parameter(&call, i)->name;
     if (!call_writes(&call, i)) continue;

@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -13,11 +14,24 @@
 enum { FIRST_BATCH = 32, BATCH_GROWTH = 8, LARGEST_SAMPLE = 1 << 18 };
 static const double QUICK_SECONDS = 0.5;
 
+// A device's roundings are one more draw like the dithered ones, so its error is all but certain to
+// be under twice the largest of theirs.
+enum { DITHER_SEEDS = 32, DITHER_MARGIN = 2 };
+
 typedef struct {
+  const Call *call;
+  int parameter;
   int64_t *positions;
   Array expected;
   size_t count;
+  double typical;
 } Sample;
+
+// An element of a sample whose error is past the tolerance.
+typedef struct {
+  size_t index;
+  double error;
+} Suspect;
 
 // A 16-bit result may round the other way; a wider one may differ by the order of its sums.
 static double default_tolerance(const Call *call, tk_type type, bool fast_math) {
@@ -34,8 +48,10 @@ static double default_tolerance(const Call *call, tk_type type, bool fast_math) 
 // The first two positions are the last element and the first.
 static Sample evaluate_sample(const Call *call, int index, const Array *result) {
   size_t total = array_count(result), most = total < LARGEST_SAMPLE ? total : LARGEST_SAMPLE;
-  Sample sample = {allocate(most, sizeof(int64_t)),
-                   array_create((tk_shape){result->shape.type, 1, {(int64_t)most}}), 0};
+  Sample sample = {.call = call,
+                   .parameter = index,
+                   .positions = allocate(most, sizeof(int64_t)),
+                   .expected = array_create((tk_shape){result->shape.type, 1, {(int64_t)most}})};
   if (most) sample.positions[0] = (int64_t)total - 1;
   for (size_t i = 2, step = scattering_step(total - 1), at = 0; i < most; i++) {
     at = (at + step) % (total - 1);
@@ -66,17 +82,72 @@ static double root_mean_square(const Sample *sample) {
 }
 
 // Relative to the element and the typical element together, since a sum may cancel to nearly 0.
-static double error_of(const Array *result, const Sample *sample, size_t i, double typical) {
-  size_t at = (size_t)sample->positions[i];
-  tk_type type = result->shape.type;
-  if (!memcmp(array_element(result, at), array_element(&sample->expected, i), tk_type_bytes(type)))
+static double scale_of(const Sample *sample, size_t i) {
+  // Below its smallest normal number, f16 is no more finely spaced than there.
+  double least = sample->expected.shape.type == TK_F16 ? 0x1p-14 : 0;
+  return fmax(fabs(array_real(&sample->expected, i)) + sample->typical, least);
+}
+
+// How far element `at` of `array` is from element `i` of the sample.
+static double error_of(const Array *array, size_t at, const Sample *sample, size_t i) {
+  tk_type type = array->shape.type;
+  if (!memcmp(array_element(array, at), array_element(&sample->expected, i), tk_type_bytes(type)))
     return 0;
   if (!is_real(type)) return INFINITY;
-  double got = array_real(result, at), expected = array_real(&sample->expected, i);
+  double got = array_real(array, at), expected = array_real(&sample->expected, i);
   if (got == expected || (isnan(got) && isnan(expected))) return 0;
   if (!isfinite(got) || !isfinite(expected)) return INFINITY;
-  // Below its smallest normal number, f16 is no more finely spaced than there.
-  return fabs(got - expected) / fmax(fabs(expected) + typical, type == TK_F16 ? 0x1p-14 : 0);
+  return fabs(got - expected) / scale_of(sample, i);
+}
+
+static int worst_first(const void *a, const void *b) {
+  const Suspect *first = a, *second = b;
+  return (first->error < second->error) - (first->error > second->error);
+}
+
+// Evaluates the suspects once with dithered roundings, and keeps those which that does not excuse.
+static size_t narrow_suspects(const Sample *sample, int seed, double tolerance, Suspect *suspects,
+                              size_t count) {
+  const Call *call = sample->call;
+  tk_arg args[(unsigned)call->arg_count + 1];
+  memcpy(args, call->args, (size_t)call->arg_count * sizeof *args);
+  args[call->arg_count] = (tk_arg){.kind = TK_ARG_DITHER, .as.integer = seed};
+  int64_t *positions = allocate(count, sizeof *positions);
+  for (size_t i = 0; i < count; i++) positions[i] = sample->positions[suspects[i].index];
+  Array dithered = array_create((tk_shape){sample->expected.shape.type, 1, {(int64_t)count}});
+  tk_status status = tk_evaluate_elements(call->kernel, args, call->arg_count + 1,
+                                          sample->parameter, positions, count, dithered.data);
+  if (status == TK_ERROR_BOUNDS) return count; // the noise reached a subscript
+  require(status);
+  size_t kept = 0;
+  for (size_t i = 0; i < count; i++) {
+    double moved = error_of(&dithered, i, sample, suspects[i].index);
+    if (isinf(moved) || suspects[i].error > tolerance + DITHER_MARGIN * moved)
+      suspects[kept++] = suspects[i];
+  }
+  return kept;
+}
+
+// The worst suspect that the kernel's own roundings cannot excuse, or null. A wrong element takes
+// every seed, so the batches start small.
+static const Suspect *find_culprit(const Sample *sample, double tolerance, Suspect *suspects,
+                                   size_t count) {
+  for (size_t done = 0, batch = 1; done < count; done += batch, batch *= BATCH_GROWTH) {
+    size_t left = batch < count - done ? batch : count - done;
+    for (int seed = 1; left && seed <= DITHER_SEEDS; seed++)
+      left = narrow_suspects(sample, seed, tolerance, suspects + done, left);
+    if (left) return suspects + done;
+  }
+  return NULL;
+}
+
+static void print_agreement(const char *name, const Array *result, size_t checked,
+                            const char *margin, size_t excused) {
+  size_t total = array_count(result);
+  printf("%s agrees with the reference evaluator: checked %s (%s%s)\n", name,
+         checked == total ? format("all %zu element%s", total, total == 1 ? "" : "s")
+                          : format("a sample of %zu from %zu elements", checked, total),
+         margin, excused ? " plus the effect of the kernel's 16-bit roundings" : "");
 }
 
 void verify_result(const Call *call, int index, const Array *result, const Options *options) {
@@ -85,25 +156,29 @@ void verify_result(const Call *call, int index, const Array *result, const Optio
   double tolerance =
       options->tolerance ? options->tolerance : default_tolerance(call, type, options->fast_math);
   Sample sample = evaluate_sample(call, index, result);
-  double typical = root_mean_square(&sample), largest = 0;
-  size_t wrong = 0, worst = 0;
+  sample.typical = root_mean_square(&sample);
+  Suspect *suspects = allocate(sample.count, sizeof *suspects);
+  size_t count = 0;
+  double largest = 0;
   for (size_t i = 0; i < sample.count; i++) {
-    double error = error_of(result, &sample, i, typical);
-    wrong += error > tolerance;
-    if (error > largest) worst = i;
+    double error = error_of(result, (size_t)sample.positions[i], &sample, i);
+    if (error > tolerance) suspects[count++] = (Suspect){i, error};
     largest = fmax(largest, error);
   }
+  qsort(suspects, count, sizeof *suspects, worst_first);
+  const Suspect *culprit = count && (options->tolerance || isinf(largest))
+                               ? suspects
+                               : find_culprit(&sample, tolerance, suspects, count);
   const char *margin = is_real(type)
                            ? format("largest error %.1e, tolerance %.0e", largest, tolerance)
                            : "compared exactly";
-  if (wrong) {
-    size_t at = (size_t)sample.positions[worst];
+  if (culprit) {
+    size_t at = (size_t)sample.positions[culprit->index];
     stop(EXIT_FAULT,
          "%s differs from the reference evaluator in %zu of %zu elements checked (%s)\n"
          "note: %s%s is %s, and should be %s",
-         name, wrong, sample.count, margin, name, spell_place(result, at),
-         spell_element(result, at), spell_element(&sample.expected, worst));
+         name, count, sample.count, margin, name, spell_place(result, at),
+         spell_element(result, at), spell_element(&sample.expected, culprit->index));
   }
-  printf("%s agrees with the reference evaluator in %zu of %zu elements (%s)\n", name, sample.count,
-         array_count(result), margin);
+  print_agreement(name, result, sample.count, margin, count);
 }

@@ -35,6 +35,7 @@ BROKEN = "kernel k() -> (y: f32) {\n  y = nowhere\n}"
         ("run k.tk -D N=1 -DN=1", "twice"),
         ("run k.tk --device gpu", "'gpu'"),
         ("run k.tk --device cuda:", "'cuda:'"),
+        ("run k.tk --verify --device cpu", "--verify"),
         ("run k.tk --tolerance 0.1", "--verify"),
         ("run k.tk --verify --tolerance nan", "'nan'"),
         ("run k.tk --emit ptx", "--emit"),
@@ -203,9 +204,10 @@ def test_too_little_memory(cpu):
 
 @pytest.mark.skipif(has_gpu(), reason="there is a GPU")
 def test_without_a_gpu(tkc):
-    done = tkc("run", *RANDOM_SCALE, "--verify", input=SCALE)
-    assert "no GPU" in done.stderr and "nothing to compare" in done.stderr
-    assert done.stdout.startswith("y: f32[1000]")
+    done = tkc("run", *RANDOM_SCALE, input=SCALE)
+    assert "no GPU" in done.stderr and done.stdout.startswith("y: f32[1000]")
+    done = tkc("run", *RANDOM_SCALE, "--verify", input=SCALE, status=3)
+    assert "nothing to compare" in done.stderr and not done.stdout
     tkc("run", *RANDOM_SCALE, "--device", "cuda", input=SCALE, status=3)
     tkc("bench", *RANDOM_SCALE, input=SCALE, status=3)
     assert "no GPU" in tkc("devices").stdout
@@ -222,7 +224,18 @@ def test_gpu_that_is_not_there(tkc):
 
 
 def test_verify_passes_a_right_kernel(shim):
-    assert "1000 of 1000 elements" in shim.run(*RANDOM_SCALE, "--verify", input=SCALE).stdout
+    assert "all 1000 elements" in shim.run(*RANDOM_SCALE, "--verify", input=SCALE).stdout
+
+
+@pytest.mark.parametrize("place", ["shim", "gpu"])
+def test_verify_allows_for_the_kernels_own_roundings(request, place):
+    """A chain rounds its weights at another scale, which an f32 result shows in every element."""
+    source = (ROOT / "samples/attention.tk").read_text().replace("(o: bf16", "(o: f32")
+    sizes = ["-DB=1", "-DH=1", "-DS=128", "-DT=140", "-DD=32"]
+    words = ["-", "-k", "attention", *sizes, "--random", "--verify"]
+    device = request.getfixturevalue(place)
+    assert "16-bit roundings" in device.run(*words, input=source).stdout
+    assert "differs" in device.run(*words, "--tolerance=1e-4", input=source, status=1).stderr
 
 
 def test_bench(tkc):

@@ -47,12 +47,62 @@ END_TEST
 START_TEST(fails_one_wrong_element) { verify_with(MISTAKES[_i]); }
 END_TEST
 
+// The evaluator's result for one kernel stands in for a device's result for another.
+typedef struct {
+  const char *meant, *computed;
+  double tolerance;
+} Variant;
+
+#define WEIGHTED(weight) "sum[j](" weight " * v[j]) / sum[j](p[i, j])"
+#define ATTENTION WEIGHTED("bf16(p[i, j])")
+#define RESCALED WEIGHTED("bf16(p[i, j] * 0.7) / 0.7")
+
+static const Variant RIGHT_VARIANTS[] = {
+    {ATTENTION, RESCALED, 0}, {WEIGHTED("f16(p[i, j])"), WEIGHTED("f16(p[i, j] * 0.7) / 0.7"), 0}};
+
+static const Variant WRONG_VARIANTS[] = {{ATTENTION, RESCALED, 1e-4},
+                                         {ATTENTION, WEIGHTED("bf16(p[i, j]) * (j < N - 1)"), 0},
+                                         {ATTENTION, RESCALED " * 1.03", 0},
+                                         {ATTENTION, RESCALED " + (i == 77 ? 0.01 : 0)", 0},
+                                         {WEIGHTED("f16(p[i, j])"), ATTENTION, 0},
+                                         {WEIGHTED("p[i, j]"), ATTENTION, 0},
+                                         {"2 * bf16(s[i, 0])", "2 * s[i, 0]", 0}};
+
+static Call call_for(const char *value, const Options *options, tk_program **program) {
+  const char *source = format("kernel k(s: f32[M, N], v: f32[N]) -> (y: f32[M]) {\n"
+                              "let p[i, j] = exp(s[i, j])\n y[i] = %s }",
+                              value);
+  require(tk_program_create(source, "k.tk", NULL, program));
+  return prepare_call(tk_program_kernel_at(*program, 0), options, true);
+}
+
+static void verify_variant(Variant variant) {
+  static tk_program *programs[2];
+  tk_arg sizes[] = {tk_size_arg("M", 200), tk_size_arg("N", 64)};
+  Options options = {.settings = sizes, .setting_count = 2, .tolerance = variant.tolerance};
+  Call meant = call_for(variant.meant, &options, &programs[0]);
+  Call computed = call_for(variant.computed, &options, &programs[1]);
+  require(tk_evaluate(computed.kernel, computed.args, computed.arg_count));
+  ck_assert(freopen("/dev/null", "w", stdout) && freopen("/dev/null", "w", stderr));
+  verify_result(&meant, 2, &computed.arrays[2], &options);
+}
+
+START_TEST(passes_a_rounding_at_another_scale) { verify_variant(RIGHT_VARIANTS[_i]); }
+END_TEST
+
+START_TEST(fails_what_no_rounding_explains) { verify_variant(WRONG_VARIANTS[_i]); }
+END_TEST
+
 Suite *cli_verify_suite(void) {
   Suite *suite = suite_create("cli_verify");
   TCase *cases = tcase_create("cli_verify");
   tcase_add_loop_test(cases, passes_a_difference_of_rounding, 0, sizeof ROUNDINGS / sizeof(Flaw));
   tcase_add_loop_exit_test(cases, fails_one_wrong_element, EXIT_FAULT, 0,
                            sizeof MISTAKES / sizeof(Flaw));
+  tcase_add_loop_test(cases, passes_a_rounding_at_another_scale, 0,
+                      sizeof RIGHT_VARIANTS / sizeof(Variant));
+  tcase_add_loop_exit_test(cases, fails_what_no_rounding_explains, EXIT_FAULT, 0,
+                           sizeof WRONG_VARIANTS / sizeof(Variant));
   suite_add_tcase(suite, cases);
   return suite;
 }
