@@ -4,8 +4,8 @@
 
 #include <math.h>
 
-Arithmetic arithmetic_for(Ir *ir, ExprList nodes, bool approximate) {
-  Arithmetic arithmetic = {ir, {.arena = ir->arena}, approximate};
+Arithmetic arithmetic_for(Ir *ir, ExprList nodes, const Precision *precision, bool fast_math) {
+  Arithmetic arithmetic = {ir, {.arena = ir->arena}, precision, fast_math};
   ExprMap used = {.arena = ir->arena};
   FOR_EACH (node, nodes) {
     for (int i = 0; i < (*node)->count; i++) {
@@ -42,44 +42,60 @@ static const Expr *fuse_multiply(const Arithmetic *arithmetic, const Expr *sum,
   return NULL;
 }
 
-static const Expr *choose_division(const Arithmetic *arithmetic, const Expr *const *args) {
-  Ir *ir = arithmetic->ir;
-  bool approximate = arithmetic->approximate && args[0]->type == TYPE_F32;
-  if (!is_constant(args[1])) return approximate ? approximately(ir, OP_DIVIDE, args) : NULL;
-  double divisor = args[1]->as.value.real;
-  int exponent;
-  bool exact = fabs(frexp(divisor, &exponent)) == 0.5;
-  if (!(exact || approximate) || !isnormal((float)divisor) || !isnormal((float)(1 / divisor)))
-    return NULL;
-  return times(ir, args[0], ir_real(ir, args[0]->type, 1 / divisor));
+// Whether `expr` has no use but the `allowed` ones.
+static bool may_approximate(const Arithmetic *arithmetic, const Expr *expr, unsigned allowed) {
+  return expr->type == TYPE_F32 &&
+         (arithmetic->fast_math || !(uses_of(arithmetic->precision, expr) & ~allowed));
 }
 
-// 1 + erf(x) is erfc(-x), which has a short form that loses nothing to cancellation.
-static const Expr *complement_erf(Ir *ir, const Expr *sum, const Expr *const *args) {
-  for (int side = 0; sum->op == OP_ADD && side < 2; side++) {
-    const Expr *one = args[1 - side];
-    if (sum->args[side]->op != OP_ERF || args[side]->op != OP_ERF || !is_constant(one) ||
-        one->as.value.real != 1)
-      continue;
-    const Expr *negated = simple(ir, OP_NEGATE, args[side]->args[0]);
-    return approximately(ir, OP_ERFC, &negated);
+// Marks an operation that a schedule would otherwise be free to approximate.
+static const Expr *marked_if_decisive(const Arithmetic *arithmetic, const Expr *expr,
+                                      const Expr *const *args) {
+  if (!(uses_of(arithmetic->precision, expr) & USE_DECISIVE)) return NULL;
+  Expr model = *expr;
+  model.as.decisive = true;
+  return simple_like(arithmetic->ir, &model, args);
+}
+
+static const Expr *choose_division(const Arithmetic *arithmetic, const Expr *expr,
+                                   const Expr *const *args) {
+  Ir *ir = arithmetic->ir;
+  bool approximate = may_approximate(arithmetic, expr, USE_ROUNDED | USE_EXPONENT);
+  if (is_constant(args[1])) {
+    double divisor = args[1]->as.value.real;
+    int exponent;
+    bool exact = fabs(frexp(divisor, &exponent)) == 0.5;
+    if ((exact || approximate) && isnormal((float)divisor) && isnormal((float)(1 / divisor)))
+      return times(ir, args[0], ir_real(ir, expr->type, 1 / divisor));
+  } else if (approximate) {
+    return approximately(ir, OP_DIVIDE, args);
   }
-  return NULL;
+  return marked_if_decisive(arithmetic, expr, args);
+}
+
+static const Expr *choose_sum(const Arithmetic *arithmetic, const Expr *expr,
+                              const Expr *const *args) {
+  const Expr *erf = args[expr->args[1]->op == OP_ERF];
+  if (!complemented_erf(expr) || erf->op != OP_ERF ||
+      !may_approximate(arithmetic, expr, USE_ROUNDED))
+    return fuse_multiply(arithmetic, expr, args);
+  const Expr *negated = simple(arithmetic->ir, OP_NEGATE, erf->args[0]);
+  return approximately(arithmetic->ir, OP_ERFC, &negated);
 }
 
 const Expr *choose_arithmetic(const Arithmetic *arithmetic, const Expr *expr,
                               const Expr *const *args) {
   if (!type_is_float(expr->type)) return NULL;
-  bool approximate = arithmetic->approximate && expr->type == TYPE_F32;
   switch (expr->op) {
   case OP_ADD:
-  case OP_SUBTRACT: {
-    const Expr *erfc = approximate ? complement_erf(arithmetic->ir, expr, args) : NULL;
-    return erfc ? erfc : fuse_multiply(arithmetic, expr, args);
-  }
-  case OP_DIVIDE: return choose_division(arithmetic, args);
+  case OP_SUBTRACT: return choose_sum(arithmetic, expr, args);
+  case OP_DIVIDE: return choose_division(arithmetic, expr, args);
   case OP_EXP:
-  case OP_SIGMOID: return approximate ? approximately(arithmetic->ir, expr->op, args) : NULL;
+  case OP_SIGMOID:
+    return may_approximate(arithmetic, expr, USE_ROUNDED)
+               ? approximately(arithmetic->ir, expr->op, args)
+               : marked_if_decisive(arithmetic, expr, args);
+  case OP_TANH: return marked_if_decisive(arithmetic, expr, args);
   default: return NULL;
   }
 }

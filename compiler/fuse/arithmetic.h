@@ -3,15 +3,16 @@
 #ifndef TKC_FUSE_ARITHMETIC_H
 #define TKC_FUSE_ARITHMETIC_H
 
-#include "compiler/ir/walk.h"
+#include "compiler/fuse/precision.h"
 
 typedef struct {
   Ir *ir;
-  ExprMap shared;   // products with more than one use, which are never fused
-  bool approximate; // the statement reaches only 16-bit floats
+  ExprMap shared; // products with more than one use, which are never fused
+  const Precision *precision;
+  bool fast_math;
 } Arithmetic;
 
-Arithmetic arithmetic_for(Ir *ir, ExprList nodes, bool approximate);
+Arithmetic arithmetic_for(Ir *ir, ExprList nodes, const Precision *precision, bool fast_math);
 
 // A rewrite's `after`: the form to use for `expr` with these operands, or null for its own.
 const Expr *choose_arithmetic(const Arithmetic *arithmetic, const Expr *expr,

@@ -25,8 +25,7 @@ static bool picks_a_few(const Expr *read) {
   return gathers && __builtin_popcountll(read->uses) < read->count;
 }
 
-static void count_read(Usage *usage, ExprMap *seen, const Expr *read, bool precise) {
-  usage->precise |= precise;
+static void count_read(Usage *usage, ExprMap *seen, const Expr *read) {
   if (map_get(seen, read)) return;
   map_put(seen, read, read);
   usage->reads++;
@@ -41,16 +40,11 @@ const Usage *find_usage(Arena *arena, const Kernel *kernel) {
   for (int i = kernel->tensors.count - 1; i >= 0; i--) {
     const Tensor *tensor = kernel->tensors.items[i];
     if (tensor->kind == TENSOR_INPUT) continue;
-    usage[i].precise |= tensor->parameter >= 0 && !type_is_half(tensor->type);
-    if (tensor->previous) {
-      usage[tensor->previous->number].updated = true;
-      usage[tensor->previous->number].precise |= usage[i].precise;
-    }
+    if (tensor->previous) usage[tensor->previous->number].updated = true;
     ExprList roots = statement_roots(arena, tensor);
     usage[i].nodes = walk_all(arena, roots.items, roots.count, NULL, NULL);
     FOR_EACH (node, usage[i].nodes) {
-      if ((*node)->op == OP_READ)
-        count_read(&usage[(*node)->as.tensor->number], &seen, *node, usage[i].precise);
+      if ((*node)->op == OP_READ) count_read(&usage[(*node)->as.tensor->number], &seen, *node);
     }
   }
   return usage;

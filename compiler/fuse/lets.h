@@ -11,7 +11,6 @@ typedef struct {
   int reads;        // with different subscripts
   Levels displaced; // the dimensions at which some subscript is more than an index
   bool updated;
-  bool precise; // it reaches an output that is not a 16-bit float
 } Usage;
 
 // One for each tensor.

@@ -14,6 +14,7 @@ typedef struct {
   const Usage *usage;   // these two are by checked tensor number;
   Tensor **specialised; // a let's faults follow all the tensors. Inlined lets have no buffer.
   Faults faults;
+  Precision precision;
   Arithmetic arithmetic;
   StageList *stages;
   bool has_open_ended_loops;
@@ -135,7 +136,7 @@ static tk_status add_fault_store(Specialiser *s, int place, ExprList indices, co
 static tk_status specialise_statement(Specialiser *s, const Tensor *checked) {
   Compilation *c = s->c;
   const Usage *usage = &s->usage[checked->number];
-  s->arithmetic = arithmetic_for(c->ir, usage->nodes, c->facts->fast_math || !usage->precise);
+  s->arithmetic = arithmetic_for(c->ir, usage->nodes, &s->precision, c->facts->fast_math);
   Rewrite *with = start_rewrite(s);
   Tensor *tensor = specialise_tensor(s, checked, with);
   bool stored = checked->kind != TENSOR_LET || is_worth_storing(c, tensor, usage);
@@ -169,6 +170,7 @@ tk_status specialise(Compilation *c, StageList *stages) {
       .specialised = NEW_ARRAY(c->arena, Tensor *, 2 * count),
       .faults = {c, NEW_ARRAY(c->arena, const Tensor *, count), .guards.arena = c->arena},
       .stages = stages};
+  s.precision = find_precision(c->ir, c->kernel, s.usage);
   FOR_EACH (tensor, c->kernel->tensors) TRY(specialise_statement(&s, *tensor));
   bool checks = false;
   FOR_EACH (stage, *stages)

@@ -22,7 +22,10 @@ typedef union {
   Value value;
   int number;
   Type target;
-  bool approximate; // a float operation may take a faster, slightly less accurate form
+  struct {
+    bool approximate; // a float operation takes a faster, slightly less accurate form
+    bool decisive;    // its last bit may decide a branch or an integer, so no schedule may do that
+  };
   const struct Tensor *tensor;
   struct {
     int parameter;

@@ -21,9 +21,9 @@ static Accumulator declare_state(Emitter *e, Op op, Local *local, const Expr *st
                                  ExprList loops) {
   if (!loops.count) {
     add_statement(e, (Statement){STATEMENT_DECLARE, local, .value = emit(e, start)});
-    return (Accumulator){op, local_element(e->ir, local, start->type, loops), loops};
+    return (Accumulator){op, local_element(e->ir, local, start->type, loops), loops, NULL};
   }
-  Accumulator accumulator = {op, declare_array(e, local, start->type, loops), loops};
+  Accumulator accumulator = {op, declare_array(e, local, start->type, loops), loops, NULL};
   assign_each(e, loops, accumulator.state, start);
   return accumulator;
 }
@@ -64,6 +64,27 @@ void accumulator_step(Emitter *e, const Accumulator *accumulator, const Expr *te
   } else {
     assign(e, state, ir_op(ir, reduction_step(accumulator->op), state, term));
   }
+}
+
+void accumulator_expect(Emitter *e, Accumulator *accumulator, double most_terms) {
+  Type type = accumulator->state->type;
+  if (accumulator->op == OP_SUM && type_is_float(type) && most_terms > LONGEST_PLAIN_SUM)
+    accumulator->banked = accumulator_named(e, "banked", OP_SUM, type, accumulator->loops).state;
+}
+
+void accumulator_bank(Emitter *e, const Accumulator *accumulator) {
+  if (!accumulator->banked) return;
+  Scope *around = e->scope;
+  open_unrolled(e, accumulator->loops, (ExprList){0});
+  evaluate(e, call(e->ir, TYPE_BOOL, "tk::bank", accumulator->state, accumulator->banked, NULL));
+  leave_to(e, around);
+}
+
+void accumulator_withdraw(Emitter *e, Accumulator *accumulator) {
+  if (accumulator->banked)
+    assign_each(e, accumulator->loops, accumulator->state,
+                ir_op(e->ir, OP_ADD, accumulator->state, accumulator->banked));
+  accumulator->banked = NULL;
 }
 
 void accumulator_merge(Emitter *e, const Accumulator *accumulator, const char *function) {

@@ -151,21 +151,44 @@ const Expr *parameter(Ir *ir, const char *name, const Expr *like) {
   return local_element(ir, local_like(ir, name, like), like->type, (ExprList){0});
 }
 
+// Opens a loop over stretches of `index`, and gives the index within one.
+static const Expr *open_stretches(Emitter *e, const Expr *index) {
+  Ir *ir = e->ir;
+  const Expr *count = divided_up(ir, index_extent(ir, index), TERMS_BETWEEN_BANKINGS);
+  const Expr *stretch = ir_index(ir, e->free_level, ir_integer(ir, 0), count, "stretch");
+  open_loop(e, stretch, false);
+  e->free_level++;
+  const Expr *low = plus(ir, index_low(index), scaled(ir, stretch, TERMS_BETWEEN_BANKINGS));
+  const Expr *end = simple(ir, OP_MIN, shifted(ir, low, TERMS_BETWEEN_BANKINGS), index_end(index));
+  return ir_index(ir, e->free_level, low, end, index->name);
+}
+
 // The loop gets a level of its own, since the reduction's may be that of a loop around it.
 static const Expr *emit_reduction(Emitter *e, const Expr *reduction) {
   Ir *ir = e->ir;
+  int free_level = e->free_level;
   const Expr *old = reduction_index(reduction);
-  const Expr *index = ir_index(ir, e->free_level, index_low(old), index_end(old), old->name);
+  const Expr *index = ir_index(ir, free_level, index_low(old), index_end(old), old->name);
   const Expr *term = substitute(ir, reduction_body(reduction), old, index);
   hoist(e, (ExprList){&term, 1, 1}, index->uses);
   Accumulator accumulator = accumulator_declare(e, reduction, index, (ExprList){0});
-  Scope *around = e->scope;
   const Expr *extent = minus(ir, index_end(index), index_low(index));
+  if (free_level + 2 * reduction->nesting < MAX_LEVELS)
+    accumulator_expect(e, &accumulator, (double)extent->range.high);
+  Scope *around = e->scope;
+  if (accumulator.banked) {
+    index = open_stretches(e, index);
+    term = substitute(ir, reduction_body(reduction), old, index);
+  }
+  Scope *stretch = e->scope;
   open_loop(e, index, is_constant(extent) && extent->range.high <= e->longest_unrolled);
   e->free_level++;
   accumulator_step(e, &accumulator, term, index);
-  e->free_level--;
+  e->free_level = free_level;
+  leave_to(e, stretch);
+  accumulator_bank(e, &accumulator);
   leave_to(e, around);
+  accumulator_withdraw(e, &accumulator);
   return accumulator_result(ir, &accumulator);
 }
 

@@ -66,6 +66,7 @@ static void stream_reductions(Reductions *pass, const Expr *column) {
   Ir *ir = tile->ir;
   const Expr *step, *zero = ir_integer(ir, 0);
   Place any = stream_column(tile, column, &step);
+  reductions_bank(pass, step);
   if (!is_integer(any.column_lane_inside, 1) &&
       step->range.high >= FEWEST_STEPS_WITH_AN_INTERIOR - 1) {
     int length = axis_tile(tile->layout->column);

@@ -23,8 +23,11 @@ Prefixes prefixes_start(Tile *tile, OutputList outputs) {
   FOR_EACH (scan, prefixes.scans) {
     if (tile->layout->tile_sums) break;
     ExprList loops = place_loops(&tile->rows, SLOT_MASK | LANE_MASK);
-    PUSH(arena, prefixes.carries,
-         accumulator_named(tile->e, "carry", scan->reduction->op, scan->term->type, loops));
+    Accumulator carry =
+        accumulator_named(tile->e, "carry", scan->reduction->op, scan->term->type, loops);
+    double length = (double)index_extent(tile->ir, reduction_index(scan->reduction))->range.high;
+    accumulator_expect(tile->e, &carry, length / axis_tile(tile->layout->column));
+    PUSH(arena, prefixes.carries, carry);
   }
   return prefixes;
 }
@@ -87,6 +90,12 @@ static void scan_tile(Prefixes *prefixes, Place *place, int number) {
   open_unrolled(e, rows, (ExprList){0});
   call_helpers(prefixes, number, local_element(ir, local, type, rows));
   leave_to(e, around);
+  const Accumulator *carry = prefixes->carries.count ? &prefixes->carries.items[number] : NULL;
+  if (carry && carry->banked) {
+    assign_each(e, place_loops(place, SLOT_MASK | LANE_MASK), element,
+                ir_op(ir, OP_ADD, element, carry->banked));
+    accumulator_bank(e, carry);
+  }
   place_settle(place, scan->reduction, element);
 }
 

@@ -2,12 +2,20 @@
 
 #include "compiler/fuse/arithmetic.h"
 #include "compiler/fuse/online.h"
+#include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/loop/loads.h"
 #include "compiler/loop/passes.h"
 #include "runtime/base/text.h"
 
+#include <math.h>
+
 enum { COST_WORTH_KEEPING = 6 };
+
+static double most_terms_of_a_thread(const Tile *tile, const Expr *column) {
+  if (tile->layout->resident) return 0;
+  return (double)index_extent(tile->ir, column)->range.high / tile->layout->column.threads;
+}
 
 Reductions reductions_start(Tile *tile, ExprList reductions) {
   Ir *ir = tile->ir;
@@ -25,6 +33,7 @@ Reductions reductions_start(Tile *tile, ExprList reductions) {
                                  placed(&rows, index_end(column)), NULL);
     ExprList loops = place_loops(&rows, SLOT_MASK | LANE_MASK);
     Reducer reducer = {*reduction, accumulator_declare(tile->e, *reduction, range, loops), -1};
+    accumulator_expect(tile->e, &reducer.accumulator, most_terms_of_a_thread(tile, column));
     for (int i = 0; i < pass.reducers.count; i++)
       if (reductions.items[i] == top) reducer.follows = i;
     PUSH(ir->arena, pass.reducers, reducer);
@@ -155,14 +164,22 @@ static void rescale_followers(Reductions *pass, const Expr **old) {
   for (int i = 0; i < pass->reducers.count; i++) {
     if (!old[i]) continue;
     const Reducer *reducer = &pass->reducers.items[i];
-    const Expr *sum = reducer->accumulator.state;
+    const Expr *sums[] = {reducer->accumulator.state, reducer->accumulator.banked};
     const Expr *top = pass->reducers.items[reducer->follows].accumulator.state;
-    assign_each(e, reducer->accumulator.loops, sum,
-                call(e->ir, sum->type, "tk::rescale", sum, old[i], top, NULL));
+    for (int part = 0; part < COUNT_OF(sums) && sums[part]; part++)
+      assign_each(e, reducer->accumulator.loops, sums[part],
+                  call(e->ir, sums[part]->type, "tk::rescale", sums[part], old[i], top, NULL));
   }
 }
 
-// A follower's terms are taken against the running maximum, and may use the fast exponential.
+// The sum is at least 1, so a term may lose its last bits where it is small, or be flushed to 0.
+static const Expr *running_exponential(Ir *ir, const Expr *power, const Expr *exponent) {
+  if (power->type != TYPE_F32 || power->as.decisive) return simple(ir, OP_EXP, exponent);
+  exponent = times(ir, exponent, ir_real(ir, TYPE_F32, M_LOG2E));
+  return approximately(ir, OP_EXP2, &exponent);
+}
+
+// A follower's terms are taken against the running maximum.
 static void follow_running_maximum(Reductions *pass, Place *place, const Reducer *follower) {
   Ir *ir = pass->tile->ir;
   const Reducer *leader = &pass->reducers.items[follower->follows];
@@ -171,11 +188,10 @@ static void follow_running_maximum(Reductions *pass, Place *place, const Reducer
       ir_op(ir, OP_SUBTRACT, reduction_body(leader->reduction), leader->reduction);
   const Expr *against = minus(ir, placed(place, reduction_body(leader->reduction)),
                               call(ir, top->type, "tk::finite_or_zero", top, NULL));
-  const Expr *term =
-      top->type == TYPE_F32 ? approximately(ir, OP_EXP, &against) : simple(ir, OP_EXP, against);
   ExprList nodes = walk_all(ir->arena, &body, 1, outside_reductions, NULL);
   FOR_EACH (node, nodes) {
-    if ((*node)->op == OP_EXP && (*node)->args[0] == difference) place_settle(place, *node, term);
+    if ((*node)->op == OP_EXP && (*node)->args[0] == difference)
+      place_settle(place, *node, running_exponential(ir, *node, against));
   }
 }
 
@@ -190,6 +206,19 @@ void reductions_step(Reductions *pass, Place *place, ExprList later) {
   FOR_EACH (reducer, pass->reducers)
     if (reducer->follows >= 0) follow_running_maximum(pass, place, reducer);
   accumulate(pass, place, true, later);
+}
+
+void reductions_bank(Reductions *pass, const Expr *step) {
+  Emitter *e = pass->tile->e;
+  Axis column = pass->tile->layout->column;
+  int64_t period = divide_up(TERMS_BETWEEN_BANKINGS, (int64_t)column.serial * column.vector);
+  bool banks = false;
+  FOR_EACH (reducer, pass->reducers) banks |= reducer->accumulator.banked != NULL;
+  if (!banks) return;
+  Scope *around = e->scope;
+  open_if(e, simple(e->ir, OP_EQUAL, modulo(e->ir, step, period), ir_integer(e->ir, period - 1)));
+  FOR_EACH (reducer, pass->reducers) accumulator_bank(e, &reducer->accumulator);
+  leave_to(e, around);
 }
 
 static const char *merging_helper(Tile *tile) {
@@ -223,6 +252,7 @@ static const Expr *follower_result(Reductions *pass, const Reducer *follower) {
 
 void reductions_finish(Reductions *pass) {
   Tile *tile = pass->tile;
+  FOR_EACH (reducer, pass->reducers) accumulator_withdraw(tile->e, &reducer->accumulator);
   const Expr **old = note_maxima(pass);
   merge_threads(pass, false);
   rescale_followers(pass, old);

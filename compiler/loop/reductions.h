@@ -21,6 +21,9 @@ Reductions reductions_start(Tile *tile, ExprList reductions);
 // Takes in one tile of the column. Costly values that `later` needs too are kept in registers.
 void reductions_step(Reductions *pass, Place *place, ExprList later);
 
+// Starts each step of a streamed column: banks the long sums if it is their turn.
+void reductions_bank(Reductions *pass, const Expr *step);
+
 // Merges across the row's threads, and records the results in the tile.
 void reductions_finish(Reductions *pass);
 

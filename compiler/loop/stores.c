@@ -39,7 +39,7 @@ static void write_element(Emitter *e, const Write *write) {
     assign(e, ir_node(ir, OP_LOAD, value->type, (Payload){.tensor = store->target}, 2, args),
            value);
   } else if (store->mode == STORE_TOTAL) {
-    accumulator_step(e, &(Accumulator){store->combine, holder, {0}}, value, NULL);
+    accumulator_step(e, &(Accumulator){store->combine, holder, {0}, NULL}, value, NULL);
   } else if (store->mode == STORE_FAULT) {
     add_statement(e, (Statement){STATEMENT_REPORT, .value = emit(e, value)});
   } else if (holder) {

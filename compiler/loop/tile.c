@@ -38,16 +38,26 @@ static const Expr *convert_field(Rewrite *self, const Expr *cast) {
               rewrite(self, shift), mask, ir_integer(ir, offset), NULL);
 }
 
+// A divisor that many points share is inverted once.
+static const Expr *divide_by_reciprocal(Rewrite *self, const Expr *quotient) {
+  Ir *ir = self->ir;
+  const Expr *a = rewrite(self, quotient->args[0]), *b = rewrite(self, quotient->args[1]);
+  const Expr *inverted =
+      quotient->as.approximate ? b : times(ir, b, call(ir, TYPE_F32, "tk::divisor_scale", b, NULL));
+  const Expr *reciprocal =
+      ir_name(simple(ir, OP_DIVIDE, ir_real(ir, TYPE_F32, 1), inverted), "reciprocal");
+  return ir_name(quotient->as.approximate
+                     ? times(ir, a, reciprocal)
+                     : call(ir, TYPE_F32, "tk::divide", a, b, reciprocal, NULL),
+                 quotient->name);
+}
+
 static const Expr *lower_node(Rewrite *self, const Expr *expr) {
   if (expr->op == OP_CAST) return convert_field(self, expr);
   if (expr->op == OP_READ) return address_read(self, expr);
-  if (expr->op != OP_DIVIDE || !expr->as.approximate || expr->args[1]->uses == expr->uses)
-    return NULL;
-  Ir *ir = self->ir;
-  const Expr *reciprocal =
-      simple(ir, OP_DIVIDE, ir_real(ir, expr->type, 1), rewrite(self, expr->args[1]));
-  return ir_name(times(ir, rewrite(self, expr->args[0]), ir_name(reciprocal, "reciprocal")),
-                 expr->name);
+  bool shares_a_divisor =
+      expr->op == OP_DIVIDE && expr->type == TYPE_F32 && expr->args[1]->uses != expr->uses;
+  return shares_a_divisor ? divide_by_reciprocal(self, expr) : NULL;
 }
 
 Place place_start(Ir *ir) {

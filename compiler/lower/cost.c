@@ -2,6 +2,7 @@
 
 #include "compiler/fuse/domain.h"
 #include "compiler/fuse/scan.h"
+#include "compiler/ir/outline.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/access.h"
 
@@ -53,18 +54,6 @@ static double terms_of(Ir *ir, const Stage *stage, const Expr *reduction) {
   return mean_extent(ir, reduction_index(reduction));
 }
 
-// A number that is the same for expressions that differ only in their indices.
-static const Expr *outline_of(Ir *ir, const ExprMap *known, const Expr *expr) {
-  const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
-  if (expr->op == OP_INDEX) return ir_integer(ir, 0);
-  uint64_t hash = (expr->as.bits * odd + expr->op) * odd;
-  for (int i = is_reduction(expr); i < expr->count; i++) {
-    const Expr *operand = map_get(known, expr->args[i]);
-    hash = ((hash ^ hash >> 32) + (uint64_t)operand->as.value.integer) * odd;
-  }
-  return ir_integer(ir, (int64_t)hash);
-}
-
 // Such a choice spares an unknown share of the reduction's work.
 static bool masks_a_reduction(const Expr *expr) {
   return expr->op == OP_SELECT && !expr->args[0]->nesting &&
@@ -79,7 +68,7 @@ static double stage_operations(Ir *ir, const Stage *stage) {
   FOR_EACH (node, nodes) {
     const Expr *expr = *node;
     const double *extents = extents_of(ir, &known, expr);
-    const Expr *outline = outline_of(ir, &outlines, expr);
+    const Expr *outline = outline_hash(ir, &outlines, expr);
     map_put(&known, expr, extents);
     map_put(&outlines, expr, outline);
     if (masks_a_reduction(expr)) return NAN;

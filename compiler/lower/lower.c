@@ -4,6 +4,7 @@
 #include "compiler/cuda/signature.h"
 #include "compiler/fuse/fuse.h"
 #include "compiler/fuse/overwrite.h"
+#include "compiler/fuse/poison.h"
 #include "compiler/fuse/specialise.h"
 #include "compiler/ir/formula.h"
 #include "compiler/ir/simplify.h"
@@ -48,6 +49,7 @@ static void add_step(Compilation *c, Stage stage, StepList *steps) {
     launch.function = stage.schedule->lower(c, &stage);
     launch.schedule = stage.schedule->name;
   } else {
+    stage = poison_bad_gathers(c, &stage);
     Layout layout = choose_layout(c, &stage);
     if (layout.tile_sums) add_step(c, zeroing_stage(c, layout.tile_sums), steps);
     launch.function = lower_stage(c, &stage, &layout);

@@ -87,7 +87,9 @@ static int parts_wanted(const Product *p) {
   // A skinny product is bound by memory, so it needs many blocks' loads in flight.
   int blocks_each = has_clusters ? 1 : shortest_side(p) < TYPICAL_TILE ? 10 : 4;
   double parts = blocks_each * target.multiprocessors / tiles;
-  parts = fmin(parts, typical_points(p->ir, p->depth) / SHORTEST_PART);
+  // A sum whose length is left to run time may be vast, and would then drift if it were kept whole.
+  if (is_constant(point_count(p->ir, p->depth.items, p->depth.count)))
+    parts = fmin(parts, typical_points(p->ir, p->depth) / SHORTEST_PART);
   return parts < (has_clusters ? FEWEST_PARTS * LARGEST_CLUSTER : FEWEST_PARTS) ? 1 : (int)parts;
 }
 

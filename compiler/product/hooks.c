@@ -160,7 +160,7 @@ const Expr *emit_finish(Tiled *t, int lanes, const StoreList *handed_back) {
   Spot *spot = spot_at(t, at, lanes);
   for (int i = 0; i < p->reductions.count; i++) {
     const Expr *reduction = p->reductions.items[i];
-    Accumulator sum = {reduction->op, array_item(ir, sums, i, spot->lane), {0}};
+    Accumulator sum = {reduction->op, array_item(ir, sums, i, spot->lane), {0}, NULL};
     const Expr *result = accumulator_result(ir, &sum);
     rewrite_as(spot->at, reduction, result);
   }

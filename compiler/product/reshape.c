@@ -5,7 +5,7 @@
 #include "compiler/ir/simplify.h"
 #include "runtime/base/text.h"
 
-enum { PART_UNIT = 64, MOST_FACTORS = 8 };
+enum { PART_UNIT = 64, RUN_TIME_PART = 1024, MOST_FACTORS = 8 };
 
 static Stage with_row_split(Compilation *c, const Stage *stage, const Expr *row, int64_t length) {
   Ir *ir = c->ir;
@@ -151,12 +151,11 @@ bool split_depth(const Product *p, int parts, Stage *result, TensorList *made) {
   FOR_EACH (index, p->depth)
     if (typical_extent(ir, *index) > typical_extent(ir, split)) split = *index;
   const Expr *extent = index_extent(ir, split);
-  if (op == OP_ARGMAX || op == OP_ARGMIN || !is_constant(extent) ||
-      p->stage->rows.count == MAX_RANK)
-    return false;
+  if (op == OP_ARGMAX || op == OP_ARGMIN || p->stage->rows.count == MAX_RANK) return false;
   int64_t unit = split == innermost(p->depth) ? PART_UNIT : 1;
-  int64_t length = part_length(extent->range.low, parts, unit);
-  if (length >= extent->range.low) return false;
+  int64_t length =
+      is_constant(extent) ? part_length(extent->range.low, parts, unit) : RUN_TIME_PART;
+  if (length >= extent->range.high) return false;
   ExprList wholes = {0};
   for (int i = 0; i < p->terms.count; i++)
     PUSH(ir->arena, wholes, split_reduction(p, i, split, length, made));

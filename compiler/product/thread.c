@@ -124,7 +124,7 @@ static const Expr *emit_accumulate(Tiled *t) {
     for (int i = 0; i < p->sides[side].operands.count; i++)
       rewrite_as(spot->at, p->sides[side].operands.items[i], array_item(ir, arrays[side], i, NULL));
   for (int i = 0; i < p->terms.count; i++) {
-    Accumulator sum = {p->reductions.items[i]->op, array_item(ir, sums, i, NULL), {0}};
+    Accumulator sum = {p->reductions.items[i]->op, array_item(ir, sums, i, NULL), {0}, NULL};
     accumulator_step(&t->e, &sum, spot_value(spot, p->terms.items[i]),
                      spot_value(spot, p->depth.items[0]));
   }

@@ -92,11 +92,6 @@ __device__ inline double max(double a, double b) { return a != a || b != b ? a +
 
 __device__ inline double min(double a, double b) { return a != a || b != b ? a + b : fmin(a, b); }
 
-template <class T> __device__ T sigmoid(T x) {
-  const T small = exp(-fabs(x));
-  return (x < 0 ? small : 1) / (1 + small);
-}
-
 __device__ inline float fast_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
@@ -113,16 +108,49 @@ __device__ inline float fast_divide(float a, float b) {
   return a;
 }
 
-__device__ inline float fast_exp(float x) { return fast_exp2(x * 1.44269504f); }
+// A power of two, with the sign of `b`, that brings `b` near 1.
+__device__ inline float divisor_scale(float b) {
+  const unsigned bits = __float_as_uint(b), exponent = min(bits & 0x7f800000u, 0x7e000000u);
+  return __uint_as_float((0x7e800000u - exponent) | (bits & 0x80000000u));
+}
 
-__device__ inline float fast_sigmoid(float x) { return fast_reciprocal(1 + fast_exp(-x)); }
+// a / b, rounded as the operator rounds it unless it is below 2^-100, but with no branch. The
+// `reciprocal` of b * divisor_scale(b) gives a first quotient, which its exact remainder corrects.
+__device__ inline float divide(float a, float b, float reciprocal) {
+  const float scale = divisor_scale(b), first = a * scale * reciprocal;
+  const float corrected = fmaf(-fmaf(first, b * scale, -a * scale), reciprocal, first);
+  return corrected == corrected ? corrected : first;
+}
 
-// The polynomial is a minimax fit of erfc(z) exp(z^2), with a relative error of 3.3e-5.
+__device__ inline float sigmoid(float x) {
+  const float small = expf(-fabsf(x));
+  return (x < 0 ? small : 1) * fast_reciprocal(1 + small);
+}
+
+__device__ inline double sigmoid(double x) {
+  const double small = exp(-fabs(x));
+  return (x < 0 ? small : 1) / (1 + small);
+}
+
+// fast_exp2 flushes subnormal results, which bf16 has too. So this squares a root.
+__device__ inline float fast_exp(float x) {
+  const float root = fast_exp2(x * 0.72134752f);
+  return root * root;
+}
+
+// Works 2^32 higher and then scales down, so that a subnormal result is not flushed.
+__device__ inline float fast_sigmoid(float x) {
+  return fast_reciprocal(0x1p-32f + fast_exp2(fmaf(x, -1.44269504f, -32))) * 0x1p-32f;
+}
+
+// The polynomial is a minimax fit of erfc(z) exp(z^2), with a relative error of 3.3e-5. It is
+// scaled down and the exponential up, so that a subnormal result is not flushed.
 __device__ inline float fast_erfc(float x) {
+  constexpr float DOWN = 0x1p-32f;
   const float t = fast_reciprocal(fmaf(0.535f, fabsf(x), 1));
-  float p = fmaf(-0.18087441f, t, 0.38653005f);
-  p = fmaf(fmaf(fmaf(p, t, 0.17756838f), t, 0.31578023f), t, 0.30096391f);
-  const float tail = p * t * fast_exp2(x * -1.44269504f * x);
+  float p = fmaf(fmaf(-0.18087441f * DOWN, t, 0.38653005f * DOWN), t, 0.17756838f * DOWN);
+  p = fmaf(fmaf(p, t, 0.31578023f * DOWN), t, 0.30096391f * DOWN);
+  const float tail = p * t * fast_exp2(fmaf(x * -1.44269504f, x, 32));
   return x < 0 ? 2 - tail : tail;
 }
 

@@ -55,13 +55,21 @@ struct ArgMin {
   }
 };
 
+// Moves a running sum into `banked`, and leaves in it what that addition rounded away. Later terms
+// then meet a small sum, so a long one does not drift.
+template <class T> __device__ void bank(T &sum, T &banked) {
+  const T total = banked + sum;
+  sum = fabs(total) < inf() ? sum - (total - banked) : 0;
+  banked = total;
+}
+
 // What exponentials are taken against while the running maximum is still -inf.
 template <class T> __device__ T finite_or_zero(T top) { return top == -inf() ? 0 : top; }
 
 // Moves a sum of exp(term - old) to a new maximum.
 template <class S, class T> __device__ S rescale(S sum, T old, T top) {
   if constexpr (sizeof(T) == 4)
-    return sum * fast_exp(old - finite_or_zero(top));
+    return sum * fast_exp2((old - finite_or_zero(top)) * 1.44269504f);
   else
     return sum * exp(old - finite_or_zero(top));
 }

@@ -17,8 +17,9 @@ extern "C" __global__ void __launch_bounds__(128) tk_embedding_k0(
   float y_out[8];
   #pragma unroll
   for (int u = 0; u < 8; u++) {
-    y_out[u] = table_in[u];
-    tk::report(bounds_error, ids_in >= 0 && ids_in < 50000 ? 0u : 1u);
+    const bool holds = ids_in < 50000;
+    y_out[u] = 0 <= ids_in && holds ? table_in[u] : tk::nan();
+    tk::report(bounds_error, ids_in >= 0 && holds ? 0u : 1u);
   }
   tk::store<8>(y + td_vector * 8, y_out);
 }

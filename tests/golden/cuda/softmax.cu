@@ -55,7 +55,11 @@ __device__ inline float fast_exp2(float x) {
   return x;
 }
 
-__device__ inline float fast_exp(float x) { return fast_exp2(x * 1.44269504f); }
+// fast_exp2 flushes subnormal results, which bf16 has too. So this squares a root.
+__device__ inline float fast_exp(float x) {
+  const float root = fast_exp2(x * 0.72134752f);
+  return root * root;
+}
 
 // N elements, kept in registers as they lie in memory.
 template <class T, int N> struct Pack {

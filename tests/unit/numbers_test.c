@@ -1,0 +1,83 @@
+// Values that only the C API can show: those of run-time lengths, and those beside a bounds error.
+#include "tests/unit/api_support.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static const char source[] =
+    "kernel rows(x: f32[M, N]) -> (y: f32[M]) { y[m] = sum[n](x[m, n]) }\n"
+    "kernel columns(x: f32[N, M]) -> (y: f32[M]) { y[m] = sum[n](x[n, m]) }\n"
+    "kernel running(x: f32[N, M]) -> (y: f32[N, M]) { y[n, m] = sum[k <= n](x[k, m]) }\n"
+    "kernel gram(x: f32[N, M]) -> (y: f32[M, M]) { y[i, j] = sum[n](x[n, i] * x[n, j]) }\n"
+    "kernel pick(x: f32[N], at: i32[M]) -> (y: f32[M], total: f32[M], padded: f32[M]) {\n"
+    "  y[m] = x[at[m]]\n"
+    "  total[m] = sum[at[m] <= p < at[m] + 2](x[p])\n"
+    "  padded[m] = pad(x[at[m]], 0)\n"
+    "}\n";
+
+enum { ELEMENTS = 1 << 20 };
+
+static float *upload_tenths(void) {
+  float *tenths = malloc(ELEMENTS * sizeof *tenths);
+  for (int i = 0; i < ELEMENTS; i++) tenths[i] = 0.1F;
+  float *uploaded = upload(0, tenths, ELEMENTS * sizeof *tenths);
+  free(tenths);
+  return uploaded;
+}
+
+static void expect_near(const float *memory, double expected, double tolerance) {
+  float found;
+  OK(tk_copy_to_host(0, &found, memory, sizeof found, NULL));
+  ck_assert_double_eq_tol(found, expected, tolerance * expected);
+}
+
+START_TEST(sums_of_run_time_length_do_not_drift) {
+  float *x = upload_tenths(), *y = upload(0, NULL, ELEMENTS * sizeof *y);
+  tk_arg any_length = tk_dynamic_arg("N"), any_count = tk_dynamic_arg("M");
+  tk_arg row = TENSOR(GPU(0), TK_F32, x, 1, ELEMENTS), one = TENSOR(GPU(0), TK_F32, y, 1);
+  tk_arg column = TENSOR(GPU(0), TK_F32, x, ELEMENTS, 1);
+  OK(tk_launch(kernel_of(source, "rows"), ARGS(row, one, any_length, any_count), NULL));
+  expect_near(y, 0.1 * ELEMENTS, 5e-6);
+  OK(tk_launch(kernel_of(source, "columns"), ARGS(column, one, any_length, any_count), NULL));
+  expect_near(y, 0.1 * ELEMENTS, 5e-6);
+  OK(tk_launch(kernel_of(source, "running"),
+               ARGS(column, TENSOR(GPU(0), TK_F32, y, ELEMENTS, 1), any_length, any_count), NULL));
+  expect_near(y + ELEMENTS - 1, 0.1 * ELEMENTS, 5e-6);
+}
+END_TEST
+
+START_TEST(a_product_of_run_time_depth_does_not_drift) {
+  enum { SIDE = 16, DEPTH = ELEMENTS / SIDE };
+  float *x = upload_tenths(), *y = upload(0, NULL, sizeof(float[SIDE][SIDE]));
+  OK(tk_launch(kernel_of(source, "gram"),
+               ARGS(TENSOR(GPU(0), TK_F32, x, DEPTH, SIDE), TENSOR(GPU(0), TK_F32, y, SIDE, SIDE),
+                    tk_dynamic_arg("N")),
+               NULL));
+  expect_near(y, 0.01 * DEPTH, 2e-5);
+}
+END_TEST
+
+START_TEST(a_bad_gather_gives_nan) {
+  float *x = upload(0, (float[]){1, 2, 4}, 12), *y = upload(0, NULL, 36), found[3][3];
+  int32_t *at = upload(0, (int32_t[]){1, -100, 2}, 12);
+  OK(tk_launch(kernel_of(source, "pick"),
+               ARGS(TENSOR(GPU(0), TK_F32, x, 3), TENSOR(GPU(0), TK_I32, at, 3),
+                    TENSOR(GPU(0), TK_F32, y, 3), TENSOR(GPU(0), TK_F32, y + 3, 3),
+                    TENSOR(GPU(0), TK_F32, y + 6, 3)),
+               NULL));
+  FAILS(tk_wait(0, NULL), TK_ERROR_BOUNDS, "'x'");
+  OK(tk_copy_to_host(0, found, y, sizeof found, NULL));
+  ck_assert(found[0][0] == 2 && isnan(found[0][1]) && found[0][2] == 4);
+  ck_assert(found[1][0] == 6 && isnan(found[1][1]) && isnan(found[1][2]));
+  ck_assert(found[2][0] == 2 && found[2][1] == 0 && found[2][2] == 4);
+}
+END_TEST
+
+Suite *numbers_suite(void) {
+  Suite *suite = suite_create("numbers");
+  TCase *tests = add_api_case(suite, "numbers", true);
+  tcase_add_test(tests, sums_of_run_time_length_do_not_drift);
+  tcase_add_test(tests, a_product_of_run_time_depth_does_not_drift);
+  tcase_add_test(tests, a_bad_gather_gives_nan);
+  return suite;
+}
