@@ -17,8 +17,8 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from arrays import Array
+from programs import THEMES, generate
 from shrink import shrink
-from themes import THEMES, generate
 from worker import Worker
 
 BUDGETS = {"shim": 12_000, "gpu": 200_000}  # points in a statement's loops

@@ -24,7 +24,19 @@ def to_stored(numbers, type_):
     return numbers.astype(DTYPES[type_])
 
 
-def make_up(tensor, count, limit, random):
+def spoil(values, axis, random):
+    """Makes the end, the start or one place of an axis NaN or infinite, in all or a few lines."""
+    along = np.moveaxis(values, axis, 0)
+    cut = int(random.integers(len(along) // 3 + 1))
+    places = [slice(-cut - 1, None), slice(cut + 1), slice(-cut - 1, -cut or None)]
+    part = along[places[random.choice(3, p=[0.6, 0.15, 0.25])]]
+    hit = random.random(part.shape) < random.choice([1, 1, 0.1])
+    part[hit] = random.choice([np.nan, np.nan, np.inf, -np.inf])
+    return values
+
+
+def make_up(tensor, shape, limit, random):
+    count = math.prod(shape)
     if tensor.kind == "bool":
         return random.random(count) < random.choice([0.5, 0.02, 0.98])
     if tensor.data == "subscripts":
@@ -35,6 +47,12 @@ def make_up(tensor, count, limit, random):
         values = random.integers(0, max(limit, 1), count)
         values[random.random(count) * count < 1] = limit + 1
         return values
+    if tensor.data == "level":
+        return np.full(count, limit)
+    if tensor.data == "multiples":
+        return random.integers(-12, 13, count) * limit / random.choice([1, 1, 1, 2], count)
+    if tensor.data == "spoilt":
+        return spoil(random.normal(0, 1, shape), tensor.axis, random)
     if tensor.data == "wide":
         info = np.iinfo(DTYPES[tensor.type])
         edges = random.choice([info.min, info.max, 0, 1, info.max - 1, -1], count)
@@ -84,7 +102,7 @@ class Array:
         size = length * self.dtype.itemsize + margin
         self.memory = np.full(size, POISON, "u2").view("u1")[:size].copy()
         if tensor.role != "output":
-            numbers = make_up(tensor, math.prod(self.shape), case.value(tensor.limit), random)
+            numbers = make_up(tensor, self.shape, case.value(tensor.limit), random)
             self.elements(self.memory)[...] = to_stored(numbers, tensor.type).reshape(self.shape)
 
     def elements(self, memory):

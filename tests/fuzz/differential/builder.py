@@ -30,6 +30,7 @@ class Builder:
         self.type_variable = self.name("T") if self.chance(0.15) else ""
         self.float_data = self.weighted(small=5, normal=4, special=2)
         self.few_rows = False  # and long ones
+        self.dynamic_shares = (0, 0, 0, 0.5, 1)  # of the sizes; one of these is drawn
         self.may_fault = self.chance(0.08)
 
     def chance(self, probability):
@@ -120,7 +121,7 @@ class Builder:
             else:
                 texts.append(each)
         form = f"{tensor.name}[{', '.join(texts)}]" if texts else tensor.name
-        return Node(tensor.kind, form, tuple(parts))
+        return Node(tensor.kind, form, tuple(parts), gathers=bool(parts) and tensor.role == "input")
 
     def input(self, kind, indices, **details):
         """A read of a new input that these indices span."""

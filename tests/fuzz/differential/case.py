@@ -4,6 +4,8 @@ import random
 import re
 from dataclasses import dataclass, field
 
+from precision import exact_statements, is_correctly_rounded, parts_are_exact
+
 FLOATS = ("f16", "bf16", "f32", "f64")
 INTEGERS = ("i8", "u8", "i16", "u16", "i32", "u32", "i64")
 
@@ -11,16 +13,16 @@ INTEGERS = ("i8", "u8", "i16", "u16", "i32", "u32", "i64")
 # Parameter, Let, indeX, Size, Type variable. A ! after an index marks a subscript that is just it.
 NAME = re.compile(r"\b[KNAPLXST]\d+\b")
 
-# Moves a float by some units in its last place, flushes an f32 that underflows, or overflows a term
-# that is large enough for a partial sum to.
+# Moves a float by some units in its last place, flushes an f32 that underflows if `flushes`, or
+# overflows a term that is large enough for a partial sum to.
 # Adding 1e-10 to 1 changes only an f64.
 JITTER = """
-fn jitter(v, place, common, scale, terms) =
+fn jitter(v, place, common, scale, terms, flushes) =
   let mixed = (place ^ place >> 7) * 0x2545f4914f6cdd1d;
   let steps = ((mixed >> 40) % 16 * 2 - 15) * scale + common;
   let single = v - v + 1 + 1e-10 == 1;
   let unit = single ? v * 5e-7 : v * 1e-15;
-  let underflows = single && abs(v) < 1.1754943e-38 && steps < 8;
+  let underflows = flushes && single && abs(v) < 1.1754943e-38 && steps < 8;
   let overflows = !isfinite(v * terms) && steps > 0;
   !isfinite(v) ? v : v == 0 ? v * steps : underflows ? v * 0 : overflows ? v * terms
     : v + unit * steps
@@ -45,6 +47,9 @@ class Node:
     terms: str = "0"  # if it is a term of a float reduction or update: how many there may be
     narrowed: str = ""  # the 16-bit type that it is about to be rounded to, if any
     rescaled: bool = False  # a cast of an exponential, which may be scaled before it and back after
+    magnifies: bool = False  # whether the last digits of its parts decide its first ones
+    spread: int = 1  # how many times the usual rounding error it may have
+    gathers: bool = False  # a read of an input, with a subscript that comes from data
     binders: tuple = ()  # (index, extent): {binders} in `form` lists them
 
     def walk(self):
@@ -70,8 +75,9 @@ class Tensor:
     type: str = ""
     declared: str = ""  # the type variable that stands for `type`, if any
     data: str = "small"  # a recipe of arrays.py
-    limit: str = "0"  # of data that are subscripts
+    limit: str = "0"  # of data that are subscripts, or the number that a recipe starts from
     layout: str = "dense"
+    axis: int = 0  # along which data are spoilt
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,7 @@ class Case:
     statements: tuple
     dynamic: frozenset = frozenset()
     renamed: dict = field(default_factory=dict)
+    pads_gathers: bool = False  # with NaN, to say what a launch gives along with its bounds error
 
     def value(self, size):
         return eval(size, {}, self.sizes)
@@ -111,13 +118,15 @@ class Printer:
         self.random = None if jitter is None else random.Random(jitter)
         self.fast_forms = self.random and HAS_FAST_FORM.search(Printer(case).program())
 
-    def text(self, node):
-        parts = [self.text(part) for part in node.parts]
+    def text(self, node, is_exact=False):
+        parts = [self.text(part, parts_are_exact(node, is_exact)) for part in node.parts]
         binders = ", ".join(
             self.binder(index, extent, " ".join(parts) + node.form)
             for index, extent in node.binders
         )
         text = node.form.format(*parts, binders=binders)
+        if self.case.pads_gathers and node.gathers and node.kind == "float":
+            text = f"pad({text}, nan)"
         if not self.random or (node.kind != "float" and node.terms == "0"):
             return text
         if node.rescaled and node.form == "f16({})" and self.random.random() < 0.5:
@@ -126,7 +135,7 @@ class Printer:
             # A constant would be jittered as an f64, whatever type its sum has.
             in_f32 = node.narrowed in FLOATS[:3]
             text = f"f32({text})" if in_f32 else f"({text}) * (i32(1) / 1)"
-        return self.jittered(node, text if node.kind == "float" else f"({text}) * 1.0")
+        return self.jittered(node, text if node.kind == "float" else f"({text}) * 1.0", is_exact)
 
     @staticmethod
     def binder(index, extent, scope):
@@ -134,20 +143,23 @@ class Printer:
             return extent
         return index if f"{index}!" in scope and int(index[1:]) % 8 else f"{index} < {extent}"
 
-    def jittered(self, node, text):
+    def jittered(self, node, text, is_exact):
         terms = self.case.value(node.terms)
-        scale = LAST_PLACE.get(node.narrowed, 0) if self.fast_forms else 0
-        if not (node.rounds or terms or scale):
+        scale = LAST_PLACE.get(node.narrowed, 0) if self.fast_forms and not is_exact else 0
+        rounds = node.rounds and not (is_exact and is_correctly_rounded(node))
+        if not (rounds or terms or scale):
             return text
         indices = sorted(node.free_indices())
         place = "".join(f" + {index} * {self.random.getrandbits(24) | 1}" for index in indices)
         # The errors of a long sum can all have one sign.
         common = self.random.randint(-8, 8) * 2 * (terms // 128)
         place = f"{self.random.getrandbits(40)}{place}"
-        return f"jitter({text}, {place}, {common}, {scale or 1}, {terms or 1})"
+        flushes = "true" if terms or not is_exact else "false"
+        return f"jitter({text}, {place}, {common}, {scale or node.spread}, {terms or 1}, {flushes})"
 
     def program(self):
-        body = "".join(f"  {self.text(statement)}\n" for statement in self.case.statements)
+        statements = zip(self.case.statements, exact_statements(self.case.statements), strict=True)
+        body = "".join(f"  {self.text(*each)}\n" for each in statements)
         functions = [JITTER] if self.random else []
         for function in reversed(self.case.functions):
             if NAME.search(function.form)[0] in NAME.findall(body + "".join(functions)):

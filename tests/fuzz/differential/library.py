@@ -68,6 +68,7 @@ class Kernel:
         self.library, self.call = library, library.call
         self.case, self.arrays = case, arrays
         self.program, self.plan = c.c_void_p(), c.c_void_p()
+        self.launched = None  # the memories after the last launch, even one with a bounds error
         source = case.source(jitter).encode()
         self.call("tk_program_create", source, b"case.tk", None, c.byref(self.program))
         self.kernel = c.c_void_p(library.c.tk_program_kernel_at(self.program, 0))
@@ -118,9 +119,12 @@ class Kernel:
             arguments = self.arguments([there.value for there, _, _ in copies], GPU, device)
             self.call("tk_prepare", self.kernel, *arguments, c.byref(self.plan))
             self.call("tk_launch", self.kernel, *arguments, None)
-            self.call("tk_wait", device, None)
-            for there, here, size in copies:
-                self.call("tk_copy_to_host", device, here, there, size, None)
+            try:
+                self.call("tk_wait", device, None)
+            finally:
+                for there, here, size in copies:
+                    self.call("tk_copy_to_host", device, here, there, size, None)
+                self.launched = memories
         finally:
             for there, _, _ in copies:
                 self.library.c.tk_device_free(device, there)

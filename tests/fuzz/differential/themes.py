@@ -1,17 +1,10 @@
 """Each theme lays out the statements that lead to some schedules, and fills them at random."""
 
-import functools
-import math
 from dataclasses import replace
-from pathlib import Path
 
-from case import INTEGERS, NAME, Case, Node
-from expressions import Generator, forms, formula
+from case import INTEGERS, Node
+from expressions import forms, formula
 
-KEYWORDS = {"fn", "let", "inout", "for", "if", "true", "false", "inf", "nan"}
-# Names that the code generator is likely to want for itself.
-LOCALS = """i j k m n t v x y row rows column lane lanes warp tile slot block thread sum max top acc
-    partial shared fault scratch value at base offset total tk v_tk max_ max_2 i2 x_ int half"""
 IDIOMS = """(-I); (-I); (-I); (I - I); (I + I); (I * -1); (I * I); (~I); (~I + 1); abs(I); min(I, I)
     max(I, I); max(max(I, I), I); min(I, min(I, I)); clamp(I, I, I); (I < I ? I : I); i32(I == I)
     i16(I); i16(I); u16(I); i8(I); u8(I); i32(I); u32(I); i64(I); (I & 65535); (I % 65536)
@@ -19,8 +12,6 @@ IDIOMS = """(-I); (-I); (-I); (I - I); (I + I); (I * -1); (I * I); (~I); (~I + 1
     (I | I)"""
 
 FEW_ROWS = 4096  # for a long row that comes out short: the shim is slow to start a block
-LONG_ROW = 200_000  # points, which are enough to spread a row over several blocks
-LARGEST_TENSOR = 1 << 23
 
 
 def maps(g):
@@ -344,64 +335,3 @@ def idioms(g):
                 ranges = {inner: f"{inner.name} <= {scope[-1].name}"}
             term = g.reduce(name, [inner], term, ranges)
         g.output(scope, term, type=g.pick("i64", "i32", "i32", "i16", "i16", "i8"))
-
-
-THEMES = {
-    maps: 14,
-    transposes: 5,
-    stencils: 6,
-    groups: 2,
-    rows: 14,
-    columns: 9,
-    softmaxes: 7,
-    scans: 6,
-    scatters: 8,
-    contractions: 8,
-    convolutions: 2,
-    attentions: 6,
-    pairs: 3,
-    sequences: 20,
-    idioms: 0,  # only when asked for, since the shim cannot show what it looks for
-}
-
-
-@functools.cache
-def hostile_names():
-    names = (Path(__file__).parents[2] / "names/hostile.txt").read_text().split()
-    return [name for name in names if name not in KEYWORDS]
-
-
-def generate(seed, budget, theme=None):
-    """A skewed read can span far more than its loops do, so such a program is drawn again."""
-    while True:
-        case = draw(seed, budget, theme)
-        sizes = [math.prod(map(case.value, each.shape)) for each in case.parameters()]
-        if max(sizes) <= max(LARGEST_TENSOR, 4 * budget):
-            return case
-        seed += 1 << 32
-
-
-def draw(seed, budget, theme):
-    g = Generator(seed, budget)
-    drawn = g.random.choices(list(THEMES), list(THEMES.values()))[0]
-    theme = next((each for each in THEMES if each.__name__ == theme), drawn)
-    if theme in (rows, columns, softmaxes, scans, scatters) and g.chance(0.1):
-        g.budget, g.few_rows = LONG_ROW, True
-    theme(g)
-    last = g.tensors[-1]
-    if last.role == "let" or not any(each.role in ("output", "inout") for each in g.tensors):
-        last = [each for each in g.tensors if each.role == "let"][-1]
-        indices = [g.index(extent) for extent in last.shape]
-        g.output(indices, g.read(last, indices))
-    share = g.pick(0, 0, 0, 0.5, 1)
-    dynamic = frozenset(size for size in g.sizes if g.chance(share))
-    renamed = {}
-    if g.chance(0.25):
-        # A function would hide the built-in of its name, and a type variable the type.
-        forms = " ".join(node.form for each in g.statements for node in each.walk())
-        names = sorted({name for name in NAME.findall(forms) if name[0] in "PLXS"} | {"K0"})
-        pool = sorted({*LOCALS.split(), *g.random.sample(hostile_names(), 30)})
-        pool = [name for name in pool if not NAME.fullmatch(name.upper())]
-        renamed = dict(zip(names, g.random.sample(pool, len(pool)), strict=False))
-    parts = (g.sizes, tuple(g.tensors), tuple(g.functions), tuple(g.statements))
-    return Case(seed, theme.__name__, *parts, dynamic, renamed)

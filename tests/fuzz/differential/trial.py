@@ -2,11 +2,12 @@
 
 No fixed tolerance suits a random program: it may cancel, or round a value that it then compares.
 So where answers differ, the evaluator runs the program again with each rounding a little off, and
-an element must lie within twice the distance that this moves it.
+an element must lie within twice the distance that this moves it. A value that must be exact, as
+precision.py tells, is not moved.
 """
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from arrays import Array
@@ -19,7 +20,7 @@ TINY = {"f16": 2**-24, "bf16": 2**-126, "f32": 2**-126, "f64": 2**-1022}
 
 @dataclass
 class Outcome:
-    verdict: str  # "same bits", "within rounding", "bounds error", or what went wrong
+    verdict: str  # "same bits", "within rounding", "bounds error [with NaN]", or what went wrong
     failed: bool = False
     details: str = ""
     report: str = ""
@@ -112,6 +113,21 @@ def judge(library, case, arrays, expected, found):
     )
 
 
+def judge_bad_gathers(library, case, arrays, found):
+    """A float that a bad gather gives is NaN. All else is unspecified after a bounds error."""
+    padded = replace(case, pads_gathers=True)
+    with Kernel(library, padded, arrays) as kernel:
+        expected = outcome_of(kernel.evaluate)
+    if expected is None:  # some other access is outside too
+        return Outcome("bounds error")
+    for at, array in enumerate(arrays):
+        comparison = Comparison(array, expected[at], found[at], rounds=False)
+        comparison.allowed = np.where(np.isnan(comparison.expected), 0, np.inf)
+        if array.is_written and comparison.wrong().size:
+            return Outcome("a bad gather that is not NaN", True, comparison.describe(case))
+    return Outcome("bounds error with NaN")
+
+
 def launch_twice(kernel, device):
     """On the shim, the threads run forwards and then backwards."""
     for order in "01":
@@ -132,6 +148,8 @@ def run_case(library, case, margin):
                 outcome = judge(library, case, arrays, expected, second)
                 if not outcome.failed and "+=" not in case.source():
                     outcome = Outcome("different bits on a second run", True)
+            if not outcome.failed and expected is second is None and kernel.launched:
+                outcome = judge_bad_gathers(library, case, arrays, kernel.launched)
             outcome.report, outcome.cuda = kernel.describe()
             return outcome
     except TkError as error:
