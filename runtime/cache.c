@@ -100,7 +100,7 @@ typedef struct {
   const char *name;
   uint64_t bytes;
   struct timespec used;
-  bool cubin, draft;
+  bool cubin, tuning, draft;
 } File;
 
 typedef struct {
@@ -115,6 +115,7 @@ static tk_status list_files(Arena *arena, void *context) {
   for (struct dirent *entry; (entry = readdir(survey->folder));) {
     const char *name = entry->d_name, *suffix = name + strspn(name, "0123456789abcdef");
     File file = {.cubin = !strcmp(suffix, suffixes[CACHE_CUBIN]),
+                 .tuning = !strcmp(suffix, suffixes[CACHE_TUNING]),
                  .draft = !strncmp(suffix, draft_suffix, strlen(draft_suffix))};
     bool ours = file.draft;
     for (int kind = 0; kind < COUNT_OF(suffixes); kind++) ours |= !strcmp(suffix, suffixes[kind]);
@@ -152,14 +153,16 @@ static int by_last_use(const void *first, const void *second) {
   return a.tv_sec != b.tv_sec ? (a.tv_sec > b.tv_sec ? 1 : -1) : (int)(a.tv_nsec - b.tv_nsec);
 }
 
-// Removes the oldest files while there are too many bytes, and drafts whose writer died.
+// Removes the oldest files while there are too many bytes, and drafts whose writer died. Tuning
+// records cannot be rebuilt, so they stay and do not count.
 static void trim(const char *directory) {
   Survey survey;
   uint64_t limit = byte_limit();
   if (start_survey(directory, &survey) == TK_OK && survey.files.count) {
     qsort(survey.files.items, survey.files.count, sizeof(File), by_last_use);
+    FOR_EACH (file, survey.files) limit += file->tuning ? file->bytes : 0;
     FOR_EACH (file, survey.files)
-      if (survey.bytes > limit ||
+      if ((survey.bytes > limit && !file->tuning) ||
           (file->draft && file->used.tv_sec < time(NULL) - ABANDONED_SECONDS))
         remove_file(&survey, file);
   }

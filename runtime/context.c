@@ -43,17 +43,24 @@ static tk_status add_context(CUcontext handle, unsigned long long id, Context **
   Context made = {.next = contexts, .handle = handle, .id = id};
   TRY(CU(cuCtxGetDevice, &made.device));
   TRY(gpu_describe(made.device, &made.gpu));
+  TRY(CU(cuDeviceGetAttribute, &made.has_pools, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED,
+         made.device));
   if (!(*context = malloc(sizeof made))) return out_of_host_memory();
   **context = made;
-  pthread_mutex_init(&(*context)->lock, NULL);
   contexts = *context;
   return TK_OK;
 }
 
-// `handle` is current.
+static bool means_gone(int code) {
+  return code == CUDA_ERROR_CONTEXT_IS_DESTROYED || code == CUDA_ERROR_INVALID_CONTEXT;
+}
+
+// `handle` is current. It gives null if that has ended.
 static tk_status identify(CUcontext handle, Context **context) {
   unsigned long long id;
-  TRY(CU(cuCtxGetId, handle, &id));
+  *context = NULL;
+  int code = driver.cuCtxGetId(handle, &id);
+  if (code) return means_gone(code) ? TK_OK : driver_failed(CALL_SITE(cuCtxGetId), code);
   if ((*context = find_context(id))) return TK_OK;
   pthread_mutex_lock(&adding);
   tk_status status = add_context(handle, id, context);
@@ -61,26 +68,27 @@ static tk_status identify(CUcontext handle, Context **context) {
   return status;
 }
 
-// A primary context is retained once and for good, as the CUDA runtime does.
-static tk_status retain_primary(int device) {
-  CUcontext handle;
-  if (primaries[device]) return TK_OK;
-  TRY(CU(cuDevicePrimaryCtxRetain, &handle, device));
-  primaries[device] = handle;
-  return TK_OK;
+// The scope has no context if `handle` has ended.
+static tk_status try_to_enter(CUcontext handle, Scope *scope) {
+  *scope = (Scope){0};
+  int code = driver.cuCtxPushCurrent(handle);
+  if (code) return means_gone(code) ? TK_OK : driver_failed(CALL_SITE(cuCtxPushCurrent), code);
+  scope->pushed = true;
+  tk_status status = identify(handle, &scope->context);
+  return scope->context ? status : scope_leave(scope, status);
 }
 
+// A primary context is retained for good, as the CUDA runtime does, and again after each reset.
 static tk_status enter_primary(int device, Scope *scope) {
-  if (!primaries[device]) {
-    pthread_mutex_lock(&adding);
-    tk_status status = retain_primary(device);
-    pthread_mutex_unlock(&adding);
-    TRY(status);
+  CUcontext handle = primaries[device];
+  if (handle) {
+    TRY(try_to_enter(handle, scope));
+    if (scope->context) return TK_OK;
   }
-  TRY(CU(cuCtxPushCurrent, primaries[device]));
-  scope->pushed = true;
-  tk_status status = identify(primaries[device], &scope->context);
-  return status == TK_OK ? TK_OK : scope_leave(scope, status);
+  TRY(CU(cuDevicePrimaryCtxRetain, &handle, device));
+  primaries[device] = handle;
+  TRY(try_to_enter(handle, scope));
+  return scope->context ? TK_OK : fail(TK_ERROR_DEVICE_LOST, "GPU %d is being reset", device);
 }
 
 tk_status scope_enter(int device, Scope *scope) {
@@ -88,17 +96,31 @@ tk_status scope_enter(int device, Scope *scope) {
   *scope = (Scope){0};
   TRY(check_device(device));
   TRY(CU(cuCtxGetCurrent, &current));
-  if (current) {
-    TRY(identify(current, &scope->context));
-    if (scope->context->device == device) return TK_OK;
-  }
-  return enter_primary(device, scope);
+  if (current) TRY(identify(current, &scope->context));
+  return scope->context && scope->context->device == device ? TK_OK : enter_primary(device, scope);
+}
+
+static tk_status check_presence(const Context *context, bool *gone) {
+  unsigned long long id;
+  int code = driver.cuCtxGetId(context->handle, &id);
+  *gone = code ? means_gone(code) : id != context->id;
+  return code && !*gone ? driver_failed(CALL_SITE(cuCtxGetId), code) : TK_OK;
+}
+
+bool context_is_gone(const Context *context) {
+  bool gone;
+  return check_presence(context, &gone) == TK_OK && gone;
 }
 
 tk_status scope_reenter(Context *context, Scope *scope) {
   CUcontext current;
+  bool gone;
   *scope = (Scope){.context = context};
   TRY(driver_start());
+  TRY(check_presence(context, &gone));
+  if (gone)
+    return fail(TK_ERROR_DEVICE_LOST, "GPU %d was reset after this handle was made: make it again",
+                context->device);
   TRY(CU(cuCtxGetCurrent, &current));
   if (current == context->handle) return TK_OK;
   TRY(CU(cuCtxPushCurrent, context->handle));

@@ -21,9 +21,8 @@ typedef struct Context {
   unsigned long long id; // a handle may be used again by a later context, but an id never is
   int device;
   Gpu gpu;
+  int has_pools; // some virtual GPUs lack them
   _Atomic(CUmemoryPool) pool;
-  pthread_mutex_t lock; // guards `boards`
-  struct FaultBoard *boards;
 } Context;
 
 // A stretch of code in which `context` is current.
@@ -35,7 +34,10 @@ typedef struct {
 // Enters the thread's current context if it is on `device`, and else the device's primary one.
 tk_status scope_enter(int device, Scope *scope);
 
-// Enters a context that was met before.
+// Whether a context has ended, as the primary one does when its device is reset.
+bool context_is_gone(const Context *context);
+
+// Enters a context that was met before. It is TK_ERROR_DEVICE_LOST if that is gone.
 tk_status scope_reenter(Context *context, Scope *scope);
 
 // Puts the caller's context back, after work that ended with `status`.
@@ -48,7 +50,7 @@ tk_status outside_capture(tk_status (*work)(void *argument), void *argument);
 // It is for destructors, which have no one to tell of a failure and must not hide an earlier one.
 void release_in(Context *context, int (*release)(void *argument), void *argument);
 
-// The pool that scratch comes from. The context is current.
+// The pool that scratch comes from. The context is current, and has pools.
 tk_status context_pool(Context *context, CUmemoryPool *pool);
 
 #endif

@@ -100,3 +100,11 @@ tk_status driver_start(void) {
 }
 
 bool driver_is_usable(void) { return usable; }
+
+int driver_version(void) {
+  if (usable) return driver.version;
+  int version = 0;
+  void *library = dlopen("libcuda.so.1", RTLD_NOW);
+  int (*ask)(int *) = library ? dlsym(library, "cuDriverGetVersion") : NULL;
+  return ask && !ask(&version) ? version : 0;
+}

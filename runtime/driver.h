@@ -23,11 +23,26 @@ typedef struct {
   _Alignas(128) uint64_t opaque[16];
 } CUtensorMap;
 
+typedef struct {
+  int id;
+  _Alignas(8) unsigned value[16];
+} CUlaunchAttribute;
+
+typedef struct {
+  unsigned grid[3], block[3], shared_bytes;
+  CUstream stream;
+  CUlaunchAttribute *attributes;
+  unsigned attribute_count;
+} CUlaunchConfig;
+
 enum {
   CUDA_ERROR_NOT_INITIALIZED = 3,
   CUDA_ERROR_DEINITIALIZED = 4, // the driver is shutting down
+  CUDA_ERROR_INVALID_CONTEXT = 201,
   CUDA_ERROR_NOT_FOUND = 500,
   CUDA_ERROR_NOT_READY = 600,
+  CUDA_ERROR_CONTEXT_IS_DESTROYED = 709,
+  CUDA_ERROR_INVALID_CLUSTER_SIZE = 912,
   CU_DEVICE_ATTRIBUTE_CLOCK_RATE = 13,
   CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
   CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE = 36,
@@ -36,11 +51,12 @@ enum {
   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
   CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
+  CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED = 115,
   CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
+  CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION = 4,
   CU_MEM_ALLOCATION_TYPE_PINNED = 1,
   CU_MEM_LOCATION_TYPE_DEVICE = 1,
-  CU_MEMHOSTALLOC_PORTABLE = 1,
-  CU_MEMHOSTALLOC_DEVICEMAP = 2,
+  CU_MEMHOSTREGISTER_DEVICEMAP = 2,
   CU_MEMPOOL_ATTR_RELEASE_THRESHOLD = 4,
   CU_STREAM_CAPTURE_MODE_RELAXED = 2,
   CU_STREAM_NON_BLOCKING = 1,
@@ -58,6 +74,7 @@ enum {
   X(cuDeviceTotalMem, "_v2", size_t *, int)                                                        \
   X(cuDeviceGetPCIBusId, "", char *, int, int)                                                     \
   X(cuDevicePrimaryCtxRetain, "", CUcontext *, int)                                                \
+  X(cuDevicePrimaryCtxGetState, "", int, unsigned *, int *)                                        \
   X(cuCtxGetCurrent, "", CUcontext *)                                                              \
   X(cuCtxGetId, "", CUcontext, unsigned long long *)                                               \
   X(cuCtxGetDevice, "", int *)                                                                     \
@@ -69,14 +86,16 @@ enum {
   X(cuModuleGetFunction, "", CUfunction *, CUmodule, const char *)                                 \
   X(cuFuncSetAttribute, "", CUfunction, int, int)                                                  \
   X(cuOccupancyMaxPotentialBlockSize, "", int *, int *, CUfunction, size_t (*)(int), size_t, int)  \
+  X(cuOccupancyMaxActiveClusters, "", int *, CUfunction, const CUlaunchConfig *)                   \
   X(cuLaunchKernel, "", CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,    \
     unsigned, CUstream, void **, void **)                                                          \
   X(cuTensorMapEncodeTiled, "", CUtensorMap *, int, unsigned, void *, const uint64_t *,            \
     const uint64_t *, const unsigned *, const unsigned *, int, int, int, int)                      \
   X(cuMemAlloc, "_v2", void **, size_t)                                                            \
   X(cuMemFree, "_v2", void *)                                                                      \
-  X(cuMemHostAlloc, "", void **, size_t, unsigned)                                                 \
-  X(cuMemFreeHost, "", void *)                                                                     \
+  X(cuMemHostRegister, "_v2", void *, size_t, unsigned)                                            \
+  X(cuMemHostGetDevicePointer, "_v2", void **, void *, unsigned)                                   \
+  X(cuMemHostUnregister, "", void *)                                                               \
   X(cuMemPoolCreate, "", CUmemoryPool *, const CUmemPoolProps *)                                   \
   X(cuMemPoolDestroy, "", CUmemoryPool)                                                            \
   X(cuMemPoolSetAttribute, "", CUmemoryPool, int, void *)                                          \
@@ -112,6 +131,10 @@ extern Driver driver;
 // Cheap once it has succeeded. It fails in a child that was forked after that.
 tk_status driver_start(void);
 bool driver_is_usable(void);
+
+// The installed driver's version, or 0 if there is none. It starts nothing, so a fork is still
+// safe.
+int driver_version(void);
 
 tk_status driver_failed(const CallSite *site, int code);
 

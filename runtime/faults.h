@@ -1,33 +1,29 @@
-// Where kernels leave bounds errors: words of pinned host memory, which cost a launch nothing until
-// there is a fault, and which the host can read without waiting.
+// Bounds errors on their way from a GPU to a caller. Each comes out of the next launch, copy or
+// wait on its device. If that was for another stream, the next wait for its own stream gives it
+// too, so that nobody takes spoiled outputs for good ones. One that nobody takes is printed at
+// exit.
 #ifndef TKC_RUNTIME_FAULTS_H
 #define TKC_RUNTIME_FAULTS_H
 
-#include "runtime/context.h"
-#include "runtime/plan.h"
+#include "runtime/fault_board.h"
 
-#include <stdatomic.h>
+// `context` is current. Close the board even if this fails.
+tk_status faults_open(Context *context, const Plan *plan, FaultBoard **board);
 
-enum { FAULT_WORDS = 64 };
+// The board's errors outlive it, and it stays open if a graph may still write to it. It may be
+// null.
+void faults_close(FaultBoard *board, bool captured);
 
-// One plan's words, one for each stream, so that an error reaches the caller who caused it. Word 0
-// is for graphs, which replay on any stream, and for streams that come when the rest are taken.
-typedef struct FaultBoard {
-  struct FaultBoard *next;
-  const Plan *plan;
-  atomic_int *words;
-  atomic_uintptr_t streams[FAULT_WORDS];
-} FaultBoard;
+// Call it before work is queued on `stream`. While there is no error, it takes no lock.
+tk_status faults_before_work(int device, CUstream stream);
 
-// `context` is current, and `board` zeroed. Close the board even if this fails.
-tk_status faults_open(FaultBoard *board, Context *context, const Plan *plan);
+// Call it after a wait for `*stream`, or for all streams if that is null.
+tk_status faults_after_wait(int device, const CUstream *stream);
 
-// A graph that outlives the board may still write to its words.
-void faults_close(FaultBoard *board, Context *context, bool captured);
+// Whether this thread's latest failure was the bounds error of a stream other than its call's.
+bool failure_is_foreign(void);
 
-atomic_int *faults_word(FaultBoard *board, CUstream stream, bool capturing);
-
-// Clears the errors of `*stream`, or of every stream if that is null, and reports one of them.
-tk_status faults_collect(Context *context, const CUstream *stream);
+// For a stream that is being destroyed, whose handle a new one may get.
+void faults_forget_stream(int device, CUstream stream);
 
 #endif

@@ -5,6 +5,24 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+// A context may have only a few of the GPU's multiprocessors, as a green one does.
+static tk_status check_cluster(LoadedPlan *loaded, const PlanLaunch *launch, CUfunction function) {
+  CUlaunchAttribute size = {CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {launch->cluster, 1, 1}};
+  CUlaunchConfig config = {.grid = {launch->cluster, 1, 1},
+                           .block = {launch->threads, 1, 1},
+                           .shared_bytes = launch->shared_bytes,
+                           .attributes = &size,
+                           .attribute_count = 1};
+  int clusters = 0, code = driver.cuOccupancyMaxActiveClusters(&clusters, function, &config);
+  if (code && code != CUDA_ERROR_INVALID_CLUSTER_SIZE)
+    return driver_failed(CALL_SITE(cuOccupancyMaxActiveClusters), code);
+  if (!code && clusters > 0) return TK_OK;
+  loaded->unfit_cluster = launch->cluster;
+  return fail(TK_ERROR_OUT_OF_RESOURCES,
+              "a cluster of %d blocks of %s does not fit in this context", launch->cluster,
+              launch->symbol);
+}
+
 // Finding a function loads its code, if the driver is lazy about that.
 static tk_status find_functions_of(void *argument) {
   LoadedPlan *loaded = argument;
@@ -14,6 +32,7 @@ static tk_status find_functions_of(void *argument) {
     if (launch->shared_bytes)
       TRY(CU(cuFuncSetAttribute, loaded->functions[i],
              CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, launch->shared_bytes));
+    if (launch->cluster > 1) TRY(check_cluster(loaded, launch, loaded->functions[i]));
   }
   return TK_OK;
 }
@@ -33,13 +52,14 @@ tk_status plan_load(LoadedPlan *loaded, const Plan *plan, Context *context, cons
     return out_of_host_memory();
   TRY(module_load(&loaded->module, context, cubin));
   TRY(outside_capture(find_functions_of, loaded));
-  if (needs_scratch(plan)) TRY(context_pool(context, &pool));
-  return plan->fault_count ? faults_open(&loaded->faults, context, plan) : TK_OK;
+  if (needs_scratch(plan) && context->has_pools) TRY(context_pool(context, &pool));
+  return plan->fault_count ? faults_open(context, plan, &loaded->faults) : TK_OK;
 }
 
+// Unloading waits for the kernels that are running, so their faults are on the board by then.
 void plan_unload(LoadedPlan *loaded) {
   module_unload(&loaded->module);
-  faults_close(&loaded->faults, loaded->module.context, loaded->module.captured);
+  faults_close(loaded->faults, loaded->module.captured);
   free(loaded->functions);
 }
 
@@ -49,7 +69,7 @@ typedef struct {
   CUstream stream;
   bool capturing;
   char *scratch;
-  atomic_int *fault;
+  void *fault;
 } Run;
 
 static uint64_t argument_bits(const PlanArgument *argument, const Run *run) {
@@ -89,7 +109,7 @@ static tk_status launch_all(const LoadedPlan *loaded, const Run *run) {
   for (int i = 0; i < loaded->plan->launch_count; i++)
     TRY(launch_one(&loaded->plan->launches[i], loaded->functions[i], run));
   if (run->fault && driver.synchronous && !run->capturing)
-    return faults_collect(loaded->module.context, &run->stream);
+    return faults_after_wait(loaded->module.context->device, &run->stream);
   return TK_OK;
 }
 
@@ -101,6 +121,20 @@ static tk_status launch_with_pool(const LoadedPlan *loaded, Run *run, size_t byt
   run->scratch = scratch;
   tk_status status = launch_all(loaded, run);
   return CU_AFTER(status, cuMemFreeAsync, scratch, run->stream);
+}
+
+static tk_status allocate_and_launch(const LoadedPlan *loaded, Run *run, size_t bytes) {
+  void *scratch;
+  if (run->capturing)
+    return fail(TK_ERROR_ARGUMENT,
+                "this GPU has no memory pools, so a launch that is captured in a graph must be "
+                "given a workspace or an allocator for its %zu bytes of scratch",
+                bytes);
+  TRY(CU(cuMemAlloc, &scratch, bytes));
+  run->scratch = scratch;
+  tk_status status = launch_all(loaded, run);
+  status = CU_AFTER(status, cuStreamSynchronize, run->stream);
+  return CU_AFTER(status, cuMemFree, scratch);
 }
 
 static tk_status take_scratch(const Workspace *workspace, size_t bytes, char **scratch) {
@@ -119,11 +153,15 @@ static tk_status take_scratch(const Workspace *workspace, size_t bytes, char **s
 tk_status plan_launch(LoadedPlan *loaded, const Call *call, const Workspace *workspace,
                       CUstream stream) {
   Run run = {.call = call, .stream = stream};
+  const Context *context = loaded->module.context;
+  TRY(faults_before_work(context->device, stream));
   TRY(module_meet_stream(&loaded->module, stream, &run.capturing));
-  if (loaded->faults.words) run.fault = faults_word(&loaded->faults, stream, run.capturing);
+  if (loaded->faults)
+    run.fault = board_word(loaded->faults, run.capturing ? ANY_STREAM : stream_key(stream));
   int64_t bytes = formula_value(loaded->plan->workspace_bytes, call);
   if (bytes > 0) {
-    if (!workspace->given && !workspace->allocate) return launch_with_pool(loaded, &run, bytes);
+    if (!workspace->given && !workspace->allocate)
+      return (context->has_pools ? launch_with_pool : allocate_and_launch)(loaded, &run, bytes);
     TRY(take_scratch(workspace, bytes, &run.scratch));
   }
   return launch_all(loaded, &run);

@@ -11,10 +11,11 @@ typedef struct {
   const Plan *plan;
   Module module;
   CUfunction *functions; // one for each launch
-  FaultBoard faults;
+  FaultBoard *faults;    // null if it checks no bounds
+  int unfit_cluster;     // after a failure, the size of a cluster that the context cannot run; or 0
 } LoadedPlan;
 
-// Where scratch comes from: `data`, else `allocate`, else the context's pool.
+// Where scratch comes from: `data`, else `allocate`, else the context's pool, else cuMemAlloc.
 typedef struct {
   bool given;
   void *data;

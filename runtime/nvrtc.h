@@ -11,6 +11,7 @@ typedef struct {
   int arch;                   // 90 for sm_90
   bool arch_specific;         // sm_90a
   bool generated;             // by tkc, and so built with the options that it relies on
+  bool runs_here;             // so the installed driver must accept it
   const char *const *options; // more of them, ending with a null; or null
   bool ptx;                   // in place of a cubin
 } Compilation;

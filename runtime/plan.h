@@ -72,6 +72,7 @@ typedef struct {
   Formula blocks;   // a one-dimensional grid; the launch is skipped if it is not positive
   int threads;      // in a one-dimensional block
   int shared_bytes; // dynamic shared memory
+  int cluster;      // the blocks in one, which its code fixes; or 0
   const PlanArgument *arguments;
   int argument_count;
 } PlanLaunch;

@@ -1,6 +1,6 @@
 // Devices, their memory, streams and timers.
 #include "compiler/api/program.h"
-#include "runtime/context.h"
+#include "runtime/faults.h"
 #include "runtime/nvml.h"
 
 #include <stdlib.h>
@@ -76,28 +76,36 @@ tk_status tk_device_free(int device, void *memory) {
   return ON_DEVICE(device, CU_AFTER(TK_OK, cuMemFree, memory));
 }
 
-static tk_status then_wait(tk_status status, tk_stream stream) {
-  return status == TK_OK ? CU(cuStreamSynchronize, stream) : status;
+static tk_status then_wait(tk_status status, int device, tk_stream stream) {
+  TRY(status);
+  TRY(CU(cuStreamSynchronize, stream));
+  return faults_after_wait(device, &stream);
 }
 
 tk_status tk_copy_to_device(int device, void *to, const void *from, size_t bytes,
                             tk_stream stream) {
   if (!bytes) return TK_OK;
-  return ON_DEVICE(device, then_wait(CU(cuMemcpyHtoDAsync, to, from, bytes, stream), stream));
+  return ON_DEVICE(device,
+                   then_wait(CU(cuMemcpyHtoDAsync, to, from, bytes, stream), device, stream));
 }
 
 tk_status tk_copy_to_host(int device, void *to, const void *from, size_t bytes, tk_stream stream) {
   if (!bytes) return TK_OK;
-  return ON_DEVICE(device, then_wait(CU(cuMemcpyDtoHAsync, to, from, bytes, stream), stream));
+  return ON_DEVICE(device,
+                   then_wait(CU(cuMemcpyDtoHAsync, to, from, bytes, stream), device, stream));
 }
 
 tk_status tk_copy_on_device(int device, void *to, const void *from, size_t bytes,
                             tk_stream stream) {
-  return bytes ? ON_DEVICE(device, CU(cuMemcpyDtoDAsync, to, from, bytes, stream)) : TK_OK;
+  if (!bytes) return TK_OK;
+  TRY(faults_before_work(device, stream));
+  return ON_DEVICE(device, CU(cuMemcpyDtoDAsync, to, from, bytes, stream));
 }
 
 tk_status tk_device_fill(int device, void *to, unsigned char byte, size_t bytes, tk_stream stream) {
-  return bytes ? ON_DEVICE(device, CU(cuMemsetD8Async, to, byte, bytes, stream)) : TK_OK;
+  if (!bytes) return TK_OK;
+  TRY(faults_before_work(device, stream));
+  return ON_DEVICE(device, CU(cuMemsetD8Async, to, byte, bytes, stream));
 }
 
 // ---- Streams ----
@@ -113,6 +121,7 @@ tk_status tk_stream_create(int device, tk_stream *stream) {
 
 tk_status tk_stream_destroy(int device, tk_stream stream) {
   if (!stream || is_shutting_down()) return TK_OK;
+  if (driver_is_usable()) faults_forget_stream(device, stream);
   return ON_DEVICE(device, CU_AFTER(TK_OK, cuStreamDestroy, stream));
 }
 
@@ -121,6 +130,7 @@ tk_status tk_stream_destroy(int device, tk_stream stream) {
 struct tk_timer {
   Context *context;
   CUevent start, stop;
+  _Atomic(CUstream) stream; // of `stop`
 };
 
 static tk_status make_events(tk_timer *timer, Context *context) {
@@ -159,6 +169,7 @@ tk_status tk_timer_start(tk_timer *timer, tk_stream stream) {
 
 tk_status tk_timer_stop(tk_timer *timer, tk_stream stream) {
   REQUIRE(timer);
+  timer->stream = stream;
   return record(timer, timer->stop, stream);
 }
 
@@ -171,7 +182,8 @@ tk_status tk_timer_seconds(tk_timer *timer, double *seconds) {
   tk_status status = CU(cuEventSynchronize, timer->stop);
   if (status == TK_OK) status = CU(cuEventElapsedTime, &milliseconds, timer->start, timer->stop);
   *seconds = milliseconds / 1e3;
-  return scope_leave(&scope, status);
+  TRY(scope_leave(&scope, status));
+  return faults_after_wait(timer->context->device, &(CUstream){timer->stream});
 }
 
 void tk_timer_destroy(tk_timer *timer) {

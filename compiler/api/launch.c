@@ -2,22 +2,31 @@
 #include "compiler/api/memory.h"
 #include "compiler/api/plans.h"
 
-tk_status tk_launch(tk_kernel *kernel, const tk_arg *args, int count, tk_stream stream) {
+// `*plan` is null or held, before and after.
+static tk_status launch(PlanTable *table, Binding *binding, tk_stream stream, tk_plan **plan) {
   Scope scope;
+  int device = *plan ? (*plan)->context->device : 0;
+  TRY(*plan ? bind_scalars(binding) : bind_for_gpu(binding, EVERY_ROLE, &device));
+  TRY(require_own_memory(binding));
+  TRY(scope_enter(device, &scope));
+  tk_status status = TK_OK;
+  if (!*plan || (*plan)->context != scope.context) {
+    plans_release(table, *plan);
+    status = plans_find(table, binding, scope.context, plan);
+  }
+  if (status == TK_OK)
+    status = plan_launch((*plan)->loaded, &binding->call, &binding->workspace, stream);
+  return scope_leave(&scope, status);
+}
+
+tk_status tk_launch(tk_kernel *kernel, const tk_arg *args, int count, tk_stream stream) {
   REQUIRE(kernel);
   BINDING(binding, kernel);
   TRY(sort_arguments(&binding, args, count));
   tk_plan *plan = plans_recall(&kernel->plans, &binding);
-  int device = plan ? plan->context->device : 0;
-  TRY(plan ? bind_scalars(&binding) : bind_for_gpu(&binding, EVERY_ROLE, &device));
-  TRY(require_own_memory(&binding));
-  TRY(scope_enter(device, &scope));
-  tk_status status = TK_OK;
-  if (!plan || plan->context != scope.context)
-    status = plans_find(&kernel->plans, &binding, scope.context, &plan);
-  if (status == TK_OK)
-    status = plan_launch(plan->loaded, &binding.call, &binding.workspace, stream);
-  return scope_leave(&scope, status);
+  tk_status status = launch(&kernel->plans, &binding, stream, &plan);
+  plans_release(&kernel->plans, plan);
+  return status;
 }
 
 tk_status tk_prepare(tk_kernel *kernel, const tk_arg *args, int count, tk_plan **plan) {
@@ -30,7 +39,10 @@ tk_status tk_prepare(tk_kernel *kernel, const tk_arg *args, int count, tk_plan *
   TRY(sort_arguments(&binding, args, count));
   TRY(bind_for_gpu(&binding, EVERY_ROLE & ~ROLE_BIT(TK_SCALAR), &device));
   TRY(scope_enter(device, &scope));
-  return scope_leave(&scope, plans_find(&kernel->plans, &binding, scope.context, plan));
+  tk_status status = plans_find(&kernel->plans, &binding, scope.context, plan);
+  if (*plan && atomic_exchange(&(*plan)->prepared, true)) // its first hold is never released
+    plans_release(&kernel->plans, *plan);
+  return scope_leave(&scope, status);
 }
 
 static void assume_plan(Binding *binding, const tk_plan *plan) {
@@ -52,16 +64,27 @@ static tk_status bind_for_plan(Binding *binding, const tk_plan *plan) {
   return require_layouts(binding, &plan->facts);
 }
 
+// A device's reset takes the plan's code with it.
+static tk_status enter_plan(const tk_plan *plan, Scope *scope, LoadedPlan **loaded) {
+  *loaded = plan->loaded;
+  tk_status status = scope_reenter((*loaded)->module.context, scope);
+  if (status != TK_ERROR_DEVICE_LOST || !context_is_gone((*loaded)->module.context)) return status;
+  TRY(scope_enter(plan->context->device, scope));
+  status = plan_reload((tk_plan *)plan, scope->context, loaded);
+  return status == TK_OK ? TK_OK : scope_leave(scope, status);
+}
+
 tk_status tk_plan_launch(const tk_plan *plan, const tk_arg *args, int count, tk_stream stream) {
   Scope scope;
+  LoadedPlan *loaded;
   REQUIRE(plan);
   BINDING(binding, plan->kernel);
   assume_plan(&binding, plan);
   TRY(sort_arguments(&binding, args, count));
   TRY(bind_for_plan(&binding, plan));
   TRY(require_own_memory(&binding));
-  TRY(scope_reenter(plan->loaded->module.context, &scope));
-  return scope_leave(&scope, plan_launch(plan->loaded, &binding.call, &binding.workspace, stream));
+  TRY(enter_plan(plan, &scope, &loaded));
+  return scope_leave(&scope, plan_launch(loaded, &binding.call, &binding.workspace, stream));
 }
 
 tk_status tk_plan_workspace(const tk_plan *plan, const tk_arg *args, int count, size_t *bytes) {
@@ -83,14 +106,14 @@ tk_status tk_wait(int device, tk_stream stream) {
   Scope scope;
   TRY(scope_enter(device, &scope));
   TRY(scope_leave(&scope, CU(cuStreamSynchronize, stream)));
-  return faults_collect(scope.context, &stream);
+  return faults_after_wait(device, &stream);
 }
 
 tk_status tk_wait_all(int device) {
   Scope scope;
   TRY(scope_enter(device, &scope));
   TRY(scope_leave(&scope, CU(cuCtxSynchronize)));
-  return faults_collect(scope.context, NULL);
+  return faults_after_wait(device, NULL);
 }
 
 tk_status tk_poll(int device, tk_stream stream, bool *idle) {
@@ -102,5 +125,5 @@ tk_status tk_poll(int device, tk_stream stream, bool *idle) {
   bool failed = code && code != CUDA_ERROR_NOT_READY;
   TRY(scope_leave(&scope, failed ? driver_failed(CALL_SITE(cuStreamQuery), code) : TK_OK));
   *idle = !code;
-  return faults_collect(scope.context, &stream);
+  return faults_after_wait(device, &stream);
 }

@@ -120,9 +120,9 @@ static const char manual[] =
     " * Tensors are on the device, row-major and aligned to 16 bytes, and one that is written\n"
     " * overlaps no other. `workspace` is device memory aligned to 256 bytes, or null if the\n"
     " * kernel's workspace function gives 0. `fault` points at a zeroed int that the device can\n"
-    " * write; after a bounds error, the kernel's fault function turns it into a message. It may "
-    "be\n"
-    " * null if that function gives null for 1. */\n";
+    " * write. A bounds error shows there, and in no result code: read it before you use the\n"
+    " * outputs, and the kernel's fault function turns it into a message. It may be null if that\n"
+    " * function gives null for 1. */\n";
 
 void write_launcher_header(Text *text, const Launchers *launchers) {
   const char *prefix = prefix_of(text->arena, launchers->name);

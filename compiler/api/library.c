@@ -1,6 +1,7 @@
 // The calls of tkc.h that belong to no handle, and the helpers that all the others share.
 #include "compiler/api/program.h"
 #include "runtime/cache.h"
+#include "runtime/faults.h"
 #include "runtime/nvrtc.h"
 
 #include <stdio.h>
@@ -9,6 +10,7 @@
 const char *tk_version(void) { return TK_VERSION; }
 const char *tk_last_error(void) { return failure_message(); }
 int tk_last_cuda_code(void) { return failed_call_code(); }
+bool tk_last_error_is_foreign(void) { return failure_is_foreign(); }
 void tk_free(void *text) { free(text); }
 
 tk_status tk_nvrtc_version(int *version, const char **path) {

@@ -2,6 +2,7 @@
 #include "runtime/module.h"
 #include "compiler/api/program.h"
 #include "runtime/cubin.h"
+#include "runtime/faults.h"
 
 #include <elf.h>
 #include <inttypes.h>
@@ -49,6 +50,7 @@ tk_status tk_module_compile(int device, const char *source, const char *name,
                              .name = name ? name : "module.cu",
                              .arch = gpu.arch,
                              .arch_specific = gpu.arch == 90,
+                             .runs_here = true,
                              .options = options};
   TRY(cubin_of(&compilation, TK_VERSION, &cubin));
   tk_status status = load(device, cubin.data, module);
@@ -174,6 +176,7 @@ static tk_status launch(tk_function *function, tk_launch_config *config, void **
                         tk_stream stream) {
   const unsigned *grid = config->grid, *block = config->block;
   bool capturing;
+  TRY(faults_before_work(function->module->loaded.context->device, stream));
   TRY(allow_shared(function, config->shared_bytes));
   TRY(choose_shape(function, config));
   if (!grid[0]) return TK_OK;

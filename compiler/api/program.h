@@ -23,10 +23,13 @@ typedef struct {
   const Dimension *dimensions;
 } Declaration;
 
-// Readers take no lock: a plan is complete before it is linked in, and is never unlinked.
+typedef struct PlanSlot PlanSlot;
+
+// Readers take no lock: plans come and go, but a slot for one is never unlinked.
 typedef struct {
-  _Atomic(tk_plan *) buckets[PLAN_BUCKETS];        // by key
-  _Atomic(tk_plan *) latest, recent[PLAN_BUCKETS]; // the last found, and the last by fingerprint
+  _Atomic(PlanSlot *) buckets[PLAN_BUCKETS];        // by key
+  _Atomic(PlanSlot *) latest, recent[PLAN_BUCKETS]; // the last found, and the last by fingerprint
+  _Atomic uint64_t clock;                           // counts the plans that have been added
   pthread_mutex_t compiling;
 } PlanTable;
 

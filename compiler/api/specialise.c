@@ -64,7 +64,8 @@ Facts facts_of(Arena *arena, const Binding *binding, Gpu gpu) {
                  .tensors = tensors,
                  .target = {.arch = gpu.arch,
                             .multiprocessors = gpu.multiprocessors,
-                            .shared_bytes = gpu.shared_bytes},
+                            .shared_bytes = gpu.shared_bytes,
+                            .largest_cluster = LARGEST_CLUSTER},
                  .fast_math = kernel->program->fast_math,
                  .candidate = AS_TUNED};
 }

@@ -11,7 +11,12 @@
  *     return fail(tk_last_error());
  *
  * Errors.    A call that can fail returns a tk_status; tk_last_error says why. The library never
- *            prints or exits.
+ *            exits, and prints only a bounds error that nothing has taken when the process ends.
+ * Bounds.    A launch that goes outside a tensor spoils its own outputs, and harms nothing else.
+ *            Once it has run, the next launch, copy, fill or wait on its device fails with
+ *            TK_ERROR_BOUNDS, even if its program is gone. A wait, or a copy to or from the host,
+ *            has then done its work; any other call has done nothing. If that call was for another
+ *            stream, the next wait or host copy on the launch's own stream fails too.
  * Ownership. What a `create`, `compile` or `load` gives you, you destroy; destroying null does
  *            nothing. Kernels, plans and their descriptions belong to their program. The library
  *            keeps no pointer of yours after a call returns.
@@ -56,6 +61,9 @@ const char *tk_last_error(void);
 
 /* The CUresult or nvrtcResult behind that failure, or 0 if no CUDA call caused it. */
 int tk_last_cuda_code(void);
+
+/* Whether that failure was the bounds error of another stream, so that the call can be repeated. */
+bool tk_last_error_is_foreign(void);
 
 /* Frees text that a call has given you. */
 void tk_free(void *text);
@@ -249,7 +257,8 @@ static inline tk_arg tk_type_arg(const char *name, tk_type type) {
 static inline tk_arg tk_dynamic_arg(const char *name) { return tk_blank_arg(TK_ARG_DYNAMIC, name); }
 
 /* Setting: scratch memory for a launch, aligned to 256 bytes. With neither this nor an allocator,
- * a launch that needs scratch takes it from a stream-ordered pool. */
+ * a launch that needs scratch takes it from a stream-ordered pool; on a GPU without pools it
+ * allocates, and waits to free. */
 static inline tk_arg tk_workspace_arg(void *data, size_t bytes) {
   tk_arg arg = tk_blank_arg(TK_ARG_WORKSPACE, NULL);
   arg.as.workspace.data = data;
@@ -319,11 +328,12 @@ tk_status tk_input_range(const tk_kernel *kernel, const tk_arg *args, int count,
 
 /* Checks the arguments, queues the kernel on `stream`, and returns. The tensors are on one GPU.
  * The first launch with new types, sizes, strides or alignment compiles, or reads the disk cache;
- * later ones take no lock and no heap memory. Launches may be captured in a CUDA graph. */
+ * later ones take no lock and no heap memory. A kernel keeps the 256 plans that it used last, and
+ * all that were prepared or captured. Launches may be captured in a CUDA graph. */
 tk_status tk_launch(tk_kernel *kernel, const tk_arg *args, int count, tk_stream stream);
 
-/* Waits for `stream`. TK_ERROR_BOUNDS says that a launch on it, or in a graph, went outside a
- * tensor. That is reported once; the launch's outputs are unspecified, and all else is unharmed. */
+/* Waits for `stream`. If it succeeds, no launch on that stream has a bounds error left to report.
+ */
 tk_status tk_wait(int device, tk_stream stream);
 
 /* The same without waiting: it reports the errors so far, and whether the stream is idle. */
@@ -338,7 +348,7 @@ tk_status tk_prepare(tk_kernel *kernel, const tk_arg *args, int count, tk_plan *
 
 /* A launch that never compiles or waits: arguments that the plan cannot serve are an error. The
  * plan remembers its types, its fixed sizes and which are dynamic, so those need not be repeated.
- */
+ * After a reset of the device, the first launch loads the code again. */
 tk_status tk_plan_launch(const tk_plan *plan, const tk_arg *args, int count, tk_stream stream);
 
 /* The bytes of scratch that such a launch needs. */
@@ -346,7 +356,7 @@ tk_status tk_plan_workspace(const tk_plan *plan, const tk_arg *args, int count, 
 
 typedef struct tk_plan_info {
   int launch_count;
-  bool checks_bounds; /* whether a wait may have a bounds error of this plan to report */
+  bool checks_bounds; /* whether its launches can have a bounds error */
   double operations;  /* floating-point operations and bytes that the mathematics needs at least; */
   double bytes;       /* 0 if that depends on a dynamic size, on data or on a mask */
   const char *cuda;   /* the source that was compiled */
@@ -526,10 +536,12 @@ typedef struct tk_cache_info {
   size_t struct_size;
   char directory[4096]; /* TKC_CACHE_DIR, else $XDG_CACHE_HOME/tkc, else ~/.cache/tkc */
   uint64_t entries, bytes;
-  uint64_t byte_limit; /* TKC_CACHE_MB; past it, the entries that were used longest ago go */
+  uint64_t byte_limit; /* TKC_CACHE_MB; past it, the code that was used longest ago goes */
 } tk_cache_info;
 
 tk_status tk_cache_describe(tk_cache_info *info);
+
+/* Removes the tuning records too, which nothing else does. */
 tk_status tk_cache_clear(void);
 
 #ifdef __cplusplus

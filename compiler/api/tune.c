@@ -81,7 +81,8 @@ static tk_status try_candidates(Tuner *tuner, Arena *arena) {
     tk_status status = try_candidate(tuner, arena, &trial);
     plan_destroy(tuner->trying);
     tuner->trying = NULL;
-    if (status == TK_ERROR_DEVICE_LOST || status == TK_ERROR_DRIVER) return status;
+    if (status == TK_ERROR_DEVICE_LOST || status == TK_ERROR_DRIVER || status == TK_ERROR_BOUNDS)
+      return status;
     if (status == TK_OK) continue;
     trial.seconds = 0;
     trial.problem = JOIN(arena, failure_message());
@@ -120,7 +121,7 @@ static tk_status tune(Arena *arena, void *context) {
 
   tk_plan **winner = result->winner ? &tuner->best : &tuner->usual;
   result->saved = tuning_write(usual, tuner->usual->facts.target, result->winner, &(*winner)->plan);
-  plans_replace(&tuner->kernel->plans, *winner);
+  TRY(plans_replace(&tuner->kernel->plans, *winner));
   *winner = NULL;
   return TK_OK;
 }

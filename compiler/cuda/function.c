@@ -80,6 +80,7 @@ PlanLaunch cuda_function(Compilation *c, const Launch *launch, Text *text) {
                       .blocks = formula_of(c->arena, function->blocks),
                       .threads = function->threads,
                       .shared_bytes = function->shared_bytes,
+                      .cluster = function->cluster,
                       .arguments = arguments,
                       .argument_count = signature.count};
 }

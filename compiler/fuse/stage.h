@@ -10,8 +10,6 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/roots.h"
 
-enum { LARGEST_CLUSTER = 8 }; // of blocks, on every GPU that has clusters
-
 // The memory of a parameter or of scratch, which each version of a tensor takes over in turn.
 typedef struct Buffer {
   const char *name;

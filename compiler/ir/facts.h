@@ -15,10 +15,13 @@ typedef struct {
   int alignment;              // of element 0 in bytes: a power of two from the element's size to 16
 } TensorFacts;
 
+enum { LARGEST_CLUSTER = 8 }; // of blocks, on every whole GPU that has clusters
+
 typedef struct {
   int arch; // 80 for sm_80
   int multiprocessors;
-  int shared_bytes; // the most that one block may opt in to
+  int shared_bytes;    // the most that one block may opt in to
+  int largest_cluster; // from sm_90 on: LARGEST_CLUSTER, unless the context has no room for that
 } Target;
 
 typedef struct {

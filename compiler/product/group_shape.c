@@ -184,6 +184,7 @@ static double memory_cycles(const Survey *s, const GroupShape *shape, const doub
 // A wide cluster with the shortest ring keeps its blocks in step, so they read long runs of each
 // row of a stream together, which the memory serves faster. Narrow tiles would starve it.
 static void widen_cluster(const Survey *s, GroupShape *shape, const double *tile_counts) {
+  if (s->p->c->facts->target.largest_cluster < LARGEST_CLUSTER) return;
   for (int side = 0; side < SIDES; side++) {
     if (shape->sharing[side] == 1 || !s->along[side] || shape->lengths[side] < WIDEST ||
         s->operand_bytes[side] <= (double)LONG_STREAM * type_info[s->p->format].bytes)
@@ -235,6 +236,7 @@ static void add_clusters(const Survey *s, GroupShape shape, const double *tile_c
     shape.parts = clusters[i][2];
     if (shape.sharing[LEFT] > tile_counts[LEFT] || shape.sharing[RIGHT] > tile_counts[RIGHT] ||
         (shape.parts > 1 && (s->steps < 2 * shape.parts || s->steps > INT32_MAX / MOST_PARTS)) ||
+        cluster_size(&shape) > s->p->c->facts->target.largest_cluster ||
         (i && s->p->c->facts->target.multiprocessors < 2))
       continue;
     for (shape.teamwork = ALONE; shape.teamwork <= TURNS; shape.teamwork++) {

@@ -42,14 +42,15 @@ static int held_points(const Survey *survey) {
 }
 
 static bool can_use_clusters(const Survey *survey) {
-  return survey->c->facts->target.arch >= 90 && !survey->stage->groups &&
+  Target target = survey->c->facts->target;
+  return target.arch >= 90 && target.largest_cluster > 1 && !survey->stage->groups &&
          row_reductions(survey->c->arena, survey->stage).count &&
          !stage_has_scans(survey->c->ir, survey->stage);
 }
 
 int64_t longest_resident_row(const Survey *survey) {
   return (int64_t)held_points(survey) * LARGEST_BLOCK *
-         (can_use_clusters(survey) ? LARGEST_CLUSTER : 1);
+         (can_use_clusters(survey) ? survey->c->facts->target.largest_cluster : 1);
 }
 
 bool needs_row_again(const Survey *survey) {
@@ -106,8 +107,8 @@ static void spread_over_cluster(const Survey *survey, int64_t vectors, Variant v
   Axis *column = &layout->column;
   bool lean = survey->accesses.count <= 2;
   int most_slots = (int)larger((lean ? 2 : 1) * held_points(survey) / column->vector, 1);
-  layout->cluster =
-      power_of_two_for((double)vectors / variant.slots / variant.threads, LARGEST_CLUSTER);
+  layout->cluster = power_of_two_for((double)vectors / variant.slots / variant.threads,
+                                     survey->c->facts->target.largest_cluster);
   double share = ceil((double)vectors / layout->cluster);
   column->threads =
       team_for(fmax(share / most_slots, fmin(share / variant.slots, variant.threads)));

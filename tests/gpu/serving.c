@@ -3,7 +3,10 @@
 #include "tests/unit/api_support.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { COUNT = 1024 };
 
@@ -119,7 +122,12 @@ START_TEST(scratch_comes_from_the_caller_or_the_pool) {
 }
 END_TEST
 
-START_TEST(a_bounds_error_reaches_its_own_stream_and_harms_nothing) {
+// As a framework would wait, without tkc.
+static void finish_unseen(tk_stream stream) {
+  ck_assert_int_eq(DRIVER(cuStreamSynchronize, tk_stream)(stream), 0);
+}
+
+START_TEST(a_bounds_error_reaches_the_next_call_and_its_own_stream_and_harms_nothing) {
   tk_kernel *gather = kernel_of(test_kernels, "gather");
   float *y = upload_counting();
   tk_arg x = VECTOR(upload_counting(), COUNT);
@@ -129,6 +137,8 @@ START_TEST(a_bounds_error_reaches_its_own_stream_and_harms_nothing) {
   bool idle = false;
   OK(tk_stream_create(0, &stream));
   OK(tk_launch(gather, ARGS(x, bad, VECTOR(y + 4, 2)), stream));
+  finish_unseen(stream);
+  FAILS(tk_launch(gather, ARGS(x, good, VECTOR(y, 2)), NULL), TK_ERROR_BOUNDS, "another stream");
   OK(tk_launch(gather, ARGS(x, good, VECTOR(y, 2)), NULL));
   OK(tk_wait(0, NULL));
   FAILS(tk_wait(0, stream), TK_ERROR_BOUNDS, "test.tk:2:");
@@ -143,6 +153,42 @@ START_TEST(a_bounds_error_reaches_its_own_stream_and_harms_nothing) {
   OK(tk_launch(gather, ARGS(x, bad, VECTOR(y, 2)), stream));
   FAILS(tk_wait_all(0), TK_ERROR_BOUNDS, "x");
   OK(tk_stream_destroy(0, stream));
+}
+END_TEST
+
+static void make_primary_context_current(void) {
+  void *context;
+  ck_assert_int_eq(DRIVER(cuDevicePrimaryCtxRetain, void **, int)(&context, 0), 0);
+  ck_assert_int_eq(DRIVER(cuCtxSetCurrent, void *)(context), 0);
+}
+
+// The second time, the context is current when it is reset, as under cudaDeviceReset.
+START_TEST(kernels_and_plans_outlast_a_reset) {
+  tk_kernel *reverse = kernel_of(test_kernels, "reverse");
+  tk_plan *gather;
+  tk_timer *timer;
+  OK(tk_prepare(kernel_of(test_kernels, "gather"),
+                ARGS(VECTOR(NULL, COUNT), TENSOR(GPU(0), TK_I32, NULL, 2), VECTOR(NULL, 2)),
+                &gather));
+  OK(tk_timer_create(0, &timer));
+  for (int round = 0; round < 3; round++) {
+    float *a;
+    OK(tk_device_alloc(0, 2 * sizeof counting, (void **)&a));
+    float *ids = a + COUNT, *y = ids + 4;
+    OK(tk_copy_to_device(0, a, counting, sizeof counting, NULL));
+    OK(tk_copy_to_device(0, ids, (int32_t[]){0, 1000}, 8, NULL));
+    tk_arg args[] = {VECTOR(a, COUNT), TENSOR(GPU(0), TK_I32, ids, 2), VECTOR(y, 2)};
+    OK(tk_launch(reverse, args, 1, NULL));
+    OK(tk_plan_launch(gather, args, 3, NULL));
+    expect_floats(0, y, (float[]){1023, 23}, 2);
+    OK(tk_copy_to_device(0, ids, &(int32_t){-1}, 4, NULL));
+    OK(tk_plan_launch(gather, args, 3, NULL));
+    FAILS(tk_wait(0, NULL), TK_ERROR_BOUNDS, "test.tk:2:");
+    if (_i) make_primary_context_current();
+    ck_assert_int_eq(DRIVER(cuDevicePrimaryCtxReset_v2, int)(0), 0);
+  }
+  FAILS(tk_timer_start(timer, NULL), TK_ERROR_DEVICE_LOST, "was reset");
+  tk_timer_destroy(timer);
 }
 END_TEST
 
@@ -221,6 +267,10 @@ typedef struct {
   pthread_barrier_t *start;
 } Worker;
 
+// Any thread may be told of any other's bounds error, and then tries again.
+#define DESPITE_OTHERS(call)                                                                       \
+  while ((call) != TK_OK) ck_assert_msg(tk_last_error_is_foreign(), "%s", tk_last_error())
+
 // Threads meet in starting CUDA, in compiling, in the tables of plans and in the words for faults.
 static void *serve(void *argument) {
   const Worker *worker = argument;
@@ -232,13 +282,16 @@ static void *serve(void *argument) {
   OK(tk_device_alloc(0, sizeof counting, (void **)&a));
   for (int round = 0; round < 12; round++) {
     int length = 8 + (worker->number + round) % 3;
-    OK(tk_copy_to_device(0, a, counting, sizeof counting, stream));
-    OK(tk_copy_to_device(0, a + 16, &id, sizeof id, stream));
-    OK(tk_launch(worker->reverse, ARGS(VECTOR(a, length)), stream));
-    OK(tk_launch(worker->gather,
-                 ARGS(VECTOR(a, 8), TENSOR(GPU(0), TK_I32, a + 16, 1), VECTOR(a + 32, 1)), stream));
-    FAILS(tk_wait(0, stream), id ? TK_ERROR_BOUNDS : TK_OK, id ? "x" : "");
-    OK(tk_copy_to_host(0, &found, a + 32, sizeof found, stream));
+    DESPITE_OTHERS(tk_copy_to_device(0, a, counting, sizeof counting, stream));
+    DESPITE_OTHERS(tk_copy_to_device(0, a + 16, &id, sizeof id, stream));
+    DESPITE_OTHERS(tk_launch(worker->reverse, ARGS(VECTOR(a, length)), stream));
+    DESPITE_OTHERS(tk_launch(
+        worker->gather, ARGS(VECTOR(a, 8), TENSOR(GPU(0), TK_I32, a + 16, 1), VECTOR(a + 32, 1)),
+        stream));
+    tk_status status = tk_wait(0, stream);
+    bool own_error = status == TK_ERROR_BOUNDS && !tk_last_error_is_foreign();
+    if (own_error != !!id) ck_abort_msg("thread %d got status %d", worker->number, status);
+    DESPITE_OTHERS(tk_copy_to_host(0, &found, a + 32, sizeof found, stream));
     if (!id && found != (float)length - 1) ck_abort_msg("thread %d got %g", worker->number, found);
   }
   OK(tk_device_free(0, a));
@@ -262,13 +315,33 @@ START_TEST(sixteen_new_threads_share_the_handles) {
 }
 END_TEST
 
-// ---- Hardware ----
+// Each TAG is another plan with the same code, so that only one is compiled.
+static const char tagged[] = "kernel k[TAG](inout a: f32[4]) { a[i] = a[i] + 1 }";
+enum { TAGS = 300 }; // more plans than a kernel keeps
 
-static void make_primary_context_current(void) {
-  void *context;
-  ck_assert_int_eq(DRIVER(cuDevicePrimaryCtxRetain, void **, int)(&context, 0), 0);
-  ck_assert_int_eq(DRIVER(cuCtxSetCurrent, void *)(context), 0);
+static void *count_with_every_tag(void *kernel) {
+  static _Atomic int threads;
+  int step = 1 + 6 * threads++;
+  float *a;
+  OK(tk_device_alloc(0, 4 * sizeof *a, (void **)&a));
+  OK(tk_device_fill(0, a, 0, 4 * sizeof *a, NULL));
+  for (int i = 0; i < TAGS; i++)
+    OK(tk_launch(kernel, ARGS(VECTOR(a, 4), tk_size_arg("TAG", i * step % TAGS)), NULL));
+  expect_line(a, TAGS, 0, 4);
+  OK(tk_device_free(0, a));
+  return NULL;
 }
+
+START_TEST(plans_go_while_threads_launch_them) {
+  pthread_t threads[4];
+  tk_kernel *kernel = kernel_of(tagged, "k");
+  for (int i = 0; i < COUNT_OF(threads); i++)
+    ck_assert_int_eq(pthread_create(&threads[i], NULL, count_with_every_tag, kernel), 0);
+  for (int i = 0; i < COUNT_OF(threads); i++) ck_assert_int_eq(pthread_join(threads[i], NULL), 0);
+}
+END_TEST
+
+// ---- Hardware ----
 
 // Both kernels are first compiled under the strictest capture, and one takes scratch from the pool.
 START_TEST(a_graph_replays_and_outlives_its_program) {
@@ -297,8 +370,110 @@ START_TEST(a_graph_replays_and_outlives_its_program) {
   FAILS(tk_wait(0, NULL), TK_ERROR_BOUNDS, "test.tk:2:");
   tk_program_destroy(program);
   ck_assert_int_eq(replay(runnable, stream), 0);
-  OK(tk_wait(0, stream));
+  FAILS(tk_wait(0, stream), TK_ERROR_BOUNDS, "test.tk:2:");
   expect_line(a, COUNT - 1, -1, COUNT);
+}
+END_TEST
+
+START_TEST(plans_go_without_spoiling_a_capture) {
+  tk_kernel *kernel = kernel_of(tagged, "k");
+  float *a = upload(0, NULL, 16), *b = upload(0, NULL, 16);
+  void *graph, *runnable;
+  tk_stream captured, other;
+  make_primary_context_current();
+  OK(tk_stream_create(0, &captured));
+  OK(tk_stream_create(0, &other));
+  ck_assert_int_eq(DRIVER(cuStreamBeginCapture_v2, tk_stream, int)(captured, 0), 0);
+  OK(tk_launch(kernel, ARGS(VECTOR(a, 4), tk_size_arg("TAG", TAGS)), captured));
+  for (int tag = 0; tag < TAGS; tag++)
+    OK(tk_launch(kernel, ARGS(VECTOR(b, 4), tk_size_arg("TAG", tag)), other));
+  ck_assert_int_eq(DRIVER(cuStreamEndCapture, tk_stream, void **)(captured, &graph), 0);
+  ck_assert_int_eq(
+      DRIVER(cuGraphInstantiateWithFlags, void **, void *, uint64_t)(&runnable, graph, 0), 0);
+  ck_assert_int_eq(DRIVER(cuGraphLaunch, void *, tk_stream)(runnable, other), 0);
+  OK(tk_wait(0, other));
+  expect_line(a, 1, 0, 4);
+  expect_line(b, TAGS, 0, 4);
+}
+END_TEST
+
+// Queues a launch that goes outside a tensor, behind long work.
+static tk_program *queue_late_error(tk_stream *stream) {
+  const size_t bytes = (size_t)1 << 30;
+  tk_program *program;
+  tk_plan *plan;
+  void *large = upload(0, NULL, bytes);
+  tk_arg args[] = {VECTOR(upload_counting(), COUNT),
+                   TENSOR(GPU(0), TK_I32, upload(0, (int32_t[]){1, -100}, 8), 2),
+                   VECTOR(upload_counting(), 2)};
+  OK(tk_stream_create(0, stream));
+  OK(tk_program_create(test_kernels, "test.tk", NULL, &program));
+  OK(tk_prepare(tk_program_kernel_at(program, 1), args, 3, &plan));
+  for (int i = 0; i < 500; i++) OK(tk_device_fill(0, large, 0, bytes, *stream));
+  OK(tk_plan_launch(plan, args, 3, *stream));
+  ck_assert_int_ne(DRIVER(cuStreamQuery, tk_stream)(*stream), 0);
+  return program;
+}
+
+// Plans that go to make room rely on this too.
+START_TEST(unloading_waits_for_a_queued_launch) {
+  tk_stream stream;
+  tk_program_destroy(queue_late_error(&stream));
+  ck_assert_int_eq(DRIVER(cuStreamQuery, tk_stream)(stream), 0);
+  FAILS(tk_wait(0, stream), TK_ERROR_BOUNDS, "test.tk:2:");
+}
+END_TEST
+
+START_TEST(exit_waits_for_a_queued_error) {
+  char printed[1024] = "";
+  int outcome;
+  FILE *errors = tmpfile();
+  pid_t child = fork();
+  if (!child) {
+    dup2(fileno(errors), STDERR_FILENO);
+    queue_late_error(&(tk_stream){NULL});
+    exit(0);
+  }
+  ck_assert(waitpid(child, &outcome, 0) == child && outcome == 0);
+  ck_assert_int_ge(pread(fileno(errors), printed, sizeof printed - 1, 0), 0);
+  fclose(errors);
+  ck_assert_ptr_nonnull(strstr(printed, "bounds error that nothing took:\ntest.tk:2:"));
+}
+END_TEST
+
+// With their groups ignored, its multiprocessors need not lie where a cluster can use them
+// together.
+static void enter_small_green_context(void) {
+  enum { SM_RESOURCE = 1, IGNORE_GROUPS = 1, DEFAULT_STREAM = 1 };
+  uint64_t whole[64] = {0}, part[64] = {0}; // each has room for a CUdevResource
+  void *description, *green, *context;
+  unsigned parts = 1;
+  OK(tk_wait_all(0));
+  ck_assert_int_eq(DRIVER(cuDeviceGetDevResource, int, void *, int)(0, whole, SM_RESOURCE), 0);
+  ck_assert_int_eq(DRIVER(cuDevSmResourceSplitByCount, void *, unsigned *, void *, void *, unsigned,
+                          unsigned)(part, &parts, whole, NULL, IGNORE_GROUPS, 4),
+                   0);
+  ck_assert_int_eq(
+      DRIVER(cuDevResourceGenerateDesc, void **, void *, unsigned)(&description, part, 1), 0);
+  ck_assert_int_eq(DRIVER(cuGreenCtxCreate, void **, void *, int, unsigned)(&green, description, 0,
+                                                                            DEFAULT_STREAM),
+                   0);
+  ck_assert_int_eq(DRIVER(cuCtxFromGreenCtx, void **, void *)(&context, green), 0);
+  ck_assert_int_eq(DRIVER(cuCtxSetCurrent, void *)(context), 0);
+}
+
+START_TEST(long_rows_run_in_a_small_green_context) {
+  enum { ROWS = 256, ROW = 1 << 17 };
+  tk_kernel *kernel = kernel_of("kernel k(x: f32[M, N]) -> (y: f32[M, N]) {\n"
+                                "  y[m, n] = (x[m, n] + 1) / sum[j](x[m, j] + 1)\n"
+                                "}",
+                                "k");
+  float *x = upload(0, NULL, sizeof *x * ROWS * ROW), *y = upload(0, NULL, sizeof *y * ROWS * ROW);
+  OK(tk_launch(kernel, ARGS(MATRIX(x, ROWS, ROW), MATRIX(y, ROWS, ROW)), NULL));
+  OK(tk_device_fill(0, y, 0, sizeof *y * ROWS * ROW, NULL));
+  enter_small_green_context();
+  OK(tk_launch(kernel, ARGS(MATRIX(x, ROWS, ROW), MATRIX(y, ROWS, ROW)), NULL));
+  expect_line(y + (size_t)ROWS * ROW - COUNT, 1.0F / ROW, 0, COUNT);
 }
 END_TEST
 
@@ -330,14 +505,21 @@ int main(void) {
   tcase_add_test(tests, one_plan_serves_any_count_of_rows);
   tcase_add_test(tests, a_stride_that_follows_a_dynamic_size_is_dynamic);
   tcase_add_test(tests, scratch_comes_from_the_caller_or_the_pool);
-  tcase_add_test(tests, a_bounds_error_reaches_its_own_stream_and_harms_nothing);
+  tcase_add_test(tests, a_bounds_error_reaches_the_next_call_and_its_own_stream_and_harms_nothing);
   tcase_add_test(tests, two_streams_run_one_plan_at_once);
   tcase_add_test(tests, hand_written_cuda_is_compiled_found_and_launched);
   tcase_add_test(tests, an_emitted_cubin_loads_as_a_module);
   tcase_add_test(tests, running_out_of_memory_leaves_room_to_retry);
-  tcase_add_test(add_api_case(suite, "threads", false), sixteen_new_threads_share_the_handles);
+  tcase_add_loop_test(tests, kernels_and_plans_outlast_a_reset, 0, 2);
+  tests = add_api_case(suite, "threads", false);
+  tcase_add_test(tests, sixteen_new_threads_share_the_handles);
+  tcase_add_test(tests, plans_go_while_threads_launch_them);
   tests = add_api_case(suite, "hardware", false);
   tcase_add_test(tests, a_graph_replays_and_outlives_its_program);
+  tcase_add_test(tests, plans_go_without_spoiling_a_capture);
+  tcase_add_test(tests, unloading_waits_for_a_queued_launch);
+  tcase_add_test(tests, exit_waits_for_a_queued_error);
+  tcase_add_test(tests, long_rows_run_in_a_small_green_context);
   tcase_add_loop_test(tests, a_tensor_may_have_over_two_billion_elements, 0, 2);
   SRunner *runner = srunner_create(suite);
   srunner_run_all(runner, CK_ENV);

@@ -8,7 +8,7 @@
 enum { MOST_DEVICES = 8, DEEPEST_STACK = 16 };
 
 typedef struct {
-  unsigned long long id;
+  _Atomic unsigned long long id; // 0 once it has ended
   int device;
   int retains; // of a primary context, each of which holds a token so that it counts as live
   void *tokens[1024];
@@ -36,7 +36,7 @@ static int enter_device(const char *function, int device) {
 
 int shim_enter_context(const char *function) {
   PASS_ON(enter_driver(function));
-  return shim_current_context() ? 0 : INVALID_CONTEXT;
+  return shim_current_context() ? 0 : current() ? CONTEXT_IS_DESTROYED : INVALID_CONTEXT;
 }
 
 unsigned long long shim_current_context(void) { return current() ? current()->id : 0; }
@@ -80,6 +80,8 @@ static const struct {
     {NOT_FOUND, "CUDA_ERROR_NOT_FOUND", "named symbol not found"},
     {700, "CUDA_ERROR_ILLEGAL_ADDRESS", "an illegal memory access was encountered"},
     {701, "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES", "too many resources requested for launch"},
+    {CONTEXT_IS_DESTROYED, "CUDA_ERROR_CONTEXT_IS_DESTROYED", "context is destroyed"},
+    {NOT_SUPPORTED, "CUDA_ERROR_NOT_SUPPORTED", "operation not supported"},
     {LAUNCH_FAILED, "CUDA_ERROR_LAUNCH_FAILED", "unspecified launch failure"},
     {STREAM_CAPTURE_UNSUPPORTED, "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED", "a stream is capturing"},
     {INVALID_CLUSTER_SIZE, "CUDA_ERROR_INVALID_CLUSTER_SIZE", "invalid cluster size"},
@@ -133,6 +135,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
   case 75: *value = shim_arch() / 10; break;
   case 76: *value = shim_arch() % 10; break;
   case 97: *value = shim_shared_limit(); break;
+  case 115: *value = shim_setting("TKC_SHIM_POOLS", 1); break;
   default: return INVALID_VALUE;
   }
   return 0;
@@ -143,7 +146,10 @@ int cuDevicePrimaryCtxRetain(Context **context, int device) {
   Context *retained = *context = &primary[device];
   pthread_mutex_lock(&lock);
   bool has_room = retained->retains < (int)(sizeof retained->tokens / sizeof(void *));
-  if (!retained->retains) *retained = (Context){.id = ++last_id, .device = device};
+  if (!retained->id) {
+    retained->device = device;
+    retained->id = ++last_id;
+  }
   if (has_room) retained->tokens[retained->retains++] = shim_acquire(SHIM_CONTEXT, 1);
   pthread_mutex_unlock(&lock);
   return has_room ? 0 : OUT_OF_MEMORY;
@@ -157,6 +163,20 @@ int cuDevicePrimaryCtxRelease_v2(int device) {
   if (!context->retains) context->id = 0;
   pthread_mutex_unlock(&lock);
   return shim_release(__func__, SHIM_CONTEXT, token);
+}
+
+// The handle stays, and stays current, but serves nothing until it is retained again.
+int cuDevicePrimaryCtxReset_v2(int device) {
+  PASS_ON(enter_device(__func__, device));
+  primary[device].id = 0;
+  return 0;
+}
+
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) {
+  PASS_ON(enter_device(__func__, device));
+  *flags = 0;
+  *active = primary[device].id != 0;
+  return 0;
 }
 
 static int push(Context *context) {
@@ -206,7 +226,7 @@ int cuCtxGetCurrent(Context **context) {
 int cuCtxGetId(const Context *context, unsigned long long *id) {
   PASS_ON(enter_driver(__func__));
   *id = context ? context->id : shim_current_context();
-  return *id ? 0 : INVALID_CONTEXT;
+  return *id ? 0 : context || current() ? CONTEXT_IS_DESTROYED : INVALID_CONTEXT;
 }
 
 int cuCtxGetDevice(int *device) {

@@ -55,6 +55,20 @@ int cuMemHostAlloc(void **memory, size_t bytes, unsigned flags) {
   return allocate(SHIM_HOST_MEMORY, memory, bytes);
 }
 
+int cuMemHostRegister_v2(void *memory, size_t bytes, unsigned flags) {
+  (void)flags;
+  PASS_ON(shim_enter_uncaptured(__func__));
+  return memory && bytes ? 0 : INVALID_VALUE;
+}
+
+int cuMemHostUnregister(void *memory) { return memory ? shim_enter(__func__) : INVALID_VALUE; }
+
+int cuMemHostGetDevicePointer_v2(void **device, void *host, unsigned flags) {
+  PASS_ON(shim_enter_context(__func__));
+  *device = host;
+  return flags ? INVALID_VALUE : 0;
+}
+
 int cuMemAllocAsync(void **memory, size_t bytes, void *stream) {
   PASS_ON(shim_enter_stream(__func__, stream));
   return allocate(SHIM_DEVICE_MEMORY, memory, bytes);
@@ -76,6 +90,7 @@ int cuMemFreeAsync(void *memory, void *stream) {
 int cuMemPoolCreate(void **pool, const void *properties) {
   PASS_ON(shim_enter(__func__));
   if (!properties) return INVALID_VALUE;
+  if (!shim_setting("TKC_SHIM_POOLS", 1)) return NOT_SUPPORTED;
   *pool = shim_acquire(SHIM_POOL, 1);
   return 0;
 }

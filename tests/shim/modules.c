@@ -114,6 +114,16 @@ int cuOccupancyMaxPotentialBlockSize(int *blocks, int *threads, const Function *
   return 0;
 }
 
+static int largest_cluster(void) {
+  return shim_arch() < 90 ? 1 : shim_setting("TKC_SHIM_CLUSTER", LARGEST_CLUSTER);
+}
+
+int cuOccupancyMaxActiveClusters(int *count, const Function *function, const unsigned *config) {
+  PASS_ON(shim_enter_context(__func__));
+  *count = function->kernel->cluster <= largest_cluster();
+  return config[0] % function->kernel->cluster ? INVALID_VALUE : 0; // it starts with the grid
+}
+
 static int check_launch(const Function *function, const Grid *grid) {
   const ShimKernel *kernel = function->kernel;
   ShimDims blocks = grid->blocks;
@@ -123,7 +133,7 @@ static int check_launch(const Function *function, const Grid *grid) {
       blocks.z > UINT16_MAX || !threads || threads > MOST_THREADS ||
       threads > (uint64_t)kernel->most_threads)
     return INVALID_VALUE;
-  if (kernel->cluster > (shim_arch() < 90 ? 1 : LARGEST_CLUSTER) || blocks.x % kernel->cluster)
+  if (kernel->cluster > largest_cluster() || blocks.x % kernel->cluster)
     return INVALID_CLUSTER_SIZE;
   return 0;
 }

@@ -279,7 +279,6 @@ START_TEST(captured_code_outlives_its_program) {
   OK(launch_gather(tk_program_kernel_at(program, 1), stream));
   tk_program_destroy(program);
   ck_assert_int_eq(SHIM(shim_live)(SHIM_MODULE), 1);
-  ck_assert_int_eq(SHIM(shim_live)(SHIM_HOST_MEMORY), 1);
 }
 END_TEST
 

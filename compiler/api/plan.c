@@ -1,0 +1,119 @@
+#include "compiler/api/plan.h"
+
+#include "compiler/cuda/unit.h"
+#include "runtime/cubin.h"
+
+typedef struct {
+  const Binding *binding;
+  Context *context;
+  int candidate, largest_cluster;
+  tk_plan *made;
+} Request;
+
+static tk_status keep_request(Arena *kept, void *context) {
+  const Request *request = context;
+  const Binding *binding = request->binding;
+  tk_plan *plan = request->made;
+  plan->kernel = binding->kernel;
+  plan->context = request->context;
+  int64_t key[longest_key(binding->kernel)];
+  plan->key_length = key_of(binding, key);
+  plan->key = COPY_ARRAY(kept, key, plan->key_length);
+  plan->types = COPY_ARRAY(kept, binding->types, plan->kernel->is.type_variable_count);
+  plan->precedent = precedent_keep(kept, binding);
+  plan->facts = facts_of(kept, binding, request->context->gpu);
+  plan->facts.candidate = request->candidate;
+  plan->facts.target.largest_cluster = request->largest_cluster;
+  return TK_OK;
+}
+
+static tk_status keep_plan(Arena *kept, void *context) {
+  tk_plan *plan = context;
+  plan->plan = plan_copy(kept, &plan->plan);
+  plan->is = (tk_plan_info){.launch_count = plan->plan.launch_count,
+                            .checks_bounds = plan->plan.fault_count > 0,
+                            .operations = plan->plan.operations,
+                            .bytes = plan->plan.bytes,
+                            .cuda = cuda_unit(kept, plan->plan.kernels),
+                            .report = plan->plan.report};
+  plan->loaded = NEW(kept, LoadedPlan);
+  return TK_OK;
+}
+
+static tk_status lower(Arena *arena, void *context) {
+  const Request *request = context;
+  tk_plan *plan = request->made;
+  TRY(lower_binding(arena, request->binding, &plan->facts, &plan->plan));
+  return arena_run(&plan->arena, keep_plan, plan);
+}
+
+static tk_status load(const tk_plan *plan, Context *context, LoadedPlan *loaded) {
+  Bytes cubin = {0};
+  Compilation compilation = {.source = plan->is.cuda,
+                             .name = "tkc.cu",
+                             .arch = context->gpu.arch,
+                             .arch_specific = plan->plan.arch_specific,
+                             .generated = true,
+                             .runs_here = true};
+  if (plan->plan.launch_count) TRY(cubin_of(&compilation, TK_VERSION, &cubin));
+  tk_status status = plan_load(loaded, &plan->plan, context, cubin.data);
+  free(cubin.data);
+  return status;
+}
+
+static tk_status compile(Request *request) {
+  tk_plan *plan = request->made;
+  TRY(arena_run(&plan->arena, keep_request, request));
+  TRY(with_arena(lower, request));
+  return load(plan, request->context, plan->loaded);
+}
+
+// Only loaded code can be asked whether its clusters fit. If they do not, it is made again.
+tk_status plan_create(const Binding *binding, Context *context, int candidate, tk_plan **plan) {
+  Request request = {binding, context, candidate, LARGEST_CLUSTER, NULL};
+  for (*plan = NULL;;) {
+    if (!(request.made = calloc(1, sizeof(tk_plan)))) return out_of_host_memory();
+    tk_status status = compile(&request);
+    if (status == TK_OK) break;
+    const LoadedPlan *loaded = request.made->loaded;
+    int unfit = loaded ? loaded->unfit_cluster : 0;
+    plan_destroy(request.made);
+    if (!unfit || unfit > request.largest_cluster) return status;
+    request.largest_cluster = unfit / 2;
+  }
+  *plan = request.made;
+  return TK_OK;
+}
+
+void plan_destroy(tk_plan *plan) {
+  if (!plan) return;
+  if (plan->loaded) plan_unload(plan->loaded);
+  arena_free(&plan->arena);
+  free(plan);
+}
+
+typedef struct {
+  tk_plan *plan;
+  Context *context;
+} Reload;
+
+// The old LoadedPlan stays in the arena, where other threads may be finding that it is gone.
+static tk_status reload(Arena *kept, void *argument) {
+  const Reload *request = argument;
+  LoadedPlan *old = request->plan->loaded;
+  if (!context_is_gone(old->module.context)) return TK_OK; // another thread came first
+  LoadedPlan *loaded = NEW(kept, LoadedPlan);
+  tk_status status = load(request->plan, request->context, loaded);
+  if (status == TK_OK) request->plan->loaded = loaded;
+  plan_unload(status == TK_OK ? old : loaded);
+  return status;
+}
+
+tk_status plan_reload(tk_plan *plan, Context *context, LoadedPlan **loaded) {
+  static pthread_mutex_t reloading = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&reloading);
+  tk_status status = arena_run(&plan->arena, reload, &(Reload){plan, context});
+  pthread_mutex_unlock(&reloading);
+  *loaded = plan->loaded;
+  return status;
+}

@@ -1,0 +1,36 @@
+// A kernel that is compiled for one set of types and facts, and loaded in one context.
+#ifndef TKC_API_PLAN_H
+#define TKC_API_PLAN_H
+
+#include "compiler/api/precedent.h"
+#include "compiler/api/specialise.h"
+
+struct tk_plan {
+  Context *context; // the one that it was made for
+  const int64_t *key;
+  int key_length;
+  _Atomic(LoadedPlan *) loaded;
+
+  // For its kernel's table.
+  PlanSlot *slot;
+  _Atomic uint64_t used; // by the table's clock
+  atomic_bool replaced;  // by tuning
+  atomic_bool prepared;  // a caller has it, so it lasts as long as its program
+
+  Arena arena; // holds all that the plan points to
+  const tk_kernel *kernel;
+  const Type *types;
+  const Precedent *precedent;
+  Facts facts;
+  Plan plan;
+  tk_plan_info is;
+};
+
+// A plan that is in no table. `context` is current. Destroying null does nothing.
+tk_status plan_create(const Binding *binding, Context *context, int candidate, tk_plan **plan);
+void plan_destroy(tk_plan *plan);
+
+// Loads a plan whose context is gone in `context`, which is current.
+tk_status plan_reload(tk_plan *plan, Context *context, LoadedPlan **loaded);
+
+#endif
