@@ -3,6 +3,7 @@
 #include "compiler/api/types.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -171,6 +172,9 @@ static tk_status read_scalar(Binding *binding, int p) {
                                        : (Value){.integer = bound->arg->as.integer};
   if (convert_value(&bound->scalar, from, bound->type) != TK_OK)
     return refuse(binding, "scalar `%s`: %s", name, failure_message());
+  if (type_is_float(bound->type) && isinf(bound->scalar.real) &&
+      !(from == TYPE_F64 && isinf(bound->arg->as.real)))
+    return refuse(binding, "scalar `%s` does not fit in %s", name, type_info[bound->type].name);
   binding->call.operands[p] = (Operand){0};
   value_store(&binding->call.operands[p].scalar, type_info[bound->type].computed, bound->scalar);
   return TK_OK;

@@ -220,7 +220,7 @@ static inline tk_arg tk_tensor_arg(const DLTensor *tensor) {
   return arg;
 }
 
-/* Scalars are converted to the parameter's type by the rules of tk_convert. */
+/* Scalars are converted by the rules of tk_convert, but a finite one may not become infinite. */
 static inline tk_arg tk_int_arg(int64_t value) {
   tk_arg arg = tk_blank_arg(TK_ARG_INT, NULL);
   arg.as.integer = value;
