@@ -32,9 +32,12 @@ static bool bind_tensor(Call *call, int index, PyObject *array, bool written) {
   View *view = &call->views[index];
   if (!view_argument(framework, array, written, view)) return false;
   DLDevice device = view->tensor.device;
-  if (device.device_type != kDLCPU && device.device_type != kDLCUDA)
+  if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost)
+    call->uses_host_memory = true;
+  else if (device.device_type != kDLCUDA && device.device_type != kDLCUDAManaged)
     return raise_argument("it is neither in host memory nor on a CUDA device");
-  if (!call->framework) call->device = device;
+  else if (call->device.device_type == kDLCPU)
+    call->device = (DLDevice){kDLCUDA, device.device_id};
   call->framework = framework;
   call->args[index] = tk_tensor_arg(&view->tensor);
   return true;
@@ -77,6 +80,18 @@ static bool bind_named(Call *call, PyObject *name, PyObject *value) {
   return bind_type(call, info->type_variables[place - info->size_count], value);
 }
 
+// PyTorch exports pinned memory as plain host memory, which a GPU could not reach.
+static bool mark_pinned(const Call *call) {
+  for (int i = 0; i < call->info->parameter_count; i++) {
+    View *view = &call->views[i];
+    bool pinned;
+    if (!view->array || view->tensor.device.device_type != kDLCPU) continue;
+    if (!framework_is_pinned(call->framework, view->array, &pinned)) return false;
+    if (pinned) view->tensor.device.device_type = kDLCUDAHost;
+  }
+  return true;
+}
+
 static bool bind(Call *call, PyObject *positional, PyObject *named) {
   Py_ssize_t count = PyTuple_Size(positional);
   if (count > call->info->parameter_count)
@@ -86,7 +101,7 @@ static bool bind(Call *call, PyObject *positional, PyObject *named) {
   PyObject *name, *value;
   for (Py_ssize_t at = 0; named && PyDict_Next(named, &at, &name, &value);)
     if (!bind_named(call, name, value)) return false;
-  return true;
+  return !call->uses_host_memory || call->device.device_type == kDLCPU || mark_pinned(call);
 }
 
 PyObject *with_call(const KernelObject *self, PyObject *positional, PyObject *named,

@@ -2,8 +2,9 @@
 #ifndef TKC_PYTHON_BRIDGE_H
 #define TKC_PYTHON_BRIDGE_H
 
+// Formats with '#' cannot be used: Python before 3.13 takes them only through PY_SSIZE_T_CLEAN,
+// which later headers ignore. Leaving that out makes every build call the same functions.
 #define Py_LIMITED_API 0x030a0000
-#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <tkc.h>
 

@@ -19,7 +19,8 @@ typedef struct {
   int count;
   View *views;                // one for each parameter
   const Framework *framework; // of the tensors; null if there are none
-  DLDevice device;            // of the first
+  DLDevice device;            // the GPU of the first tensor that is on one, else the host
+  bool uses_host_memory;
 } Call;
 
 // Binds the arguments, of which any may be left out, and hands them to `use`.

@@ -8,7 +8,7 @@ typedef struct {
   DLTensor tensor;
 } VersionedTensor;
 
-enum { DLPACK_MAJOR = 1, DLPACK_READ_ONLY = 1 };
+enum { DLPACK_MAJOR = 1, DLPACK_READ_ONLY = 1, DLPACK_IS_COPIED = 2 };
 
 struct Exchange {
   uint32_t major, minor;
@@ -18,12 +18,13 @@ struct Exchange {
 };
 
 // Set once at import, and used only under the GIL.
-static PyObject *by_type, *requires_grad, *is_neg, *empty;
+static PyObject *by_type, *requires_grad, *is_neg, *storage_offset, *empty;
 
 bool frameworks_init(void) {
   return (by_type = PyDict_New()) &&
          (requires_grad = PyUnicode_InternFromString("requires_grad")) &&
          (is_neg = PyUnicode_InternFromString("is_neg")) &&
+         (storage_offset = PyUnicode_InternFromString("storage_offset")) &&
          (empty = PyUnicode_InternFromString("empty"));
 }
 
@@ -47,6 +48,10 @@ static bool describe(PyObject *object, Framework *framework) {
   framework->exchange =
       exchange && exchange->major == DLPACK_MAJOR && exchange->view ? exchange : NULL;
   return done(capsule) &&
+         done(framework->is_tracing = PyObject_GetAttrString(object, "is_tracing")) &&
+         done(framework->watch_flags = PyObject_GetAttrString(object, "watch_flags")) &&
+         read_flag(PyObject_GetAttrString(object, "allocates_on_gpu"),
+                   &framework->allocates_on_gpu) &&
          read_flag(PyObject_GetAttrString(object, "autograd"), &framework->autograd) &&
          read_flag(PyObject_GetAttrString(object, "synchronous"), &framework->synchronous);
 }
@@ -71,21 +76,33 @@ const Framework *framework_for_no_tensors(void) {
   return type ? framework_of((PyTypeObject *)type) : NULL;
 }
 
+static bool read_capsule(PyObject *capsule, bool written, DLTensor *tensor) {
+  if (!PyCapsule_IsValid(capsule, "dltensor_versioned")) {
+    const DLManagedTensor *managed = PyCapsule_GetPointer(capsule, "dltensor");
+    if (managed) *tensor = managed->dl_tensor;
+    return managed != NULL;
+  }
+  const VersionedTensor *managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+  if (managed->major != DLPACK_MAJOR) return raise_argument("it needs DLPack %u", managed->major);
+  if (written && managed->flags & DLPACK_READ_ONLY)
+    return raise_argument("the kernel writes it, and it is read-only");
+  if (written && managed->flags & DLPACK_IS_COPIED)
+    return raise_argument("the kernel writes it, and its library gives only a copy");
+  *tensor = managed->tensor;
+  return true;
+}
+
 // The capsule is not consumed, so dropping it gives the tensor back to its framework.
 static bool view_through_capsule(const Framework *framework, bool written, View *view) {
   view->capsule = PyObject_CallMethod(framework->object, "export", "OO", view->array,
                                       written ? Py_True : Py_False);
   if (!view->capsule) return false;
-  if (!PyCapsule_IsValid(view->capsule, "dltensor_versioned")) {
-    const DLManagedTensor *managed = PyCapsule_GetPointer(view->capsule, "dltensor");
-    if (managed) view->tensor = managed->dl_tensor;
-    return managed != NULL;
-  }
-  const VersionedTensor *managed = PyCapsule_GetPointer(view->capsule, "dltensor_versioned");
-  if (managed->major != DLPACK_MAJOR) return raise_argument("it needs DLPack %u", managed->major);
-  if (written && managed->flags & DLPACK_READ_ONLY)
-    return raise_argument("the kernel writes it, and it is read-only");
-  view->tensor = managed->tensor;
+  if (!PyTuple_Check(view->capsule)) return read_capsule(view->capsule, written, &view->tensor);
+  PyObject *bits;
+  int type;
+  if (!PyArg_ParseTuple(view->capsule, "Oi", &bits, &type)) return false;
+  if (!read_capsule(bits, written, &view->tensor)) return false;
+  view->tensor.dtype = tk_type_to_dlpack((tk_type)type);
   return true;
 }
 
@@ -114,10 +131,28 @@ static bool check_autograd(const Framework *framework, PyObject *array) {
           done(PyObject_CallMethod(framework->object, "vet", "(O)", array)));
 }
 
+// PyTorch exports a tensor that has no storage as its offset from a null pointer. Real memory
+// seldom lies so low that it could be such an offset, which spares most calls the question.
+static bool check_storage(const View *view) {
+  const uint64_t LARGEST_OFFSET = UINT64_C(1) << 44;
+  const DLTensor *tensor = &view->tensor;
+  uint64_t address = (uintptr_t)tensor->data + tensor->byte_offset;
+  if (address > LARGEST_OFFSET) return true;
+  for (int d = 0; d < tensor->ndim; d++)
+    if (!tensor->shape[d]) return true;
+  PyObject *number = PyObject_CallMethodObjArgs(view->array, storage_offset, NULL);
+  uint64_t offset = number ? PyLong_AsUnsignedLongLong(number) : 0;
+  if (!done(number) || PyErr_Occurred()) return false;
+  return (address && address != offset * (tensor->dtype.bits / 8)) ||
+         raise_argument("it has no storage of its own, like a fake, freed or wrapper tensor; pass "
+                        "the plain tensor that holds its elements, or use tkc.torch.custom_op");
+}
+
 bool view_argument(const Framework *framework, PyObject *array, bool written, View *view) {
   view->array = Py_NewRef(array);
-  return (!framework->autograd || check_autograd(framework, array)) &&
-         fill_view(framework, written, view);
+  if (!framework->autograd) return fill_view(framework, written, view);
+  return check_autograd(framework, array) && fill_view(framework, written, view) &&
+         check_storage(view);
 }
 
 static PyObject *tuple_of(const int64_t *numbers, int count) {
@@ -150,6 +185,27 @@ bool view_new_array(const Framework *framework, const tk_shape *shape, DLDevice 
 void view_release(View *view) {
   Py_XDECREF(view->capsule);
   Py_XDECREF(view->array);
+}
+
+bool framework_is_watched(const Framework *framework, bool *watched) {
+  *watched = false;
+  if (framework->is_tracing != Py_None &&
+      !read_flag(PyObject_CallNoArgs(framework->is_tracing), watched))
+    return false;
+  for (Py_ssize_t i = PyTuple_Size(framework->watch_flags); i--;) {
+    PyObject *flag = PyTuple_GetItem(framework->watch_flags, i);
+    PyObject *value = PyDict_GetItemWithError(PyTuple_GetItem(flag, 0), PyTuple_GetItem(flag, 1));
+    *watched |= value != PyTuple_GetItem(flag, 2);
+  }
+  return true;
+}
+
+bool framework_vet_watched(const Framework *framework, PyObject *array) {
+  return done(PyObject_CallMethod(framework->object, "vet_watched", "(O)", array));
+}
+
+bool framework_is_pinned(const Framework *framework, PyObject *array, bool *pinned) {
+  return read_flag(PyObject_CallMethod(framework->object, "is_pinned", "(O)", array), pinned);
 }
 
 bool framework_stream(const Framework *framework, DLDevice device, tk_stream *stream) {

@@ -8,10 +8,12 @@ static void destroy_program(PyObject *capsule) {
 
 static PyObject *create_program(PyObject *module, PyObject *args) {
   (void)module;
-  const char *source, *name;
-  Py_ssize_t length;
+  PyObject *bytes;
+  const char *name;
   int fast_math;
-  if (!PyArg_ParseTuple(args, "s#yp", &source, &length, &name, &fast_math)) return NULL;
+  if (!PyArg_ParseTuple(args, "Syp", &bytes, &name, &fast_math)) return NULL;
+  const char *source = PyBytes_AsString(bytes);
+  Py_ssize_t length = PyBytes_Size(bytes);
   tk_program_options options = {
       .struct_size = sizeof options, .source_length = (size_t)length, .fast_math = fast_math};
   tk_program *program;

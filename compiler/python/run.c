@@ -28,6 +28,16 @@ static bool check_inputs(const Call *call, int inputs) {
   return true;
 }
 
+// The framework does not see a kernel run, so a trace would lack it, and a tangent would be lost.
+static bool check_watchers(const Call *call) {
+  bool watched = false;
+  if (call->framework && !framework_is_watched(call->framework, &watched)) return false;
+  for (int i = 0; watched && i < call->info->parameter_count; i++)
+    if (call->views[i].array && !framework_vet_watched(call->framework, call->views[i].array))
+      return blame_argument(tk_kernel_parameter(call->self->kernel, i)->name);
+  return true;
+}
+
 // This comes before the kernel runs, so that a framework's refusal leaves the tensor as it was.
 static bool note_writes(const Call *call) {
   for (int i = 0; i < call->info->parameter_count; i++)
@@ -80,10 +90,12 @@ static bool launch_on_gpu(Call *call) {
   tk_stream stream;
   if (!framework_stream(call->framework, call->device, &stream)) return false;
   Launch launch = {.call = call};
-  call->args[call->count++] = tk_allocator_arg(allocate_workspace, &launch);
+  if (call->framework->allocates_on_gpu)
+    call->args[call->count++] = tk_allocator_arg(allocate_workspace, &launch);
   call->args[call->count++] = tk_compile_hook_arg(drop_gil_while_compiling, &launch);
   tk_status status = tk_launch(call->self->kernel, call->args, call->count, stream);
-  if (status == TK_OK && call->framework->synchronous) {
+  // No stream orders the host's use of pinned memory, or its allocator's.
+  if (status == TK_OK && (call->framework->synchronous || call->uses_host_memory)) {
     PyThreadState *suspended = PyEval_SaveThread();
     status = tk_wait(call->device.device_id, stream);
     PyEval_RestoreThread(suspended);
@@ -93,11 +105,21 @@ static bool launch_on_gpu(Call *call) {
   return launched;
 }
 
-static bool evaluate_on_host(const Call *call) {
+// Runs Python's signal handlers. An exception, such as KeyboardInterrupt, ends the evaluation.
+static bool handle_signals(void *context) {
+  PyThreadState **suspended = context;
+  PyEval_RestoreThread(*suspended);
+  bool raised = PyErr_CheckSignals() != 0;
+  *suspended = PyEval_SaveThread();
+  return raised;
+}
+
+static bool evaluate_on_host(Call *call) {
   PyThreadState *suspended = PyEval_SaveThread();
+  call->args[call->count++] = tk_interrupt_arg(handle_signals, (void *)&suspended);
   tk_status status = tk_evaluate(call->self->kernel, call->args, call->count);
   PyEval_RestoreThread(suspended);
-  return succeeded(status);
+  return !PyErr_Occurred() && succeeded(status);
 }
 
 static PyObject *outputs_of(const Call *call, int first) {
@@ -117,7 +139,8 @@ bool complete_call(Call *call) {
 PyObject *perform_call(Call *call, const void *unused) {
   (void)unused;
   int first = first_output(call);
-  bool ran = check_inputs(call, first) && note_writes(call) && allocate_outputs(call, first) &&
+  bool ran = check_inputs(call, first) && check_watchers(call) && note_writes(call) &&
+             allocate_outputs(call, first) &&
              (call->device.device_type == kDLCPU ? evaluate_on_host(call) : launch_on_gpu(call));
   return ran ? outputs_of(call, first) : NULL;
 }

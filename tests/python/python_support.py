@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import tkc
-from harness import run
+from harness import ROOT, run
 
 SOURCE = """
 kernel scale[T](a: f32, x: T[N]) -> (y: T[N]) { y[i] = a * x[i] }
@@ -30,7 +30,8 @@ kernels = tkc.compile(SOURCE)
 
 def run_python(*words, env=None, status=0):
     """The output of another Python process, which imports the same tkc."""
-    path = os.pathsep.join([str(Path(tkc.__file__).parents[1]), str(Path(__file__).parent)])
+    folders = [Path(tkc.__file__).parents[1], ROOT / "tests", ROOT / "tests/python"]
+    path = os.pathsep.join(map(str, folders))
     return run(
         sys.executable, *words, env={"PYTHONPATH": path, **(env or {})}, status=status
     ).stdout

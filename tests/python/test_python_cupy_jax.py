@@ -24,6 +24,15 @@ def test_cupy():
         assert_array_equal(x.get(), X[::-1, ::-1])
 
 
+def test_cupy_in_managed_memory():
+    cupy = pytest.importorskip("cupy", reason="there is no GPU, or no CuPy")
+    with cupy.cuda.using_allocator(cupy.cuda.malloc_managed):
+        x = cupy.asarray(X)
+    assert_array_equal(kernels.add(x, cupy.asarray(X)).get(), 2 * X)
+    kernels.reverse(x.ravel())
+    assert_array_equal(x.get(), X[::-1, ::-1])
+
+
 def test_jax():
     jax = pytest.importorskip("jax")
     x = jax.numpy.asarray(X)

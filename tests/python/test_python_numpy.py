@@ -2,6 +2,9 @@
 
 import copy
 import gc
+import io
+import pickle
+import signal
 import sys
 import threading
 import weakref
@@ -85,13 +88,43 @@ def read_only(array):
         (lambda: kernels.count(2**63, False, N=1, T="i64"), ["'start'"]),
         (lambda: kernels.count(0.5, False, N=1, T="i64"), ["start"]),
         (lambda: kernels.count(0, False, N=1, T="f8"), ["'T'", "'f8'"]),
-        (lambda: kernels.count(0, False, N=1, T="bf16"), ["'y'", "bf16"]),
+        (lambda: kernels.scale(1e39, ROW), ["`a`", "f32"]),
     ],
 )
 def test_wrong_argument_is_named(call, words):
     with pytest.raises(tkc.ArgumentError) as raised:
         call()
     assert all(word in str(raised.value) for word in words), raised.value
+
+
+def test_bf16_as_ml_dtypes_has_it():
+    bf16 = pytest.importorskip("ml_dtypes").bfloat16
+    x, file = np.array([1.5, -3e30, 257], bf16), io.BytesIO()
+    np.save(file, x)
+    for same in [x, np.load(io.BytesIO(file.getvalue()))]:
+        assert_array_equal(kernels.scale(bf16(2), same[::-1]), (x + x)[::-1], strict=True)
+    assert kernels.count(1, False, y=x[1:], N=2, T=bf16).base is x
+    assert x.tolist() == [1.5, 1, 2]
+    with pytest.raises(tkc.ArgumentError, match="read-only"):
+        kernels.scale(2, x.copy(), y=read_only(x))
+
+
+def test_bf16_output_names_what_it_needs(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
+    with pytest.raises(tkc.ArgumentError, match=r"'y'.*ml_dtypes"):
+        kernels.count(0, False, N=1, T="bf16")
+
+
+def test_signal_stops_the_evaluator():
+    endless = tkc.compile("kernel k(inout x: f32[N]) { x[i] = sum[j < 1 << 50](sin(i + j)) }").k
+    x, before = ROW.copy(), signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            endless(x)
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    assert_array_equal(x, ROW)
 
 
 def test_bounds_error():
@@ -123,6 +156,35 @@ def test_kernel_shows_itself():
     assert "const double *" in kernels.scale.cuda(x=np.ones(8))
     assert "const double *" not in kernels.scale.cuda(T="f32")
     assert copy.deepcopy(kernels).pool is pool
+
+
+def test_copied_and_pickled():
+    source = "kernel root(x: f32[N]) -> (y: f32[N]) { y[i] = sqrt(x[i]) / x[0] }" + SOURCE
+    program = tkc.compile(source, name="mine.tk", fast_math=True)
+    assert copy.copy(program) is program and copy.copy(program.root) is program.root
+    again, root = pickle.loads(pickle.dumps([program, program.root]))
+    assert [it.name for it in again] == [it.name for it in program]
+    assert root.cuda() == program.root.cuda() != tkc.compile(source, name="mine.tk").root.cuda()
+    assert_array_equal(pickle.loads(pickle.dumps(again.scale))(2, ROW), 2 * ROW)
+    with pytest.raises(tkc.BoundsError, match=r"mine\.tk"):
+        again.gather(ROW, np.array([3]))
+
+
+def test_pickle_names_only_public_calls():
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            names.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    names = set()
+    Recorder(io.BytesIO(pickle.dumps(kernels.scale))).load()
+    assert {name for name in names if name.startswith("tkc")} == {"tkc.compile"}
+
+
+def test_extension_calls_what_every_python_has():
+    """Headers before 3.13 can rename calls that take a format, and later ones never do."""
+    with open(tkc._native.__file__, "rb") as extension:
+        assert b"_SizeT" not in extension.read()
 
 
 def test_kernel_outlives_its_program_and_holds_no_array():

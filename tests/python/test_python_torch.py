@@ -215,6 +215,18 @@ def test_wrong_device_is_named():
 
 
 @needs_gpu
+def test_pinned_tensors_join_a_call_on_a_gpu():
+    x, z = torch.ones(2, 3).pin_memory(), torch.zeros(2, 3).pin_memory()
+    y = torch.ones(2, 3, device="cuda")
+    assert_close(kernels.add(x, y), 2 * y)
+    assert_close(kernels.add(x, x), 2 * x)
+    for value in [2, 3]:  # the second call has no compiling to hide behind
+        torch.cuda._sleep(100_000_000)
+        kernels.add(x, value * y, z=z)
+        assert_close(z, (1 + value) * x)
+
+
+@needs_gpu
 def test_launch_goes_on_the_current_stream():
     x = torch.zeros(64, device="cuda")
     kernels.scale(2, x)

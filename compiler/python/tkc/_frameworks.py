@@ -7,6 +7,17 @@ from ._values import DTYPE_NAMES
 
 Shape = tuple[int, ...]
 HOST = -1
+BF16 = DTYPE_NAMES.index("bfloat16")
+
+
+def numpy_dtype(element: int) -> Any:
+    """The dtype of a tk_type, in NumPy and the libraries that share its dtypes."""
+    if element != BF16:
+        return DTYPE_NAMES[element]
+    try:
+        return importlib.import_module("ml_dtypes").bfloat16
+    except ModuleNotFoundError:
+        raise TypeError("an array of bf16 needs `pip install ml_dtypes`") from None
 
 
 class Framework:
@@ -15,6 +26,10 @@ class Framework:
     exchange: object = None  # DLPack's C exchange API, which replaces export and stream
     autograd = False  # whether vet and note_write are needed
     synchronous = True
+    allocates_on_gpu = False  # if not, a workspace comes from tkc's own pool
+    # Every call looks at these, and calls vet_watched unless all are quiet.
+    is_tracing: object = None  # a function
+    watch_flags: tuple[tuple[dict[str, Any], str, object], ...] = ()  # globals, name, quiet value
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -24,8 +39,15 @@ class Framework:
         return self.name
 
     def export(self, array: Any, written: bool) -> object:
-        """A DLPack capsule, ready for use on the stream."""
-        return array.__dlpack__()
+        """A DLPack capsule, ready for use on the stream; or one of bits, with their tk_type."""
+        try:
+            return array.__dlpack__(max_version=(1, 0))
+        except TypeError:  # from a library older than DLPack 1, which has no read-only arrays
+            return array.__dlpack__()
+
+    def is_pinned(self, array: Any) -> bool:
+        """Whether a GPU can reach an array that was exported as plain host memory."""
+        return False
 
     def stream(self, device: int) -> int:
         return 0
@@ -37,16 +59,20 @@ class Framework:
 
 class NumPy(Framework):
     def export(self, array: Any, written: bool) -> object:
+        # NumPy cannot export ml_dtypes' bfloat16, which it loads from a file as two raw bytes.
+        if array.dtype.str in ("<V2", "|V2") and not array.dtype.names:
+            return array.view("u2").__dlpack__(max_version=(1, 0)), BF16
         return array.__dlpack__(max_version=(1, 0))
 
     def empty(self, element: int, device: int, shape: Shape, strides: Shape) -> Any:
-        if DTYPE_NAMES[element] == "bfloat16":
-            raise TypeError("NumPy has no bf16; use PyTorch tensors, or another type")
-        return self.module.empty(shape, DTYPE_NAMES[element])
+        if device != HOST:
+            raise TypeError("NumPy cannot make an array on a GPU; pass this output by name")
+        return self.module.empty(shape, numpy_dtype(element))
 
 
 class CuPy(Framework):
     synchronous = False
+    allocates_on_gpu = True
 
     def export(self, array: Any, written: bool) -> object:
         return array.__dlpack__(stream=-1, max_version=(1, 0))
@@ -56,11 +82,19 @@ class CuPy(Framework):
 
     def empty(self, element: int, device: int, shape: Shape, strides: Shape) -> Any:
         with self.module.cuda.Device(device):
-            return self.module.empty(shape, DTYPE_NAMES[element])
+            return self.module.empty(shape, numpy_dtype(element))
 
 
 class Jax(Framework):
     """JAX keeps its streams to itself, so a call waits for its inputs and then for the kernel."""
+
+    allocates_on_gpu = True
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        # Before JAX 0.8, it is in jax.experimental.
+        home = self.module if hasattr(self.module, "enable_x64") else self.module.experimental
+        self.enable_x64 = home.enable_x64
 
     def export(self, array: Any, written: bool) -> object:
         if written:
@@ -74,14 +108,19 @@ class Jax(Framework):
         devices = jax.local_devices(backend="cpu" if device == HOST else "cuda")
         place = next(it for it in devices if device in (HOST, it.local_hardware_id))
         # The copy is a buffer that nothing else shares, which a constant need not be.
-        with jax.enable_x64(True):
+        with self.enable_x64(True):
             zeros = jax.numpy.zeros(shape, DTYPE_NAMES[element], device=place)
             return zeros if shape else zeros.copy()
+
+
+def has_tangent(torch: Any, tensor: Any) -> bool:
+    return torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
 
 
 class Torch(Framework):
     autograd = True
     synchronous = False
+    allocates_on_gpu = True
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -92,6 +131,11 @@ class Torch(Framework):
         # wrap foreign memory, which record_stream ignores and resize_ refuses.
         self.empty_on_current_gpu = torch._C._dynamo.guards._empty_strided_cuda
         self.current_gpu = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
+        self.is_tracing = torch._C._is_tracing
+        self.watch_flags = (
+            (vars(torch.utils._python_dispatch), "_is_in_torch_dispatch_mode", False),
+            (vars(torch.autograd.forward_ad), "_current_level", -1),
+        )
 
     def export(self, array: Any, written: bool) -> object:
         return self.module.utils.dlpack.to_dlpack(array)
@@ -113,6 +157,26 @@ class Torch(Framework):
                 "it requires a gradient, which this call would lose; attach a backward kernel "
                 "with tkc.torch.custom_op, or use detach() or torch.no_grad()"
             )
+
+    def vet_watched(self, tensor: Any) -> None:
+        """Modes that only count or log may miss a kernel; those that stand in for it may not."""
+        torch = self.module
+        keys = torch._C._TorchDispatchModeKey
+        if (
+            torch._C._is_tracing()
+            or torch._ops._get_dispatch_mode_pre_dispatch(keys.PROXY)
+            or torch._C._get_dispatch_mode(keys.PROXY)
+            or torch._C._get_dispatch_mode(keys.FAKE)
+        ):
+            raise TypeError(
+                "it is being traced, and the trace would lack this call; "
+                "register the kernel with tkc.torch.custom_op"
+            )
+        if has_tangent(torch, tensor):
+            raise TypeError("it has a forward-mode tangent, which this call would lose")
+
+    def is_pinned(self, array: Any) -> bool:
+        return bool(array.is_pinned())
 
     def note_write(self, tensor: Any) -> None:
         self.module.autograd.graph.increment_version(tensor)

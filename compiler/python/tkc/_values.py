@@ -38,4 +38,6 @@ def plain_number(value: Any) -> int | float:
         return float(value)
     if type(value).__module__ == "numpy" and type(value).__name__ == "bool":
         return bool(value)
+    if type(value).__module__ == "ml_dtypes" and type(value).__name__ == "bfloat16":
+        return float(value)
     raise TypeError(f"it is a scalar, so it takes a number, not a {type(value).__name__}")

@@ -6,9 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+import torch._inductor.config
+from torch._library.autograd import Info, make_autograd_impl
 
-from . import ArgumentError, Kernel, Parameter
-from ._values import DTYPE_NAMES, type_number
+from . import ArgumentError, Kernel, Parameter, __version__
+from ._frameworks import has_tangent
+from ._values import DTYPE_NAMES, plain_number, type_number
 
 __all__ = ["custom_op"]
 
@@ -39,29 +42,82 @@ def custom_op(
     if not re.fullmatch(r"[A-Za-z_]\w*::[A-Za-z_]\w*", name):
         raise ArgumentError(f"an operator's name is like 'mine::softmax', not {name!r}")
     forward = _Operator(kernel, given)
-    gradient = backward and _Gradient(forward, _Operator(backward, given))
+    gradient = _Gradient(forward, _Operator(backward, given)) if backward else None
 
     # Defining it again replaces it, as when a notebook's cell is run twice.
     if name in _libraries:
         _libraries.pop(name)._destroy()  # type: ignore[no-untyped-call]
     library = torch.library.Library(name.partition("::")[0], "FRAGMENT")  # type: ignore[no-untyped-call]
     _libraries[name] = library
-    forward.register(name, library)
     if gradient:
-        gradient.register(name, library)
-    else:
-        forward.refuse_gradients(name, library)
-    return forward.op
+        gradient.backward.register(f"{name}_tkc_backward", library, None)
+    forward.register(name, library, gradient)
+    _key_compiled_graphs(name, repr([__version__, [it.signature for it in kernels], given]))
+    op: Callable[..., Any] = forward.op
+    return op
+
+
+def _key_compiled_graphs(name: str, interface: str) -> None:
+    """A compiled graph holds an operator's types and shapes, but PyTorch caches it by name alone.
+
+    The kernel's body is no part of the graph, so editing only that keeps the cached ones.
+    """
+    keys = torch._inductor.config.unsafe_marked_cacheable_functions
+    function = "torch.ops." + name.replace("::", ".")
+    if keys.get(function, interface) != interface:
+        torch.compiler.reset()
+    keys[function] = interface
 
 
 def _as_tuple(outputs: Any) -> tuple[Any, ...]:
     return tuple(outputs) if isinstance(outputs, tuple | list) else (outputs,)
 
 
+def _may_be_float(element: str) -> bool:
+    return not re.fullmatch(r"bool|[iu](8|16|32|64)", element)
+
+
+def _box(value: Any) -> Any:
+    """torch.compile makes a graph for each value of a float, unless it only meets arithmetic."""
+    if isinstance(value, torch.Tensor):
+        return value
+    kinds = {bool: torch.bool, int: torch.int64, torch.SymInt: torch.int64}
+    return torch.ones((), dtype=kinds.get(type(value), torch.float64), device="cpu") * value
+
+
+class _OverloadWithScalars(torch._ops.OpOverload[..., Any]):
+    """An operator that sees its scalars before PyTorch converts them."""
+
+    PLAIN = (float, int, bool)
+    NUMBERS = (*PLAIN, torch.SymFloat, torch.SymInt, torch.SymBool)
+    tkc_operator: "_Operator"
+
+    def __call__(self, /, *args: Any, **named: Any) -> Any:
+        operator = self.tkc_operator
+        if len(args) == len(operator.names) and not named:
+            for at in operator.scalars:
+                if type(args[at]) not in self.PLAIN:
+                    break
+            else:
+                return self._op(*args)
+        rest = [it.name for it in self._schema.arguments[len(args) :]] if named else []
+        values = [*args, *(named.get(name) for name in rest)]
+        if len(values) != len(operator.names) or set(rest) != set(named):
+            return self._op(*args, **named)  # for PyTorch to say what is wrong
+        for at in operator.scalars:
+            if type(values[at]) not in self.NUMBERS:
+                try:
+                    values[at] = plain_number(values[at])
+                except TypeError as error:
+                    raise ArgumentError(f"argument '{operator.names[at]}': {error}") from None
+        return operator.call(values)
+
+
 class _Operator:
     """A kernel's schema, and its real and fake implementations."""
 
-    op: Callable[..., Any]
+    op: Any
+    boxed_op: Any
 
     def __init__(self, kernel: Kernel, given: Mapping[str, Any]) -> None:
         self.kernel = kernel
@@ -76,16 +132,47 @@ class _Operator:
         self.names = [it.name for it in self.inputs] + self.free_sizes
         formulas = kernel._shape_formulas(**dict.fromkeys(self.free_sizes, 1), **self.fixed)
         self.formulas = [compile(formula, "<shape>", "eval") for formula in formulas]
+        self.scalars = [at for at, it in enumerate(self.inputs) if it.role == "scalar"]
+        self.floats = [at for at in self.scalars if _may_be_float(self.inputs[at].type)]
+        self.first_tensor = next(at for at, it in enumerate(self.inputs) if it.role != "scalar")
 
-    def register(self, name: str, library: torch.library.Library) -> None:
-        namespace, _, short_name = name.partition("::")
-        torch.library.define(name, self.schema(), lib=library, tags=[torch.Tag.pt2_compliant_tag])
-        torch.library.impl(name, "default", self.run, lib=library)
+    def register(
+        self, name: str, library: torch.library.Library, gradient: "_Gradient | None"
+    ) -> None:
+        self.op = self.define(name, library, gradient, boxed=[])
+        if self.floats:
+            self.boxed_op = self.define(f"{name}_tkc_boxed", library, gradient, boxed=self.floats)
+        if self.scalars:
+            self.op.__class__ = _OverloadWithScalars
+            self.op.tkc_operator = self
+
+    def define(
+        self,
+        name: str,
+        library: torch.library.Library,
+        gradient: "_Gradient | None",
+        boxed: Sequence[int],
+    ) -> Any:
+        """The scalars at the places `boxed` come as tensors on the host."""
+
+        def run_boxed(*args: Any) -> Any:
+            return self.run(*(it.item() if at in boxed else it for at, it in enumerate(args)))
+
+        # A CUDA graph would keep the first value that it read from a box.
+        tags = [torch.Tag.pt2_compliant_tag] + ([torch.Tag.cudagraph_unsafe] if boxed else [])
+        torch.library.define(name, self.schema(boxed), lib=library, tags=tags)
+        torch.library.impl(name, "default", run_boxed if boxed else self.run, lib=library)
         torch.library.register_fake(name, self.fake, lib=library)
-        self.op = getattr(getattr(torch.ops, namespace), short_name).default
+        namespace, _, short_name = name.partition("::")
+        op = getattr(getattr(torch.ops, namespace), short_name).default
+        self.register_autograd(op, library, gradient)
+        return op
 
-    def schema(self) -> str:
-        kinds = [self.schema_type(it, place) for place, it in enumerate(self.inputs)]
+    def schema(self, boxed: Sequence[int]) -> str:
+        kinds = [
+            "Tensor" if at in boxed else self.schema_type(it, at)
+            for at, it in enumerate(self.inputs)
+        ]
         kinds += ["SymInt"] * len(self.free_sizes)
         arguments = [
             f"{kind} {self.schema_name(it)}" for kind, it in zip(kinds, self.names, strict=True)
@@ -105,8 +192,14 @@ class _Operator:
     def schema_type(parameter: Parameter, place: int) -> str:
         if parameter.role != "scalar":
             return f"Tensor(a{place}!)" if parameter.role == "inout" else "Tensor"
-        plain = {"bool": "bool", "f16": "float", "bf16": "float", "f32": "float", "f64": "float"}
-        return plain.get(parameter.type, "Scalar")
+        # A `float` would take a tensor's value, without its gradient.
+        return "bool" if parameter.type == "bool" else "Scalar"
+
+    def call(self, args: Sequence[Any]) -> Any:
+        """Boxes the floats if one of them is symbolic, or is in a box already."""
+        if not any(isinstance(args[at], torch.SymFloat | torch.Tensor) for at in self.floats):
+            return self.op._op(*args)
+        return self.boxed_op(*(_box(it) if at in self.floats else it for at, it in enumerate(args)))
 
     def run(self, *args: Any) -> Any:
         if not self.free_sizes:
@@ -129,7 +222,7 @@ class _Operator:
             "min": torch.sym_min,
             "max": torch.sym_max,
         }
-        tensor = next(arg for arg in args if isinstance(arg, torch.Tensor))
+        tensor = args[self.first_tensor]
         # The formulas are the compiler's arithmetic on integers; no text of the source is in them.
         outputs = tuple(
             tensor.new_empty(eval(formula, scope), dtype=self.dtype(output.type, args))
@@ -137,19 +230,36 @@ class _Operator:
         )
         return outputs if len(outputs) > 1 else outputs[0] if outputs else None
 
-    def refuse_gradients(self, name: str, library: torch.library.Library) -> None:
-        """PyTorch's own default is to warn, and to go on without the gradient."""
+    def register_autograd(
+        self, op: Any, library: torch.library.Library, gradient: "_Gradient | None"
+    ) -> None:
+        """PyTorch's own default is to go on without a tangent, or a gradient that it lacks."""
+        follow = gradient and make_autograd_impl(op, Info(gradient.apply, gradient.save))
 
-        def checked(*args: Any) -> Any:
-            for argument, arg in zip(self.names, args, strict=True):
-                if torch.is_grad_enabled() and getattr(arg, "requires_grad", False):
-                    raise ArgumentError(
-                        f"argument '{argument}' requires a gradient, and {name} has no backward"
-                    )
+        def checked(keyset: Any, *args: Any) -> Any:
+            if torch.autograd.forward_ad._current_level >= 0:
+                self.refuse(
+                    args,
+                    lambda tensor: has_tangent(torch, tensor),
+                    f"has a forward-mode tangent, which {op.name()} would lose",
+                )
+            if torch.is_grad_enabled() and torch._C._any_requires_grad(*args):
+                if follow:
+                    return follow(keyset, *args)
+                self.refuse(
+                    args,
+                    lambda tensor: tensor.requires_grad,
+                    f"requires a gradient, and {op.name()} has no backward",
+                )
             with torch._C._AutoDispatchBelowAutograd():
-                return self.op(*args)
+                return op._op(*args)
 
-        torch.library.impl(name, "Autograd", checked, lib=library)
+        library.impl(op, checked, "Autograd", with_keyset=True)  # type: ignore[no-untyped-call]
+
+    def refuse(self, args: Sequence[Any], test: Callable[[Any], bool], problem: str) -> None:
+        for name, arg in zip(self.names, args, strict=True):
+            if isinstance(arg, torch.Tensor) and test(arg):
+                raise ArgumentError(f"argument '{name}' {problem}")
 
 
 class _Gradient:
@@ -186,11 +296,6 @@ class _Gradient:
             if output.name not in wanted:
                 raise ArgumentError(f"{backward} gives {output.name!r}, which is not in {wanted}")
 
-    def register(self, name: str, library: torch.library.Library) -> None:
-        self.backward.register(f"{name}_tkc_backward", library)
-        self.backward.refuse_gradients(f"{name}_tkc_backward", library)
-        torch.library.register_autograd(name, self.apply, setup_context=self.save, lib=library)
-
     def save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         outputs = _as_tuple(output)
         seen = dict(zip(self.seen, (*inputs, *outputs), strict=True))
@@ -223,6 +328,6 @@ class _Gradient:
                     f"the output '{name[1:]}' has a gradient, "
                     f"and {self.backward.kernel.name} takes no '{name}'"
                 )
-        results = _as_tuple(self.backward.op(*(values[name] for name in self.backward.names)))
+        results = _as_tuple(self.backward.call([values[name] for name in self.backward.names]))
         named = {it.name: result for it, result in zip(self.backward.outputs, results, strict=True)}
         return tuple(named.get("d" + name) for name in self.forward.names)
