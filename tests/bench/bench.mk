@@ -1,4 +1,4 @@
-# `make bench BENCH='memory --peers quick'`; BENCH=--help lists the choices.
+# `make bench BENCH='field --peers quick'`; BENCH=--help lists the choices.
 BENCH_PYTHON ?= $(PYTHON)
 BENCH_READY := $(if $(filter $(PYTHON),$(BENCH_PYTHON)),$(VENV)/ready)
 RESULTS ?= $(BUILD)/bench.json

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import report
 from cases import kernel_files
-from measure import measure_all
-from peers import COMPILE_MODES, PEERS, compile_ahead
-from workloads import WORKLOADS, Workload
+from peers import PEERS
+from workers import measure_all
+from workload import Workload
+from workloads import WORKLOADS
 
 PEER_SETS = {"all": PEERS, "quick": ["eager", "library"], "none": []}
 
@@ -29,26 +30,35 @@ def parse_options() -> argparse.Namespace:
     add(
         "names",
         nargs="*",
-        help=f"workloads, patterns such as 'scan.f16.*', or {list(report.TITLES)}",
+        help=f"workloads, patterns such as 'scan.f16.*', the groups {list(report.TITLES)},"
+        f" or the kinds of job {sorted({it.kind for it in WORKLOADS if it.kind})}",
     )
     add(
         "--peers",
         type=peer_list,
         default=PEERS,
-        help="all, quick (nothing to compile), none, or a list",
+        help="all, quick (eager and the library), none (tkc alone), or a list",
+    )
+    add(
+        "--against",
+        type=report.load,
+        metavar="EARLIER.json",
+        help="list what has slowed by over 5%% since that run",
     )
     add("--warm", action="store_true", help="compile all kernels at once, and do not time that")
     add("--seconds", type=float, default=0.1, help="of timing for each side (0.1)")
     add("--limit", type=float, help="seconds after which a workload is given up (20, or 120)")
-    add("--compile-limit", type=float, default=240, help="seconds for compiling peers ahead")
-    add("--jobs", type=int, default=min(16, os.cpu_count() or 1), help="processes for that")
+    add("--compile-limit", type=float, default=240, help="seconds for compiling one ahead (240)")
+    add("--jobs", type=int, default=min(16, os.cpu_count() or 1), help="processes that compile")
     add("--plans", action="store_true", help="print each workload's plan")
     add("--out", type=Path, default=Path("build/bench.json"))
     add("--chart", type=Path, help="a .svg or .png file to write")
     add("--device", choices=["cuda", "cpu"], default="cuda")
     add("--tiny", action="store_true", help="shrink every size, to test the benchmark itself")
     options = parser.parse_intermixed_args()
-    options.limit = options.limit or (120 if COMPILE_MODES.keys() & options.peers else 20)
+    options.limit = options.limit or (120 if set(options.peers) - {"eager"} else 20)
+    if options.jobs < 1:
+        parser.error("--jobs must be at least 1")
     return options
 
 
@@ -56,7 +66,9 @@ def choose(names: list[str]) -> list[Workload]:
     chosen: dict[str, Workload] = {}
     for name in names or ["*"]:
         found = {
-            it.name: it for it in WORKLOADS if name == it.group or fnmatch.fnmatch(it.name, name)
+            it.name: it
+            for it in WORKLOADS
+            if name in (it.group, it.kind) or fnmatch.fnmatch(it.name, name)
         }
         if not found:
             raise SystemExit(f"there is no workload or group {name!r}")
@@ -69,7 +81,7 @@ def run(works: list[Workload], options: argparse.Namespace) -> report.Results:
     for row in measure_all(works, options, results):
         results["rows"].append(row)
         report.save(results, options.out)
-        progress = "  ".join(report.cells(row).values())
+        progress = "  ".join(v for k, v in report.cells(row).items() if k != "Origin")
         print(f"[{len(results['rows'])}/{len(works)}] {progress}", file=sys.stderr)
         if options.plans:
             print(row.get("plan", ""), file=sys.stderr)
@@ -77,18 +89,18 @@ def run(works: list[Workload], options: argparse.Namespace) -> report.Results:
 
 
 def main() -> int:
-    """The exit status tells of wrong results and failures, not of missed targets."""
+    """The exit status tells of wrong results, failures and what has slowed, not of targets."""
     options = parse_options()
     works = choose(options.names)
     options.out.parent.mkdir(parents=True, exist_ok=True)
     kernel_files()
-    compile_ahead(works, options)
     with tempfile.TemporaryDirectory() as os.environ["TKC_CACHE_DIR"]:
         results = run(works, options)
     print(report.tables(results))
     if options.chart:
         report.chart(results, options.chart)
-    return any("failure" in row for row in results["rows"])
+    has_slowed = bool(options.against and report.show_slowdowns(results, options.against))
+    return has_slowed or any("failure" in row for row in results["rows"])
 
 
 if __name__ == "__main__":

@@ -1,30 +1,25 @@
-"""A workload made real: its kernel, random arguments, and the check against PyTorch."""
+"""A workload made real: its kernel, random arguments, and PyTorch's answer."""
 
 import functools
-import math
+import inspect
+from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import tkc
 import torch
+from accuracy import job_error, relative_error
 from tkc._values import TYPE_NAMES
-from workloads import Below, Made, Scaled, Workload
+from workload import Below, Scaled, Workload
 
 HERE = Path(__file__).resolve().parent
-
-# The most that an output's error may be, relative to its norm. One element may be further out,
-# relative to itself and the typical element, but not by more than WORST_ELEMENT times that.
-TOLERANCES = {torch.float32: 1e-4, torch.float16: 5e-4, torch.bfloat16: 4e-3}
-WORST_ELEMENT = 25
-
-
-class WrongResult(Exception):
-    pass
+Tensors = dict[str, torch.Tensor]
 
 
 @functools.cache
 def kernel_files() -> dict[str, Path]:
-    files = [*sorted((HERE.parents[1] / "samples").glob("*.tk")), HERE / "sweeps.tk"]
+    files = [*sorted((HERE.parents[1] / "samples").glob("*.tk")), *sorted(HERE.rglob("*.tk"))]
     return {kernel.name: file for file in files for kernel in tkc.load(file)}
 
 
@@ -33,13 +28,26 @@ def load_kernel(work: Workload) -> tkc.Kernel:
     return tkc.load(kernel_files()[name])[name]
 
 
+def set_defaults(work: Workload, device: str) -> None:
+    """A job's formulas make tensors without naming a device."""
+    torch.set_grad_enabled(not work.is_job)
+    if device == "cuda":  # torch.compile ignores set_default_device
+        torch.set_default_tensor_type(torch.cuda.FloatTensor if work.is_job else torch.FloatTensor)
+
+
 class Case:
     def __init__(self, work: Workload, device: str, tiny: bool) -> None:
+        set_defaults(work, device)
         self.work, self.device = work, device
-        self.parameters = load_kernel(work).parameters
+        kernel = load_kernel(work)
+        self.parameters = kernel.parameters
         self.sizes = work.sizes
         if tiny:
             self.sizes = {k: v if v < 5 else 5 + v % 7 for k, v in work.sizes.items()} | work.tiny
+        self.kernel_sizes = {k: v for k, v in self.sizes.items() if k in kernel.sizes}
+
+    def names(self, role: str) -> list[str]:
+        return [it.name for it in self.parameters if it.role == role]
 
     @functools.cached_property
     def inputs(self) -> dict[str, Any]:
@@ -47,8 +55,22 @@ class Case:
         return {it.name: self.random(it) for it in self.parameters if it.role != "output"}
 
     @functools.cached_property
+    def kernel_arguments(self) -> dict[str, Any]:
+        """With inouts of its own, so that the peers' inputs stay as they were made."""
+        inouts = {name: self.inputs[name].clone() for name in self.names("inout")}
+        return self.inputs | inouts | self.kernel_sizes
+
+    def restore_inouts(self) -> None:
+        """Updates in place, call after call, would drive the data to 0 or infinity."""
+        for name in self.names("inout"):
+            self.kernel_arguments[name].copy_(self.inputs[name])
+
+    @functools.cached_property
     def peer_inputs(self) -> dict[str, Any]:
         return self.inputs | (self.work.tables(**self.inputs) if self.work.tables else {})
+
+    def sizes_for(self, formula: Callable[..., Any]) -> dict[str, int]:
+        return {k: self.sizes[k] for k in inspect.signature(formula).parameters if k in self.sizes}
 
     def size(self, expression: str) -> int:
         return int(eval(expression, dict(self.sizes)))
@@ -62,52 +84,45 @@ class Case:
         kind = self.work.data.get(parameter.name, Scaled())
         if isinstance(kind, Below):
             return self.empty(parameter).random_(self.size(kind.limit))
-        if isinstance(kind, Made):
-            return self.empty(parameter).copy_(kind.make(**self.sizes))
         if isinstance(kind, Scaled):
             values = self.empty(parameter).normal_(std=kind.factor)
             return values.abs_() if kind.positive else values
+        if callable(kind):
+            return self.empty(parameter).copy_(kind(SimpleNamespace(**self.sizes)))
         return kind
 
-    def poisoned_outputs(self) -> dict[str, torch.Tensor]:
+    def poisoned_outputs(self) -> Tensors:
+        """With every bit set, which is NaN in each float type."""
         outputs = {it.name: self.empty(it) for it in self.parameters if it.role == "output"}
-        return {k: v.fill_(math.nan if v.is_floating_point() else -99) for k, v in outputs.items()}
+        for output in outputs.values():
+            output.view(-1).view(torch.uint8).fill_(0xFF)
+        return outputs
 
-    def least_bytes(self, outputs: dict[str, torch.Tensor]) -> int:
+    def least_bytes(self, outputs: Tensors) -> int:
         tensors = self.inputs | outputs
         passes = {"scalar": 0, "input": 1, "output": 1, "inout": 2}
         return self.work.least_bytes or sum(
             passes[it.role] * getattr(tensors[it.name], "nbytes", 0) for it in self.parameters
         )
 
-    def expected(self) -> dict[str, torch.Tensor]:
-        """Each output and inout as PyTorch computes it in f32. The inputs are left alone."""
-        copies = dict(self.inputs)
-        for it in self.parameters:
-            if it.role in ("input", "inout") and copies[it.name].is_floating_point():
-                copies[it.name] = copies[it.name].to(torch.float32, copy=it.role == "inout")
-        results = (self.work.reference or self.work.formula)(**copies)
-        if not isinstance(results, tuple):
-            results = () if results is None else (results,)
-        outputs = [it.name for it in self.parameters if it.role == "output"]
-        inouts = {it.name: copies[it.name] for it in self.parameters if it.role == "inout"}
-        return dict(zip(outputs, results, strict=True)) | inouts
+    def expected(self) -> Tensors:
+        """Each inout and output as PyTorch computes it: in f32, or for a job in its own types."""
+        inouts, outputs = self.names("inout"), self.names("output")
+        copies = self.inputs | {name: self.inputs[name].clone() for name in inouts}
+        for name in [] if self.work.is_job else [*self.names("input"), *inouts]:
+            if copies[name].is_floating_point():
+                copies[name] = copies[name].float()
+        formula = self.work.reference or self.work.formula
+        results = formula(**copies, **self.sizes_for(formula))
+        if not isinstance(results, tuple | list):
+            results = [] if results is None else [results]
+        if len(results) == len(outputs):
+            results = [*(copies[name] for name in inouts), *results]
+        return dict(zip([*inouts, *outputs], results, strict=True))
 
-
-def relative_error(name: str, got: torch.Tensor, expected: torch.Tensor) -> float:
-    """Raises WrongResult unless `got` is right. No comparison here passes on NaN."""
-    if got.shape != expected.shape:
-        raise WrongResult(f"{name} has shape {list(got.shape)}, not {list(expected.shape)}")
-    if not got.is_floating_point():
-        if wrong := int((got != expected).sum()):
-            raise WrongResult(f"{wrong} of {got.numel()} elements of {name} are wrong")
-        return 0
-    expected = expected.to(got.dtype).float()
-    difference = (got.float() - expected).abs_()
-    norm = math.sqrt(expected.square().sum())
-    error = math.sqrt(difference.square().sum()) / norm
-    typical = norm / got.numel() ** 0.5 + torch.finfo(got.dtype).tiny
-    worst = float(difference.div_(expected.abs().add_(typical)).max())
-    if not (error <= TOLERANCES[got.dtype] and worst <= WORST_ELEMENT * TOLERANCES[got.dtype]):
-        raise WrongResult(f"{name} has error {error:.1e}, and {worst:.1e} in its worst element")
-    return error
+    def error(self, name: str, got: torch.Tensor, expected: torch.Tensor) -> float:
+        """Raises WrongResult unless `got` is right."""
+        if not self.work.is_job:
+            return relative_error(name, got, expected)
+        types = {it.type for it in self.parameters}
+        return job_error(name, got, expected, types, self.work.tolerance)

@@ -1,21 +1,19 @@
-"""Checks and times workloads in a child process, so that a crash or a hang costs only one."""
+"""What a worker does with a workload: compiles its sides, and later checks and times them."""
 
 import contextlib
 import functools
-import multiprocessing
+import os
 from argparse import Namespace
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from multiprocessing.connection import Connection
+from collections.abc import Callable
 from typing import Any
 
 import tkc
 import torch
-from cases import Case, WrongResult, load_kernel, relative_error
-from peers import COMPILE_MODES, make_peer, peers_of
+from cases import Case, load_kernel
+from peers import formula_of, make_peer, peers_of
 from report import SWEEPS, Row
 from timing import Clock, Side
-from workloads import Workload
+from workload import Workload
 
 VERY_SLOW_SECONDS = 1
 SWEEP_SHARE = 0.25  # of the time that another workload gets
@@ -25,139 +23,98 @@ def explain(error: Exception) -> str:
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]}"
 
 
-def starts_cold(work: Workload, options: Namespace) -> bool:
-    return not options.warm and work.group not in SWEEPS
+def load_nvrtc() -> None:
+    """With a kernel that no other process has cached, so that no cold time includes the load."""
+    source = f"kernel k(x: i32[N]) -> (y: i32[N]) {{ y[i] = x[i] + {os.getpid()} }}"
+    tkc.compile(source).k(torch.zeros(32, dtype=torch.int32, device="cuda"))
 
 
-def compile_kernel(options: Namespace, work: Workload) -> None:
-    case = Case(work, options.device, options.tiny)
-    arguments = {
-        it.name: work.data[it.name] if it.role == "scalar" else case.empty(it)
-        for it in case.parameters
-    }
-    with contextlib.suppress(tkc.Error):  # its row meets the error again, and records it
-        load_kernel(work).prepare(**arguments)
+class Bench:
+    """One process's use of the device. It keeps compiled peers between steps, but no tensors."""
 
+    def __init__(self, options: Namespace) -> None:
+        self.options, self.clock = options, Clock(options.device)
+        self.peers: dict[tuple[str, str], Callable[..., Any]] = {}
+        torch.backends.cudnn.allow_tf32 = False  # the peers compute f32 in f32, as tkc does
+        if self.clock.on_gpu:
+            load_nvrtc()
 
-def compile_kernels_ahead(works: list[Workload], options: Namespace) -> None:
-    """Fills the disk cache for the workloads whose time to compile is not wanted."""
-    with ThreadPoolExecutor(options.jobs) as threads:
-        warm = [work for work in works if not starts_cold(work, options)]
-        list(threads.map(functools.partial(compile_kernel, options), warm))
+    def describe(self) -> dict[str, Any]:
+        name = torch.cuda.get_device_name() if self.clock.on_gpu else "the host"
+        rate = self.clock.copy_bytes_per_us(self.options.seconds)
+        return {"device": name, "torch": str(torch.__version__), "copy_bytes_per_us": rate}
 
+    def starts_cold(self, work: Workload) -> bool:
+        return not (self.options.warm or work.is_job or work.group in SWEEPS)
 
-def first_result(case: Case, clock: Clock, row: Row) -> tkc.Kernel:
-    """Runs the kernel from its source, into poisoned outputs, and checks it."""
-    expected, outputs = case.expected(), case.poisoned_outputs()
-    kernels = []
+    def peer_side(self, case: Case, peer: str) -> Side:
+        if (key := (case.work.name, peer)) not in self.peers:
+            self.peers[key] = make_peer(case.work, peer)
+        sizes = case.sizes_for(formula_of(case.work, peer))
+        return functools.partial(self.peers[key], **case.peer_inputs, **sizes)
 
-    def from_source() -> None:
-        kernels.append(load_kernel(case.work))
-        kernels[-1](**case.inputs, **outputs)
+    def prepare(self, work: Workload) -> None:
+        """Compiles, while other workers do. They may leave it short of memory, so no error counts
+        here: `measure` meets a lasting one again, and records it."""
+        case = Case(work, self.options.device, self.options.tiny)
+        if self.clock.on_gpu and not self.starts_cold(work):
+            with contextlib.suppress(Exception):
+                load_kernel(work).prepare(**case.kernel_arguments, **case.poisoned_outputs())
+        # A job's formula loads libraries. Some other formulas take too much memory to run eagerly
+        # side by side.
+        if work.is_job:
+            with contextlib.suppress(Exception):
+                case.expected()
+        for peer in peers_of(work, self.options.peers):
+            if peer != "eager":
+                with contextlib.suppress(Exception):
+                    self.peer_side(case, peer)()
 
-    row["cold_s"] = clock.wall_seconds(from_source)
-    if clock.on_gpu:
-        tkc.synchronize(torch.cuda.current_device())
-        prepared = kernels[0].prepare(**case.inputs, **outputs)
-        row |= {"launches": prepared.launches, "plan": prepared.plan}
-        row["operations"] = prepared.operations
-    written = case.inputs | outputs
-    row["error"] = max(relative_error(k, written[k], v) for k, v in expected.items())
-    row["cached_s"] = clock.wall_seconds(from_source)
-    row["bytes"] = case.least_bytes(outputs)
-    return kernels[0]
+    def first_result(self, case: Case, row: Row) -> tkc.Kernel:
+        """Runs the kernel from its source, into poisoned outputs, and checks it."""
+        expected, arguments = case.expected(), case.kernel_arguments | case.poisoned_outputs()
+        kernels = []
 
+        def from_source() -> None:
+            kernels.append(load_kernel(case.work))
+            kernels[-1](**arguments)
 
-def warm_peers(case: Case, clock: Clock, asked: list[str], row: Row) -> dict[str, Side]:
-    sides: dict[str, Side] = {}
-    for peer in peers_of(case.work, asked):
-        try:
-            side = functools.partial(make_peer(case.work, peer), **case.peer_inputs)
-            clock.wall_seconds(side)
-            sides[peer] = side
-        except Exception as error:
-            row.setdefault("peer_failures", {})[peer] = explain(error)
-    return sides
+        seconds = self.clock.wall_seconds(from_source)
+        if self.starts_cold(case.work):
+            row["cold_s"] = seconds
+        if self.clock.on_gpu:
+            tkc.synchronize(torch.cuda.current_device())
+            prepared = kernels[0].prepare(**arguments)
+            row |= {"launches": prepared.launches, "plan": prepared.plan}
+            row["operations"] = prepared.operations
+        row["error"] = max(case.error(k, arguments[k], v) for k, v in expected.items())
+        row["cached_s"] = self.clock.wall_seconds(from_source)
+        row["bytes"] = case.least_bytes(arguments)
+        return kernels[0]
 
+    def warm_peers(self, case: Case, row: Row) -> dict[str, Side]:
+        sides: dict[str, Side] = {}
+        for peer in peers_of(case.work, self.options.peers):
+            try:
+                side = self.peer_side(case, peer)
+                self.clock.wall_seconds(side)
+                sides[peer] = side
+            except Exception as error:
+                row.setdefault("peer_failures", {})[peer] = explain(error)
+        return sides
 
-def call_latency(kernel: tkc.Kernel, x: torch.Tensor, y: torch.Tensor) -> dict[str, Side]:
-    return {"tkc": lambda: kernel(x, y), "eager": lambda: x + y}
-
-
-def measure(work: Workload, clock: Clock, options: Namespace, row: Row) -> None:
-    case = Case(work, options.device, options.tiny)
-    kernel = first_result(case, clock, row)
-    if not starts_cold(work, options):
-        del row["cold_s"]
-    if work.group == "latency":
-        row["us"] = clock.medians(call_latency(kernel, **case.inputs), options.seconds, host=True)
-        return
-    if COMPILE_MODES.keys() & peers_of(work, options.peers):
-        torch.compiler.reset()
-    sides = warm_peers(case, clock, options.peers, row)
-    if row["cached_s"] < VERY_SLOW_SECONDS:
-        sides["tkc"] = functools.partial(kernel, **case.inputs)
-    seconds = options.seconds * (SWEEP_SHARE if work.group in SWEEPS else 1)
-    row["us"] = {"tkc": 1e6 * row["cached_s"]} | clock.medians(sides, seconds)
-
-
-def blank_row(work: Workload) -> Row:
-    return {"name": work.name, "group": work.group, "target": work.target, "sizes": work.sizes}
-
-
-def serve(works: list[Workload], options: Namespace, pipe: Connection) -> None:
-    """Sends the machine's facts, then a row for each workload until the GPU's context is lost."""
-    clock = Clock(options.device)
-    if clock.on_gpu:
-        compile_kernels_ahead(works, options)
-    rate = clock.copy_bytes_per_us(options.seconds)
-    name = torch.cuda.get_device_name() if clock.on_gpu else "the host"
-    pipe.send({"device": name, "torch": str(torch.__version__), "copy_bytes_per_us": rate})
-    for work in works:
-        row = blank_row(work)
-        try:
-            measure(work, clock, options, row)
-            row["floor_us"] = row["bytes"] / rate
-        except (WrongResult, tkc.Error, RuntimeError, MemoryError) as error:
-            row["failure"] = explain(error)
-        try:
-            clock.wait()
-        except RuntimeError:
-            pipe.send(row | {"last": True})
-            return
-        pipe.send(row)
-        if "failure" in row:
-            torch.cuda.empty_cache()
-
-
-def receive(pipe: Connection, seconds: float) -> dict[str, Any]:
-    try:
-        if pipe.poll(seconds):
-            return dict(pipe.recv())
-        return {"failure": f"no answer in {seconds:g} s", "last": True}
-    except EOFError:
-        return {"failure": "the process died", "last": True}
-
-
-def measure_all(works: list[Workload], options: Namespace, facts: dict[str, Any]) -> Iterator[Row]:
-    """A row for each workload. This process must not have used CUDA, since it forks."""
-    waiting = list(works)
-    while waiting:
-        ours, theirs = multiprocessing.Pipe(duplex=False)
-        context = multiprocessing.get_context("fork")
-        child = context.Process(target=serve, args=(waiting, options, theirs))
-        child.start()
-        theirs.close()
-        try:
-            facts |= receive(ours, options.limit + 60)
-            if "failure" in facts:
-                raise SystemExit(f"the benchmark cannot use the device {options.device}")
-            last = False
-            while waiting and not last:
-                row = blank_row(waiting.pop(0)) | receive(ours, options.limit)
-                last = row.pop("last", False)
-                yield row
-            child.join(0 if last else options.limit)  # it may have Inductor's workers to end
-        finally:
-            child.kill()
-            child.join()
+    def measure(self, work: Workload) -> Row:
+        """Checks and times, with the device to itself."""
+        case, row = Case(work, self.options.device, self.options.tiny), {}
+        kernel, seconds = self.first_result(case, row), self.options.seconds
+        if work.group == "latency":
+            x, y = case.inputs.values()
+            sides = {"tkc": lambda: kernel(x, y), "eager": lambda: x + y}
+            return row | {"us": self.clock.host_medians(sides, seconds)}
+        sides = self.warm_peers(case, row)
+        if row["cached_s"] < VERY_SLOW_SECONDS:
+            sides["tkc"] = functools.partial(kernel, **case.kernel_arguments)
+            self.clock.wall_seconds(sides["tkc"])
+        seconds *= SWEEP_SHARE if work.group in SWEEPS else 1
+        times = self.clock.device_medians(sides, seconds, case.restore_inouts)
+        return row | {"us": {"tkc": 1e6 * row["cached_s"]} | times}

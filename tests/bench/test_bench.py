@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import os
+import subprocess
 import sys
 import time
 
@@ -11,13 +12,16 @@ import bench
 import pytest
 import report
 import torch
-from cases import WrongResult, relative_error
+from accuracy import WrongResult, job_error, relative_error
+from cases import HERE
+from jobs import JOBS
+from jobs.targets import TARGETS
 from workloads import WORKLOADS
 
 
 def run_bench(monkeypatch, tmp_path, *words):
     out = tmp_path / "results.json"
-    common = ["--device=cpu", "--tiny", "--seconds=0.0001", f"--out={out}"]
+    common = ["--device=cpu", "--tiny", "--seconds=0.0001", "--jobs=2", f"--out={out}"]
     monkeypatch.setattr(sys, "argv", ["bench.py", *common, *words])
     monkeypatch.setenv("TKC_CACHE_DIR", "")  # so that it is put back
     torch.set_num_threads(1)  # a forked process would wait for OpenMP threads that it lacks
@@ -32,10 +36,38 @@ def test_every_workload_agrees_with_pytorch(monkeypatch, tmp_path):
     assert status == 0 and len(rows) == len(WORKLOADS) and "gaussian_sum" in chart.read_text()
     assert rows["adamw"]["bytes"] == 7 * 4 * (5 + 2**26 % 7)
     assert set(rows["softmax"]["us"]) == set(rows["python_call"]["us"]) == {"tkc", "eager"}
+    assert (
+        rows["bicg"]["origin"] == "PolyBench, bicg" and "jobs from the field" in chart.read_text()
+    )
 
 
-def test_bad_workload_does_not_stop_the_run(monkeypatch, tmp_path):
+def test_each_job_has_a_target_and_each_target_a_job():
+    assert sorted(job.name for job in JOBS) == sorted(TARGETS)
+    assert {job.against for job in JOBS} == {"peer", "floor"}
+
+
+def test_workers_can_be_forked():
+    """Importing PyTorch's compiler may start CUDA, which a forked process cannot then use."""
+    script = "import bench, sys; bench.kernel_files(); print('torch._inductor' in sys.modules)"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"False\n"
+
+
+def test_a_kind_of_job_without_peers(monkeypatch, tmp_path):
+    status, rows = run_bench(monkeypatch, tmp_path, "ranks", "linear.4096.4096.1", "--peers=none")
+    assert status == 0 and set(rows) == {
+        "moe_route_top_8",
+        "moe_sort_by_expert",
+        "linear.4096.4096.1",
+    }
+    assert all(set(row["us"]) == {"tkc"} for row in rows.values())
+
+
+@pytest.mark.parametrize("group", ["memory", "field"])
+def test_bad_workload_does_not_stop_the_run(monkeypatch, tmp_path, group):
+    """A job's formula also runs while the workers prepare."""
     total = next(it for it in WORKLOADS if it.name == "total")
+    total = dataclasses.replace(total, group=group, origin="a test", against="floor")
     formulas = {
         "wrong": lambda x: x.sum() * 1.001,
         "crash": lambda x: os._exit(1),
@@ -47,7 +79,9 @@ def test_bad_workload_does_not_stop_the_run(monkeypatch, tmp_path):
         dataclasses.replace(total, name=k, kernel="total", formula=v) for k, v in formulas.items()
     ]
     monkeypatch.setattr(bench, "WORKLOADS", works)
-    status, rows = run_bench(monkeypatch, tmp_path, "memory", "--peers=none", "--limit=5")
+    status, rows = run_bench(
+        monkeypatch, tmp_path, "--peers=none", "--limit=5", "--compile-limit=1"
+    )
     causes = {"wrong": "WrongResult", "crash": "died", "hang": "no answer", "memory": "memory"}
     assert all(cause in rows[name]["failure"] for name, cause in causes.items()), rows
     assert status == 1 and "us" in rows["right"]
@@ -64,8 +98,23 @@ def test_one_bad_element_fails_the_check(dtype):
             relative_error("y", got, expected.to(dtype))
 
 
+def test_a_job_is_held_to_its_narrowest_type_or_its_own_tolerance():
+    expected = torch.tensor([1, 2, -math.inf])
+    assert job_error("y", expected * 1.01, expected, ["f32", "bf16"], None) > 0
+    assert job_error("y", torch.tensor([0, 5]), torch.tensor([1, 5]), ["i64"], 0.5) == 0.5
+    for got, types, tolerance in [
+        (expected * 1.01, ["f32", "i64"], None),
+        (expected * 1.01, ["bf16"], 1e-3),
+        (torch.tensor([1, 2, math.nan]), ["bf16"], None),
+        (torch.tensor([1, 2, 3.0]), ["bf16"], None),
+        (expected[:2], ["bf16"], None),
+    ]:
+        with pytest.raises(WrongResult):
+            job_error("y", got, expected, types, tolerance)
+
+
 def row_of(name, group, target, **us):
-    facts = {"floor_us": 100, "cold_s": 0.1, "cached_s": 0.001}
+    facts = {"floor_us": 100, "cold_s": 0.1, "cached_s": 0.001, "sizes": {"N": 1}}
     return {"name": name, "group": group, "target": target, "us": us} | facts
 
 
@@ -82,6 +131,49 @@ def row_of(name, group, target, **us):
 )
 def test_verdict(group, target, us, verdict):
     assert report.verdict(row_of("k", group, target, **us)) == verdict
+
+
+@pytest.mark.parametrize(
+    ("against", "target", "us", "verdict"),
+    [
+        ("floor", 1.3, {"tkc": 137, "eager": 100}, "met"),
+        ("floor", 1.3, {"tkc": 138, "eager": 500}, "MISSED"),
+        ("peer", 2, {"tkc": 101, "eager": 900, "compile": 200}, "met"),
+        ("peer", 2, {"tkc": 103, "eager": 900, "compile": 200}, "MISSED"),
+        ("peer", 2, {"tkc": 100}, "no peer"),
+    ],
+)
+def test_verdict_of_a_job(against, target, us, verdict):
+    assert report.verdict(row_of("k", "field", target, **us) | {"against": against}) == verdict
+
+
+def test_slowdowns(capsys):
+    def results(**times):
+        return {"rows": [row_of(name, "memory", 1.1, tkc=us) for name, us in times.items()]}
+
+    earlier = results(steady=1000, slower=1000, brief=4, resized=10, broken=10, dropped=10)
+    later = results(steady=1050, slower=1060, brief=5, resized=99, broken=10, added=99)
+    later["rows"][3]["sizes"] = {"N": 9}
+    later["rows"][4]["failure"] = "a crash"
+    assert report.show_slowdowns(later, earlier)
+    text = capsys.readouterr().out
+    assert [row["name"] for row in later["rows"] if row["name"] in text] == ["slower", "broken"]
+    assert "2 of the 4" in text and not report.show_slowdowns(earlier, earlier)
+
+
+def test_results_of_version_1_open(monkeypatch, tmp_path, capsys):
+    """The first release wrote this file, on the host."""
+    stored = report.load(HERE / "version1.json")
+    assert all(name in report.tables(stored) for name in ("saxpy", "matmul_4k", "scan.f16"))
+    stored["rows"][0]["us"]["tkc"] = 0.001
+    report.save(stored, earlier := tmp_path / "earlier.json")
+    words = ["saxpy", "--peers=none", f"--against={earlier}"]
+    monkeypatch.setattr(report, "TIMER_US", 0)
+    assert run_bench(monkeypatch, tmp_path, *words)[0] == 1
+    assert "1 of the 1 that both ran have slowed" in capsys.readouterr().out
+    report.save(stored | {"device": "H100"}, earlier)
+    with pytest.raises(SystemExit, match="from H100, not the host"):
+        run_bench(monkeypatch, tmp_path, *words)
 
 
 def test_later_run_replaces_a_row(tmp_path):

@@ -1,60 +1,16 @@
-"""Each workload: a kernel, its sizes, its target, and the same job in PyTorch."""
+"""The workloads of samples/ and of the sweeps, and the list of all."""
 
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import attention_variants as variants
 import formulas
 import torch
 import torch.nn.functional as F
-
-
-@dataclass(frozen=True)
-class Scaled:
-    """Normal values times `factor`, or their magnitudes."""
-
-    factor: float = 1
-    positive: bool = False
-
-
-@dataclass(frozen=True)
-class Below:
-    """Integers from 0 up to a size expression."""
-
-    limit: str
-
-
-@dataclass(frozen=True)
-class Made:
-    """What a function of the sizes gives, broadcast to the tensor's shape."""
-
-    make: Callable[..., torch.Tensor]
-
-
-@dataclass(frozen=True)
-class Workload:
-    """A tensor that `data` does not mention is standard normal.
-
-    In the groups that are bound by memory, `target` is the most time over the floor. In the
-    others it is the least that the best peer's time may be, over tkc's.
-    """
-
-    name: str
-    group: str
-    sizes: dict[str, int]
-    formula: Callable[..., Any]
-    target: float
-    kernel: str = ""  # if it is not `name`
-    data: dict[str, float | Scaled | Below | Made] = field(default_factory=dict)
-    element: str = ""  # the type variable T
-    library: Callable[..., Any] | None = None
-    reference: Callable[..., Any] | None = None  # if it is not `formula`
-    tables: Callable[..., dict[str, Any]] | None = None  # peers' further arguments, made untimed
-    least_bytes: int = 0  # if it is not each tensor once, and each inout twice
-    tiny: dict[str, int] = field(default_factory=dict)  # sizes that cannot shrink freely
+from jobs import JOBS
+from workload import Below, Scaled, Workload
 
 
 def memory(
@@ -231,15 +187,15 @@ FUSED = [
         "attention_alibi",
         HEADS,
         variants.Alibi,
-        data={"slope": Made(lambda H, **_: torch.logspace(-8 / H, -8, H, base=2))},
+        data={"slope": lambda s: torch.logspace(-8 / s.H, -8, s.H, base=2)},
     ),
     flexible(
         "attention_paged",
         {"B": 16, "G": 8, "D": 128, "N": 1024, "M": 64},
         variants.Paged,
         data={
-            "pages": Made(lambda B, M, N, **_: torch.randperm(N).view(B, M)),
-            "length": Made(lambda M, **_: torch.tensor(128 * M)),
+            "pages": lambda s: torch.randperm(s.N).view(s.B, s.M),
+            "length": lambda s: torch.tensor(128 * s.M),
         },
         tiny={"B": 2, "G": 1, "N": 4, "M": 2},
     ),
@@ -297,4 +253,4 @@ def linear_sweep() -> Iterator[Workload]:
 
 CALL = Workload("python_call", "latency", {"N": 1024}, lambda x, y: x + y, 1, kernel="add")
 
-WORKLOADS = [*MEMORY, *CONTRACTIONS, *FUSED, CALL, *width_sweep(), *linear_sweep()]
+WORKLOADS = [*JOBS, *MEMORY, *CONTRACTIONS, *FUSED, CALL, *width_sweep(), *linear_sweep()]

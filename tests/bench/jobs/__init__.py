@@ -1,0 +1,41 @@
+"""Jobs from the field: kernels that public projects ship or benchmark, as a user would write them.
+
+TOPIC.tk holds the kernels. TOPIC.py gives their origins, sizes and data, and their form in PyTorch.
+"""
+
+from . import (
+    attention,
+    decode,
+    dense,
+    experts,
+    finance,
+    imaging,
+    networks,
+    operators,
+    pairs,
+    quantised,
+    recurrent,
+    signals,
+    sparse,
+    stencils,
+    training,
+)
+
+TOPICS = [
+    operators,
+    networks,
+    training,
+    attention,
+    quantised,
+    experts,
+    recurrent,
+    decode,
+    dense,
+    stencils,
+    imaging,
+    signals,
+    pairs,
+    sparse,
+    finance,
+]
+JOBS = [job for topic in TOPICS for job in topic.JOBS]
