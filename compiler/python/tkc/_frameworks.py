@@ -60,7 +60,8 @@ class Framework:
 class NumPy(Framework):
     def export(self, array: Any, written: bool) -> object:
         # NumPy cannot export ml_dtypes' bfloat16, which it loads from a file as two raw bytes.
-        if array.dtype.str in ("<V2", "|V2") and not array.dtype.names:
+        dtype = array.dtype
+        if dtype.kind == "V" and dtype.str in ("<V2", "|V2") and not dtype.names:
             return array.view("u2").__dlpack__(max_version=(1, 0)), BF16
         return array.__dlpack__(max_version=(1, 0))
 
