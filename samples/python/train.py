@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 TOKENS, WIDTH, BATCH, EPS = 23, 64, 128, 1e-5
+IGNORED = -100
 
 kernels = tkc.load(Path(__file__).with_suffix(".tk"))
 rmsnorm = custom_op("sample::rmsnorm", kernels.rmsnorm, backward=kernels.rmsnorm_backward)
@@ -41,7 +42,7 @@ class Model(nn.Module):
         if self.use_tkc:
             x, _ = rmsnorm(x, self.gain, EPS)
             losses: Tensor = cross_entropy(self.head(x), target)[0]
-            return losses.mean()
+            return losses.sum() / (target != IGNORED).sum()
         return F.cross_entropy(self.head(F.rms_norm(x, [WIDTH], self.gain, EPS)), target)
 
 
@@ -58,7 +59,9 @@ def train(use_tkc: bool, device: torch.device, options: argparse.Namespace) -> T
     losses = []
     for _ in range(options.steps):
         pairs = torch.randint(TOKENS, (BATCH, 2), device=device)
-        loss = model(pairs, pairs.sum(1) % TOKENS)
+        target = pairs.sum(1) % TOKENS
+        target[-BATCH // 16 :] = IGNORED  # as padding would be
+        loss = model(pairs, target)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

@@ -1,12 +1,15 @@
 """Arrays of other DLPack libraries: old and new, read-only, and in managed or pinned memory."""
 
 import ctypes
+import gc
+import os
 
 import numpy as np
 import pytest
 import tkc
+import tkc._frameworks
 from harness import shim_environment
-from python_support import kernels, run_python
+from python_support import SOURCE, kernels, run_python
 
 CUDA_HOST, CUDA_MANAGED = 3, 13
 IS_COPIED = 2
@@ -62,11 +65,11 @@ def test_array_that_cannot_be_written_is_named(x, cause):
         kernels.bump(x, 1)
 
 
-def on_the_shim(function, tmp_path, **options):
+def on_the_shim(function, tmp_path):
     """The shim's GPU reaches all host memory, so any array can pass for a managed one."""
     script = f"import {__name__}; {__name__}.{function.__name__}()"
     env = shim_environment() | {"TKC_CACHE_DIR": str(tmp_path)}
-    return run_python("-c", script, env=env, **options)
+    return run_python("-c", script, env=env)
 
 
 def launch_on_managed_and_pinned_memory():
@@ -82,3 +85,26 @@ def launch_on_managed_and_pinned_memory():
 
 def test_managed_and_pinned_memory(tmp_path):
     assert on_the_shim(launch_on_managed_and_pinned_memory, tmp_path) == "[6.0, 4.0, 2.0, 0.0]\n"
+
+
+def leave_bounds_errors_behind():
+    def gather_outside():
+        ids, y = np.array([9]), np.zeros(1, "f4")
+        tkc.compile(SOURCE).gather(*(Foreign(it, CUDA_MANAGED) for it in (X, ids, y)))
+        gc.collect()
+
+    tkc._frameworks.Framework.synchronous = False  # like PyTorch and CuPy, which need a real GPU
+    x = Foreign(X.copy(), CUDA_MANAGED)
+    for take in [lambda: kernels.bump(x, 1), tkc.synchronize]:
+        gather_outside()
+        with pytest.raises(tkc.BoundsError, match="table"):
+            take()
+        take()
+    print(x.array.tolist(), flush=True)
+    os.dup2(1, 2)
+    gather_outside()
+
+
+def test_bounds_error_comes_out_of_the_next_call_or_at_exit(tmp_path):
+    bumped_once, at_exit = on_the_shim(leave_bounds_errors_behind, tmp_path).split("\n", 1)
+    assert bumped_once == "[1.0, 2.0, 3.0, 4.0]" and "table" in at_exit

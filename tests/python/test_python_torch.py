@@ -154,6 +154,12 @@ def test_backward_takes_a_size_from_the_forward_call(place):
     assert table.grad.tolist() == [1, 0, 2, 0]
 
 
+def test_second_derivative_is_an_error(place):
+    x, w = randn(place, 2, 3, requires_grad=True), randn(place, 3)
+    with pytest.raises(tkc.ArgumentError, match="has no backward"):
+        torch.autograd.grad(rmsnorm(x, w, 1e-5)[0].sum(), x, create_graph=True)
+
+
 def test_gradient_that_the_backward_ignores_is_an_error(place):
     x, w = randn(place, 2, 3, requires_grad=True), randn(place, 3)
     with pytest.raises(tkc.ArgumentError, match="drstd"):
@@ -264,3 +270,25 @@ def test_bounds_error_comes_at_the_wait():
     with pytest.raises(tkc.BoundsError, match="table"):
         tkc.synchronize()
     tkc.synchronize()
+
+
+@needs_gpu
+def test_bounds_error_comes_out_of_the_next_call():
+    x = torch.ones(3, device="cuda")
+    y = gather(x, torch.tensor([0, -100], device="cuda"))
+    torch.cuda.synchronize()
+    assert y[1].isnan()
+    with pytest.raises(tkc.BoundsError, match="table"):
+        bump(x, 1)
+    bump(x, 1)
+    assert x.tolist() == [2, 2, 2]
+
+
+@needs_gpu
+def test_bounds_error_that_nothing_takes_is_printed_at_exit():
+    script = """if True:
+        import os, torch
+        from python_support import kernels
+        os.dup2(1, 2)
+        kernels.gather(torch.ones(3, device="cuda"), torch.tensor([3], device="cuda"))"""
+    assert "table" in run_python("-c", script)
