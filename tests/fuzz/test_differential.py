@@ -27,19 +27,37 @@ def test_tensor_cores_on_the_shim(tmp_path, theme, schedule):
     assert reached["schedules"] >= {f"{schedule} mma.sync", f"{schedule} wgmma"}
 
 
+@pytest.mark.parametrize(
+    ("theme", "count"), [("quotients", 20), ("cancellations", 10), ("long_sums", 6)]
+)
+def test_promises_about_floats_on_the_shim(tmp_path, theme, count):
+    options = [f"--theme={theme}", f"--count={count}", "--jobs=1"]
+    assert fuzz(tmp_path, "--build", TKC.parent, *options)["themes"] == {theme}
+
+
+def test_a_bad_gather_is_nan_on_the_shim(tmp_path):
+    reached = fuzz(tmp_path, "--build", TKC.parent, "--theme=bad_gathers", "--count=10", "--jobs=1")
+    assert "bounds error with NaN" in reached["answers"]
+
+
 def test_on_the_shim_under_address_sanitizer(tmp_path):
     fuzz(tmp_path, "--build", ROOT / "build/asan", "--seed=1000", "--count=60", "--jobs=1")
 
 
 def test_a_program_too_large_to_hold_is_drawn_again(tmp_path):
-    assert fuzz(tmp_path, "--build", TKC.parent, "--seed=11384", "--count=1", "--jobs=1")
+    assert fuzz(
+        tmp_path, "--build", TKC.parent, "--theme=rows", "--seed=11384", "--count=1", "--jobs=1"
+    )
 
 
 @pytest.mark.parametrize(
-    "seed", [7425, 13711, 13718], ids=["short rows", "constant terms", "tiny f16 weights"]
+    ("theme", "seed"),
+    [("scans", 7425), ("scatters", 13711), ("attentions", 13718)],
+    ids=["short rows", "constant terms", "tiny f16 weights"],
 )
-def test_a_right_answer_is_not_taken_for_a_failure(tmp_path, seed):
-    reached = fuzz(tmp_path, "--build", TKC.parent, f"--seed={seed}", "--count=1", "--jobs=1")
+def test_a_right_answer_is_not_taken_for_a_failure(tmp_path, theme, seed):
+    options = [f"--theme={theme}", f"--seed={seed}", "--count=1", "--jobs=1"]
+    reached = fuzz(tmp_path, "--build", TKC.parent, *options)
     assert reached["answers"] <= {"same bits", "within rounding"}
 
 

@@ -33,13 +33,14 @@ THEMES = {
     themes.pairs: 3,
     themes.sequences: 20,
     themes.idioms: 0,  # only when asked for, since the shim cannot show what it looks for
-    promises.quotients: 0,
-    promises.cancellations: 0,
+    promises.quotients: 5,
+    promises.cancellations: 2,
     promises.masked_attentions: 0,
-    promises.masked_products: 0,
-    promises.masked_reductions: 0,
-    promises.long_sums: 0,
-    promises.bad_gathers: 0,
+    promises.masked_products: 2,
+    promises.masked_reductions: 3,
+    promises.long_sums: 1,
+    promises.bad_gathers: 2,
+    promises.bad_operands: 0,  # only when asked for, since products read 0 there and not NaN
 }
 MAY_HAVE_LONG_ROWS = (themes.rows, themes.columns, themes.softmaxes, themes.scans, themes.scatters)
 

@@ -68,13 +68,13 @@ def whole_quotient(g, scope):
     return formula("({} / {})", dividend, below)
 
 
-def passed_on(g, scope, make):
+def passed_on(g, scope, make, output_type):
     """What `make` gives for a scope, reached directly or through a let, an output or a cast."""
     way = g.weighted(directly=5, let=3, output=1, cast=1)
     if way in ("let", "output"):
         inner = g.fresh(scope)
         value = make(inner)
-        held = g.let(inner, value) if way == "let" else g.output(inner, value, type=g.float_type)
+        held = g.let(inner, value) if way == "let" else g.output(inner, value, type=output_type)
         return g.read(held, scope)
     return g.cast("f32", make(scope)) if way == "cast" else make(scope)
 
@@ -92,7 +92,7 @@ def quotients(g):
             return formula("(1 + {})", formula("erf({})", x))
         return formula(g.pick("exp({})", "sigmoid({})"), exactly("({} * 30)", x))
 
-    value, level = passed_on(g, scope, make), g.pick(0, 1, 1, 2, 3, 3, 6)
+    value, level = passed_on(g, scope, make, g.float_type), g.pick(0, 1, 1, 2, 3, 3, 6)
     use = g.weighted(rounding=5, integer=2, bool=1, comparison=3, argmax=2, subscript=2)
     if use == "rounding":
         result = exactly(g.pick("floor", "ceil", "ceil", "trunc", "round") + "({})", value)
@@ -115,7 +115,7 @@ def quotients(g):
 
 
 def cancellations(g):
-    """The result keeps only the last digits of a built-in, or magnifies a tiny value of it."""
+    """Only the last digits of a built-in or a quotient are kept, or a tiny one is magnified."""
     use_16_bits(g)
     scope = g.indices(g.pick(1, 2), g.budget / 8)
     source = g.parameter("input", "float", [each.extent for each in scope], data="normal")
@@ -127,9 +127,13 @@ def cancellations(g):
                 return formula(name + "({})", x)
             return exactly("(0.5 * (1 + {}))", formula("erf({})", x))
 
-        return passed_on(g, scope, make) if g.chance(0.5) else make(scope)
+        # A faster form may tip a rounding to 16 bits, whatever follows it.
+        return passed_on(g, scope, make, "f32") if g.chance(0.5) else make(scope)
 
-    if g.chance(0.6):
+    form = g.weighted(difference=5, remainder=2, tiny=3)
+    if form == "remainder":
+        value = formula(f"({{}} - {g.pick(1, 2, 3, 6)})", whole_quotient(g, scope))
+    elif form == "difference":
         name, width = g.pick("cdf", "cdf", "cdf", "sigmoid", "exp"), g.pick(1024, 4096, 16384)
         ends = [built_in(name, f"({sign}{{}} / {width})") for sign in ("", "-")]
         value = formula("({} - {})", *ends)
@@ -209,16 +213,26 @@ def masked_products(g):
     favour_tensor_cores(g, 0.6)
     batch = g.indices(g.pick(0, 0, 1), 3)
     m, n, k = matrix_sizes(g, 3, 4 * g.room(batch))
-    k = g.index(m.extent) if g.chance(0.6) else k
-    mask = random_mask(g, [*batch, m], k.extent)([*batch, m], k)
-    spelling = g.weighted(range=4, term=3, factors=2)
+    spelling = g.weighted(range=4, term=3, factors=2, factor=2, result=2)
+    column = n if spelling == "result" else k
+    if g.chance(0.6):
+        m = g.index(column.extent)
+    mask = random_mask(g, [*batch, m], column.extent)([*batch, m], column)
     left, right = [*batch, *g.pick((m, k), (m, k), (k, m))], [*batch, *g.pick((k, n), (n, k))]
-    left = spoilt(g, left, k) if g.chance(0.5) else g.input("float", left, data="normal")
-    factors = [left, spoilt(g, right, k)]
+    if spelling == "factor":
+        factors = [chosen(mask, spoilt(g, left, k)), g.input("float", right, data="normal")]
+    else:
+        left = (
+            spoilt(g, left, k)
+            if column == k and g.chance(0.5)
+            else g.input("float", left, data="normal")
+        )
+        factors = [left, spoilt(g, right, column)]
     factors = [chosen(mask, each) for each in factors] if spelling == "factors" else factors
     term = formula("({} * {})", *factors)
     term = chosen(mask, term) if spelling == "term" else term
     product = g.reduce("sum", [k], term, {k: mask} if spelling == "range" else None)
+    product = chosen(mask, product) if spelling == "result" else product
     g.output([*batch, *g.pick((m, n), (m, n), (n, m))], product, type=g.float_type)
 
 
@@ -271,30 +285,33 @@ def long_sums(g):
     g.dynamic_shares = (0, 1, 1, 1)
 
 
+def stray_label(g, row, limit):
+    """A subscript from data that may be outside its tensor, as a label of -100 is."""
+    g.may_fault, g.float_data, type_ = False, "normal", g.pick("i32", "i64")
+    return g.input("int", [row], type=type_, data="stray", limit=limit)
+
+
 def bad_gathers(g):
-    """Some subscripts from data are outside their tensor, as a label of -100 is."""
-    g.may_fault, g.float_data = False, "normal"
     i, d = g.indices(2, g.budget / 8)
     v = g.index(g.size(64, least=2))
-    type_ = g.pick("i32", "i64")
-    labels = g.parameter("input", "int", [i.extent], type=type_, data="stray", limit=v.extent)
-    label = g.read(labels, [i])
-    use = g.weighted(rows=3, loss=3, bag=2, product=2)
+    label, use = stray_label(g, i, v.extent), g.weighted(rows=3, loss=3, bag=2)
     if use == "loss":
         logits = g.parameter("input", "float", [i.extent, v.extent])
         total = g.reduce("sum", [v], formula("exp({})", g.read(logits, [i, v])))
         scope, value = [i], formula("(log({}) - {})", total, g.read(logits, [i, label]))
     else:
-        if use == "product":
-            favour_tensor_cores(g, 0.6)
-            d = g.index(g.pick("16", "32", "64"))
-        scope, value = (
-            [i, d],
-            g.read(g.parameter("input", "float", [v.extent, d.extent]), [label, d]),
-        )
+        table = g.parameter("input", "float", [v.extent, d.extent])
+        scope, value = [i, d], g.read(table, [label, d])
     if use == "bag":
         scope, value = [d], g.reduce(g.pick("sum", "mean", "max"), [i], value)
-    elif use == "product":
-        scope = [i, n := g.index(g.size(32, least=8))]
-        value = g.reduce("sum", [d], formula("({} * {})", value, g.input("float", [n, d])))
     g.output(scope, g.around(value, scope, g.chance(0.3)), type=g.float_type)
+
+
+def bad_operands(g):
+    """A matrix product gathers the rows of one operand."""
+    favour_tensor_cores(g, 0.6)
+    (m, n, k), rows = matrix_sizes(g, 3, 4 * g.budget), g.size(64, least=2)
+    label = stray_label(g, m, rows)
+    row = g.read(g.parameter("input", "float", [rows, k.extent]), [label, k])
+    product = g.reduce("sum", [k], formula("({} * {})", row, g.input("float", [n, k])))
+    g.output([m, n], product, type=g.float_type)

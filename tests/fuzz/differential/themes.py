@@ -236,7 +236,7 @@ def convolutions(g):
 
 def attentions(g):
     favour_tensor_cores(g, 0.7)
-    g.float_data = g.pick("normal", "normal", "small")  # a masked NaN may or may not show
+    g.float_data = g.pick("normal", "normal", "small")  # masked_attentions has NaN
     heads, d = g.indices(g.pick(0, 1, 2), 4), g.index(g.size(128, least=16, multiple=16))
     i, j = matrix_sizes(g, 2, 4 * g.room([*heads, d]))
     if g.chance(0.25):  # enough for a warp group's tile
