@@ -14,9 +14,13 @@ bool contains(Arena *arena, const Expr *expr, const Expr *part) {
   return list_holds(&nodes, part);
 }
 
-static const Expr *over_keys(Ir *ir, const Chain *chain, Op op, const Expr *body) {
-  const Expr *key = ir_index(ir, key_level(chain), chain->taken.first, chain->taken.end, "key");
+const Expr *reduce_keys(Ir *ir, const Chain *chain, Op op, Interval keys, const Expr *body) {
+  const Expr *key = ir_index(ir, key_level(chain), keys.first, keys.end, "key");
   return simple(ir, op, key, substitute(ir, body, chain->key, key));
+}
+
+static const Expr *over_keys(Ir *ir, const Chain *chain, Op op, const Expr *body) {
+  return reduce_keys(ir, chain, op, chain->taken, body);
 }
 
 static Rewrite *definitions(Ir *ir, const Chain *chain) {

@@ -46,6 +46,7 @@ typedef struct {
   double rate;
   // Functions of the exponential, or without a score of the dot product. Either may be null.
   const Expr *weight, *term;
+  const Expr *guard; // another such, or null: whether a key's values count. If not, it weighs 0.
 
   const Expr *fault;                  // to report for each key, or null
   LIST(Store) results;                // their values are of the top, the total and the product
@@ -62,6 +63,15 @@ static inline ExprList query_indices(const Chain *chain) {
 static inline bool depends(const Expr *expr, const Expr *index) {
   return index && expr->uses & index->uses;
 }
+
+// Whether `expr` differs between the rows of a tile.
+static inline bool varies_in_a_tile(const Chain *chain, const Expr *expr) {
+  int count = chain->rows.count;
+  return expr->uses & (level_bit(count) - level_bit(count - chain->tiling.joined));
+}
+
+// `op` of `body`, which is in terms of the chain's key, over `keys`.
+const Expr *reduce_keys(Ir *ir, const Chain *chain, Op op, Interval keys, const Expr *body);
 
 // Whether `part` occurs in `expr`, which may be null.
 bool contains(Arena *arena, const Expr *expr, const Expr *part);

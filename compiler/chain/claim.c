@@ -70,6 +70,7 @@ static void join(Ir *ir, Chain *guest, const Chain *host) {
   if (guest->term) joined.term = guest->term;
   if (guest->weight) {
     joined.weight = guest->weight;
+    joined.guard = guest->guard;
     joined.values = guest->values;
     joined.column = guest->column;
     joined.tiling = guest->tiling;

@@ -2,6 +2,8 @@
 
 #include "compiler/ir/simplify.h"
 
+#include <math.h>
+
 // These walks follow a DAG as if it were a tree.
 enum { DEEPEST = 10 };
 
@@ -15,8 +17,10 @@ typedef struct {
 
 // Where a factor stands in the body.
 typedef struct {
-  Interval keys; // that the masks around it let through
-  bool rounded;  // it is under a cast to 16 bits
+  Interval keys;    // that the masks around it let through
+  const Expr *mask; // all of those together, or null
+  bool has_holes;   // `keys` does not say all that they do
+  bool rounded;     // it is under a cast to 16 bits
   int depth;
 } Path;
 
@@ -38,17 +42,40 @@ Factored factor_maximum(Ir *ir, const Chain *chain, const Expr *maximum) {
   return found;
 }
 
+// Null stands for true.
+static const Expr *conjunction(Ir *ir, const Expr *a, const Expr *b) {
+  return a && a != b ? both(ir, a, b) : b;
+}
+
+static bool is_finite_constant(const Expr *expr) {
+  return is_constant(expr) && isfinite(expr->as.value.real);
+}
+
 // A factor that no key reaches must not spoil the empty sum.
 static void move_outside(Factoring *f, const Expr *factor, Path path) {
   Ir *ir = f->ir;
+  if (path.has_holes && !is_finite_constant(factor)) {
+    Masked *masked = &f->found.masked;
+    *masked = (Masked){product_of(ir, masked->factors, factor),
+                       conjunction(ir, masked->mask, path.mask), index_interval(f->key)};
+  }
   const Expr *reached = below(ir, path.keys.first, path.keys.end);
   factor = simple(ir, OP_SELECT, reached, factor, ir_real(ir, factor->type, 1));
   f->found.outside = product_of(ir, f->found.outside, factor);
 }
 
+// Whether any key passes a mask is asked after the sum, when the dot products are gone.
+static bool may_pass_masks(const Factoring *f, Path path) {
+  ExprList nodes = walk_all(f->ir->arena, &path.mask, 1, outside_reductions, NULL);
+  FOR_EACH (node, nodes)
+    if (is_reduction(*node) && depends(*node, f->key)) return false;
+  return true;
+}
+
 // Only what rescales the exponential may pass a rounding.
 static bool may_leave(const Factoring *f, const Expr *factor, Path path) {
-  if (depends(factor, f->key)) return false;
+  if (depends(factor, f->key) || !(is_finite_constant(factor) || may_pass_masks(f, path)))
+    return false;
   return !path.rounded || (f->top && contains(f->ir->arena, factor, f->top));
 }
 
@@ -76,7 +103,7 @@ static const Expr *strip_exponential(Factoring *f, const Expr *power, Path path)
   Ir *ir = f->ir;
   Interval taken = f->found.taken;
   const Expr *exponent = unmasked_score(ir, power->args[0], f->key, &taken);
-  if (f->top && !f->found.score && power->op != OP_SIGMOID) {
+  if (f->top && !f->found.score && power->op != OP_SIGMOID && may_pass_masks(f, path)) {
     f->found.rate = power->op == OP_EXP2 ? 0.6931471805599453 : 1;
     const Expr *highest = at_the_top(f, substitute(ir, exponent, f->key, f->chain->key), 0);
     if (highest) {
@@ -98,6 +125,11 @@ static const Expr *or_one(Ir *ir, const Expr *expr) {
   return expr ? expr : ir_real(ir, TYPE_F32, 1);
 }
 
+// Where a choice on `condition` takes its operand number `kept`.
+static const Expr *choosing(Ir *ir, const Expr *condition, int kept) {
+  return kept == 1 ? condition : simple(ir, OP_NOT, condition);
+}
+
 static const Expr *strip_choice(Factoring *f, const Expr *choice, Path path) {
   Ir *ir = f->ir;
   const Expr *args[] = {choice->args[0], choice->args[1], choice->args[2]};
@@ -105,6 +137,10 @@ static const Expr *strip_choice(Factoring *f, const Expr *choice, Path path) {
   if (!is_real(args[3 - kept], 0)) return choice;
   absorb_condition(ir, args[0], kept == 1, f->key, &path.keys);
   args[0] = absorb_condition(ir, args[0], kept == 1, f->key, &f->found.taken);
+  path.mask = conjunction(ir, path.mask, choosing(ir, choice->args[0], kept));
+  path.has_holes |= !is_constant(args[0]);
+  if (!is_constant(args[0]) && depends(choice, f->chain->column))
+    f->found.guard = conjunction(ir, f->found.guard, choosing(ir, args[0], kept));
   args[kept] = strip(f, args[kept], path);
   if (is_constant(args[0])) return args[kept];
   args[kept] = or_one(ir, args[kept]);
@@ -155,6 +191,8 @@ static Factored factor_body(Factoring f, const Expr *body) {
   const Expr *weight = or_one(f.ir, strip(&f, body, (Path){.keys = f.found.taken}));
   f.found.weight = substitute(f.ir, weight, f.key, f.chain->key);
   f.found.values = substitute(f.ir, f.found.values, f.key, f.chain->key);
+  f.found.guard = substitute(f.ir, f.found.guard, f.key, f.chain->key);
+  f.found.masked.mask = substitute(f.ir, f.found.masked.mask, f.key, f.chain->key);
   return f.found;
 }
 

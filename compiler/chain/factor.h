@@ -9,6 +9,13 @@
 
 #include "compiler/chain/chain.h"
 
+// Factors that have left a sum from under masks that are no bounds. Where none of `keys` passes
+// `mask` the sum is 0, whatever they are.
+typedef struct {
+  const Expr *factors, *mask; // both null if there are none
+  Interval keys;
+} Masked;
+
 // The sum is outside * sum(weight * values) over `taken`, in terms of the chain's key.
 typedef struct {
   Interval taken;
@@ -16,6 +23,8 @@ typedef struct {
   const Expr *values; // the factors that depend on both the key and the column, or null
   const Expr *score;  // if the weight holds an exponential that follows this score's maximum
   double rate;
+  const Expr *guard; // if not null, the values count only where it holds
+  Masked masked;
 } Factored;
 
 // Only the chain's indices are looked at. With `online`, a maximum is followed if one can be.

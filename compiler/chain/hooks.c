@@ -77,22 +77,21 @@ static const Expr *row_address(Ir *ir, Matrix matrix) {
   return is_integer(inside, 1) ? address : call(ir, TYPE_BOOL, "tk::row_if", inside, address, NULL);
 }
 
-static const Expr *matrix_hook(Writer *writer, Matrix matrix, bool of_keys) {
+static const Expr *matrix_hook(Writer *writer, Matrix matrix, bool of_keys, bool in_boxes) {
   Ir *ir = writer->c->ir;
   if (!matrix.read) return no_hook(ir);
   Hook hook = hook_start(writer, false);
-  const char *name = arena_printf(ir->arena, "%s_at", matrix.read->as.tensor->name);
+  const char *name =
+      arena_printf(ir->arena, in_boxes ? "%s_box" : "%s_at", matrix.read->as.tensor->name);
   const Expr *lambda = open_lambda(writer->e, name, of_keys ? hook.key : hook.row, NULL);
-  const Expr *place =
-      writer->chain->tiling.groups ? box_corner(writer, matrix, of_keys) : row_address(ir, matrix);
+  const Expr *place = in_boxes ? box_corner(writer, matrix, of_keys) : row_address(ir, matrix);
   hook_return(&hook, hook_value(&hook, place));
   return lambda;
 }
 
 static bool is_fixed_in_a_tile(Ir *ir, const Chain *chain, const Expr *expr) {
-  Levels varying = chain->key->uses | (level_bit(chain->rows.count) -
-                                       level_bit(chain->rows.count - chain->tiling.joined));
-  return !(expr->uses & varying) && !contains(ir->arena, expr, held(ir, HELD_DOT)) &&
+  return !depends(expr, chain->key) && !varies_in_a_tile(chain, expr) &&
+         !contains(ir->arena, expr, held(ir, HELD_DOT)) &&
          !contains(ir->arena, expr, held(ir, HELD_EXPONENTIAL));
 }
 
@@ -177,20 +176,61 @@ static const Expr *softmax_hook(Writer *writer) {
   return call(ir, TYPE_BOOL, "tk::softmax", lambda, hook_value(&outside, scale), rate, NULL);
 }
 
-static void accumulate(Writer *writer, const Expr *tile) {
+typedef struct {
+  const Expr *keys, *q, *k, *v, *softmax, *weight;
+} Hooks;
+
+static void add_matrix_hooks(Writer *writer, Hooks *hooks, bool in_boxes) {
+  hooks->q = matrix_hook(writer, writer->chain->queries, false, in_boxes);
+  hooks->k = matrix_hook(writer, writer->chain->keys, true, in_boxes);
+  hooks->v = matrix_hook(writer, writer->chain->values, true, in_boxes);
+}
+
+static Held given_to_weights(const Chain *chain) {
+  return chain->score ? HELD_EXPONENTIAL : HELD_DOT;
+}
+
+static Hooks accumulate(Writer *writer, const Expr *tile) {
   const Chain *chain = writer->chain;
-  const Expr *keys = keys_hook(writer), *q = matrix_hook(writer, chain->queries, false);
-  const Expr *k = matrix_hook(writer, chain->keys, true);
-  const Expr *v = matrix_hook(writer, chain->values, true), *softmax = softmax_hook(writer);
+  Hooks hooks = {.keys = keys_hook(writer)};
+  add_matrix_hooks(writer, &hooks, chain->tiling.groups);
+  hooks.softmax = softmax_hook(writer);
   const Expr *unrounded = chain->weight;
   if (unrounded && unrounded->op == OP_CAST && unrounded->as.target == chain->type &&
       unrounded->args[0]->type == TYPE_F32)
     unrounded = unrounded->args[0];
-  Held given = chain->score ? HELD_EXPONENTIAL : HELD_DOT;
-  const Expr *weight = element_hook(writer, "weight", unrounded, given);
-  const Expr *term = element_hook(writer, "term", chain->term, given);
-  evaluate(writer->e, call(writer->c->ir, TYPE_BOOL, ".accumulate", tile, keys, q, k, v, softmax,
-                           weight, term, NULL));
+  hooks.weight = element_hook(writer, "weight", unrounded, given_to_weights(chain));
+  const Expr *term = element_hook(writer, "term", chain->term, given_to_weights(chain));
+  evaluate(writer->e, call(writer->c->ir, TYPE_BOOL, ".accumulate", tile, hooks.keys, hooks.q,
+                           hooks.k, hooks.v, hooks.softmax, hooks.weight, term, NULL));
+  return hooks;
+}
+
+// Values that no row of a tile takes are cleared. The rest meet every row, wanted or not.
+static bool multiplies_unwanted_values(const Chain *chain) {
+  return chain->weight && (chain->guard || varies_in_a_tile(chain, chain->taken.first) ||
+                           varies_in_a_tile(chain, chain->taken.end));
+}
+
+static void redo_if_spoilt(Writer *writer, const Expr *rows, Hooks hooks) {
+  const Chain *chain = writer->chain;
+  if (chain->tiling.groups) add_matrix_hooks(writer, &hooks, false);
+  const Expr *guard = element_hook(writer, "guard", chain->guard, given_to_weights(chain));
+  const Expr *store = element_store_hook(writer);
+  evaluate(writer->e,
+           call(writer->c->ir, TYPE_BOOL, "tk::redo_if_spoilt", rows, hooks.keys, hooks.q, hooks.k,
+                hooks.v, hooks.softmax, hooks.weight, guard, store, NULL));
+}
+
+static void finish(Writer *writer, const Expr *tile, Hooks hooks) {
+  Ir *ir = writer->c->ir;
+  Scope *around = writer->e->scope;
+  const Expr *rows = object_parameter(ir, "rows");
+  const Expr *write = open_lambda(writer->e, "write", rows, NULL);
+  write_results(writer, rows);
+  if (multiplies_unwanted_values(writer->chain)) redo_if_spoilt(writer, rows, hooks);
+  leave_to(writer->e, around);
+  evaluate(writer->e, call(ir, TYPE_BOOL, ".write", tile, write, NULL));
 }
 
 static ExprList batch_axes(Arena *arena, const Chain *chain) {
@@ -215,8 +255,7 @@ static const Expr *write_work(Writer *writer, ExprList axes, const Expr *batches
         ir_op(ir, OP_POSITION, digits->images[(*axis)->as.number], index_end(*axis));
     writer->batch[(*axis)->as.number] = emit(writer->e, ir_name(digit, (*axis)->name));
   }
-  accumulate(writer, tile);
-  write_results(writer, tile);
+  finish(writer, tile, accumulate(writer, tile));
   leave_to(writer->e, around);
   return work;
 }
@@ -226,6 +265,15 @@ static bool pairs_tiles(const Compilation *c, const Chain *chain, const Expr *ti
   const Expr *count = minus(c->ir, chain->taken.end, chain->taken.first);
   return depends(count, chain->rows.items[chain->rows.count - 1]) &&
          tiles->range.high >= 2 * (int64_t)c->facts->target.multiprocessors;
+}
+
+// Whether the values' tensor may go on past the last row's keys. Past its end, boxes hold zeros.
+static bool has_spare_values(Ir *ir, const Chain *chain) {
+  if (!chain->weight) return false;
+  const Expr *row = chain->rows.items[chain->rows.count - 1];
+  const Expr *end = substitute(ir, chain->taken.end, row, shifted(ir, index_end(row), -1));
+  const Expr *next = substitute(ir, chain->values.read, chain->key, end);
+  return next->op != OP_READ || !is_integer(tensor_holds(ir, next->as.tensor, next->args), 0);
 }
 
 Function lower_chain(Compilation *c, const Stage *stage) {
@@ -253,9 +301,10 @@ Function lower_chain(Compilation *c, const Stage *stage) {
     evaluate(&e, call(ir, TYPE_BOOL, skeleton, rows, work, NULL));
     return function;
   }
-  const char *skeleton = arena_printf(c->arena, "tk::group_chain<%s, %s, %s>", shape,
+  const char *skeleton = arena_printf(c->arena, "tk::group_chain<%s, %s, %s, %s>", shape,
                                       pairs_tiles(c, chain, function.blocks) ? "true" : "false",
-                                      tiling.holds_queries ? "true" : "false");
+                                      tiling.holds_queries ? "true" : "false",
+                                      has_spare_values(ir, chain) ? "true" : "false");
   evaluate(&e, call(ir, TYPE_BOOL, skeleton, batches, rows, work, NULL));
   function.blocks =
       simple(ir, OP_MIN, function.blocks, ir_integer(ir, c->facts->target.multiprocessors));

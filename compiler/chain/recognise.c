@@ -74,8 +74,8 @@ static const Expr *as_hook(Recogniser *r, const Expr *expr) {
   return rewrite(with, expr);
 }
 
-// What the skeleton holds of `reduction`, with the factor that is left outside it; else null.
-static const Expr *held_part(Recogniser *r, const Expr *reduction, const Expr **outside) {
+// What the skeleton holds of `reduction`, which it takes apart into `factored`; else null.
+static const Expr *held_part(Recogniser *r, const Expr *reduction, Factored *factored) {
   Ir *ir = r->c->ir;
   const Factored *main = &r->main;
   bool sums = reduction->op == OP_SUM;
@@ -86,9 +86,12 @@ static const Expr *held_part(Recogniser *r, const Expr *reduction, const Expr **
   if (own.score != main->score || !are_same_keys(ir, own.taken, main->taken)) return NULL;
   if (!sums) return held(ir, HELD_TOP);
   if (own.score && own.rate != main->rate) return NULL;
-  *outside = own.outside;
-  if (own.values)
-    return own.values == main->values && own.weight == main->weight ? held(ir, HELD_PRODUCT) : NULL;
+  *factored = own;
+  if (own.values) {
+    bool same =
+        own.values == main->values && own.weight == main->weight && own.guard == main->guard;
+    return same ? held(ir, HELD_PRODUCT) : NULL;
+  }
   if (!r->total && (own.score || contains(ir->arena, own.weight, r->dot.dot)))
     r->total = own.weight;
   return own.weight == r->total ? held(ir, HELD_TOTAL) : NULL;
@@ -96,9 +99,18 @@ static const Expr *held_part(Recogniser *r, const Expr *reduction, const Expr **
 
 static const Expr *settle_in_result(Rewrite *self, const Expr *expr) {
   if (!is_reduction(expr)) return expr->nesting ? NULL : expr;
-  const Expr *outside = NULL, *part = held_part(self->context, expr, &outside);
-  if (!part) return foreign_reduction(self->context, expr);
-  return product_of(self->ir, part, rewrite(self, outside));
+  Recogniser *r = self->context;
+  Ir *ir = self->ir;
+  Factored own = {0};
+  const Expr *part = held_part(r, expr, &own);
+  if (!part) return foreign_reduction(r, expr);
+  const Expr *whole = product_of(ir, part, rewrite(self, own.outside));
+  if (!own.masked.factors) return whole;
+  Interval keys = {as_hook(r, own.masked.keys.first), as_hook(r, own.masked.keys.end)};
+  const Expr *reached = reduce_keys(ir, r->chain, OP_MAXIMUM, keys, as_hook(r, own.masked.mask));
+  const Expr *harmless = simple(ir, OP_IS_FINITE, rewrite(self, own.masked.factors));
+  return simple(ir, OP_SELECT, simple(ir, OP_OR, harmless, reached), whole,
+                ir_real(ir, TYPE_F32, 0));
 }
 
 // A copy's rows are padded, so that each starts at a multiple of 16 bytes.
@@ -203,6 +215,7 @@ const char *recognise_chain(Compilation *c, const Stage *given, Chain *chain, Te
   chain->score = as_hook(&r, r.main.score);
   chain->rate = r.main.rate;
   chain->weight = r.main.values ? as_hook(&r, r.main.weight) : NULL;
+  chain->guard = as_hook(&r, r.main.guard);
   chain->term = as_hook(&r, r.total);
   if (stage.stores.count > 1) chain->fault = fault_of_a_key(ir, chain, stage.stores.items[1].value);
   const Expr *dot = held(ir, HELD_DOT);

@@ -21,6 +21,18 @@ static const Expr *gather_row_factors(Rewrite *self, const Expr *expr, const Exp
   return times(ir, product, ir_node(ir, expr->op, expr->type, expr->as, 2, factors));
 }
 
+// `a || any[j](...)` looks at no term where `a` holds.
+static const Expr *short_circuit(Rewrite *self, const Expr *expr, const Expr *const *args) {
+  Ir *ir = self->ir;
+  if (expr->op != OP_OR || args[1]->op != OP_MAXIMUM) return NULL;
+  const Expr *old = reduction_index(args[1]), *low = index_low(old);
+  const Expr *end = simple(ir, OP_SELECT, args[0], low, index_end(old));
+  const Expr *index =
+      ir_index(ir, levels_above(args[0]->needs | args[1]->needs), low, end, old->name);
+  const Expr *term = substitute(ir, reduction_body(args[1]), old, index);
+  return simple(ir, OP_OR, args[0], simple(ir, OP_MAXIMUM, index, term));
+}
+
 static const Expr *stored_value(const Writer *writer, const Store *store) {
   Rewrite *gathering = rewrite_create(writer->c->ir);
   gathering->context = (void *)writer->chain;
@@ -28,7 +40,9 @@ static const Expr *stored_value(const Writer *writer, const Store *store) {
   const Expr *value = store->value;
   bool store_rounds = value->op == OP_CAST && value->as.target == store->target->type &&
                       type_is_half(value->as.target) && value->args[0]->type == TYPE_F32;
-  return rewrite(gathering, store_rounds ? value->args[0] : value);
+  Rewrite *shortening = rewrite_create(writer->c->ir);
+  shortening->after = short_circuit;
+  return rewrite(shortening, rewrite(gathering, store_rounds ? value->args[0] : value));
 }
 
 static const Expr *offset_at(Ir *ir, const Store *store, const Expr *column, const Expr *at) {
@@ -56,6 +70,30 @@ static const Expr *open_result_hook(Hook *hook, const char *name, const Expr *co
                      hook_takes(hook, HELD_PRODUCT), NULL);
 }
 
+// `value`, for an element's hook that is about to open. Its row's reductions are run beforehand,
+// since the hook is unrolled for every column.
+static const Expr *with_row_reductions_done(Hook *user, const Expr *rows, const Expr *value) {
+  Writer *writer = user->writer;
+  Ir *ir = writer->c->ir;
+  Rewrite *picking = rewrite_create(ir);
+  ExprList nodes = walk_all(ir->arena, &value, 1, outside_reductions, NULL);
+  FOR_EACH (node, nodes) {
+    if (!is_reduction(*node) || !is_fixed_in_a_row(ir, writer->chain, *node) ||
+        (*node)->type == TYPE_I64)
+      continue;
+    Hook hook = hook_start(writer, false);
+    const Expr *lambda = open_result_hook(&hook, "of_row", NULL), *found[2];
+    hook_return(&hook, hook_value(&hook, *node));
+    for (int r = 0; r < COUNT_OF(found); r++)
+      found[r] = declare_constant(
+          writer->e, r ? "lower" : "upper",
+          call(ir, (*node)->type, ".of_row", rows, lambda, ir_integer(ir, r), NULL));
+    rewrite_as(picking, *node,
+               call(ir, (*node)->type, ".pick", rows, user->row, found[0], found[1], NULL));
+  }
+  return rewrite(picking, value);
+}
+
 static void write_vectors(Writer *writer, const Expr *rows, const Store *store) {
   Ir *ir = writer->c->ir;
   const Expr *column = writer->chain->column;
@@ -68,6 +106,7 @@ static void write_vectors(Writer *writer, const Expr *rows, const Store *store) 
   const Expr *value = stored_value(writer, store);
   bool is_scaled = value->op == OP_MULTIPLY && value->args[0] == held(ir, HELD_PRODUCT) &&
                    is_fixed_in_a_row(ir, writer->chain, value->args[1]);
+  if (!is_scaled) value = with_row_reductions_done(&hook, rows, value);
   const Expr *lambda = is_scaled ? open_result_hook(&hook, "factor", NULL)
                                  : open_result_hook(&hook, "value", column);
   hook_return(&hook, hook_value(&hook, is_scaled ? value->args[1] : value));
@@ -75,26 +114,30 @@ static void write_vectors(Writer *writer, const Expr *rows, const Store *store) 
                            start, lambda, NULL));
 }
 
+static void store_in_hook(Hook *hook, const Store *store, const Expr *value) {
+  Ir *ir = hook->locals->ir;
+  const Expr *place[] = {hook_value(hook, tensor_offset(ir, store->target, store->subscripts)),
+                         ir_bool(ir, true)};
+  value = hook_value(hook, value);
+  assign(hook->writer->e,
+         ir_node(ir, OP_LOAD, value->type, (Payload){.tensor = store->target}, 2, place), value);
+}
+
 static void write_singly(Writer *writer, const Expr *rows, const Store *store, const Expr *column) {
   Ir *ir = writer->c->ir;
   Hook hook = hook_start(writer, false);
+  const Expr *value = stored_value(writer, store);
+  if (column) value = with_row_reductions_done(&hook, rows, value);
   const Expr *write = open_result_hook(&hook, "store", column);
-  const Expr *place[] = {hook_value(&hook, tensor_offset(ir, store->target, store->subscripts)),
-                         ir_bool(ir, true)};
-  const Expr *value = hook_value(&hook, stored_value(writer, store));
-  assign(writer->e, ir_node(ir, OP_LOAD, value->type, (Payload){.tensor = store->target}, 2, place),
-         value);
+  store_in_hook(&hook, store, value);
   hook_end(&hook);
   evaluate(writer->e,
            call(ir, TYPE_BOOL, column ? ".write_elements" : ".write_rows", rows, write, NULL));
 }
 
-void write_results(Writer *writer, const Expr *tile) {
+void write_results(Writer *writer, const Expr *rows) {
   Ir *ir = writer->c->ir;
   const Chain *chain = writer->chain;
-  Scope *around = writer->e->scope;
-  const Expr *rows = object_parameter(ir, "rows"),
-             *write = open_lambda(writer->e, "write", rows, NULL);
   FOR_EACH (store, chain->results) {
     const Expr *column = list_holds(&store->indices, chain->column) ? chain->column : NULL;
     PUSH(ir->arena, writer->function->written, store->target->buffer);
@@ -103,6 +146,15 @@ void write_results(Writer *writer, const Expr *tile) {
     else
       write_singly(writer, rows, store, column);
   }
-  leave_to(writer->e, around);
-  evaluate(writer->e, call(ir, TYPE_BOOL, ".write", tile, write, NULL));
+}
+
+const Expr *element_store_hook(Writer *writer) {
+  const Chain *chain = writer->chain;
+  Hook hook = hook_start(writer, false);
+  const Expr *lambda = open_result_hook(&hook, "store", chain->column);
+  FOR_EACH (store, chain->results)
+    if (list_holds(&store->indices, chain->column))
+      store_in_hook(&hook, store, stored_value(writer, store));
+  hook_end(&hook);
+  return lambda;
 }

@@ -46,7 +46,10 @@ const Expr *object_parameter(Ir *ir, const char *name);
 // The number of rows in one batch.
 const Expr *chain_row_count(Ir *ir, const Chain *chain);
 
-// Stores the chain's results from `tile`.
-void write_results(Writer *writer, const Expr *tile);
+// Stores the chain's results from a warp's `rows`.
+void write_results(Writer *writer, const Expr *rows);
+
+// A function of (row, top, total, column, product) that stores every result that has a column.
+const Expr *element_store_hook(Writer *writer);
 
 #endif

@@ -28,6 +28,7 @@ __asm__(".pushsection .rodata\n"
         EMBED("product_warp")
         EMBED("product_thread")
         EMBED("chain")
+        EMBED("chain_redo")
         EMBED("chain_groups")
         EMBED("chain_warps")
         ".byte 0\n"

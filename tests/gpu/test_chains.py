@@ -13,6 +13,7 @@ from harness import ROOT, TKC
 
 CHAINS = ROOT / "tests/gpu/chains.tk"
 SAMPLES = ROOT / "samples/attention.tk"
+MASKED = ROOT / "tests/gpu/chain_masks.tk"
 
 SPELLINGS = ["normalised_last", "normalised_first", "by_log_sum", "in_one_line", "in_base_two"]
 SPELLINGS += ["queries_scaled", "unrounded", "total_of_rounded"]
@@ -45,7 +46,8 @@ class Call:
 
     @property
     def file(self):
-        return SAMPLES if self.kernel.startswith("attention") else CHAINS
+        files = [CHAINS, SAMPLES, MASKED]
+        return next(f for f in files if re.search(rf"kernel {self.kernel}\b", f.read_text()))
 
     @property
     def signature(self):
@@ -271,6 +273,129 @@ def test_nan_stays_in_its_row(check):
     assert list(np.flatnonzero(rows)) == [5, 6]
 
 
+def spoilt(shape, where):
+    """Normal values, with NaN and both infinities by turns in the rows that `where` picks."""
+    values = normal(*shape)
+    values[where] = np.resize([np.nan, np.inf, -np.inf], shape[-1])
+    return values
+
+
+def spoilt_cache(where, heads=1, keys=140, columns=32):
+    return {"k": spoilt((heads, keys, 32), where), "v": spoilt((heads, keys, columns), where)}
+
+
+@pytest.mark.parametrize(("queries", "columns"), [(2, 32), (70, 72)])
+@pytest.mark.parametrize("kernel", ["cached", "cached_causal"])
+def test_unwritten_slots_of_a_cache_do_not_count(check, kernel, queries, columns):
+    length = np.array([71, 139])
+    inputs = spoilt_cache(np.arange(140) >= length[:, None], 2, 140, columns) | {"length": length}
+    assert np.isfinite(check(kernel, inputs, S=queries, C=columns)["o"]).all()
+
+
+@pytest.mark.parametrize(
+    ("kernel", "clears", "redoes"),
+    [
+        ("normalised_last", False, False),
+        ("cached", True, False),
+        ("cached_causal", True, True),
+        ("attention_causal", False, True),
+        ("term_guarded", False, True),
+    ],
+)
+def test_a_cache_is_cleared_so_that_nothing_is_redone(tkc, kernel, clears, redoes):
+    cuda = tkc(*Call(kernel, LARGE).arguments(), "--arch", "sm_90").stdout
+    assert bool(re.search(r"tk::group_chain<.*true>\(", cuda)) == clears
+    assert ("tk::redo_if_spoilt(" in cuda) == redoes
+
+
+def test_later_tokens_do_not_count_when_the_keys_are_split(tkc, check):
+    sizes = {"H": 1, "S": 3, "T": 2100}
+    assert "parts" in plan_of(tkc, "cached_causal", **SMALL | sizes)
+    inputs = {"v": spoilt((1, 2100, 32), np.s_[:, 2000:]), "length": np.array([2001])}
+    o = check("cached_causal", inputs, **sizes)["o"]
+    assert list(np.isfinite(o).all((0, 2))) == [True, True, False]
+
+
+def test_later_tokens_in_pages_do_not_count(check):
+    v = normal(4, 16, 32)
+    v[0, 7:] = v[2] = np.nan
+    inputs = {"v": v, "pages": np.array([3, 1, 0, -1]), "length": 40}
+    o = check("paged_causal", inputs, S=4, N=4, M=4)["o"]
+    assert list(np.isfinite(o).all((1, 2))) == [True, True, True, False]
+
+
+@pytest.mark.parametrize(("element", "features", "columns"), [("bf16", 32, 32), ("f16", 21, 13)])
+def test_only_what_is_in_the_window_counts(check, element, features, columns):
+    behind = np.subtract.outer(np.arange(70), np.arange(70))
+    inputs = {"bias": np.where((behind >= 0) & (behind < 20), normal(70, 70), np.nan)}
+    inputs["k"] = spoilt((1, 70, features), np.s_[:, 66])
+    inputs["v"] = spoilt((1, 70, columns), np.s_[:, 30])
+    o = check("biased_window", inputs, H=1, E=element, D=features, C=columns)["o"][0]
+    assert list(np.flatnonzero(~np.isfinite(o).all(-1))) == [*range(30, 50), *range(66, 70)]
+
+
+def test_later_tokens_do_not_count_without_a_softmax(check):
+    o = check("linear_causal", {"v": spoilt((1, 70, 32), np.s_[:, 50])}, H=1)["o"][0]
+    assert list(np.flatnonzero(np.isfinite(o).all(0))) == list(range(50))
+
+
+def test_huge_scores_survive_a_redo(check):
+    inputs = {"q": 1000 * normal(1, 1, 70, 32), "v": normal(1, 1, 70, 32)}
+    inputs["v"][..., 69, :] = np.nan
+    inputs["k"] = 1000 * normal(1, 70, 32)[None]
+    assert np.isfinite(check("attention_causal", inputs, H=1)["o"][0, 0, :69]).all()
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(3, 2100), (70, 140)])
+@pytest.mark.parametrize("kernel", ["term_guarded", "guarded_by_weight"])
+def test_a_guard_on_the_term_keeps_its_values_out(check, kernel, queries, keys):
+    keep = normal(queries, keys) > 0
+    keep[:, 5:9], keep[1], keep[2, 5] = False, False, True
+    inputs = spoilt_cache(np.s_[:, 7:9], keys=keys) | {"keep": keep}
+    inputs["v"][0, 5] = np.nan
+    o = check(kernel, inputs, H=1, S=queries, T=keys)["o"][0]
+    assert list(np.flatnonzero(~np.isfinite(o).all(-1))) == [2]
+    assert not o[1].any()
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(3, 2100), (70, 140)])
+def test_a_guard_on_the_weight_keeps_out_a_total_of_zero(check, queries, keys):
+    keep = normal(queries, keys) > 0
+    keep[:, 7] = keep[1] = False
+    inputs = {"k": spoilt((1, keys, 32), np.s_[:, 7]), "keep": keep}
+    found = check("weight_guarded", inputs, H=1, S=queries, T=keys)
+    assert np.isfinite(found["o"]).all()
+    assert not found["o"][0, 1].any()
+    assert found["mass"][0, 1] == 0
+
+
+def test_a_guard_on_the_value_keeps_it_out(check):
+    valid = normal(140) > 0
+    inputs = spoilt_cache(np.s_[:, ~valid]) | {"valid": valid}
+    assert np.isfinite(check("value_guarded", inputs, H=1)["o"]).all()
+
+
+def test_a_value_with_no_guard_counts_though_its_weight_is_zero(check):
+    inputs = {"keep": np.tile(np.arange(140) != 7, (70, 1)), "v": normal(1, 140, 32)}
+    inputs["v"][0, 7, 3] = np.inf
+    o = check("score_guarded", inputs, H=1)["o"][0]
+    assert list(np.flatnonzero(np.isnan(o).all(0))) == [3]
+
+
+def test_a_guard_on_a_row_keeps_its_query_out(check):
+    inputs = {"q": spoilt((1, 70, 32), np.s_[:, 60:]), "alive": np.arange(70) < 61}
+    o = check("rows_guarded", inputs, H=1)["o"][0]
+    assert list(np.flatnonzero(np.isnan(o).any(-1))) == [60]
+    assert not o[61:].any()
+
+
+def test_a_factor_counts_only_where_its_guard_holds(check):
+    keep, gain = normal(70, 140) > 0, np.ones(70)
+    keep[3], gain[3:5] = False, np.nan
+    o = check("scaled_under_a_guard", {"keep": keep, "gain": gain}, H=1)["o"][0]
+    assert list(np.flatnonzero(np.isnan(o).any(-1))) == [4]
+
+
 @pytest.mark.parametrize(("heads", "groups"), [(8, 2), (3, 3), (40, 2), (5, 1)])
 def test_decoding(check, heads, groups):
     assert check("attention_decode", H=heads, G=groups, T=700)
@@ -319,6 +444,26 @@ def test_blocks_that_take_many_tiles(gpu, kernel, width):
     sizes = LARGE | {"H": 40, "S": 1100, "T": 900, "D": width}
     process = gpu.run(*Call(kernel, sizes).arguments(), "--random", "--verify", "--tolerance", 3e-2)
     assert "agrees" in process.stdout
+
+
+@pytest.mark.parametrize("width", [64, 128, 256])
+@pytest.mark.parametrize("kernel", ["cached", "cached_causal"])
+def test_blocks_that_clear_many_tiles(gpu, kernel, width):
+    length = np.linspace(500, 700, 60).astype(int)
+    v = spoilt((60, 700, width), np.arange(700) >= length[:, None])
+    sizes = LARGE | {"H": 60, "S": 500, "T": 700, "D": width, "C": width}
+    words = Call(kernel, sizes, {"v": v, "length": length}).arguments(gpu.tkc.folder)
+    assert "agrees" in gpu.run(*words, "--random", "--verify", "--tolerance", 3e-2).stdout
+
+
+@pytest.mark.parametrize("width", [64, 128, 256])
+def test_blocks_that_redo_some_of_many_tiles(gpu, width):
+    v = normal(1, 40, 1100, width)
+    v[0, np.arange(40), 27 * np.arange(40)] = np.nan
+    call = Call("attention_causal", LARGE | {"H": 40, "S": 1100, "D": width}, {"v": v})
+    gpu.run(*call.arguments(gpu.tkc.folder), "--random", "-o", "got")
+    finite = np.isfinite(np.load(gpu.tkc.folder / "got/o.npy")[0]).all(-1)
+    np.testing.assert_array_equal(finite, np.arange(1100) < 27 * np.arange(40)[:, None])
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])

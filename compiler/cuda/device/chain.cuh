@@ -64,6 +64,11 @@ template <class T> __device__ auto one_of_two(const T *row, int pair, bool secon
   return second ? both[1] : both[0];
 }
 
+// A row outside its tensor reads as zeros.
+template <class T> __device__ const T *row_if(bool inside, const T *row) {
+  return inside ? row : nullptr;
+}
+
 struct KeyRange {
   int first, end;
   __device__ bool holds(int key) const { return first <= key && key < end; }
@@ -267,6 +272,14 @@ template <class Shape> struct ChainRows {
         top[r] *= exponent.unit();
       }
     }
+  }
+  //
+  // What is the same for a whole row is worked out for each of the two, and then picked.
+  template <class Value> __device__ auto of_row(const Value &value, int r) const {
+    return value(row(r), top[r], total[r]);
+  }
+  template <class X> __device__ X pick(int at, X upper, X lower) const {
+    return at == row(0) ? upper : lower;
   }
   //
   template <class Write> __device__ void write_rows(const Write &write) const {

@@ -56,7 +56,8 @@ template <class Shape> struct ChainFetcher : ChainBuffers<Shape> {
 };
 
 // Queries held in registers free their buffer for the next tile, and spare reads of shared memory.
-template <class Shape, bool HOLDS_QUERIES> struct ChainGroup : ChainBuffers<Shape> {
+// CLEARS is for values that go on past the last key, as in a cache with slots yet to be written.
+template <class Shape, bool HOLDS_QUERIES, bool CLEARS> struct ChainGroup : ChainBuffers<Shape> {
   using T = typename Shape::T;
   static constexpr int KEYS = Shape::KEYS, GROUPS = Shape::ROWS / 64;
   const int warp = warp_number() - 4, group = warp / 4;
@@ -99,6 +100,21 @@ template <class Shape, bool HOLDS_QUERIES> struct ChainGroup : ChainBuffers<Shap
     commit_products();
   }
   //
+  // Each group clears the whole rest of the tile, so that it waits for no other.
+  __device__ void clear_values_from(int key) const {
+    const unsigned place = this->values + this->value_ring.slot * Shape::VALUE_BYTES;
+    this->value_ring.wait_until_full();
+#pragma unroll 1
+    for (int at = key * 128 + threadIdx.x % 128 * 16; at < KEYS * 128; at += 128 * 16) {
+#pragma unroll
+      for (unsigned box = 0; box < Shape::VALUE_BYTES; box += KEYS * 128)
+        store_shared(place + box + at, {0, 0, 0, 0});
+    }
+    publish_shared_writes();
+    __syncwarp();
+    NamedBarrier<128>{1 + GROUPS + group}.wait();
+  }
+  //
   __device__ void start_product(const typename Shape::Weights &weights) {
     const unsigned place = this->values + this->value_ring.slot * Shape::VALUE_BYTES;
     const auto v = SharedOperand<true>::at(place, KEYS * 128);
@@ -139,6 +155,7 @@ template <class Shape, bool HOLDS_QUERIES> struct ChainGroup : ChainBuffers<Shap
     if constexpr (HOLDS_QUERIES) release(this->query_ring);
     rows.template weigh<true>(s, start, keys, exponent, hooks...);
     if constexpr (is_hook<V>) rows.round_weights(weights, s);
+    if (CLEARS && needed.end - start < KEYS) clear_values_from(needed.end - start);
     if (start > needed.first) this->key_ring.wait_until_full();
 #pragma unroll 1
     while (start > needed.first) {
@@ -184,7 +201,7 @@ __device__ void take_query_tiles(Role &role, int batches, int row_count, const W
 }
 
 // Calls work(tile, batch) for each tile of queries that falls to this block.
-template <class Shape, bool PAIRED, bool HOLDS_QUERIES, class Work>
+template <class Shape, bool PAIRED, bool HOLDS_QUERIES, bool CLEARS, class Work>
 __device__ void group_chain(int batches, int row_count, const Work &work) {
   constexpr int GROUPS = Shape::ROWS / 64;
   if (threadIdx.x == 0) {
@@ -201,7 +218,8 @@ __device__ void group_chain(int batches, int row_count, const Work &work) {
     if (warp == 0) take_query_tiles<Shape::ROWS, PAIRED>(fetcher, batches, row_count, work);
   } else {
     raise_register_limit<GROUPS == 2 ? 240 : GROUPS == 3 ? 160 : 112>();
-    ChainGroup<Shape, HOLDS_QUERIES> group;
+    // Without the shuffle the assembler may work out each lane's own addresses of the buffers.
+    ChainGroup<Shape, HOLDS_QUERIES, CLEARS> group = {{__shfl_sync(~0U, dynamic_shared(), 0)}};
     if (group.group == GROUPS - 1) group.pass_turn();
     take_query_tiles<Shape::ROWS, PAIRED>(group, batches, row_count, work);
     if (group.group == 0) group.wait_for_turn();

@@ -2,11 +2,6 @@
 // row from wherever their hooks point, so keys may come through a page table. With a single warp
 // and a deep ring of buffers, this is also the skeleton for decoding.
 
-// A row outside its tensor reads as zeros.
-template <class T> __device__ const T *row_if(bool inside, const T *row) {
-  return inside ? row : nullptr;
-}
-
 // As copy_async, and the L2 cache fetches the 256 bytes around `source` at once.
 __device__ inline void copy_async_widely(unsigned place, const void *source, int bytes) {
   asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(place), "l"(source),
