@@ -70,16 +70,18 @@ tk_status cubin_of(const Compilation *compilation, const char *release, Bytes *c
   if (may_include(compilation)) return nvrtc_compile(compilation, cubin);
   NvrtcNote note = read_note();
   Hash noted_key = key_of(compilation, release, note.version);
-  if (!nvrtc_is_loaded() && is_current(&note) && cache_read(CACHE_CUBIN, noted_key, cubin))
+  bool usable = !compilation->runs_here || driver_accepts((int)note.version);
+  if (usable && !nvrtc_is_loaded() && is_current(&note) &&
+      cache_read(CACHE_CUBIN, noted_key, cubin))
     return TK_OK;
 
-  int version;
-  const char *path;
-  tk_status status = nvrtc_describe(&version, &path);
-  if (status != TK_OK)
-    return status == TK_ERROR_LIBRARY && cache_read(CACHE_CUBIN, noted_key, cubin) ? TK_OK : status;
-  renew_note(&note, version, path);
-  Hash key = key_of(compilation, release, version);
+  const Nvrtc *nvrtc;
+  tk_status status = nvrtc_choose(compilation->arch, compilation->runs_here, &nvrtc);
+  if (status == TK_ERROR_LIBRARY && usable && cache_read(CACHE_CUBIN, noted_key, cubin))
+    return TK_OK;
+  TRY(status);
+  renew_note(&note, nvrtc->version, nvrtc->path);
+  Hash key = key_of(compilation, release, nvrtc->version);
   if (cache_read(CACHE_CUBIN, key, cubin)) return TK_OK;
   TRY(nvrtc_compile(compilation, cubin));
   cache_write(CACHE_CUBIN, key, cubin->data, cubin->size);

@@ -1,10 +1,9 @@
-// NVRTC, found and loaded on first use.
+// Compiling CUDA source with NVRTC.
 #ifndef TKC_RUNTIME_NVRTC_H
 #define TKC_RUNTIME_NVRTC_H
 
 #include "runtime/bytes.h"
-
-#include <stdint.h>
+#include "runtime/nvrtc_library.h"
 
 typedef struct {
   const char *source, *name;
@@ -17,14 +16,5 @@ typedef struct {
 } Compilation;
 
 tk_status nvrtc_compile(const Compilation *compilation, Bytes *code);
-
-// Loads NVRTC if need be. `version` is 13000 for 13.0.
-tk_status nvrtc_describe(int *version, const char **path);
-bool nvrtc_is_loaded(void);
-
-tk_status nvrtc_add_folder(const char *folder);
-
-// A hash of the settings that decide where NVRTC is found.
-uint64_t nvrtc_search_hash(void);
 
 #endif

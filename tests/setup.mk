@@ -18,6 +18,13 @@ build/nvidia: | $(PYTHON)
 	$(PYTHON) -m pip install --quiet --upgrade --target build/wheels '$(CUDA_WHEELS)'
 	mv build/wheels/nvidia $@
 
+# The oldest NVRTC that the manual names, and one that is stricter about pragmas.
+OLD_NVRTCS := build/nvrtc/12.0 build/nvrtc/12.2
+
+$(OLD_NVRTCS): build/nvrtc/%: | $(PYTHON)
+	@echo 'Installing into $@: nvidia-cuda-nvrtc-cu12==$*.*'
+	$(PYTHON) -m pip install --quiet --no-deps --target $@ 'nvidia-cuda-nvrtc-cu12==$*.*'
+
 $(PYTHON):
 	@tests/prerequisites install python
 	python3 -m venv $(VENV)

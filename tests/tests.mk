@@ -10,7 +10,7 @@ include tests/limits/limits.mk
 
 test:
 	@tests/prerequisites install build python test
-	$(MAKE) $(PARALLEL) toolkit $(VENV)/ready
+	$(MAKE) $(PARALLEL) toolkit $(VENV)/ready $(OLD_NVRTCS)
 	$(MAKE) $(PARALLEL) test-programs sanitized-programs
 	$(MAKE) $(PARALLEL) unit-asan
 	$(MAKE) $(PARALLEL) pytest TESTS='-n $(JOBS) tests'

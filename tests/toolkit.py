@@ -1,4 +1,4 @@
-"""NVIDIA's two compilers. Each function gives ptxas's log, and fails the test on any warning."""
+"""NVIDIA's two compilers. Each `compile` gives ptxas's log, and fails the test on any warning."""
 
 import ctypes as c
 import functools
@@ -21,15 +21,20 @@ def expect_clean(succeeded, log):
 
 
 def compile_with_nvrtc(source, arch, *more):
+    return expect_clean(*run_nvrtc(nvrtc(), source, arch, "--no-cache", *more))
+
+
+def run_nvrtc(library, source, arch, *more):
+    """Whether it compiled, and the log, with no judgement of either."""
     program, size = c.c_void_p(), c.c_size_t()
     more += tuple(re.findall(r"^// NVRTC also needs (\S+)\.$", source, re.MULTILINE))
-    options = [each.encode() for each in [f"-arch={arch}", "--no-cache", *OPTIONS, *more]]
-    nvrtc().nvrtcCreateProgram(c.byref(program), source.encode(), b"kernels.cu", 0, None, None)
-    code = nvrtc().nvrtcCompileProgram(program, len(options), (c.c_char_p * len(options))(*options))
-    nvrtc().nvrtcGetProgramLogSize(program, c.byref(size))
-    nvrtc().nvrtcGetProgramLog(program, log := c.create_string_buffer(size.value))
-    nvrtc().nvrtcDestroyProgram(c.byref(program))
-    return expect_clean(code == 0, log.value.decode())
+    options = [each.encode() for each in [f"-arch={arch}", *OPTIONS, *more]]
+    library.nvrtcCreateProgram(c.byref(program), source.encode(), b"kernels.cu", 0, None, None)
+    code = library.nvrtcCompileProgram(program, len(options), (c.c_char_p * len(options))(*options))
+    library.nvrtcGetProgramLogSize(program, c.byref(size))
+    library.nvrtcGetProgramLog(program, log := c.create_string_buffer(size.value))
+    library.nvrtcDestroyProgram(c.byref(program))
+    return code == 0, log.value.decode()
 
 
 def compile_with_nvcc(source, arch, folder, *more):

@@ -15,7 +15,13 @@ void tk_free(void *text) { free(text); }
 
 tk_status tk_nvrtc_version(int *version, const char **path) {
   REQUIRE(version);
-  return nvrtc_describe(version, path);
+  Gpu gpu = {0};
+  const Nvrtc *nvrtc;
+  if (driver_is_usable()) TRY(gpu_describe(0, &gpu));
+  TRY(nvrtc_choose(gpu.arch, true, &nvrtc));
+  *version = nvrtc->version;
+  if (path) *path = nvrtc->path;
+  return TK_OK;
 }
 
 tk_status tk_nvrtc_search(const char *folder) {

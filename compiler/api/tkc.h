@@ -456,12 +456,14 @@ typedef struct tk_device_info {
 
 tk_status tk_device_describe(int device, tk_device_info *info);
 
-/* Versions are 1000 * major + 10 * minor. `path` may be null; the library owns the text. */
+/* Versions are 1000 * major + 10 * minor. `path` may be null; the library owns the text. The NVRTC
+ * is the first found that suits the driver and, once CUDA has started, GPU 0. */
 tk_status tk_driver_version(int *version);
 tk_status tk_nvrtc_version(int *version, const char **path);
 
-/* Adds a place to look for NVRTC, unless it is already loaded: a folder that holds the library, or
- * the `nvidia` folder that NVIDIA's wheels install into. TKC_NVRTC overrides every other place. */
+/* Adds a place to look for NVRTC, for when none that is loaded will do: a folder that holds the
+ * library, or the `nvidia` folder that NVIDIA's wheels install into. TKC_NVRTC overrides every
+ * other place. */
 tk_status tk_nvrtc_search(const char *folder);
 
 /* Asking for 0 bytes gives null. */

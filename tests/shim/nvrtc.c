@@ -30,11 +30,35 @@ typedef char Path[PATH_MAX];
 
 static bool has_address_sanitizer(void) { return dlsym(RTLD_DEFAULT, "__asan_init"); }
 
-// The version keeps what is built here apart from real cubins in tkc's own cache.
+// A copy of this library whose name ends in 13 stands for that release.
+static int major_version(void) {
+  Dl_info library;
+  if (!dladdr(major_version, &library)) abort();
+  return shim_setting("TKC_SHIM_NVRTC", strcmp(strrchr(library.dli_fname, '.'), ".13") ? 12 : 13);
+}
+
+// The minor version keeps what is built here apart from real cubins in tkc's own cache.
 int nvrtcVersion(int *major, int *minor) {
   PASS_ON(shim_enter(__func__));
-  *major = shim_setting("TKC_SHIM_NVRTC", 99);
-  *minor = has_address_sanitizer();
+  *major = major_version();
+  *minor = 98 + has_address_sanitizer();
+  return 0;
+}
+
+// Release 13 lacks the last.
+static const int archs[] = {121, 120, 110, 103, 100, 90, 89, 88, 87, 86, 80, 75, 70};
+
+static int arch_count(void) { return (int)(sizeof archs / sizeof *archs) - (major_version() > 12); }
+
+int nvrtcGetNumSupportedArchs(int *count) {
+  PASS_ON(shim_enter(__func__));
+  *count = arch_count();
+  return 0;
+}
+
+int nvrtcGetSupportedArchs(int *supported) {
+  PASS_ON(shim_enter(__func__));
+  memcpy(supported, archs, arch_count() * sizeof *archs);
   return 0;
 }
 

@@ -267,7 +267,7 @@ START_TEST(another_nvrtc_compiles_afresh) {
   setenv("TKC_NVRTC", BUILD_DIR "/shim/libcuda.so.1", 1);
   ck_assert_int_eq(run(launch_and_check), CACHED);
   setenv("TKC_NVRTC", BUILD_DIR "/shim/libcuda.so", 1);
-  setenv("TKC_SHIM_NVRTC", "98", 1);
+  setenv("TKC_SHIM_NVRTC", "13", 1);
   ck_assert_int_eq(run(launch_and_check), COMPILED);
 }
 END_TEST

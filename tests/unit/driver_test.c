@@ -179,18 +179,49 @@ START_TEST(missing_and_old_libraries_are_named) {
 }
 END_TEST
 
-START_TEST(nvrtc_is_found_in_a_wheel) {
+static const struct {
+  const char *driver, *arch, *chosen;
+} machines[] = {
+    {"13000", "90", "/cu13/"}, {"12040", "90", "/cuda_nvrtc/"}, {"13000", "70", "/cuda_nvrtc/"}};
+
+// The second time round, CUDA has yet to start, so only the driver can count.
+START_TEST(nvrtc_is_chosen_among_wheels_by_driver_and_gpu) {
   char command[1024];
   const char *path;
-  int version;
+  int number, machine = _i % COUNT_OF(machines);
   snprintf(command, sizeof command,
-           "mkdir -p %1$s/cu13/lib && cp %2$s %1$s/cu13/lib/libnvrtc.so.13", test_folder(),
-           getenv("TKC_NVRTC"));
+           "mkdir -p %1$s/cu13/lib %1$s/cuda_nvrtc/lib && cp %2$s %1$s/cu13/lib/libnvrtc.so.13 && "
+           "cp %2$s %1$s/cuda_nvrtc/lib/libnvrtc.so.12",
+           test_folder(), getenv("TKC_NVRTC"));
   ck_assert_int_eq(system(command), 0);
   unsetenv("TKC_NVRTC");
-  OK(tk_nvrtc_search(test_folder()));
-  OK(tk_nvrtc_version(&version, &path));
+  setenv("TKC_SHIM_DRIVER", machines[machine].driver, 1);
+  setenv("TKC_SHIM_ARCH", machines[machine].arch, 1);
+  if (_i == machine) {
+    OK(tk_nvrtc_search(test_folder()));
+    OK(tk_device_count(&number));
+  } else {
+    snprintf(command, sizeof command, ":/nowhere:%s", test_folder());
+    setenv("TKC_NVRTC_FOLDERS", command, 1);
+  }
+  OK(tk_nvrtc_version(&number, &path));
   ck_assert_ptr_eq(strstr(path, test_folder()), path);
+  ck_assert_ptr_nonnull(strstr(path, machines[machine].chosen));
+}
+END_TEST
+
+// Code for other machines is still made, and is not then taken from the cache for this one.
+START_TEST(an_nvrtc_that_the_driver_refuses_is_named_with_the_cure) {
+  tk_kernel *scale = kernel_of(test_kernels, "scale");
+  tk_emit_options options = {.struct_size = sizeof options, .kind = TK_EMIT_CUBIN};
+  char *cubin;
+  setenv("TKC_SHIM_DRIVER", "12040", 1);
+  setenv("TKC_SHIM_NVRTC", "13", 1);
+  OK(tk_emit(NULL, scale, ARGS(tk_size_arg("M", 2), tk_size_arg("N", 2)), &options, &cubin, NULL));
+  tk_free(cubin);
+  FAILS(launch_scale(scale, 0, NULL), TK_ERROR_LIBRARY,
+        "needs a driver of CUDA 13, but this one is of 12.4");
+  ck_assert(strstr(tk_last_error(), "is NVRTC 13.") && strstr(tk_last_error(), "nvrtc-cu12"));
 }
 END_TEST
 
@@ -311,7 +342,9 @@ Suite *driver_suite(void) {
   tcase_add_loop_test(tests, each_call_may_fail, 0, COUNT_OF(failures));
   tcase_add_test(tests, a_launch_without_resources_says_so);
   tcase_add_test(tests, missing_and_old_libraries_are_named);
-  tcase_add_test(tests, nvrtc_is_found_in_a_wheel);
+  tcase_add_loop_test(tests, nvrtc_is_chosen_among_wheels_by_driver_and_gpu, 0,
+                      COUNT_OF(machines) + 2);
+  tcase_add_test(tests, an_nvrtc_that_the_driver_refuses_is_named_with_the_cure);
   tcase_add_test(tests, a_driver_that_is_shutting_down_is_no_error_in_clean_up);
   tcase_add_test(tests, a_process_may_fork_only_before_it_launches);
   tcase_add_test(tests, tkc_sync_blames_the_launch_itself);

@@ -24,6 +24,15 @@ __device__ inline void expect_words(long long *counter, int count) {
 
 // To the same place in another block, whose counter notes it.
 __device__ inline void send_word(unsigned word, unsigned *to, long long *counter, unsigned block) {
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0 // it has no st.async
+  asm volatile(
+      "{ .reg .b32 to, counter; mapa.shared::cluster.u32 to, %1, %3;"
+      "mapa.shared::cluster.u32 counter, %2, %3; st.shared::cluster.u32 [to], %0;"
+      "fence.acq_rel.cluster;"
+      "mbarrier.complete_tx.relaxed.cluster.shared::cluster.b64 [counter], 4; }" ::"r"(word),
+      "r"(counter_address(to)), "r"(counter_address(counter)), "r"(block)
+      : "memory");
+#else
   asm volatile(
       "{ .reg .b32 to, counter; mapa.shared::cluster.u32 to, %1, %3;"
       "mapa.shared::cluster.u32 counter, %2, %3;"
@@ -31,12 +40,16 @@ __device__ inline void send_word(unsigned word, unsigned *to, long long *counter
           word),
       "r"(counter_address(to)), "r"(counter_address(counter)), "r"(block)
       : "memory");
+#endif
 }
 
 __device__ inline void await_words(long long *counter) {
   asm volatile("{ .reg .pred ended; retry: mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], 0;"
                "@!ended bra retry; }" ::"r"(counter_address(counter))
                : "memory");
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0 // it pairs with the sender's fence
+  asm volatile("fence.acq_rel.cluster;" ::: "memory");
+#endif
 }
 
 __device__ inline void announce_to_cluster() {

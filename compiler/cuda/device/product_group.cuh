@@ -193,7 +193,13 @@ struct GroupProduct {
         ring.skip(steps);
         continue;
       }
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9
+      Sums sums = {}; // ptxas serialises the products unless the sums are set and settled here
+#pragma unroll
+      for (int slab = 0; slab < SLABS; slab++) settle(sums[slab]);
+#else
       Sums sums;
+#endif
       unsigned previous = 0;
       // Once the last tile's patches have left, their registers take this one's input, a patch in
       // every other step.
@@ -241,13 +247,14 @@ struct GroupProduct {
       for (int patch = 0; patch < PATCHES; patch++) {
         unsigned words[OUTPUTS + !OUTPUTS][16];
         finish_patch(sums, tile, row, patch, DEFERS ? &held[patch] : words, finish);
-        if constexpr (OUTPUTS && !DEFERS)
+        if constexpr (OUTPUTS && !DEFERS) {
 #pragma unroll
           for (int output = 0; output < OUTPUTS; output++) {
             patches.gather(words[output]);
 #pragma unroll 1
             for (int part = 0; part < PARTS; part++) send(patch, part, output);
           }
+        }
       }
     }
     if constexpr (DEFERS)

@@ -28,8 +28,12 @@ template <class T, class Op> __device__ void atomic(T *at, typename Same<T>::Typ
 }
 
 __device__ inline void atomic_add_four(float *at, const float *values) {
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0 // it has no red.v4
+  for (int i = 0; i < 4; i++) atomicAdd(at + i, values[i]);
+#else
   asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(at), "f"(values[0]),
                "f"(values[1]), "f"(values[2]), "f"(values[3]));
+#endif
 }
 
 template <int N, int ALIGNMENT = 16>

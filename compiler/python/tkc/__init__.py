@@ -46,9 +46,13 @@ def synchronize(device: int = 0) -> None:
     _native.wait_all(device)
 
 
-def _offer_nvidia_wheels() -> None:
+def _nvidia_folders() -> list[str]:
     wheels = importlib.util.find_spec("nvidia")
-    for folder in (wheels and wheels.submodule_search_locations) or []:
+    return list((wheels and wheels.submodule_search_locations) or [])
+
+
+def _offer_nvidia_wheels() -> None:
+    for folder in _nvidia_folders():
         _native.search_for_nvrtc(os.fsencode(folder))
 
 

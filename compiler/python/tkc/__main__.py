@@ -1,17 +1,16 @@
-"""The tkc command: the bundled program, told where Python found NVRTC."""
+"""The tkc command: the bundled program, told where NVIDIA's wheels are."""
 
-import contextlib
 import os
 import signal
 import sys
 from pathlib import Path
 
-from . import CudaError, _native
+from . import _nvidia_folders
 
 
 def main() -> None:
-    with contextlib.suppress(CudaError):  # the program says so itself if it needs NVRTC
-        os.environ["TKC_NVRTC"] = _native.nvrtc_path()
+    folders = [os.environ.get("TKC_NVRTC_FOLDERS", ""), *_nvidia_folders()]
+    os.environ["TKC_NVRTC_FOLDERS"] = ":".join(folders)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, which exec would pass on
     os.execv(Path(__file__).parent / "bin" / "tkc", ["tkc", *sys.argv[1:]])
 
