@@ -15,6 +15,8 @@
 // 2^-10, under the rounding of bf16.
 enum { STEEPEST_FAST_TANH = 64 };
 
+enum { WIDEST_NARROW_GROUP = 128 };
+
 static const Expr *no_hook(Ir *ir) { return spelled(ir, TYPE_BOOL, "tk::NoHook()"); }
 
 // The copy engine must not be asked for a box of an empty tensor.
@@ -305,6 +307,8 @@ Function lower_chain(Compilation *c, const Stage *stage) {
                                       pairs_tiles(c, chain, function.blocks) ? "true" : "false",
                                       tiling.holds_queries ? "true" : "false",
                                       has_spare_values(ir, chain) ? "true" : "false");
+  if (matrix_width(chain->values) > WIDEST_NARROW_GROUP)
+    evaluate(&e, call(ir, TYPE_BOOL, "tk::allow_wide_groups", NULL));
   evaluate(&e, call(ir, TYPE_BOOL, skeleton, batches, rows, work, NULL));
   function.blocks =
       simple(ir, OP_MIN, function.blocks, ir_integer(ir, c->facts->target.multiprocessors));

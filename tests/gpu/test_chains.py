@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 from harness import ROOT, TKC
+from toolkit import compile_with_nvrtc
 
 CHAINS = ROOT / "tests/gpu/chains.tk"
 SAMPLES = ROOT / "samples/attention.tk"
@@ -169,6 +170,14 @@ def test_a_chain_that_cannot_fuse_says_why_and_what_it_stores(tkc, kernel, chang
     plan = plan_of(tkc, kernel, **changes)
     assert re.search(f"not a fused chain, since .*{reason}", plan)
     assert "(scratch [64, 2000, 2000])" in plan
+
+
+@pytest.mark.parametrize("width", [128, 136])
+def test_compiles_with_wgmma_left_asynchronous(tkc, width):
+    call = Call("cached_causal", LARGE | {"C": width})
+    log = compile_with_nvrtc(tkc(*call.arguments(), "--arch", "sm_90").stdout, "sm_90a")
+    assert "serialized" not in log
+    assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}, log
 
 
 def test_keys_are_not_copied_for_a_few_queries(tkc):

@@ -88,6 +88,11 @@ struct HeldOperand {
 template <class A> constexpr bool is_transposed = false;
 template <> constexpr bool is_transposed<SharedOperand<true>> = true;
 
+// Code calls this if it gives group_multiply over 128 columns. Other code is spared the parsing of
+// those instructions, which is a twentieth of NVRTC's time.
+__device__ inline void allow_wide_groups() {}
+#define TK_WIDE_GROUPS
+
 // Four warps start sums = a * b + (add ? sums : 0), for 64 x 16 by 16 x 2 * COUNT; of floats, with
 // 8 terms as TF32. The instruction names every register, so the macros list them for each width.
 template <class T, int COUNT, class A, bool B_TRANSPOSED>
@@ -143,6 +148,7 @@ __device__ inline void group_multiply(float (&sums)[COUNT], const A &a,
   TK_WIDTH(96, 48, 49, 50, 51, 52, 53, 54)
   TK_WIDTH(112, 56, 57, 58, 59, 60, 61, 62)
   TK_WIDTH(128, 64, 65, 66, 67, 68, 69, 70)
+#ifdef TK_WIDE_GROUPS
   TK_WIDTH(144, 72, 73, 74, 75, 76, 77, 78)
   TK_WIDTH(160, 80, 81, 82, 83, 84, 85, 86)
   TK_WIDTH(176, 88, 89, 90, 91, 92, 93, 94)
@@ -151,6 +157,9 @@ __device__ inline void group_multiply(float (&sums)[COUNT], const A &a,
   TK_WIDTH(224, 112, 113, 114, 115, 116, 117, 118)
   TK_WIDTH(240, 120, 121, 122, 123, 124, 125, 126)
   TK_WIDTH(256, 128, 129, 130, 131, 132, 133, 134)
+#else
+  static_assert(COUNT <= 64, "this width has not been allowed");
+#endif
 }
 
 // Comes before a batch of group_multiply whose sums or held operands other instructions have

@@ -83,6 +83,7 @@ struct GroupProduct {
     if (SHARING > 1 && lane < SHARING) ring.empty(slot).arrive_in(lane);
   }
   __device__ __forceinline__ static void multiply(Sums &sums, unsigned stage, int top, bool add) {
+    allow_wide_groups();
     const auto left = SharedOperand<Left::TRANSPOSED>::at(stage + top * 128);
     const auto right = SharedOperand<Right::TRANSPOSED>::at(stage + Left::BYTES);
     begin_products();
