@@ -77,6 +77,15 @@ static const Expr *without_factors(Ir *ir, const Expr *expr, Levels depth, ExprL
   return times(ir, first, without_factors(ir, expr->args[1], depth, moved, budget));
 }
 
+// `factor`, or 1 if the sum has no terms for it to reach.
+static const Expr *where_summed(const Product *p, const Expr *factor) {
+  Ir *ir = p->ir;
+  const Expr *has_terms = ir_bool(ir, true);
+  FOR_EACH (index, p->depth)
+    has_terms = both(ir, has_terms, below(ir, index_low(*index), index_end(*index)));
+  return simple(ir, OP_SELECT, has_terms, factor, ir_real(ir, TYPE_F32, 1));
+}
+
 bool move_common_factors(const Product *p, Stage *result) {
   Ir *ir = p->ir;
   Levels depth = levels_of(p->depth);
@@ -89,7 +98,8 @@ bool move_common_factors(const Product *p, Stage *result) {
     const Expr *sum =
         nest_over(ir, OP_SUM, p->depth, without_factors(ir, *term, depth, &moved, &budget));
     FOR_EACH (step, moved) {
-      const Expr *args[] = {sum, (*step)->args[!((*step)->args[1]->needs & depth)]};
+      const Expr *args[] = {sum,
+                            where_summed(p, (*step)->args[!((*step)->args[1]->needs & depth)])};
       sum = ir_node(ir, (*step)->op, TYPE_F32, (*step)->as, 2, args);
     }
     changed |= moved.count > 0;

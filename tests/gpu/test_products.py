@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import product_cases
 import pytest
 from harness import TKC, shim_environment
@@ -154,6 +155,47 @@ def test_tf32_on_the_shim(shim, name, sizes, arch):
 @pytest.mark.parametrize(("name", "sizes"), TF32_CASES)
 def test_tf32_on_a_gpu(gpu, name, sizes):
     check_tf32(gpu, name, sizes)
+
+
+FIRST_TERMS = "c[m, n] = sum[k < 101](a[m, k] * b[k, n])"
+LEFT_OUT = {
+    "tail": (FIRST_TERMS, 200, "product by"),
+    "split": (FIRST_TERMS.replace("101", "5003"), 5200, "product by"),
+    "both ends": (FIRST_TERMS.replace("[k <", "[8 <= k <"), 200, "product by"),
+    "computed": (FIRST_TERMS.replace("a[m, k]", "bf16(1 / exp2(a[m, k]))"), 200, "product by"),
+    "operands": (
+        "c[m, n] = sum[k]((k % 3 > 0 ? a[m, k] : 0) * (k % 3 > 0 ? b[k, n] : 0))",
+        200,
+        "product by",
+    ),
+    "term": ("c[m, n] = sum[k](k % 3 > 0 ? a[m, k] * b[k, n] : 0)", 200, "product in registers"),
+}
+
+
+@pytest.mark.parametrize("where", ["shim80", "shim90", "gpu"])
+@pytest.mark.parametrize("name", LEFT_OUT)
+def test_terms_that_are_left_out_may_hold_nan(request, name, where):
+    body, depth, schedule = LEFT_OUT[name]
+    kind, arch = re.fullmatch(r"(\D+)(\d*)", where).groups()
+    device = request.getfixturevalue(kind)
+    source, sizes = matmul(body, c="f32"), {"M": 40, "N": 48, "K": depth}
+    assert schedule in emit(device.tkc, "plan", source, sizes, arch=arch or 90)
+    k, bounds = np.arange(depth), re.search(r"\[(?:(\d+) <= )?k < (\d+)", body)
+    counted = (int(bounds[1] or 0) <= k) & (k < int(bounds[2])) if bounds else k % 3 > 0
+    a, b = np.random.default_rng(0).integers(-2, 3, (2, 48, depth))
+    np.save(device.tkc.folder / "a", np.where(counted, a[:40], np.nan))
+    np.save(device.tkc.folder / "b", np.where(counted, b, np.inf).T.copy())
+    device.run("-", "a=a.npy", "b=b.npy", "-o", "got", input=source, env={"TKC_SHIM_ARCH": arch})
+    left = 0.5**a if name == "computed" else a
+    expected = left[:40, counted] @ b[:, counted].T
+    np.testing.assert_array_equal(np.load(device.tkc.folder / "got/c.npy"), expected)
+
+
+def test_a_factor_that_leaves_the_sum_asks_whether_it_has_terms(tkc):
+    source = """kernel k(a: bf16[M, K], b: bf16[K, N], g: f32[M]) -> (c: f32[M, N]) {
+      c[m, n] = sum[k](g[m] * a[m, k] * b[k, n])
+    }"""
+    assert re.search(r"0 < K \? .* : 1\.0f", emit(tkc, "cuda", source, {"M": 512, "N": 512}))
 
 
 def check_cases(tkc, forms, most_terms, seeds, env=None, under=()):
