@@ -45,17 +45,9 @@ static PyObject *search_for_nvrtc(PyObject *module, PyObject *folder) {
   return path && succeeded(tk_nvrtc_search(path)) ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *nvrtc_path(PyObject *module, PyObject *unused) {
-  (void)module, (void)unused;
-  int version;
-  const char *path;
-  return succeeded(tk_nvrtc_version(&version, &path)) ? PyUnicode_DecodeFSDefault(path) : NULL;
-}
-
 static PyMethodDef functions[] = {{"create_program", create_program, METH_VARARGS, NULL},
                                   {"wait_all", wait_all, METH_VARARGS, NULL},
                                   {"search_for_nvrtc", search_for_nvrtc, METH_O, NULL},
-                                  {"nvrtc_path", nvrtc_path, METH_NOARGS, NULL},
                                   {0}};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tkc._native", .m_size = -1,
