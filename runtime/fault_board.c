@@ -110,7 +110,8 @@ tk_status board_open(Context *context, const Plan *plan, FaultBoard **opened) {
   for (int i = 0; i < plan->fault_count; i++)
     if (!(board->messages[board->message_count++] = strdup(plan->faults[i])))
       return out_of_host_memory();
-  if ((board->lanes[0].word = claim_word(board, TABLE_WORDS)) != NO_WORD) return TK_OK;
+  board->lanes[0].word = claim_word(board, TABLE_WORDS);
+  if (board->lanes[0].word != NO_WORD) return TK_OK;
   return fail(TK_ERROR_OUT_OF_RESOURCES, "too many plans that check bounds are loaded at once");
 }
 

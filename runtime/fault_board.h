@@ -23,7 +23,7 @@ bool boards_show_fault(int device);
 // The rest must not run at the same time as each other.
 
 // `context` is current. Close the board even if this fails.
-tk_status board_open(Context *context, const Plan *plan, FaultBoard **board);
+tk_status board_open(Context *context, const Plan *plan, FaultBoard **opened);
 void board_close(FaultBoard *board);
 
 // Hands each fault to `keep`, and clears it if that succeeds.
