@@ -28,7 +28,8 @@ def test_tensor_cores_on_the_shim(tmp_path, theme, schedule):
 
 
 @pytest.mark.parametrize(
-    ("theme", "count"), [("quotients", 20), ("cancellations", 10), ("long_sums", 6)]
+    ("theme", "count"),
+    [("quotients", 20), ("cancellations", 10), ("long_sums", 6), ("masked_attentions", 10)],
 )
 def test_promises_about_floats_on_the_shim(tmp_path, theme, count):
     options = [f"--theme={theme}", f"--count={count}", "--jobs=1"]

@@ -35,7 +35,7 @@ THEMES = {
     themes.idioms: 0,  # only when asked for, since the shim cannot show what it looks for
     promises.quotients: 5,
     promises.cancellations: 2,
-    promises.masked_attentions: 0,
+    promises.masked_attentions: 3,
     promises.masked_products: 2,
     promises.masked_reductions: 3,
     promises.long_sums: 1,
