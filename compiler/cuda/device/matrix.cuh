@@ -89,7 +89,7 @@ template <class A> constexpr bool is_transposed = false;
 template <> constexpr bool is_transposed<SharedOperand<true>> = true;
 
 // Code calls this if it gives group_multiply over 128 columns. Other code is spared the parsing of
-// those instructions, which is a twentieth of NVRTC's time.
+// those instructions, which is much of the time of NVRTC's front end.
 __device__ inline void allow_wide_groups() {}
 #define TK_WIDE_GROUPS
 
