@@ -106,7 +106,7 @@ START_TEST(every_one_of_many_streams_can_report) {
     tk_stream stream;
     OK(tk_stream_create(0, &stream));
     go_outside(gather, stream);
-    FAILS(tk_wait(0, stream), TK_ERROR_BOUNDS, "test.tk:2:");
+    FAILS(tk_device_fill(0, y, 0, sizeof y, stream), TK_ERROR_BOUNDS, "test.tk:2:");
   }
   OK(tk_wait_all(0));
 }
