@@ -78,6 +78,7 @@ Plan plan_copy(Arena *arena, const Plan *plan) {
   Plan copy = *plan;
   copy.kernels = copy_string(arena, plan->kernels);
   copy.report = copy_string(arena, plan->report);
+  copy.stages = copy_string(arena, plan->stages);
   copy_steps(arena, &copy.workspace_bytes);
   const char **faults = NEW_ARRAY(arena, const char *, plan->fault_count);
   for (int i = 0; i < plan->fault_count; i++) faults[i] = copy_string(arena, plan->faults[i]);
@@ -85,6 +86,9 @@ Plan plan_copy(Arena *arena, const Plan *plan) {
   PlanLaunch *launches = COPY_ARRAY(arena, plan->launches, plan->launch_count);
   for (PlanLaunch *launch = launches; launch < launches + plan->launch_count; launch++) {
     launch->symbol = copy_string(arena, launch->symbol);
+    launch->is.name = copy_string(arena, launch->is.name);
+    launch->is.words = copy_string(arena, launch->is.words);
+    if (launch->is.note) launch->is.note = copy_string(arena, launch->is.note);
     copy_steps(arena, &launch->blocks);
     PlanArgument *arguments = COPY_ARRAY(arena, launch->arguments, launch->argument_count);
     for (int i = 0; i < launch->argument_count; i++) copy_argument(arena, &arguments[i]);

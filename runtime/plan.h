@@ -67,7 +67,19 @@ typedef struct {
   const TensorMap *map; // if not null, the kernel gets this map of the memory, not its address
 } PlanArgument;
 
+// What a launch is and is estimated to do. Sizes that are left to run time are guessed.
 typedef struct {
+  const char *name;     // of the first tensor that it stores
+  const char *schedule; // its family
+  const char *words;    // the schedule's parameters
+  const char *note;     // why it is there, or what would make it faster; or null
+  int variant_count;    // that a tuner may ask for, this one included
+  bool tensor_cores;
+  double operations, bytes, microseconds;
+} LaunchFacts;
+
+typedef struct {
+  LaunchFacts is;
   const char *symbol;
   Formula blocks;   // a one-dimensional grid; the launch is skipped if it is not positive
   int threads;      // in a one-dimensional block
@@ -89,6 +101,10 @@ typedef struct {
   const char *report;  // each launch's schedule and cost, in words
   double operations;   // floating-point operations and bytes that the mathematics needs at least;
   double bytes;        // 0 if a size is left to run time
+  double microseconds; // estimated
+  // These two are there only if the plan was asked to explain itself.
+  double unfused_microseconds;
+  const char *stages; // the stage graph after each pass
 } Plan;
 
 // What one call gives for a parameter.

@@ -1,4 +1,5 @@
 // Generated code for people and for other builds. None of it needs a GPU.
+#include "compiler/api/json.h"
 #include "compiler/api/launcher.h"
 #include "compiler/api/memory.h"
 #include "compiler/api/specialise.h"
@@ -126,6 +127,8 @@ static tk_status keep_plan(Arena *kept, void *plan) {
 static tk_status lower(Arena *arena, void *context) {
   const Lowering *lowering = context;
   Facts facts = facts_of(arena, lowering->binding, lowering->gpu);
+  tk_emit_kind kind = lowering->emission->options.kind;
+  facts.explains = kind == TK_EMIT_STAGES || kind == TK_EMIT_JSON;
   TRY(lower_binding(arena, lowering->binding, &facts, lowering->plan));
   return arena_run(lowering->emission->arena, keep_plan, lowering->plan);
 }
@@ -158,17 +161,21 @@ static tk_status take_kernel(Emission *emission, int k) {
 
 // ---- All of them together ----
 
-static const char *join(const Emission *emission, const Build *build, bool reports) {
+static const char *join(const Emission *emission, const Build *build, tk_emit_kind kind) {
   Text text = {.arena = emission->arena};
   for (int k = 0; k < emission->kernel_count; k++) {
     if (k) text_add(&text, "\n");
-    text_add(&text, reports ? build->plans[k].report : build->plans[k].kernels);
+    const Plan *plan = &build->plans[k];
+    text_add(&text, kind == TK_EMIT_PLAN     ? plan->report
+                    : kind == TK_EMIT_STAGES ? plan->stages
+                                             : plan->kernels);
   }
   return text_string(&text);
 }
 
 static tk_status compile(Emission *emission, Build *build) {
-  Compilation compilation = {.source = cuda_unit(emission->arena, join(emission, build, false)),
+  Compilation compilation = {.source =
+                                 cuda_unit(emission->arena, join(emission, build, TK_EMIT_CUDA)),
                              .name = "tkc.cu",
                              .arch = build->arch,
                              .arch_specific = build->arch_specific,
@@ -189,8 +196,14 @@ static tk_status write_text(Emission *emission) {
   Build *only = emission->launchers.builds.items;
   switch (emission->options.kind) {
   case TK_EMIT_IR: break;
-  case TK_EMIT_CUDA: text_add(text, cuda_unit(emission->arena, join(emission, only, false))); break;
-  case TK_EMIT_PLAN: text_add(text, join(emission, only, true)); break;
+  case TK_EMIT_CUDA:
+    text_add(text, cuda_unit(emission->arena, join(emission, only, TK_EMIT_CUDA)));
+    break;
+  case TK_EMIT_PLAN:
+  case TK_EMIT_STAGES: text_add(text, join(emission, only, emission->options.kind)); break;
+  case TK_EMIT_JSON:
+    write_plans_as_json(text, emission->kernels, only->plans, emission->kernel_count);
+    break;
   case TK_EMIT_PTX:
   case TK_EMIT_CUBIN:
     TRY(compile(emission, only));
@@ -218,7 +231,7 @@ static tk_status emit(Arena *arena, void *context) {
   Emission *emission = context;
   tk_emit_kind kind = emission->options.kind;
   emission->arena = emission->text.arena = arena;
-  if ((unsigned)kind > TK_EMIT_C_HEADER)
+  if ((unsigned)kind > TK_EMIT_JSON)
     return fail(TK_ERROR_ARGUMENT, "%d is no kind of output", (int)kind);
   if (is_c(emission)) TRY(choose_name(emission));
   if (emission->whole_program) TRY(check_shared_settings(emission));

@@ -23,7 +23,8 @@ static tk_status keep_request(Arena *kept, void *context) {
   plan->precedent = precedent_keep(kept, binding);
   plan->facts = facts_of(kept, binding, request->context->gpu);
   plan->facts.candidate = request->candidate;
-  plan->facts.target.largest_cluster = request->largest_cluster;
+  int *largest = &plan->facts.target.largest_cluster;
+  if (*largest > request->largest_cluster) *largest = request->largest_cluster;
   return TK_OK;
 }
 

@@ -2,7 +2,7 @@
 
 #include "compiler/api/memory.h"
 #include "compiler/api/tuned.h"
-#include "compiler/lower/lower.h"
+#include "compiler/plan/plan.h"
 #include "runtime/base/text.h"
 
 #include <inttypes.h>
@@ -60,12 +60,12 @@ Facts facts_of(Arena *arena, const Binding *binding, Gpu gpu) {
     for (int d = 0; d < declared(binding, p)->rank && !tensors[p].contiguous; d++)
       tensors[p].strides[d] = stride_of(binding, p, d);
   }
+  Target target = target_of_arch(gpu.arch);
+  target.multiprocessors = gpu.multiprocessors;
+  target.shared_bytes = gpu.shared_bytes;
   return (Facts){.sizes = sizes,
                  .tensors = tensors,
-                 .target = {.arch = gpu.arch,
-                            .multiprocessors = gpu.multiprocessors,
-                            .shared_bytes = gpu.shared_bytes,
-                            .largest_cluster = LARGEST_CLUSTER},
+                 .target = target,
                  .fast_math = kernel->program->fast_math,
                  .candidate = AS_TUNED};
 }
@@ -148,9 +148,8 @@ static tk_status lower_candidate(Arena *arena, const Binding *binding, const Fac
   Ir *ir = NEW(arena, Ir);
   const Kernel *kernel;
   ir->arena = arena;
-  *plan = (Plan){0};
   TRY(kernel_at_types(binding->kernel, binding->types, ir, &kernel));
-  return lower_kernel(ir, kernel, facts, plan);
+  return plan_kernel(ir, kernel, facts, plan);
 }
 
 tk_status lower_binding(Arena *arena, const Binding *binding, const Facts *facts, Plan *plan) {

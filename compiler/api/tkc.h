@@ -417,8 +417,10 @@ typedef enum tk_emit_kind {
   TK_EMIT_CUBIN, /* needs NVRTC */
   TK_EMIT_IR,
   TK_EMIT_PLAN,
-  TK_EMIT_C,       /* NAME.c: launchers with the cubins embedded; needs NVRTC */
-  TK_EMIT_C_HEADER /* NAME.h, which goes with it */
+  TK_EMIT_C,        /* NAME.c: launchers with the cubins embedded; needs NVRTC */
+  TK_EMIT_C_HEADER, /* NAME.h, which goes with it */
+  TK_EMIT_STAGES,   /* the stage graph after each pass */
+  TK_EMIT_JSON      /* the plan, for programs */
 } tk_emit_kind;
 
 typedef struct tk_emit_options {

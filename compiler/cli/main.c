@@ -23,7 +23,7 @@ static const char HELP[] =
     "  -k KERNEL        the kernel, if the file has several\n"
     "  -D NAME=VALUE    a size or a type variable: -D N=4096, -D T=bf16\n"
     "  -o OUT           compile: the output file; run: the folder for NAME.npy\n"
-    "  --emit KIND      compile: cuda (the default), ptx, cubin, ir, plan or c\n"
+    "  --emit KIND      compile: cuda (the default), ptx, cubin, ir, stages, plan, json or c\n"
     "  --arch sm_NN     compile: the target; by default this GPU, else sm_80\n"
     "  --device DEV     run, bench, tune: cuda, cuda:N, cpu or auto (the default)\n"
     "  --random         run: make up the missing inputs\n"

@@ -33,8 +33,9 @@ static const struct {
                 [COMMAND_CACHE] = {"cache", ""}};
 
 static const char *const EMIT_KINDS[] = {
-    [TK_EMIT_CUDA] = "cuda", [TK_EMIT_PTX] = "ptx",   [TK_EMIT_CUBIN] = "cubin",
-    [TK_EMIT_IR] = "ir",     [TK_EMIT_PLAN] = "plan", [TK_EMIT_C] = "c"};
+    [TK_EMIT_CUDA] = "cuda",     [TK_EMIT_PTX] = "ptx",   [TK_EMIT_CUBIN] = "cubin",
+    [TK_EMIT_IR] = "ir",         [TK_EMIT_PLAN] = "plan", [TK_EMIT_C] = "c",
+    [TK_EMIT_STAGES] = "stages", [TK_EMIT_JSON] = "json"};
 
 static const char *spell_option(int letter) {
   for (const struct option *option = LONG_OPTIONS; option->name; option++)
@@ -90,8 +91,8 @@ static int parse_device(const char *word) {
 
 static tk_emit_kind parse_emit(const char *word) {
   for (int kind = 0; kind < COUNT(EMIT_KINDS); kind++)
-    if (!strcmp(word, EMIT_KINDS[kind])) return (tk_emit_kind)kind;
-  WRONG("--emit takes cuda, ptx, cubin, ir, plan or c, not '%s'", word);
+    if (EMIT_KINDS[kind] && !strcmp(word, EMIT_KINDS[kind])) return (tk_emit_kind)kind;
+  WRONG("--emit takes cuda, ptx, cubin, ir, stages, plan, json or c, not '%s'", word);
 }
 
 static const char *parse_arch(const char *word) {

@@ -4,11 +4,12 @@
 #include "compiler/ir/formula.h"
 #include "compiler/ir/print.h"
 
-static void print_heading(Compilation *c, const Launch *launch, Text *text) {
+static void print_heading(Compilation *c, LaunchList launches, int number, Text *text) {
+  const Launch *launch = &launches.items[number];
   const Function *function = &launch->function;
   text_printf(text, "// %s", c->kernel->name);
-  if (launch->count > 1) text_printf(text, ", launch %d of %d", launch->number + 1, launch->count);
-  text_printf(text, ": %s.\n// Launch ", launch->schedule);
+  if (launches.count > 1) text_printf(text, ", launch %d of %d", number + 1, launches.count);
+  text_printf(text, ": %s.\n// Launch ", launch->is.words);
   print_expr(text, c->kernel, function->blocks);
   text_printf(text, " block%s of %d threads", is_integer(function->blocks, 1) ? "" : "s",
               function->threads);
@@ -56,16 +57,16 @@ static PlanArgument plan_argument(Compilation *c, const Argument *argument) {
   return planned;
 }
 
-PlanLaunch cuda_function(Compilation *c, const Launch *launch, Text *text) {
+PlanLaunch cuda_function(Compilation *c, LaunchList launches, int number, Text *text) {
+  const Launch *launch = &launches.items[number];
   const Function *function = &launch->function;
   Names *names = names_create(c->arena);
   Signature signature = find_signature(c, function, names);
-  const char *symbol = kernel_symbol(c->arena, c->kernel->name, launch->number);
-  print_heading(c, launch, text);
+  print_heading(c, launches, number, text);
   text_printf(text, "extern \"C\" __global__ void __launch_bounds__(%d", function->threads);
   if (function->resident_blocks) text_printf(text, ", %d", function->resident_blocks);
   if (function->cluster) text_printf(text, ") __cluster_dims__(%d", function->cluster);
-  text_printf(text, ") %s(\n", symbol);
+  text_printf(text, ") %s(\n", launch->symbol);
   PlanArgument *arguments = NEW_ARRAY(c->arena, PlanArgument, signature.count);
   for (int i = 0; i < signature.count; i++) {
     text_add(text, "    ");
@@ -76,7 +77,8 @@ PlanLaunch cuda_function(Compilation *c, const Launch *launch, Text *text) {
   text_add(text, ") {\n");
   cuda_body(&(Printer){text, names, &signature}, function->body, 1);
   text_add(text, "}\n");
-  return (PlanLaunch){.symbol = symbol,
+  return (PlanLaunch){.symbol = launch->symbol,
+                      .is = launch->is,
                       .blocks = formula_of(c->arena, function->blocks),
                       .threads = function->threads,
                       .shared_bytes = function->shared_bytes,

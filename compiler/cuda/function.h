@@ -2,16 +2,19 @@
 #ifndef TKC_CUDA_FUNCTION_H
 #define TKC_CUDA_FUNCTION_H
 
-#include "compiler/loop/statement.h"
+#include "compiler/codegen/statement.h"
 #include "runtime/base/text.h"
 
 typedef struct {
+  Stage stage;
   Function function;
-  const char *schedule;
-  int number, count; // among the kernel's launches
+  const char *symbol;
+  LaunchFacts is;
 } Launch;
 
+typedef LIST(Launch) LaunchList;
+
 // Scratch is already laid out.
-PlanLaunch cuda_function(Compilation *c, const Launch *launch, Text *text);
+PlanLaunch cuda_function(Compilation *c, LaunchList launches, int number, Text *text);
 
 #endif

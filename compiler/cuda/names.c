@@ -2,6 +2,7 @@
 
 #include "runtime/base/text.h"
 
+#include <ctype.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -134,7 +135,18 @@ void names_release(Names *names, const char *name) {
   released->in_use = false;
 }
 
-// The last "_k" parts the two, and no symbol ends as one of PTX's own, such as NAME_param_0.
-const char *kernel_symbol(Arena *arena, const char *kernel, int launch) {
-  return arena_printf(arena, "tk_%s_k%d", kernel, launch);
+// The tensor's name loses its underscores, so that the last one in a symbol parts it from the
+// kernel's, and no symbol ends as one of PTX's own does, such as NAME_param_0.
+const char *launch_symbol(Names *names, const char *kernel, const char *tensor) {
+  Text word = {.arena = names->arena};
+  for (const char *at = tensor; *at; at++) {
+    if (*at == '_' || (!word.length && isdigit((uint8_t)*at))) continue;
+    text_printf(&word, "%c", word.length && at[-1] == '_' ? toupper((uint8_t)*at) : *at);
+  }
+  Name *stem =
+      intern(names, JOIN(names->arena, "tk_", kernel, "_", word.length ? word.bytes : "t"));
+  Name *symbol = stem;
+  while (symbol->in_use)
+    symbol = intern(names, arena_printf(names->arena, "%s%d", stem->text, 2 + stem->tried++));
+  return claim(symbol);
 }

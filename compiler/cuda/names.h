@@ -25,7 +25,8 @@ void names_release(Names *names, const char *name);
 // Whether C++, CUDA, their headers or the generator already give `name` a meaning.
 bool name_is_reserved(const char *name);
 
-// The symbol of a kernel's launch. Different kernels or launches never share one.
-const char *kernel_symbol(Arena *arena, const char *kernel, int launch);
+// The symbol of a kernel's launch, after the tensor that it stores. `names` holds those of its
+// earlier launches. Different kernels or launches never share one.
+const char *launch_symbol(Names *names, const char *kernel, const char *tensor);
 
 #endif

@@ -2,8 +2,8 @@
 #ifndef TKC_CUDA_SIGNATURE_H
 #define TKC_CUDA_SIGNATURE_H
 
+#include "compiler/codegen/statement.h"
 #include "compiler/cuda/names.h"
-#include "compiler/loop/statement.h"
 
 typedef struct {
   PlanArgumentKind kind;

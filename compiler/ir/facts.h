@@ -3,6 +3,7 @@
 #define TKC_IR_FACTS_H
 
 #include "compiler/ir/expr.h"
+#include "compiler/target/target.h"
 
 typedef struct {
   bool known;
@@ -15,20 +16,12 @@ typedef struct {
   int alignment;              // of element 0 in bytes: a power of two from the element's size to 16
 } TensorFacts;
 
-enum { LARGEST_CLUSTER = 8 }; // of blocks, on every whole GPU that has clusters
-
-typedef struct {
-  int arch; // 80 for sm_80
-  int multiprocessors;
-  int shared_bytes;    // the most that one block may opt in to
-  int largest_cluster; // from sm_90 on: LARGEST_CLUSTER, unless the context has no room for that
-} Target;
-
 typedef struct {
   const Quantity *sizes;      // one for each size of the kernel
   const TensorFacts *tensors; // one for each parameter; a scalar's is unused
   Target target;
   bool fast_math;
+  bool explains; // the plan is to hold its stages after each pass, and the unfused plan's time
   int candidate; // which of the schedules' variants to take; 0 is the default
 } Facts;
 

@@ -257,24 +257,53 @@ static void print_signature(Text *text, const Kernel *kernel) {
   text_add(text, ")");
 }
 
+Listing listing_start(Text *text, const Kernel *kernel, ExprList roots) {
+  Listing listing = {text, kernel, .labels.arena = text->arena};
+  listing.parts = label_parts(text->arena, roots, &listing.labels);
+  return listing;
+}
+
+static Printer printer_of(Listing *listing) {
+  return (Printer){listing->text, listing->kernel, &listing->labels, SIZE_MAX};
+}
+
+void listing_add(Listing *listing, const Expr *expr) {
+  Printer printer = printer_of(listing);
+  print_within(&printer, expr, LOOSEST, 0);
+}
+
+void listing_add_binders(Listing *listing, ExprList indices) {
+  Printer printer = printer_of(listing);
+  print_binders(&printer, indices);
+}
+
+void listing_add_element(Listing *listing, const Tensor *tensor, const Expr *const *subscripts) {
+  Printer printer = printer_of(listing);
+  print_tensor_name(&printer, tensor);
+  print_list(&printer, "[]", subscripts, tensor->rank, 0);
+}
+
+void listing_add_parts(Listing *listing, const char *lead) {
+  Printer printer = printer_of(listing);
+  FOR_EACH (part, listing->parts) {
+    text_printf(listing->text, "%s%s = ", lead, (const char *)map_get(&listing->labels, *part));
+    print_node(&printer, *part, 0);
+    text_add(listing->text, "\n");
+  }
+}
+
 void print_kernel(Text *text, const Kernel *kernel) {
   ExprList roots = {0};
   FOR_EACH (tensor, kernel->tensors) {
     ExprList own = statement_roots(text->arena, *tensor);
     FOR_EACH (root, own) PUSH(text->arena, roots, *root);
   }
-  ExprMap labels = {.arena = text->arena};
-  ExprList parts = label_parts(text->arena, roots, &labels);
-  Printer printer = {text, kernel, &labels, SIZE_MAX};
-
+  Listing listing = listing_start(text, kernel, roots);
+  Printer printer = printer_of(&listing);
   print_signature(text, kernel);
   text_add(text, " {\n");
   FOR_EACH (tensor, kernel->tensors)
     if ((*tensor)->kind != TENSOR_INPUT) print_tensor(&printer, *tensor);
-  text_add(text, parts.count ? "} where\n" : "}\n");
-  FOR_EACH (part, parts) {
-    text_printf(text, "  %s = ", (const char *)map_get(&labels, *part));
-    print_node(&printer, *part, 0);
-    text_add(text, "\n");
-  }
+  text_add(text, listing.parts.count ? "} where\n" : "}\n");
+  listing_add_parts(&listing, "  ");
 }

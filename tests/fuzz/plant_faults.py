@@ -15,7 +15,7 @@ SUITES = ["tests/programs", "tests/fuzz/test_differential.py::test_on_the_shim"]
 
 FAULTS = {
     "a wrong tail guard": (
-        "compiler/loop/tile.c",
+        "compiler/codegen/tile.c",
         "below(ir, element, extent));",
         "below(ir, element, shifted(ir, extent, 1)));",
     ),
@@ -25,7 +25,7 @@ FAULTS = {
         "[team.row] = value;",
     ),
     "a wrong identity": (
-        "compiler/loop/combiner.c",
+        "compiler/codegen/combiner.c",
         "value_identity(reduction, type)",
         "value_identity(reduction == OP_MAXIMUM ? OP_SUM : reduction, type)",
     ),

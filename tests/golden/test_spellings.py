@@ -71,14 +71,14 @@ def test_same_launches(tkc, name):
 
 
 def test_a_scan_counts_as_linear_work(tkc):
-    assert "for 33.6 MFLOP" in plan_of(tkc, SPELLINGS["scan"][0])
+    assert "MB for 33.6 MOP\n" in plan_of(tkc, SPELLINGS["scan"][0])
 
 
 @pytest.mark.parametrize(
     ("score", "keys", "work"),
     [
-        ("DOT", "j < 1024", "for 272 MFLOP"),  # two products of 134 each, and the softmax
-        ("DOT", "j <= i", "for 136 MFLOP"),
+        ("DOT", "j < 1024", "for 272 MOP"),  # two products of 134 each, and the softmax
+        ("DOT", "j <= i", "for 136 MOP"),
         ("j <= count[i] ? DOT : -inf", "j < 1024", None),
         ("DOT", "j < count[i]", None),
     ],
@@ -92,13 +92,14 @@ def test_work_is_counted_once_and_never_guessed(tkc, score, keys, work):
           let top[i] = max[{keys}](s[i, j])
           o[i, d] = sum[{keys}](bf16(exp(s[i, j] - top[i])) * v[j, d]) }}""",
     )
-    assert (work in plan) if work else ("FLOP" not in plan)
+    needed = plan.splitlines()[-1]
+    assert (work in needed) if work else ("OP" not in needed)
 
 
 def test_a_total_over_rows_keeps_each_rows_own_reductions(tkc):
     source = """kernel k(x: bf16[2048, 8192]) -> (y: f32) {
       y = sum[m, n](exp(x[m, n] - max[j](x[m, j]))) }"""
-    assert plan_of(tkc, source).endswith("scratch: 8192 bytes\n")
+    assert "scratch: 8192 bytes\n" in plan_of(tkc, source)
 
 
 def test_a_scan_in_a_subscript_is_not_stored(tkc):
@@ -114,7 +115,7 @@ def test_displaced_reads_share_their_rows_reduction(tkc):
     source = f"""{ROWS} {{
       let v[m, n] = x[m, n] * rsqrt(mean[j](x[m, j] ** 2))
       y[m, n] = v[m, n] + (n < 2048 ? -v[m, n + 2048] : v[m, n - 2048]) }}"""
-    assert plan_of(tkc, source).endswith("scratch: 0 bytes\n")
+    assert "scratch: 0 bytes\n" in plan_of(tkc, source)
 
 
 def test_a_stored_scan_lies_as_its_source_does(tkc):

@@ -245,7 +245,7 @@ START_TEST(an_emitted_cubin_loads_as_a_module) {
   REFUSED(tk_module_load(0, cubin, bytes / 2, &module), "not a whole cubin");
   OK(tk_module_load(0, cubin, bytes, &module));
   tk_free(cubin);
-  OK(tk_module_function(module, "tk_scale_k0", &function));
+  OK(tk_module_function(module, "tk_scale_y", &function));
   tk_module_destroy(module);
 }
 END_TEST

@@ -449,9 +449,8 @@ def test_run_time_sizes_and_strides(request, name, arch, first_seed):
 @pytest.mark.parametrize("width", [64, 128, 256])
 @pytest.mark.parametrize("kernel", ["attention", "attention_causal", "attention_window"])
 def test_blocks_that_take_many_tiles(gpu, kernel, width):
-    """The tolerance is relative to all rows here, and a causal mask's first ones are large."""
     sizes = LARGE | {"H": 40, "S": 1100, "T": 900, "D": width}
-    process = gpu.run(*Call(kernel, sizes).arguments(), "--random", "--verify", "--tolerance", 3e-2)
+    process = gpu.run(*Call(kernel, sizes).arguments(), "--random", "--verify")
     assert "agrees" in process.stdout
 
 
@@ -462,7 +461,7 @@ def test_blocks_that_clear_many_tiles(gpu, kernel, width):
     v = spoilt((60, 700, width), np.arange(700) >= length[:, None])
     sizes = LARGE | {"H": 60, "S": 500, "T": 700, "D": width, "C": width}
     words = Call(kernel, sizes, {"v": v, "length": length}).arguments(gpu.tkc.folder)
-    assert "agrees" in gpu.run(*words, "--random", "--verify", "--tolerance", 3e-2).stdout
+    assert "agrees" in gpu.run(*words, "--random", "--verify").stdout
 
 
 @pytest.mark.parametrize("width", [64, 128, 256])

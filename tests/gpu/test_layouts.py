@@ -105,7 +105,7 @@ CASES = [
     ("signs", "f32", {"N": 100001}, "private copies"),
     ("nearest", "f32", {"M": 301, "N": 9000, "D": 3}, "pairwise"),
     ("nearest", "f32", {"M": 300, "N": 131, "D": 24}, "pairwise"),
-    ("pull", "f32", {"N": 333}, "pairwise"),
+    ("pull", "f32", {"N": 1501}, "pairwise"),
 ]
 each_case = pytest.mark.parametrize(
     ("kernel", "element", "sizes", "words"),

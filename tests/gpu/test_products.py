@@ -110,7 +110,6 @@ def test_each_gpu_gets_its_instructions(tkc, arch, schedule):
         (matmul(PRODUCT.replace("b[k, n]", "(b[k, n] + 1)")), SQUARE, "they would round the f32"),
         (matmul(PRODUCT.replace("sum", "max")), SQUARE, "they work out only sums of products"),
         (matmul(PRODUCT.replace("[k]", "[k <= m]")), SQUARE, "the range of 'k' is not the same"),
-        (matmul(), {"M": 4, "N": 4, "K": 4096}, "4 x 4 results of 4096 terms would leave a tile"),
     ],
 )
 def test_plan_says_why_there_are_no_tensor_cores(tkc, source, sizes, reason):

@@ -63,6 +63,6 @@ def test_locals(nvcc, tkc, role):
 @pytest.mark.parametrize(("step", "options"), [(1, ["-fdevice-syntax-only"]), (40, [])])
 def test_kernels(nvcc, tkc, step, options):
     """Assembling them all would take minutes. The last two could meet a parameter's name in PTX."""
-    names = [*NAMES[::step], "k0", "k0_param_0", "k0_k0_param_0"]
+    names = [*NAMES[::step], "k", "k_param_0", "k_y_param_0"]
     program = "".join(f"kernel {name}() -> (y: i32) {{ y = 1 }}\n" for name in names)
-    assert {f"tk_{name}_k0" for name in names} <= expect_to_compile(tkc, program, *options)
+    assert {f"tk_{name}_y" for name in names} <= expect_to_compile(tkc, program, *options)

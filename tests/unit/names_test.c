@@ -75,8 +75,12 @@ START_TEST(many_names_take_linear_memory) {
 }
 
 START_TEST(kernel_symbols_differ) {
-  ck_assert_str_eq(kernel_symbol(&arena, "a", 10), "tk_a_k10");
-  ck_assert_str_eq(kernel_symbol(&arena, "a_k1", 0), "tk_a_k1_k0");
+  Names *launches = names_create(&arena);
+  ck_assert_str_eq(launch_symbol(launches, "a", "b_c"), "tk_a_bC");
+  ck_assert_str_eq(launch_symbol(launches, "a_b", "c"), "tk_a_b_c");
+  ck_assert_str_eq(launch_symbol(launches, "a", "bC2"), "tk_a_bC2");
+  ck_assert_str_eq(launch_symbol(launches, "a", "b_c"), "tk_a_bC3");
+  ck_assert_str_eq(launch_symbol(launches, "a_y_param", "_0"), "tk_a_y_param_t");
 }
 
 Suite *names_suite(void) {

@@ -13,6 +13,17 @@ static const char source[] =
     "  y[m] = x[at[m]]\n"
     "  total[m] = sum[at[m] <= p < at[m] + 2](x[p])\n"
     "  padded[m] = pad(x[at[m]], 0)\n"
+    "}\n"
+    "kernel project(x: bf16[64, 4096], at: i32[M]) -> (y: f32[M, 64]) {\n"
+    "  y[m, n] = sum[k](x[at[m], k] * x[n, k])\n"
+    "}\n"
+    "kernel attend(x: bf16[64, 4096], at: i32[M]) -> (y: f32[M, 64]) {\n"
+    "  let p[m < M, j < 64] = exp(sum[d < 64](x[m, d] * x[at[m], 64 * j + d]))\n"
+    "  y[m, d] = sum[j](bf16(p[m, j]) * x[j, d])\n"
+    "}\n"
+    "kernel paged(x: bf16[64, 4096], at: i32[M]) -> (y: f32[M, 64]) {\n"
+    "  let p[m < M, j < 64] = exp(sum[d < 64](x[m, d] * x[j < 9 ? at[m] : 0, 64 * j + d]))\n"
+    "  y[m, d] = sum[j](bf16(p[m, j]) * x[j, d])\n"
     "}\n";
 
 enum { ELEMENTS = 1 << 20 };
@@ -73,11 +84,27 @@ START_TEST(a_bad_gather_gives_nan) {
 }
 END_TEST
 
+START_TEST(a_bad_gather_gives_nan_on_the_tensor_cores) {
+  static const char *const kernels[] = {"project", "attend", "paged"};
+  enum { ROWS = 32 };
+  float *y = upload(0, NULL, sizeof(float[ROWS][64])), found[ROWS][64];
+  int32_t *at = upload(0, (int32_t[ROWS]){1, 64}, sizeof(int32_t[ROWS]));
+  OK(tk_launch(kernel_of(source, kernels[_i]),
+               ARGS(TENSOR(GPU(0), TK_BF16, upload(0, NULL, 1 << 19), 64, 4096),
+                    TENSOR(GPU(0), TK_I32, at, ROWS), TENSOR(GPU(0), TK_F32, y, ROWS, 64)),
+               NULL));
+  FAILS(tk_wait(0, NULL), TK_ERROR_BOUNDS, "'x'");
+  OK(tk_copy_to_host(0, found, y, sizeof found, NULL));
+  ck_assert(found[0][63] == 0 && isnan(found[1][0]) && isnan(found[1][63]) && found[2][0] == 0);
+}
+END_TEST
+
 Suite *numbers_suite(void) {
   Suite *suite = suite_create("numbers");
   TCase *tests = add_api_case(suite, "numbers", true);
   tcase_add_test(tests, sums_of_run_time_length_do_not_drift);
   tcase_add_test(tests, a_product_of_run_time_depth_does_not_drift);
   tcase_add_test(tests, a_bad_gather_gives_nan);
+  tcase_add_loop_test(tests, a_bad_gather_gives_nan_on_the_tensor_cores, 0, 3);
   return suite;
 }

@@ -64,6 +64,20 @@ template <class T> __device__ auto one_of_two(const T *row, int pair, bool secon
   return second ? both[1] : both[0];
 }
 
+// The widest row, of NaNs in either 16-bit type.
+struct alignas(16) NanRow {
+  unsigned words[128];
+  __device__ constexpr NanRow() : words() {
+    for (unsigned &word : words) word = ~0U;
+  }
+};
+
+// A row that a bad gather has led outside its tensor reads as NaNs.
+template <class T> __device__ const T *row_or_nans(bool inside, const T *row) {
+  static constexpr NanRow nans;
+  return inside ? row : (const T *)nans.words;
+}
+
 // A row outside its tensor reads as zeros.
 template <class T> __device__ const T *row_if(bool inside, const T *row) {
   return inside ? row : nullptr;

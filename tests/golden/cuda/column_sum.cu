@@ -1,6 +1,6 @@
 // column_sum, launch 1 of 2: column, 8 threads to a row, 32 points to a thread in vectors of 8.
 // Launch 1024 blocks of 256 threads.
-extern "C" __global__ void __launch_bounds__(256) tk_column_sum_k0(
+extern "C" __global__ void __launch_bounds__(256) tk_column_sum_partialSum(
     const tk::bf16 *__restrict__ x, // [65536, 1024], aligned to 16 bytes
     float *__restrict__ partial_sum // scratch [256, 1024], aligned to 16 bytes
 ) {
@@ -43,7 +43,7 @@ extern "C" __global__ void __launch_bounds__(256) tk_column_sum_k0(
 
 // column_sum, launch 2 of 2: column, 16 threads to a row, 16 points to a thread, held in registers.
 // Launch 64 blocks of 256 threads.
-extern "C" __global__ void __launch_bounds__(256) tk_column_sum_k1(
+extern "C" __global__ void __launch_bounds__(256) tk_column_sum_s(
     float *__restrict__ s, // [1024], aligned to 16 bytes
     const float *__restrict__ partial_sum // scratch [256, 1024], aligned to 16 bytes
 ) {

@@ -1,6 +1,6 @@
 // embedding: map, 8 points to a thread in vectors of 8.
 // Launch 512 blocks of 128 threads.
-extern "C" __global__ void __launch_bounds__(128) tk_embedding_k0(
+extern "C" __global__ void __launch_bounds__(128) tk_embedding_y(
     const tk::bf16 *__restrict__ table, // [50000, 1024], aligned to 16 bytes
     const int *__restrict__ ids, // [512], aligned to 16 bytes
     tk::bf16 *__restrict__ y, // [512, 1024], aligned to 16 bytes

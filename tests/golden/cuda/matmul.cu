@@ -1,6 +1,6 @@
 // matmul: product by wgmma, tiles of 128 x 256, 4 stages, stores deferred, 'b' shared by 2 blocks.
 // Launch 128 blocks of 384 threads, with 229440 bytes of dynamic shared memory. It needs sm_90a.
-extern "C" __global__ void __launch_bounds__(384, 1) __cluster_dims__(2) tk_matmul_k0(
+extern "C" __global__ void __launch_bounds__(384, 1) __cluster_dims__(2) tk_matmul_c(
     const __grid_constant__ tk::TensorMap a_map,
     const __grid_constant__ tk::TensorMap b_map,
     const __grid_constant__ tk::TensorMap c_map

@@ -1,6 +1,6 @@
 // saxpy: map, 4 points to a thread in vectors of 4.
 // Launch (N + 511) // 512 blocks of 128 threads.
-extern "C" __global__ void __launch_bounds__(128) tk_saxpy_k0(
+extern "C" __global__ void __launch_bounds__(128) tk_saxpy_z(
     float a,
     const float *__restrict__ x, // [N], aligned to 16 bytes
     const float *__restrict__ y, // [N], aligned to 16 bytes

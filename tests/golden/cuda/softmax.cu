@@ -216,7 +216,7 @@ __device__ T reduce(T value, Op op) {
 
 // softmax: row, 128 threads to a row, 32 points to a thread in vectors of 8, held in registers.
 // Launch 4096 blocks of 128 threads.
-extern "C" __global__ void __launch_bounds__(128) tk_softmax_k0(
+extern "C" __global__ void __launch_bounds__(128) tk_softmax_y(
     const tk::bf16 *__restrict__ x, // [4096, 4096], aligned to 16 bytes
     tk::bf16 *__restrict__ y // [4096, 4096], aligned to 16 bytes
 ) {

@@ -1,0 +1,13 @@
+// The one lowering: from a stage and its layout to the statements of a kernel.
+#ifndef TKC_CODEGEN_FUNCTION_H
+#define TKC_CODEGEN_FUNCTION_H
+
+#include "compiler/codegen/layout.h"
+#include "compiler/codegen/statement.h"
+
+Function lower_stage(Compilation *c, const Stage *stage, const Layout *layout);
+
+// How many blocks the layout takes, were none to take several tiles in turn.
+const Expr *layout_tiles(Ir *ir, const Stage *stage, const Layout *layout);
+
+#endif

@@ -1,0 +1,28 @@
+// The scans of a pass of stores: running values along the column, in linear work.
+#ifndef TKC_CODEGEN_PREFIX_H
+#define TKC_CODEGEN_PREFIX_H
+
+#include "compiler/codegen/combiner.h"
+#include "compiler/codegen/stores.h"
+#include "compiler/stage/scan.h"
+
+typedef struct {
+  Tile *tile;
+  ScanList scans;
+  LIST(Accumulator) carries; // what the earlier tiles of the row come to
+
+  bool totals_only;
+} Prefixes;
+
+Prefixes prefixes_start(Tile *tile, OutputList outputs);
+
+// Works out the scans over one tile of the column, and settles them at the place.
+void prefixes_step(Prefixes *prefixes, Place *place);
+
+// Leaves the totals of the block's tile in Layout.tile_sums.
+void post_tile_totals(Tile *tile, OutputList outputs);
+
+// How many words of Layout.tile_sums a row takes for each scan, at most, for each of its tiles.
+enum { WORDS_FOR_A_TILE = 4 };
+
+#endif

@@ -1,0 +1,266 @@
+#include "compiler/codegen/reductions.h"
+
+#include "compiler/codegen/loads.h"
+#include "compiler/codegen/passes.h"
+#include "compiler/ir/range.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/specialise/arithmetic.h"
+#include "compiler/stage/online.h"
+#include "runtime/base/text.h"
+
+#include <math.h>
+
+enum { COST_WORTH_KEEPING = 6 };
+
+static double most_terms_of_a_thread(const Tile *tile, const Expr *column) {
+  if (tile->layout->resident) return 0;
+  return (double)index_extent(tile->ir, column)->range.high / tile->layout->column.threads;
+}
+
+Reductions reductions_start(Tile *tile, ExprList reductions) {
+  Ir *ir = tile->ir;
+  Reductions pass = {.tile = tile};
+  Text heading = {.arena = ir->arena};
+  FOR_EACH (reduction, reductions)
+    text_printf(&heading, "%s%s",
+                heading.length ? ", " : "Reduce the row: ", op_info[(*reduction)->op].spelling);
+  add_comment(tile->e, text_string(&heading));
+  Place rows = place_copy(tile);
+  FOR_EACH (reduction, reductions) {
+    const Expr *column = reduction_index(*reduction),
+               *top = followed_maximum(ir->arena, *reduction);
+    const Expr *range = ir_index(ir, TILE_LEVELS, placed(&rows, index_low(column)),
+                                 placed(&rows, index_end(column)), NULL);
+    ExprList loops = place_loops(&rows, SLOT_MASK | LANE_MASK);
+    Reducer reducer = {*reduction, accumulator_declare(tile->e, *reduction, range, loops), -1};
+    accumulator_expect(tile->e, &reducer.accumulator, most_terms_of_a_thread(tile, column));
+    for (int i = 0; i < pass.reducers.count; i++)
+      if (reductions.items[i] == top) reducer.follows = i;
+    PUSH(ir->arena, pass.reducers, reducer);
+  }
+  return pass;
+}
+
+static bool is_open(const Expr *expr, const void *context) {
+  const Expr *known = map_get(&((const Place *)context)->clamped->done, expr);
+  return !is_reduction(expr) && !(known && known->op == OP_LOCAL);
+}
+
+// The largest values under `terms` that `later` needs too, if they cost more than a register.
+static ExprList worth_keeping(const Tile *tile, const Place *place, ExprList terms,
+                              ExprList later) {
+  Arena *arena = tile->ir->arena;
+  ExprList ours = walk_all(arena, terms.items, terms.count, is_open, place), kept = {0};
+  ExprList theirs = walk_all(arena, later.items, later.count, is_open, place);
+  ExprMap needed = {.arena = arena};
+  FOR_EACH (node, theirs) map_put(&needed, *node, *node);
+  Levels column = level_bit(tile->stage.rows.count);
+  FOR_EACH (node, ours) {
+    const Expr *expr = *node, *known = map_get(&place->clamped->done, expr);
+    bool costly = is_reduction(expr) ||
+                  (expr->op != OP_DIVIDE && op_info[expr->op].cost >= COST_WORTH_KEEPING);
+    if (costly && expr->uses & column && map_get(&needed, expr) &&
+        !(known && known->op == OP_LOCAL))
+      PUSH(arena, kept, expr);
+  }
+  return kept;
+}
+
+typedef struct {
+  const Expr *element, *value;
+} Kept;
+
+// One slot's worth of a pass's terms.
+typedef struct {
+  const Reductions *pass;
+  const Place *place;
+  bool followers;
+  ExprList terms;
+  LIST(Kept) kept;
+} Lanes;
+
+static void accumulate_lanes(const Lanes *lanes, const Expr *when, const Expr *lane_counts) {
+  Emitter *e = lanes->pass->tile->e;
+  Scope *around = e->scope;
+  open_if(e, when);
+  open_unrolled(e, place_loops(lanes->place, LANE_MASK), lanes->terms);
+  FOR_EACH (keep, lanes->kept) assign(e, keep->element, keep->value);
+  open_if(e, lane_counts);
+  const Expr **term = lanes->terms.items;
+  FOR_EACH (reducer, lanes->pass->reducers) {
+    if ((reducer->follows >= 0) != lanes->followers) continue;
+    const Expr *column = reduction_index(reducer->reduction);
+    accumulator_step(e, &reducer->accumulator, *term++, rewrite(lanes->place->raw, column));
+  }
+  leave_to(e, around);
+}
+
+// Only a vector at an end of the row pays for a test of each lane. Rows that overhang need none, as
+// nothing is stored for them.
+static void accumulate_slot(const Lanes *lanes) {
+  Ir *ir = lanes->pass->tile->ir;
+  const Place *place = lanes->place;
+  const Expr *lane = place->loops[LANE_LEVELS + COLUMN], *inside = place->column_lane_inside;
+  const Expr *whole = !lane ? inside
+                            : both(ir, substitute(ir, inside, lane, index_low(lane)),
+                                   substitute(ir, inside, lane, shifted(ir, index_end(lane), -1)));
+  if (!is_integer(whole, 0)) accumulate_lanes(lanes, whole, ir_bool(ir, true));
+  if (lane && !is_integer(whole, 1)) accumulate_lanes(lanes, simple(ir, OP_NOT, whole), inside);
+}
+
+static void accumulate(Reductions *pass, Place *place, bool followers, ExprList later) {
+  Emitter *e = pass->tile->e;
+  Ir *ir = e->ir;
+  ExprList terms = {0};
+  FOR_EACH (reducer, pass->reducers) {
+    if ((reducer->follows >= 0) == followers)
+      PUSH(ir->arena, terms, reduction_body(reducer->reduction));
+  }
+  if (!terms.count) return;
+  Lanes lanes = {pass, place, .followers = followers};
+  ExprList keeping = later.count ? worth_keeping(pass->tile, place, terms, later) : later;
+  FOR_EACH (expr, keeping) {
+    const Expr *value = placed(place, *expr);
+    const char *name = (*expr)->name ? (*expr)->name : op_info[(*expr)->op].spelling;
+    Local *local = local_like(ir, name, value);
+    local->invented = !(*expr)->name;
+    Kept keep = {declare_array(e, local, value->type, place_loops(place, SLOT_MASK | LANE_MASK)),
+                 value};
+    place_settle(place, *expr, keep.element);
+    PUSH(ir->arena, lanes.kept, keep);
+  }
+  FOR_EACH (term, terms) PUSH(ir->arena, lanes.terms, placed(place, *term));
+
+  Scope *around = e->scope;
+  open_unrolled(e, place_loops(place, SLOT_MASK), lanes.terms);
+  // What is kept must be set even in a slot that overhangs, where a later loop may yet read it.
+  if (lanes.kept.count && !is_integer(place->column_slot_inside, 1))
+    FOR_EACH (keep, lanes.kept)
+      assign_each(e, place_loops(place, LANE_MASK), keep->element,
+                  ir_constant(ir, keep->value->type, (Value){0}));
+  open_if(e, place->column_slot_inside);
+  accumulate_slot(&lanes);
+  leave_to(e, around);
+}
+
+// Copies each maximum that a sum follows, before it moves. The list is by follower.
+static const Expr **note_maxima(Reductions *pass) {
+  Emitter *e = pass->tile->e;
+  const Expr **old = NEW_ARRAY(e->ir->arena, const Expr *, pass->reducers.count);
+  for (int i = 0; i < pass->reducers.count; i++) {
+    int follows = pass->reducers.items[i].follows;
+    if (follows < 0) continue;
+    const Accumulator *top = &pass->reducers.items[follows].accumulator;
+    old[i] =
+        declare_array(e, local_like(e->ir, "old_max", top->state), top->state->type, top->loops);
+    assign_each(e, top->loops, old[i], top->state);
+  }
+  return old;
+}
+
+// Moves each follower from the maximum that it was summed against to the present one.
+static void rescale_followers(Reductions *pass, const Expr **old) {
+  Emitter *e = pass->tile->e;
+  for (int i = 0; i < pass->reducers.count; i++) {
+    if (!old[i]) continue;
+    const Reducer *reducer = &pass->reducers.items[i];
+    const Expr *sums[] = {reducer->accumulator.state, reducer->accumulator.banked};
+    const Expr *top = pass->reducers.items[reducer->follows].accumulator.state;
+    for (int part = 0; part < COUNT_OF(sums) && sums[part]; part++)
+      assign_each(e, reducer->accumulator.loops, sums[part],
+                  call(e->ir, sums[part]->type, "tk::rescale", sums[part], old[i], top, NULL));
+  }
+}
+
+// The sum is at least 1, so a term may lose its last bits where it is small, or be flushed to 0.
+static const Expr *running_exponential(Ir *ir, const Expr *power, const Expr *exponent) {
+  if (power->type != TYPE_F32 || power->as.decisive) return simple(ir, OP_EXP, exponent);
+  exponent = times(ir, exponent, ir_real(ir, TYPE_F32, M_LOG2E));
+  return approximately(ir, OP_EXP2, &exponent);
+}
+
+// A follower's terms are taken against the running maximum.
+static void follow_running_maximum(Reductions *pass, Place *place, const Reducer *follower) {
+  Ir *ir = pass->tile->ir;
+  const Reducer *leader = &pass->reducers.items[follower->follows];
+  const Expr *top = leader->accumulator.state, *body = reduction_body(follower->reduction);
+  const Expr *difference =
+      ir_op(ir, OP_SUBTRACT, reduction_body(leader->reduction), leader->reduction);
+  const Expr *against = minus(ir, placed(place, reduction_body(leader->reduction)),
+                              call(ir, top->type, "tk::finite_or_zero", top, NULL));
+  ExprList nodes = walk_all(ir->arena, &body, 1, outside_reductions, NULL);
+  FOR_EACH (node, nodes) {
+    if ((*node)->op == OP_EXP && (*node)->args[0] == difference)
+      place_settle(place, *node, running_exponential(ir, *node, against));
+  }
+}
+
+void reductions_step(Reductions *pass, Place *place, ExprList later) {
+  ExprList terms = {0};
+  FOR_EACH (reducer, pass->reducers)
+    PUSH(pass->tile->ir->arena, terms, reduction_body(reducer->reduction));
+  load_reads(pass->tile, place, terms);
+  const Expr **old = note_maxima(pass);
+  accumulate(pass, place, false, later);
+  rescale_followers(pass, old);
+  FOR_EACH (reducer, pass->reducers)
+    if (reducer->follows >= 0) follow_running_maximum(pass, place, reducer);
+  accumulate(pass, place, true, later);
+}
+
+void reductions_bank(Reductions *pass, const Expr *step) {
+  Emitter *e = pass->tile->e;
+  Axis column = pass->tile->layout->column;
+  int64_t period = divide_up(TERMS_BETWEEN_BANKINGS, (int64_t)column.serial * column.vector);
+  bool banks = false;
+  FOR_EACH (reducer, pass->reducers) banks |= reducer->accumulator.banked != NULL;
+  if (!banks) return;
+  Scope *around = e->scope;
+  open_if(e, simple(e->ir, OP_EQUAL, modulo(e->ir, step, period), ir_integer(e->ir, period - 1)));
+  FOR_EACH (reducer, pass->reducers) accumulator_bank(e, &reducer->accumulator);
+  leave_to(e, around);
+}
+
+static const char *merging_helper(Tile *tile) {
+  const Layout *layout = tile->layout;
+  Arena *arena = tile->ir->arena;
+  if (!layout->cluster) return row_helper(tile, "tk::reduce");
+  return arena_printf(arena, "tk::reduce_cluster<%d, %d, %d, %d>", layout->column.threads,
+                      layout->cluster, tile->cluster_merges++,
+                      row_reductions(arena, &tile->stage).count);
+}
+
+static void merge_threads(Reductions *pass, bool followers) {
+  Tile *tile = pass->tile;
+  FOR_EACH (reducer, pass->reducers) {
+    if ((reducer->follows >= 0) == followers && tile->layout->column.threads > 1)
+      accumulator_merge(tile->e, &reducer->accumulator, merging_helper(tile));
+  }
+}
+
+// Against a maximum of -inf each term is really NaN, where the running sum took it as 0.
+static const Expr *follower_result(Reductions *pass, const Reducer *follower) {
+  Ir *ir = pass->tile->ir;
+  Place rows = place_copy(pass->tile);
+  const Expr *column = reduction_index(follower->reduction), *sum = follower->accumulator.state;
+  const Expr *top = pass->reducers.items[follower->follows].accumulator.state;
+  const Expr *is_void =
+      both(ir, placed(&rows, below(ir, index_low(column), index_end(column))),
+           simple(ir, OP_EQUAL, top, combiner_identity(ir, OP_MAXIMUM, top->type)));
+  return simple(ir, OP_SELECT, is_void, ir_real(ir, sum->type, __builtin_nan("")), sum);
+}
+
+void reductions_finish(Reductions *pass) {
+  Tile *tile = pass->tile;
+  FOR_EACH (reducer, pass->reducers) accumulator_withdraw(tile->e, &reducer->accumulator);
+  const Expr **old = note_maxima(pass);
+  merge_threads(pass, false);
+  rescale_followers(pass, old);
+  merge_threads(pass, true);
+  FOR_EACH (reducer, pass->reducers) {
+    map_put(&tile->results, reducer->reduction,
+            reducer->follows < 0 ? accumulator_result(tile->ir, &reducer->accumulator)
+                                 : follower_result(pass, reducer));
+    PUSH(tile->ir->arena, tile->done, reducer->reduction);
+  }
+}

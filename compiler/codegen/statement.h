@@ -1,0 +1,47 @@
+// The statement tree of one CUDA kernel. Its expressions are trees of IR nodes over locals.
+#ifndef TKC_CODEGEN_STATEMENT_H
+#define TKC_CODEGEN_STATEMENT_H
+
+#include "compiler/codegen/view.h"
+
+typedef enum {
+  STATEMENT_DECLARE,  // `local`, an array if it has `extents`, starting as `value` if there is one
+  STATEMENT_ASSIGN,   // `value` to `target`, a local or an unguarded load
+  STATEMENT_EVALUATE, // `value`, a call
+  STATEMENT_REPORT,   // the bounds error numbered `value`
+  STATEMENT_FOR,      // `body`, with `local` from `value` to below `end`
+  STATEMENT_IF,       // `body`, if `value`
+  STATEMENT_COMMENT,  // `text`, opening a paragraph
+  STATEMENT_LAMBDA,   // declares `local`, a function of `parameters` that runs `body`
+  STATEMENT_RETURN,   // `value`, from a lambda
+} StatementKind;
+
+typedef struct Statement Statement;
+typedef LIST(Statement *) Body;
+
+struct Statement {
+  StatementKind kind;
+  Local *local;
+  LIST(int) extents;
+  LIST(Local *) parameters;
+  bool constant, shared, zeroed, unrolled;
+  bool exact; // its integer arithmetic is known not to wrap
+  const Expr *target, *value, *end;
+  const char *text;
+  Body body;
+};
+
+typedef struct {
+  Body body;
+  const Expr *blocks;
+  int threads;
+  int resident_blocks; // how many should fit on a multiprocessor, or 0 to leave it open
+  int cluster;         // blocks in a cluster, or 0
+  int shared_bytes;    // of dynamic shared memory
+  bool arch_specific;  // needs sm_90a
+  const char *remarks; // for the plan's words: what only lowering finds out; or null
+  LIST(const Buffer *) written;
+  ViewList views;
+} Function;
+
+#endif

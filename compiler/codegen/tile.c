@@ -1,0 +1,154 @@
+#include "compiler/codegen/tile.h"
+
+#include "compiler/codegen/staging.h"
+#include "compiler/ir/linear.h"
+#include "compiler/ir/range.h"
+#include "compiler/ir/simplify.h"
+#include "runtime/base/text.h"
+
+// Bounds are proved here, while the subscripts are still in the stage's own indices.
+static const Expr *address_read(Rewrite *self, const Expr *read) {
+  Ir *ir = self->ir;
+  const Expr *staged = staged_element(self, read);
+  if (staged) return staged;
+  const Tensor *tensor = read->as.tensor;
+  const Expr *args[] = {rewrite(self, tensor_offset(ir, tensor, read->args)),
+                        rewrite(self, tensor_holds(ir, tensor, read->args))};
+  if (is_integer(args[1], 0)) return ir_constant(ir, read->type, (Value){0});
+  return ir_node(ir, OP_LOAD, read->type, read->as, 2, args);
+}
+
+// A small bit field, as of a quantised weight, becomes a float with no shift and no conversion.
+static const Expr *convert_field(Rewrite *self, const Expr *cast) {
+  Ir *ir = self->ir;
+  const Expr *field = cast->args[0];
+  int64_t offset = 0;
+  if (cast->as.target != TYPE_F32 || (field->type != TYPE_I32 && field->type != TYPE_I64))
+    return NULL;
+  if ((field->op == OP_ADD || field->op == OP_SUBTRACT) && is_constant(field->args[1])) {
+    offset = field->args[1]->as.value.integer * (field->op == OP_ADD ? 1 : -1);
+    field = field->args[0];
+  }
+  if (field->op != OP_BIT_AND || field->args[0]->op != OP_SHIFT_RIGHT) return NULL;
+  const Expr *mask = field->args[1], *shift = field->args[0]->args[1];
+  if (!is_constant(mask) || !range_within(mask->range, 0, 255) ||
+      !range_within(shift->range, 0, 15) || offset < -255 || offset > 0)
+    return NULL;
+  return call(ir, TYPE_F32, "tk::field_to_float", rewrite(self, field->args[0]->args[0]),
+              rewrite(self, shift), mask, ir_integer(ir, offset), NULL);
+}
+
+// A divisor that many points share is inverted once.
+static const Expr *divide_by_reciprocal(Rewrite *self, const Expr *quotient) {
+  Ir *ir = self->ir;
+  const Expr *a = rewrite(self, quotient->args[0]), *b = rewrite(self, quotient->args[1]);
+  const Expr *inverted =
+      quotient->as.approximate ? b : times(ir, b, call(ir, TYPE_F32, "tk::divisor_scale", b, NULL));
+  const Expr *reciprocal =
+      ir_name(simple(ir, OP_DIVIDE, ir_real(ir, TYPE_F32, 1), inverted), "reciprocal");
+  return ir_name(quotient->as.approximate
+                     ? times(ir, a, reciprocal)
+                     : call(ir, TYPE_F32, "tk::divide", a, b, reciprocal, NULL),
+                 quotient->name);
+}
+
+static const Expr *lower_node(Rewrite *self, const Expr *expr) {
+  if (expr->op == OP_CAST) return convert_field(self, expr);
+  if (expr->op == OP_READ) return address_read(self, expr);
+  bool shares_a_divisor =
+      expr->op == OP_DIVIDE && expr->type == TYPE_F32 && expr->args[1]->uses != expr->uses;
+  return shares_a_divisor ? divide_by_reciprocal(self, expr) : NULL;
+}
+
+Place place_start(Ir *ir) {
+  const Expr *yes = ir_bool(ir, true);
+  Place place = {rewrite_create(ir), rewrite_create(ir), yes, yes, yes, yes, {0}};
+  place.clamped->before = place.raw->before = lower_node;
+  return place;
+}
+
+Place place_copy(const Tile *tile) {
+  Place place = tile->rows, fresh = place_start(tile->ir);
+  for (int level = 0; level < tile->stage.rows.count; level++) {
+    fresh.clamped->images[level] = place.clamped->images[level];
+    fresh.raw->images[level] = place.raw->images[level];
+  }
+  place.clamped = fresh.clamped;
+  place.raw = fresh.raw;
+  FOR_EACH (reduction, tile->done)
+    place_settle(&place, *reduction, map_get(&tile->results, *reduction));
+  return place;
+}
+
+void place_settle(Place *place, const Expr *expr, const Expr *value) {
+  rewrite_as(place->clamped, expr, value);
+  rewrite_as(place->raw, expr, value);
+}
+
+ExprList place_loops(const Place *place, Levels levels) {
+  ExprList loops = {0};
+  for (int level = SLOT_LEVELS; level < TILE_LEVELS; level++)
+    if (levels & level_bit(level) && place->loops[level])
+      PUSH(place->raw->ir->arena, loops, place->loops[level]);
+  return loops;
+}
+
+const Expr *position(Ir *ir, const char *name, const Expr *value, const Expr *count) {
+  if (is_integer(count, 1) || is_constant(value))
+    return is_constant(value) ? value : ir_integer(ir, 0);
+  return ir_name(ir_op(ir, OP_POSITION, value, count), name);
+}
+
+const Expr *tile_count(Ir *ir, const Expr *extent, Axis axis, const Expr *shift) {
+  return divided_up(ir, shift ? plus(ir, extent, shift) : extent, axis_tile(axis));
+}
+
+static const Expr *unrolled_loop(Place *place, int level, int steps, const char *name) {
+  Ir *ir = place->raw->ir;
+  const Expr *zero = ir_integer(ir, 0);
+  if (steps == 1) return zero;
+  return place->loops[level] = ir_index(ir, level, zero, ir_integer(ir, steps), name);
+}
+
+void place_sweep(Place *place, Sweep sweep) {
+  static const char *const slot_names[] = {"r", "p", "q", "s"}, *const lane_names[] = {"u", "w",
+                                                                                       "z", "v"};
+  Ir *ir = place->raw->ir;
+  Axis axis = sweep.axis;
+  const Expr *zero = ir_integer(ir, 0), *shift = sweep.shift ? sweep.shift : zero;
+  const Expr *low = placed(place, index_low(sweep.index));
+  const Expr *extent = placed(place, index_extent(ir, sweep.index));
+  const Expr *slot =
+      unrolled_loop(place, SLOT_LEVELS + sweep.number, axis.serial, slot_names[sweep.number]);
+  const Expr *lane =
+      unrolled_loop(place, LANE_LEVELS + sweep.number, axis.vector, lane_names[sweep.number]);
+
+  const Expr *vectors = divided_up(ir, plus(ir, extent, shift), axis.vector);
+  const Expr *own = plus(ir, scaled(ir, sweep.tile_number, axis.serial), slot);
+  own = plus(ir, scaled(ir, own, axis.threads), sweep.thread);
+  const Expr *slot_inside = sweep.whole ? ir_bool(ir, true) : below(ir, own, vectors);
+  place->slots_inside = both(ir, place->slots_inside, slot_inside);
+  const char *name = sweep.index->name ? sweep.index->name : "i";
+  if (axis.vector > 1) name = arena_printf(ir->arena, "%s_vector", name);
+  if (!sweep.whole) own = simple(ir, OP_MIN, own, shifted(ir, vectors, -1));
+  if (own->op != OP_POSITION) own = position(ir, name, own, vectors);
+
+  const Expr *element = minus(ir, plus(ir, scaled(ir, own, axis.vector), lane), shift);
+  const Expr *inside =
+      both(ir, simple(ir, OP_GREATER_EQUAL, element, zero), below(ir, element, extent));
+  bool whole_vectors =
+      !sweep.shift && (INT64_C(1) << smaller(known_zeros(extent), 8)) % axis.vector == 0;
+  if (whole_vectors || sweep.whole) inside = ir_bool(ir, true);
+  place->lanes_inside = both(ir, place->lanes_inside, inside);
+  if (sweep.number == COLUMN) {
+    place->column_slot_inside = slot_inside;
+    place->column_lane_inside = inside;
+  }
+  int level = sweep.index->as.number;
+  place->raw->images[level] = plus(ir, low, element);
+  if (!is_integer(inside, 1)) {
+    element = simple(ir, OP_MAX, simple(ir, OP_MIN, element, shifted(ir, extent, -1)), zero);
+    element = position(ir, sweep.index->name, element, extent);
+  }
+  place->clamped->images[level] = plus(ir, low, element);
+}

@@ -1,0 +1,98 @@
+#include "compiler/codegen/window.h"
+
+#include "compiler/codegen/run.h"
+#include "compiler/ir/linear.h"
+#include "compiler/ir/range.h"
+#include "compiler/ir/simplify.h"
+#include "runtime/base/text.h"
+
+// How far a read may lie from a window and still join it, and how wide one may grow.
+enum { NEAR_BYTES = 16, WIDEST_BYTES = 192, PIECE_BYTES = 16 };
+
+static int rounded_down(int64_t value, int multiple) {
+  return (int)(value - ((value % multiple) + multiple) % multiple);
+}
+
+// The lane that moves the offset least.
+static Term nearest_lane(const Linear *offset) {
+  Term nearest = {NULL, LONGEST_LANE_STEP + 1};
+  for (int i = 0; i < offset->count; i++) {
+    Term term = offset->terms[i];
+    if (term.atom->op == OP_INDEX && term.atom->uses & LANE_MASK && term.factor > 0 &&
+        term.factor < nearest.factor)
+      nearest = term;
+  }
+  return nearest;
+}
+
+static bool window_of(Ir *ir, const Expr *load, Window *window) {
+  const Tensor *tensor = load->as.tensor;
+  Linear offset = linear_of(load->args[0]);
+  Term lane = nearest_lane(&offset);
+  const Expr *elements = tensor_elements(ir, tensor);
+  if (!lane.atom || load->nesting || tensor->buffer->strides || offset.wrapped ||
+      !range_within(load->args[0]->range, INT64_MIN / 4, INT64_MAX / 4))
+    return false;
+  const Expr *start = minus(ir, load->args[0], scaled(ir, lane.atom, lane.factor));
+  int bytes = type_info[tensor->type].bytes,
+      span = (int)(lane.factor * (lane.atom->range.high + 1));
+  int64_t zeros = smaller(known_zeros(shifted(ir, start, -offset.constant)), known_zeros(elements));
+  int piece =
+      (int)smaller(smaller(tensor->buffer->alignment, PIECE_BYTES) / bytes, 1 << smaller(zeros, 4));
+  if (start->needs & lane.atom->uses || piece < 2 || span * bytes > WIDEST_BYTES) return false;
+  int first = (int)(offset.constant % piece);
+  *window =
+      (Window){tensor, shifted(ir, start, -first),          lane.atom, (int)lane.factor, piece,
+               first,  first + span - (int)lane.factor + 1, .reads = 1};
+  return true;
+}
+
+static bool widen(Ir *ir, Window *window, const Window *other) {
+  if (window->tensor != other->tensor || window->lane != other->lane || window->step != other->step)
+    return false;
+  const Expr *gap = minus(ir, other->base, window->base);
+  if (!is_constant(gap) || !range_within(gap->range, -WIDEST_BYTES, WIDEST_BYTES)) return false;
+  int bytes = type_info[window->tensor->type].bytes;
+  int first = other->first + (int)gap->range.low, end = other->end + (int)gap->range.low;
+  if (larger(first - window->end, window->first - end) * bytes > NEAR_BYTES) return false;
+  first = (int)smaller(first, window->first);
+  end = (int)larger(end, window->end);
+  if ((end - first) * bytes > WIDEST_BYTES) return false;
+  window->first = first;
+  window->end = end;
+  window->reads++;
+  return true;
+}
+
+int cover_load(Ir *ir, WindowList *windows, const Expr *load, bool may_overhang) {
+  Window own;
+  if (load->op != OP_LOAD || !window_of(ir, load, &own)) return -1;
+  int at = 0;
+  while (at < windows->count && !widen(ir, &windows->items[at], &own)) at++;
+  if (at == windows->count) PUSH(ir->arena, *windows, own);
+  windows->items[at].may_overhang |= may_overhang;
+  return at;
+}
+
+bool window_pays(const Window *window) {
+  return window->reads > 1 || window->step > 1 || window->first % window->piece;
+}
+
+const Expr *window_load(Ir *ir, const Window *window, const char **type) {
+  const Tensor *tensor = window->tensor;
+  int skipped = rounded_down(window->first, window->piece), end = window->end - skipped;
+  *type = arena_printf(ir->arena, "tk::Pack<%s, %d>", type_info[tensor->type].cuda,
+                       -rounded_down(-end, window->piece));
+  const char *function = arena_printf(ir->arena, "tk::load_window<%d, %d, %d>",
+                                      window->first - skipped, end, window->piece);
+  const Expr *start = shifted(ir, window->base, skipped);
+  if (!window->may_overhang)
+    return call(ir, TYPE_BOOL, function, address_of(ir, tensor, start), NULL);
+  return call(ir, TYPE_BOOL, function, address_of(ir, tensor, ir_integer(ir, 0)), start,
+              tensor_elements(ir, tensor), NULL);
+}
+
+const Expr *window_element(Ir *ir, const Window *window, const Expr *load) {
+  return shifted(ir, minus(ir, load->args[0], window->base),
+                 -rounded_down(window->first, window->piece));
+}

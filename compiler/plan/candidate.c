@@ -1,0 +1,67 @@
+#include "compiler/plan/candidate.h"
+
+#include "compiler/plan/estimate.h"
+#include "compiler/plan/offers.h"
+#include "compiler/plan/place.h"
+#include "compiler/plan/totals.h"
+#include "compiler/schedule/product/epilogue.h"
+#include "compiler/stage/print.h"
+#include "compiler/stage/verify.h"
+#include "compiler/transform/dead.h"
+#include "compiler/transform/overwrite.h"
+#include "compiler/transform/poison.h"
+
+static StageList join_epilogues_pass(const Planner *planner, StageList stages) {
+  return planner->fuses ? join_epilogues(planner->c, stages) : stages;
+}
+
+static StageList drop_dead_stores_pass(const Planner *planner, StageList stages) {
+  return drop_dead_stores(planner->c, stages);
+}
+
+static StageList copy_pass(const Planner *planner, StageList stages) {
+  return copy_what_is_still_read(planner->c, stages);
+}
+
+static StageList poison_pass(const Planner *planner, StageList stages) {
+  return poison_bad_gathers(planner->c, stages);
+}
+
+static const struct {
+  const char *name;
+  StageList (*run)(const Planner *planner, StageList stages);
+} passes[] = {
+    {"join epilogues", join_epilogues_pass},
+    {"place statements", place_statements},
+    {"drop dead stores", drop_dead_stores_pass},
+    {"share column reductions", share_column_reductions},
+    {"split stages", split_stages},
+    {"copy what is overwritten", copy_pass},
+    {"poison bad gathers", poison_pass},
+};
+
+static tk_status end_pass(Candidate *candidate, const char *name) {
+  const Compilation *c = candidate->c;
+  if (c->facts->explains) {
+    text_printf(&candidate->trace, "%s, after `%s`:\n", c->kernel->name, name);
+    print_stages(&candidate->trace, c->kernel, candidate->stages);
+  }
+  return verify_stages(c, candidate->stages, name);
+}
+
+tk_status make_candidate(Ir *ir, const Kernel *kernel, const Facts *facts, const Storing *storing,
+                         Planner planner, Candidate *candidate) {
+  Compilation *c = planner.c = NEW(ir->arena, Compilation);
+  *c = (Compilation){ir, ir->arena, kernel, facts, .stored = stored_create(ir)};
+  *candidate = (Candidate){c, .trace.arena = c->arena};
+  TRY(specialise(c, storing, &candidate->stages));
+  TRY(end_pass(candidate, "specialise"));
+  candidate->statements = candidate->stages;
+  candidate->scratch_limit = planner.scratch_limit = scratch_limit_of(c, candidate->stages);
+  for (int i = 0; i < COUNT_OF(passes); i++) {
+    candidate->stages = passes[i].run(&planner, candidate->stages);
+    TRY(end_pass(candidate, passes[i].name));
+  }
+  candidate->time = launch_time(&planner, candidate->stages);
+  return TK_OK;
+}

@@ -1,0 +1,22 @@
+// One candidate plan: the stage graph that the passes make of a kernel, given which lets to store.
+#ifndef TKC_PLAN_CANDIDATE_H
+#define TKC_PLAN_CANDIDATE_H
+
+#include "compiler/plan/planner.h"
+#include "compiler/specialise/specialise.h"
+#include "runtime/base/text.h"
+
+typedef struct {
+  Compilation *c;
+  StageList statements; // as specialised
+  StageList stages;     // one for each launch
+  double time;          // in microseconds
+  double scratch_limit;
+  Text trace; // the graph after each pass, if the facts ask for that
+} Candidate;
+
+// `planner` lacks its compilation and its limit, which come from the `kernel` and the `facts`.
+tk_status make_candidate(Ir *ir, const Kernel *kernel, const Facts *facts, const Storing *storing,
+                         Planner planner, Candidate *candidate);
+
+#endif

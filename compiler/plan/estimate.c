@@ -1,0 +1,108 @@
+#include "compiler/plan/estimate.h"
+
+#include "compiler/schedule/layout/schedule.h"
+#include "compiler/schedule/layout/splits.h"
+
+#include <math.h>
+
+// The likeliest split has been tuned, so another must beat this share of its estimate.
+static const double TRUST_IN_THE_LIKELIEST = 0.92;
+
+const Schedule *schedule_of(const Stage *stage) {
+  return stage->schedule ? stage->schedule : &layout_schedule;
+}
+
+static double whole_time(const Planner *planner, const Stage *stage) {
+  --*planner->effort;
+  Proposal proposal = schedule_of(stage)->propose(planner->c, stage, 0);
+  return proposal.cost.microseconds + (proposal.zeroed ? LAUNCH_MICROSECONDS : 0);
+}
+
+typedef struct Division {
+  Stage whole; // as it was when this was found
+  StageList stages;
+  double time;
+} Division;
+
+static Division best_division(const Planner *planner, const Stage *stage);
+
+static const Division *undivided(const Planner *planner, Stage *stage) {
+  Division whole = {*stage, {stage, 1, 1}, whole_time(planner, stage)};
+  whole.stages.items = COPY_ARRAY(planner->c->arena, stage, 1);
+  return COPY_ARRAY(planner->c->arena, &whole, 1);
+}
+
+static Division divide(const Planner *planner, const Stage *stage, const Split *split) {
+  Arena *arena = planner->c->arena;
+  Pieces pieces = {0};
+  if (split->column)
+    pieces = split_stage(planner->c, stage, *split);
+  else
+    PUSH(arena, pieces.done, *stage);
+  Division division = {*stage, pieces.done, 0};
+  FOR_EACH (piece, pieces.done) {
+    piece->division = undivided(planner, piece);
+    division.time += piece->division->time;
+  }
+  FOR_EACH (piece, pieces.rest) {
+    Division own = best_division(planner, piece);
+    FOR_EACH (launch, own.stages) PUSH(arena, division.stages, *launch);
+    division.time += own.time;
+  }
+  return division;
+}
+
+static Division best_division(const Planner *planner, const Stage *stage) {
+  Splits splits = propose_splits(planner->c, stage);
+  Division best = divide(planner, stage, splits.list.items);
+  double bar = TRUST_IN_THE_LIKELIEST * best.time;
+  for (int i = 1; i < splits.list.count && is_clear_gain(splits.least_time, bar) &&
+                  may_try_alternatives(planner);
+       i++) {
+    Division other = divide(planner, stage, &splits.list.items[i]);
+    if (is_clear_gain(other.time, bar)) best = other, bar = other.time;
+  }
+  return best;
+}
+
+// Stores never change in place, so a stage that still has the same list is the same stage.
+static bool is_current(const Stage *stage) {
+  const Stage *then = stage->division ? &stage->division->whole : NULL;
+  return then && then->stores.items == stage->stores.items &&
+         then->stores.count == stage->stores.count;
+}
+
+double stage_time(const Planner *planner, Stage *stage) {
+  if (!is_current(stage)) {
+    Division best = best_division(planner, stage);
+    stage->division = COPY_ARRAY(planner->c->arena, &best, 1);
+  }
+  return stage->division->time;
+}
+
+double total_time(const Planner *planner, StageList stages) {
+  double time = 0;
+  FOR_EACH (stage, stages) time += stage_time(planner, stage);
+  return time;
+}
+
+double launch_time(const Planner *planner, StageList stages) {
+  double time = 0;
+  FOR_EACH (stage, stages) {
+    if (!is_current(stage) || stage->division->stages.count > 1)
+      stage->division = undivided(planner, stage);
+    time += stage->division->time;
+  }
+  return time;
+}
+
+StageList split_stages(const Planner *planner, StageList stages) {
+  StageList launches = {0};
+  FOR_EACH (stage, stages) {
+    stage_time(planner, stage);
+    StageList pieces = stage->division->stages;
+    if (pieces.count == 1) pieces.items = stage; // which may have gained a note
+    FOR_EACH (piece, pieces) PUSH(planner->c->arena, launches, *piece);
+  }
+  return launches;
+}

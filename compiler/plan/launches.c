@@ -1,0 +1,65 @@
+#include "compiler/plan/launches.h"
+
+#include "compiler/codegen/prune.h"
+#include "compiler/cuda/names.h"
+#include "compiler/ir/formula.h"
+#include "compiler/plan/estimate.h"
+#include "compiler/plan/least.h"
+#include "compiler/plan/report.h"
+#include "compiler/plan/scratch.h"
+
+static Stage zeroing_stage(Compilation *c, const Tensor *scratch) {
+  Tensor *zeroed = arena_copy(c->arena, scratch, sizeof *scratch);
+  zeroed->indices = spanning_indices(c->ir, scratch);
+  zeroed->value = ir_integer(c->ir, 0);
+  return defining_stage(c, zeroed);
+}
+
+static void add_launch(Compilation *c, Stage stage, Names *names, LaunchList *launches) {
+  const Schedule *schedule = schedule_of(&stage);
+  Proposal proposal = schedule->propose(c, &stage, tuned_variant(c->facts, &stage));
+  if (proposal.zeroed) add_launch(c, zeroing_stage(c, proposal.zeroed), names, launches);
+  Launch launch = {stage, schedule->lower(c, &stage, &proposal),
+                   .symbol = launch_symbol(names, c->kernel->name, stage_name(&stage))};
+  prune(&launch.function.body);
+  const char *remarks = launch.function.remarks;
+  launch.is = (LaunchFacts){.name = stage_name(&stage),
+                            .schedule = schedule->name,
+                            .words = JOIN(c->arena, proposal.words, remarks ? remarks : ""),
+                            .note = stage.note,
+                            .variant_count = proposal.variant_count,
+                            .tensor_cores = proposal.cost.tensor_cores,
+                            .operations = proposal.cost.operations,
+                            .bytes = proposal.cost.bytes,
+                            .microseconds = proposal.cost.microseconds};
+  PUSH(c->arena, *launches, launch);
+}
+
+void write_launches(const Candidate *candidate, Plan *plan) {
+  Compilation *c = candidate->c;
+  LaunchList launches = {0};
+  Names *names = names_create(c->arena);
+  FOR_EACH (stage, candidate->stages) add_launch(c, *stage, names, &launches);
+  const Expr *workspace = lay_out_scratch(c, launches);
+  Text kernels = {.arena = c->arena};
+  PlanLaunch *planned = NEW_ARRAY(c->arena, PlanLaunch, launches.count);
+  plan->candidate_count = 1;
+  for (int i = 0; i < launches.count; i++) {
+    if (i) text_add(&kernels, "\n");
+    planned[i] = cuda_function(c, launches, i, &kernels);
+    plan->arch_specific |= launches.items[i].function.arch_specific;
+    plan->microseconds += planned[i].is.microseconds;
+    if (plan->candidate_count < planned[i].is.variant_count)
+      plan->candidate_count = planned[i].is.variant_count;
+  }
+  plan->kernels = text_string(&kernels);
+  plan->launches = planned;
+  plan->launch_count = launches.count;
+  plan->workspace_bytes = formula_of(c->arena, workspace);
+  plan->faults = c->faults.items;
+  plan->fault_count = c->faults.count;
+  plan->operations = least_operations(c->ir, candidate->statements);
+  plan->bytes = least_bytes(c->ir, candidate->statements);
+  plan->report = report_plan(c, launches, workspace, plan);
+  plan->stages = text_string(&candidate->trace);
+}

@@ -1,0 +1,74 @@
+#include "compiler/plan/lets.h"
+
+#include "compiler/schedule/cost.h"
+#include "compiler/stage/domain.h"
+
+#include <math.h>
+
+enum {
+  MOST_INLINED_NODES = 2000,
+  MOST_MOVED_NODES = 128, // of subscripts, which each displaced read builds anew
+  MOST_INNER_LOOPS = 2,
+  FEW_INSTRUCTIONS = 8,
+};
+
+// A let may be far larger than anything in memory, if few of its elements are read.
+static const double MOST_STORED_POINTS = 0x1p31;
+
+// Neighbouring points of a thread share about this much of the work that they repeat.
+static const double SHARED_BY_NEIGHBOURS = 0.5;
+
+static bool swells(const Tensor *let, const Usage *usage, ExprList nodes) {
+  int deepest = 0, moved = 0;
+  FOR_EACH (node, nodes) {
+    moved += usage->displaced && ((*node)->type == TYPE_I64 || (*node)->op == OP_READ);
+    if (is_reduction(*node) && reduction_index(*node)->as.number - let->rank >= deepest)
+      deepest = reduction_index(*node)->as.number - let->rank + 1;
+  }
+  return nodes.count > MOST_INLINED_NODES || moved > MOST_MOVED_NODES ||
+         deepest > (usage->reads.count > 1 ? 1 : 4) * MOST_INNER_LOOPS;
+}
+
+// The instructions that a read takes if its subscripts at `moved` are new. It shares the reductions
+// that do not use those.
+static double instructions_again(Ir *ir, const Expr *value, Levels moved) {
+  ExprList nodes = walk_all(ir->arena, &value, 1, outside_reductions, NULL);
+  double instructions = 0;
+  FOR_EACH (node, nodes) {
+    const Expr *expr = *node;
+    if (!is_reduction(expr)) {
+      instructions += expr->type == TYPE_I64 ? 0 : op_info[expr->op].cost;
+    } else if (expr->uses & moved) {
+      const Expr *index = reduction_index(expr);
+      instructions += typical_extent(ir, index) *
+                      (1 + instructions_again(ir, reduction_body(expr), moved | index->uses));
+    }
+  }
+  return instructions;
+}
+
+static double fixed_points_of(const Tensor *let) {
+  double points = 1;
+  FOR_EACH (index, let->indices)
+    if (is_constant(index_end(*index))) points *= (double)index_end(*index)->as.value.integer;
+  return points;
+}
+
+LetGuess guess_for_let(Compilation *c, const Tensor *let, const Usage *usage, double demand) {
+  const Target *target = &c->facts->target;
+  if (fixed_points_of(let) > MOST_STORED_POINTS) return LET_NEVER_STORED;
+  if (let->value->nesting > MOST_CHAINED_REDUCTIONS) return LET_ALWAYS_STORED;
+  if (usage->reads.count == 1 && !usage->displaced && !let->value->nesting &&
+      !type_is_half(let->type))
+    return LET_NEVER_STORED;
+  if (swells(let, usage, walk(c->arena, let->value))) return LET_ALWAYS_STORED;
+  double instructions = instructions_again(c->ir, let->value, usage->displaced);
+  if (!let->value->nesting && instructions <= FEW_INSTRUCTIONS && !type_is_half(let->type))
+    return LET_NEVER_STORED;
+  if (!usage->displaced) return LET_LIKELY_INLINED;
+  double repeats = demand - typical_points(c->ir, let->indices);
+  double recomputing = SHARED_BY_NEIGHBOURS * repeats * instructions /
+                       (target->megahertz * target->multiprocessors * target->lanes);
+  double storing = LAUNCH_MICROSECONDS + round_trip_time(target, tensor_bytes(c->ir, let));
+  return recomputing > storing ? LET_LIKELY_STORED : LET_LIKELY_INLINED;
+}

@@ -1,0 +1,99 @@
+#include "compiler/plan/offers.h"
+
+#include "compiler/schedule/attention/schedule.h"
+#include "compiler/schedule/layout/schedule.h"
+#include "compiler/schedule/product/schedule.h"
+#include "compiler/stage/access.h"
+#include "compiler/transform/branches.h"
+#include "compiler/transform/contract.h"
+#include "compiler/transform/cut.h"
+
+#include <math.h>
+
+// Scratch may take this much for one tensor, beyond twice what the arguments take.
+static const double FREE_SCRATCH_BYTES = 1 << 30;
+
+double scratch_limit_of(const Compilation *c, StageList statements) {
+  double *bytes = NEW_ARRAY(c->arena, double, c->kernel->parameters.count),
+         limit = FREE_SCRATCH_BYTES;
+  FOR_EACH (statement, statements) {
+    AccessList accesses = find_accesses(c->ir, statement);
+    FOR_EACH (access, accesses)
+      if (access->tensor->buffer->parameter >= 0)
+        bytes[access->tensor->buffer->parameter] = tensor_bytes(c->ir, access->tensor);
+  }
+  for (int i = 0; i < c->kernel->parameters.count; i++) limit += 2 * bytes[i];
+  return limit;
+}
+
+bool fits_scratch(const Planner *planner, const Tensor *tensor) {
+  return tensor_bytes(planner->c->ir, tensor) <= planner->scratch_limit;
+}
+
+typedef void OfferSource(const Planner *planner, const Stage *statement, StageList placed,
+                         Offers *offers);
+
+static void reuse_what_is_stored(const Planner *planner, const Stage *statement, StageList placed,
+                                 Offers *offers) {
+  (void)placed;
+  Stage reusing;
+  if (reuse_stored(planner->c, statement, &reusing))
+    offer_stage(planner->c->arena, offers, (TensorList){0}, reusing);
+}
+
+static void contract_cheaply(const Planner *planner, const Stage *statement, StageList placed,
+                             Offers *offers) {
+  (void)placed;
+  Stage reordered;
+  if (planner->fuses && reorder_contractions(planner->c->ir, statement, &reordered))
+    offer_stage(planner->c->arena, offers, (TensorList){0}, reordered);
+}
+
+static void part_branches(const Planner *planner, const Stage *statement, StageList placed,
+                          Offers *offers) {
+  (void)placed;
+  Offer offer = {.stages = split_at_branch(planner->c->ir, statement)};
+  if (offer.stages.count) PUSH(planner->c->arena, offers->list, offer);
+}
+
+static void store_invariants(const Planner *planner, const Stage *statement, StageList placed,
+                             Offers *offers) {
+  (void)placed;
+  Stage rest = *statement;
+  TensorList made = {0};
+  cut_repeated_work(planner->c, &rest, &made);
+  if (made.count) offer_stage(planner->c->arena, offers, made, rest);
+}
+
+static void fuse_attention(const Planner *planner, const Stage *statement, StageList placed,
+                           Offers *offers) {
+  if (planner->fuses) attention_schedule.offer(planner->c, statement, placed, offers);
+}
+
+static void tile_products(const Planner *planner, const Stage *statement, StageList placed,
+                          Offers *offers) {
+  product_schedule.offer(planner->c, statement, placed, offers);
+}
+
+static void lay_out(const Planner *planner, const Stage *statement, StageList placed,
+                    Offers *offers) {
+  layout_schedule.offer(planner->c, statement, placed, offers);
+}
+
+// With no scratch that is past the limit, however slow that is.
+static void lay_out_within_limit(const Planner *planner, const Stage *statement, StageList placed,
+                                 Offers *offers) {
+  (void)placed;
+  if (offers->scratch_was_refused)
+    offer_layout_within(planner->c, statement, planner->scratch_limit, offers);
+}
+
+static OfferSource *const sources[OFFER_SOURCES] = {
+    reuse_what_is_stored, contract_cheaply, fuse_attention,   part_branches,
+    tile_products,        lay_out,          store_invariants, lay_out_within_limit,
+};
+
+void make_offers(const Planner *planner, int source, const Stage *statement, StageList placed,
+                 Offers *offers) {
+  sources[source](planner, statement, placed, offers);
+}

@@ -1,0 +1,156 @@
+#include "compiler/plan/place.h"
+
+#include "compiler/plan/estimate.h"
+#include "compiler/plan/least.h"
+#include "compiler/plan/offers.h"
+#include "compiler/stage/access.h"
+#include "compiler/stage/domain.h"
+#include "compiler/transform/merge.h"
+
+#include <math.h>
+
+enum { STAGES_LOOKED_BACK = 6 };
+
+// No offer could do much better than one within this factor of what the mathematics needs.
+static const double NEAR_THE_LIMIT = 1.2;
+
+// A refusal is noted if the plan then takes this many times what the mathematics needs.
+static const double WORTH_A_NOTE = 1.5;
+
+static void place(const Planner *planner, StageList *stages, const Stage *given);
+
+static StageList last_few(StageList stages) {
+  int count = stages.count < STAGES_LOOKED_BACK ? stages.count : STAGES_LOOKED_BACK;
+  return (StageList){count ? stages.items + stages.count - count : NULL, count, count};
+}
+
+static void fill(const Planner *planner, StageList *stages, const Tensor *tensor) {
+  Compilation *c = planner->c;
+  if (!stored_is_pending(c->stored, tensor)) return;
+  Stage filling = defining_stage(c, tensor);
+  filling.note = tensor->buffer->purpose;
+  place(planner, stages, &filling);
+  stored_add(c->stored, tensor, true);
+}
+
+// The stage may read scratch that an offer around this one has asked for, and not filled yet.
+static void fill_what_is_read(const Planner *planner, StageList *stages, const Stage *stage) {
+  if (!planner->c->stored->log.count) return;
+  ExprList reads = stage_reads(planner->c->arena, stage);
+  FOR_EACH (read, reads) fill(planner, stages, (*read)->as.tensor);
+}
+
+// Lets `shaped` share the launch of an earlier stage, if that is no slower than its own would be.
+static bool merge_backward(const Planner *planner, StageList *stages, const Stage *statement,
+                           Stage *shaped) {
+  StageList earlier = last_few(*stages);
+  for (int at = earlier.count - 1; at >= 0; at--) {
+    Stage merged, *host = &earlier.items[at];
+    if (merge_stages(planner->c, earlier, at, statement, shaped, &merged) &&
+        !is_clear_gain(stage_time(planner, host) + stage_time(planner, shaped),
+                       stage_time(planner, &merged))) {
+      *host = merged;
+      return true;
+    }
+    if (depends_on(planner->c->arena, shaped, host)) break;
+  }
+  return false;
+}
+
+// `stages` starts as a copy of `placed`.
+static void carry_out(const Planner *planner, StageList *stages, StageList placed,
+                      const Offer *offer) {
+  Compilation *c = planner->c;
+  FOR_EACH (tensor, offer->first) stored_add(c->stored, *tensor, false);
+  FOR_EACH (tensor, offer->first) fill(planner, stages, *tensor);
+  FOR_EACH (given, offer->stages) {
+    Stage stage = *given;
+    if (!stage.schedule && !offer->statement) {
+      place(planner, stages, &stage);
+      continue;
+    }
+    fill_what_is_read(planner, stages, &stage);
+    if (offer->host && given == offer->stages.items)
+      stages->items[offer->host - placed.items] = stage;
+    else if (stage.schedule || !planner->fuses ||
+             !merge_backward(planner, stages, offer->statement, &stage))
+      PUSH(c->arena, *stages, stage);
+  }
+}
+
+// The last few stages and the stored values, as one offer would leave them.
+typedef struct {
+  StageList stages;
+  StoredValues stored;
+  double time; // that it adds
+} Outcome;
+
+static Outcome try_offer(const Planner *planner, StageList placed, const Offer *offer) {
+  Compilation *c = planner->c;
+  int stored = c->stored->log.count;
+  double before = total_time(planner, placed);
+  Outcome outcome = {.stages = placed};
+  outcome.stages.items = COPY_ARRAY(c->arena, placed.items, placed.count);
+  carry_out(planner, &outcome.stages, placed, offer);
+  outcome.time = total_time(planner, outcome.stages) - before;
+  outcome.stored = stored_undo(c->stored, stored);
+  return outcome;
+}
+
+// The least that an offer's scratch costs; infinite if a tensor is past the limit.
+static double scratch_time(const Planner *planner, const Offer *offer) {
+  double time = 0;
+  FOR_EACH (tensor, offer->first) {
+    if (!fits_scratch(planner, *tensor)) return INFINITY;
+    time += round_trip_time(&planner->c->facts->target, tensor_bytes(planner->c->ir, *tensor));
+  }
+  return time;
+}
+
+// The statement's own stage is the last, unless it was merged.
+static void note_refusal(StageList stages, int first, const char *refusal) {
+  if (stages.count > first && !stages.items[stages.count - 1].note)
+    stages.items[stages.count - 1].note = refusal;
+}
+
+// It recurses as deep as reductions nest, which the rules for storing lets keep small.
+static void place(const Planner *planner, StageList *stages, const Stage *given) {
+  Compilation *c = planner->c;
+  Stage statement = normalise_domain(c->ir, given);
+  if (!statement.stores.count) return;
+  StageList placed = last_few(*stages);
+  double least = least_time(c, (StageList){&statement, 1, 1}, true);
+  Outcome best = {.time = INFINITY};
+  Offers offers = {0};
+  for (int source = 0; source < OFFER_SOURCES; source++) {
+    if (isfinite(best.time) && (offers.is_settled || best.time <= NEAR_THE_LIMIT * least ||
+                                !may_try_alternatives(planner)))
+      break;
+    offers.list.count = 0;
+    make_offers(planner, source, &statement, placed, &offers);
+    FOR_EACH (offer, offers.list) {
+      bool has_one = isfinite(best.time);
+      if (has_one && !may_try_alternatives(planner)) break;
+      double scratch = scratch_time(planner, offer);
+      offers.scratch_was_refused |= isinf(scratch);
+      if (scratch >= best.time) continue;
+      Outcome outcome = try_offer(planner, placed, offer);
+      if (!has_one || is_clear_gain(outcome.time, best.time)) best = outcome;
+    }
+  }
+  if (offers.refusal && best.time > WORTH_A_NOTE * least)
+    note_refusal(best.stages, placed.count, offers.refusal);
+  stages->count -= placed.count;
+  FOR_EACH (stage, best.stages) PUSH(c->arena, *stages, *stage);
+  FOR_EACH (value, best.stored) stored_add(c->stored, (*value)->tensor, (*value)->is_filled);
+}
+
+StageList place_statements(const Planner *planner, StageList statements) {
+  StageList stages = {0};
+  FOR_EACH (statement, statements) {
+    place(planner, &stages, statement);
+    FOR_EACH (store, statement->stores)
+      if (store->target && store->target->previous) store->target->buffer->latest = store->target;
+  }
+  return stages;
+}

@@ -1,0 +1,76 @@
+#include "compiler/plan/report.h"
+
+#include "compiler/ir/print.h"
+#include "compiler/stage/domain.h"
+
+static void add_amount(Text *text, double amount, const char *unit) {
+  static const char *const prefixes[] = {"", "k", "M", "G", "T", "P"};
+  int prefix = 0;
+  for (; amount >= 999.5 && prefix + 1 < COUNT_OF(prefixes); prefix++) amount /= 1000;
+  text_add_rounded(text, amount, 3);
+  text_printf(text, " %s%s", prefixes[prefix], unit);
+}
+
+static void report_targets(Compilation *c, const Stage *stage, Text *text) {
+  const char *lead = "  stores ";
+  FOR_EACH (store, stage->stores) {
+    text_add(text, lead);
+    lead = ", ";
+    text_add(text, store->target ? store->target->name : "any bounds error");
+    if (!store->target || store->target->buffer->parameter >= 0) continue;
+    text_add(text, " (scratch [");
+    for (int i = 0; i < store->target->rank; i++) {
+      text_add(text, i ? ", " : "");
+      print_expr(text, c->kernel, store->target->shape[i]);
+    }
+    text_add(text, "])");
+  }
+  text_add(text, "\n");
+}
+
+static void add_time(Text *text, double microseconds) {
+  text_add_rounded(text, microseconds < 1000 ? microseconds : microseconds / 1000, 3);
+  text_add(text, microseconds < 1000 ? " us" : " ms");
+}
+
+static void add_work(Text *text, double bytes, double operations) {
+  add_amount(text, bytes, "B");
+  if (operations) text_add(text, " for ");
+  if (operations) add_amount(text, operations, "OP");
+}
+
+static void report_launch(Compilation *c, const Launch *launch, int number, Text *text) {
+  text_printf(text, "launch %d: %s\n  ", number + 1, launch->is.words);
+  print_expr(text, c->kernel, launch->function.blocks);
+  text_printf(text, " block%s of %d threads\n", is_integer(launch->function.blocks, 1) ? "" : "s",
+              launch->function.threads);
+  report_targets(c, &launch->stage, text);
+  text_add(text, "  moves ");
+  add_work(text, launch->is.bytes, launch->is.operations);
+  text_add(text, ", in about ");
+  add_time(text, launch->is.microseconds);
+  text_add(text, "\n");
+  if (launch->is.note) text_printf(text, "  note: %s\n", launch->is.note);
+}
+
+static bool has_run_time_sizes(const Compilation *c) {
+  for (int i = 0; i < c->kernel->sizes.count; i++)
+    if (!c->facts->sizes[i].known) return true;
+  return false;
+}
+
+const char *report_plan(Compilation *c, LaunchList launches, const Expr *scratch_bytes,
+                        const Plan *plan) {
+  Text text = {.arena = c->arena};
+  for (int i = 0; i < launches.count; i++) report_launch(c, &launches.items[i], i, &text);
+  text_add(&text, "scratch: ");
+  print_expr(&text, c->kernel, scratch_bytes);
+  text_add(&text, " bytes\nestimate: ");
+  add_time(&text, plan->microseconds);
+  text_printf(&text, " on %s", c->facts->target.name);
+  if (has_run_time_sizes(c)) text_printf(&text, ", with %d for each run-time size", GUESSED_SIZE);
+  if (plan->bytes) text_add(&text, "; the mathematics needs ");
+  if (plan->bytes) add_work(&text, plan->bytes, plan->operations);
+  text_add(&text, "\n");
+  return text_string(&text);
+}

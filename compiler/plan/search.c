@@ -1,0 +1,141 @@
+#include "compiler/plan/search.h"
+
+#include "compiler/plan/least.h"
+#include "compiler/plan/lets.h"
+
+#include <math.h>
+
+// In estimates of one stage, so that planning takes time in proportion to a kernel's length.
+enum { EFFORT_FOR_A_CANDIDATE = 200, EFFORT_FOR_A_STATEMENT = 6, EFFORT_FOR_THE_SEARCH = 1500 };
+
+typedef struct {
+  LetGuess guess;
+  bool is_stored;
+  double bytes;
+} Let;
+
+typedef struct {
+  Ir *ir;
+  const Kernel *kernel;
+  const Facts *facts;
+  Storing storing;
+  Let *lets;            // by tensor number, as the candidate that is being made has them
+  bool stores_all;      // it stores each let that it can
+  double scratch_limit; // once the first candidate has found it
+  int spent;
+} Search;
+
+static bool is_free(const Let *let) { return let->guess >= LET_LIKELY_INLINED; }
+
+static bool should_store(void *context, Compilation *c, const Tensor *tensor, double demand) {
+  Search *search = context;
+  Let *let = &search->lets[tensor->number];
+  bool is_new = let->guess == LET_UNSEEN;
+  let->guess = guess_for_let(c, tensor, &search->storing.usage[tensor->number], demand);
+  let->bytes = tensor_bytes(c->ir, tensor);
+  if (!is_free(let))
+    let->is_stored = let->guess == LET_ALWAYS_STORED;
+  else if (search->stores_all)
+    let->is_stored = let->bytes <= search->scratch_limit && demand >= let->bytes / 64;
+  else if (is_new)
+    let->is_stored = let->guess == LET_LIKELY_STORED;
+  return let->is_stored;
+}
+
+static tk_status try_lets(Search *search, bool fuses, Candidate *candidate) {
+  int allowed = EFFORT_FOR_A_CANDIDATE + EFFORT_FOR_A_STATEMENT * search->kernel->tensors.count;
+  int effort = allowed;
+  TRY(make_candidate(search->ir, search->kernel, search->facts, &search->storing,
+                     (Planner){.fuses = fuses, .effort = &effort}, candidate));
+  search->spent += allowed - effort;
+  return TK_OK;
+}
+
+typedef struct {
+  Candidate candidate;
+  Let *lets;
+} Leader;
+
+// Keeps the candidate that the lets now give, if it is faster. The unfused one needs no margin.
+static tk_status challenge(Search *search, Leader *leader, bool fuses, double *time) {
+  Candidate candidate;
+  TRY(try_lets(search, fuses, &candidate));
+  *time = candidate.time;
+  double best = leader->candidate.time;
+  if (fuses ? is_clear_gain(candidate.time, best) : candidate.time < best)
+    *leader = (Leader){candidate, search->lets};
+  search->lets = COPY_ARRAY(search->ir->arena, leader->lets, search->kernel->tensors.count);
+  return TK_OK;
+}
+
+static double storing_time(const Search *search, const Let *let) {
+  return round_trip_time(&search->facts->target, let->bytes);
+}
+
+// `least` is what the mathematics needs, which bounds what any change can gain.
+static bool may_gain(const Search *search, const Let *let, double time, double least) {
+  if (!is_free(let) || (!let->is_stored && let->bytes > search->scratch_limit)) return false;
+  double least_then = fmax(least, let->is_stored ? 0 : storing_time(search, let));
+  return is_clear_gain(1.15 * least_then, time);
+}
+
+static tk_status reverse_choices(Search *search, Leader *leader, double least) {
+  int count = search->kernel->tensors.count;
+  for (int i = 0, unchanged = 0; unchanged < count && search->spent < EFFORT_FOR_THE_SEARCH;
+       i = (i + 1) % count) {
+    double before = leader->candidate.time, time;
+    if (may_gain(search, &search->lets[i], before, least)) {
+      search->lets[i].is_stored ^= true;
+      TRY(challenge(search, leader, true, &time));
+    }
+    unchanged = leader->candidate.time < before ? 1 : unchanged + 1;
+  }
+  return TK_OK;
+}
+
+static tk_status try_storing_all(Search *search, Leader *leader, bool fuses, double *time) {
+  search->stores_all = true;
+  TRY(challenge(search, leader, fuses, time));
+  search->stores_all = false;
+  return TK_OK;
+}
+
+// The least that a plan could take which stores every let.
+static double time_of_storing_all(const Search *search, int *count) {
+  double time = 0;
+  for (const Let *let = search->lets; let < search->lets + search->kernel->tensors.count; let++) {
+    if (!is_free(let) || let->is_stored || let->bytes > search->scratch_limit) continue;
+    time += storing_time(search, let);
+    ++*count;
+  }
+  return time;
+}
+
+tk_status find_best_candidate(Ir *ir, const Kernel *kernel, const Facts *facts, Candidate *best,
+                              double *unfused_time) {
+  const Usage *usage = find_usage(ir->arena, kernel);
+  Precision precision = find_precision(ir, kernel, usage);
+  Search search = {ir,
+                   kernel,
+                   facts,
+                   {usage, &precision, should_store, &search},
+                   .lets = NEW_ARRAY(ir->arena, Let, kernel->tensors.count)};
+  Leader leader = {.lets = search.lets};
+  TRY(try_lets(&search, true, &leader.candidate));
+  const Candidate first = leader.candidate;
+  search.lets = COPY_ARRAY(ir->arena, leader.lets, kernel->tensors.count);
+  search.scratch_limit = first.scratch_limit;
+
+  int free_lets = 0;
+  double least = least_time(first.c, first.statements, false), time;
+  bool storing_may_pay = fmax(least, time_of_storing_all(&search, &free_lets)) < first.time;
+  if (storing_may_pay && free_lets > 1 && first.time > 1.5 * least)
+    TRY(try_storing_all(&search, &leader, true, &time));
+  TRY(reverse_choices(&search, &leader, least));
+  bool has_fused = free_lets || first.statements.count > 1 || search.spent > 1;
+  if ((storing_may_pay && has_fused) || facts->explains)
+    TRY(try_storing_all(&search, &leader, false, unfused_time));
+  *best = leader.candidate;
+  best->statements = first.statements;
+  return TK_OK;
+}

@@ -1,0 +1,247 @@
+#include "compiler/schedule/attention/recognise.h"
+
+#include "compiler/ir/range.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/schedule/attention/checks.h"
+#include "compiler/schedule/attention/core.h"
+#include "compiler/schedule/attention/factor.h"
+#include "compiler/schedule/attention/matrix.h"
+#include "compiler/stage/domain.h"
+#include "compiler/transform/poison.h"
+#include "compiler/transform/rows.h"
+#include "runtime/base/text.h"
+
+enum { NARROWEST = 8, WIDEST = 256, FURTHEST_KEY = 0x7fff0000, ROW_ALIGNMENT = 8 };
+enum { FEWEST_KEYS = 32, FEWEST_QUERIES = 8 };
+
+typedef struct {
+  Compilation *c;
+  Chain *chain;
+  TensorList *made;
+  const char *refusal;
+  bool key_is_boxed;
+  Factored main;     // the core's reduction
+  const Expr *total; // the weight of the sum that has become the chain's total
+  Dot dot;
+} Recogniser;
+
+static void refuse(Recogniser *r, const char *why) {
+  if (!r->refusal) r->refusal = why;
+}
+
+static Levels query_levels(const Chain *chain) {
+  return level_bit(chain->rows.count) - level_bit(chain->rows.count - chain->query_axes);
+}
+
+static bool has_few_queries(Ir *ir, const Chain *chain, int enough) {
+  return typical_points(ir, query_indices(chain)) < enough;
+}
+
+// A read of scratch that holds `expr`. `along` is any index that it has beside the chain's.
+static const Expr *store_first(Recogniser *r, const Expr *expr, const Expr *along) {
+  const Chain *chain = r->chain;
+  const Expr *scope[MAX_LEVELS] = {0};
+  FOR_EACH (row, chain->rows) scope[(*row)->as.number] = *row;
+  scope[chain->rows.count] = chain->column;
+  scope[key_level(chain)] = chain->key;
+  scope[key_level(chain) + 1] = along;
+  if (depends(expr, chain->key) && expr->uses & query_levels(chain))
+    refuse(r, "it has a second reduction or a matrix that depends on both the query and the key");
+  if (depends(expr, chain->key) && !r->key_is_boxed)
+    refuse(r, "its keys would need a copy, and their number is not known before the launch");
+  const Expr *read = r->refusal ? NULL : cut_out(r->c, expr, scope, r->made);
+  if (!read) refuse(r, "a part of it cannot be stored");
+  return read ? read : expr;
+}
+
+static const Expr *foreign_reduction(Recogniser *r, const Expr *reduction) {
+  bool stays = reduction->nesting == 1 && is_short_reduction(r->c->ir, reduction);
+  return stays ? reduction : store_first(r, reduction, NULL);
+}
+
+static const Expr *settle_in_hook(Rewrite *self, const Expr *expr) {
+  Recogniser *r = self->context;
+  if (expr == r->dot.dot)
+    return product_of(self->ir, held(self->ir, HELD_DOT), rewrite(self, r->dot.scale));
+  return is_reduction(expr) ? foreign_reduction(r, expr) : expr->nesting ? NULL : expr;
+}
+
+static const Expr *as_hook(Recogniser *r, const Expr *expr) {
+  if (expr && depends(expr, r->chain->column))
+    refuse(r, "its weights depend on the column of the second product");
+  Rewrite *with = rewrite_create(r->c->ir);
+  with->context = r;
+  with->before = settle_in_hook;
+  return rewrite(with, expr);
+}
+
+// What the skeleton holds of `reduction`, which it takes apart into `factored`; else null.
+static const Expr *held_part(Recogniser *r, const Expr *reduction, Factored *factored) {
+  Ir *ir = r->c->ir;
+  const Factored *main = &r->main;
+  bool sums = reduction->op == OP_SUM;
+  if (reduction->type != TYPE_F32 || reduction->nesting < 2) return NULL;
+  if (!sums && (reduction->op != OP_MAXIMUM || !main->score)) return NULL;
+  Factored own = sums ? factor_sum(ir, r->chain, reduction, main->score != NULL)
+                      : factor_maximum(ir, r->chain, reduction);
+  if (own.score != main->score || !are_same_keys(ir, own.taken, main->taken)) return NULL;
+  if (!sums) return held(ir, HELD_TOP);
+  if (own.score && own.rate != main->rate) return NULL;
+  *factored = own;
+  if (own.values) {
+    bool same =
+        own.values == main->values && own.weight == main->weight && own.guard == main->guard;
+    return same ? held(ir, HELD_PRODUCT) : NULL;
+  }
+  if (!r->total && (own.score || contains(ir->arena, own.weight, r->dot.dot)))
+    r->total = own.weight;
+  return own.weight == r->total ? held(ir, HELD_TOTAL) : NULL;
+}
+
+static const Expr *settle_in_result(Rewrite *self, const Expr *expr) {
+  if (!is_reduction(expr)) return expr->nesting ? NULL : expr;
+  Recogniser *r = self->context;
+  Ir *ir = self->ir;
+  Factored own = {0};
+  const Expr *part = held_part(r, expr, &own);
+  if (!part) return foreign_reduction(r, expr);
+  const Expr *whole = product_of(ir, part, rewrite(self, own.outside));
+  if (!own.masked.factors) return whole;
+  Interval keys = {as_hook(r, own.masked.keys.first), as_hook(r, own.masked.keys.end)};
+  const Expr *reached = reduce_keys(ir, r->chain, OP_MAXIMUM, keys, as_hook(r, own.masked.mask));
+  const Expr *harmless = simple(ir, OP_IS_FINITE, rewrite(self, own.masked.factors));
+  return simple(ir, OP_SELECT, simple(ir, OP_OR, harmless, reached), whole,
+                ir_real(ir, TYPE_F32, 0));
+}
+
+// A copy's rows are padded, so that each starts at a multiple of 16 bytes.
+static const Expr *repacked(Recogniser *r, Matrix matrix) {
+  Ir *ir = r->c->ir;
+  int made_before = r->made->count;
+  const Expr *read = store_first(r, matrix.read, matrix.along);
+  if (r->made->count == made_before) return read;
+  Tensor *copy = (Tensor *)read->as.tensor;
+  const Expr **shape = COPY_ARRAY(ir->arena, copy->shape, copy->rank);
+  shape[copy->rank - 1] =
+      scaled(ir, divided_up(ir, shape[copy->rank - 1], ROW_ALIGNMENT), ROW_ALIGNMENT);
+  copy->shape = shape;
+  copy->type = r->chain->type;
+  if (matrix.read->op == OP_READ)
+    copy->name = copy->buffer->name =
+        arena_printf(ir->arena, "%s_rows", matrix.read->as.tensor->name);
+  return read;
+}
+
+static Matrix take_matrix(Recogniser *r, const Expr *expr, const Expr *along, const char *role) {
+  Ir *ir = r->c->ir;
+  const Expr *width = index_extent(ir, along);
+  if (narrow_type(expr) == TYPE_F32 || narrow_type(expr) != r->chain->type)
+    refuse(r, arena_printf(ir->arena,
+                           "its matrices must all be f16 or all bf16, and its %s are not", role));
+  if (!is_constant(width) || !is_constant(index_low(along)))
+    refuse(r, arena_printf(ir->arena, "the width of its %s is left to run time", role));
+  if (!range_within(width->range, NARROWEST, WIDEST))
+    refuse(r,
+           arena_printf(ir->arena, "its %s are not from %d to %d wide", role, NARROWEST, WIDEST));
+  if (r->refusal) return (Matrix){0};
+  Matrix matrix = {
+      .along = ir_index(ir, key_level(r->chain) + 1, ir_integer(ir, 0), width, along->name)};
+  matrix.read = substitute(ir, expr, along, plus(ir, matrix.along, index_low(along)));
+  if (!lies_in_rows(ir, matrix) && depends(expr, r->chain->key) &&
+      has_few_queries(ir, r->chain, matrix_width(matrix) / 2))
+    refuse(r, arena_printf(ir->arena, "its %s would need a copy that is larger than its scores",
+                           role));
+  if (!lies_in_rows(ir, matrix)) matrix.read = repacked(r, matrix);
+  if (!lies_in_rows(ir, matrix) || narrow_type(matrix.read) != r->chain->type)
+    refuse(r, arena_printf(ir->arena, "its %s cannot be copied into rows", role));
+  return matrix;
+}
+
+static void take_matrices(Recogniser *r) {
+  Chain *chain = r->chain;
+  const Expr *feature = reduction_index(r->dot.dot), *values = r->main.values;
+  chain->type = narrow_type(r->dot.query);
+  chain->queries = take_matrix(r, r->dot.query, feature, "queries");
+  chain->keys = take_matrix(r, r->dot.key, feature, "keys");
+  if (!chain->column) return;
+  if (!values || values->uses & query_levels(chain))
+    refuse(r, "its second product is not one of weights with a matrix");
+  else
+    chain->values = take_matrix(r, values, chain->column, "values");
+}
+
+static void box_the_key(Recogniser *r, const Expr *index) {
+  Ir *ir = r->c->ir;
+  const Expr *low = launch_bound(ir, index_low(index), false);
+  const Expr *end = launch_bound(ir, index_end(index), true);
+  r->key_is_boxed = low && end;
+  if (!low) low = ir_integer(ir, larger(index_low(index)->range.low, -FURTHEST_KEY));
+  if (!end) end = ir_integer(ir, smaller(index_end(index)->range.high, FURTHEST_KEY));
+  r->chain->key = ir_index(ir, key_level(r->chain), low, end, index->name);
+}
+
+// Weights may lie beyond the range of f16. Those of a softmax that do are too small to show in a
+// result of that type.
+static bool fits_the_tensor_cores(const Recogniser *r, Type result) {
+  const Expr *weight = r->main.weight;
+  return r->chain->type == TYPE_BF16 || narrow_type(weight) == TYPE_F16 ||
+         (weight == held(r->c->ir, HELD_EXPONENTIAL) &&
+          (result == TYPE_F16 || r->c->facts->fast_math));
+}
+
+// TMA fills a box outside its tensor with zeros, so a bad gather of a whole matrix shows in the
+// result.
+static const Expr *poison_bad_matrices(Ir *ir, const Chain *chain, const Expr *result) {
+  const Matrix matrices[] = {chain->queries, chain->keys, chain->values};
+  const Expr *inside = ir_bool(ir, true), *zero = ir_integer(ir, 0);
+  for (int i = 0; i < COUNT_OF(matrices) && matrices[i].read; i++) {
+    const Expr *read = matrices[i].read;
+    for (int d = 0; d < read->count; d++) {
+      const Expr *at = read->args[d];
+      if (at->needs >> chain->rows.count || !is_led_by_data(ir->arena, &at, 1)) continue;
+      inside = both(ir, inside, simple(ir, OP_LESS_EQUAL, zero, at));
+      inside = both(ir, inside, below(ir, at, read->as.tensor->shape[d]));
+    }
+  }
+  const Expr *has_keys = below(ir, chain->taken.first, chain->taken.end);
+  return nan_where(ir, both(ir, has_keys, simple(ir, OP_NOT, inside)), result);
+}
+
+const char *recognise_chain(Compilation *c, const Stage *given, Chain *chain, TensorList *made) {
+  Ir *ir = c->ir;
+  Recogniser r = {c, chain, .made = made};
+  Stage stage = order_axes(ir, given, chain);
+  const Expr *core = find_core(ir, &stage).reduction;
+  if (!core) return "its keys are too few";
+  box_the_key(&r, reduction_index(core));
+  if (index_extent(ir, chain->key)->range.high < FEWEST_KEYS &&
+      has_few_queries(ir, chain, FEWEST_QUERIES))
+    return "its keys and queries are both too few for a tile";
+  r.main = core->op == OP_SUM ? factor_sum(ir, chain, core, true) : factor_maximum(ir, chain, core);
+  r.dot = find_dot(ir, r.main.score ? r.main.score : r.main.weight, chain->key);
+  if (!r.dot.dot) return "its second product is not one of weights with a matrix";
+  take_matrices(&r);
+  if (chain->column && !fits_the_tensor_cores(&r, stage.stores.items[0].target->type))
+    refuse(&r, "its weights may lie beyond the range of f16; cast them to it");
+  if (r.refusal) return r.refusal;
+
+  if (!r.main.values) r.total = r.main.weight;
+  Rewrite *finishing = rewrite_create(ir);
+  finishing->context = &r;
+  finishing->before = settle_in_result;
+  PUSH(c->arena, chain->results, store_rewrite(finishing, &stage.stores.items[0]));
+  chain->taken = (Interval){as_hook(&r, r.main.taken.first), as_hook(&r, r.main.taken.end)};
+  if (stage.stores.count > 1)
+    chain->results.items[0].value = poison_bad_matrices(ir, chain, chain->results.items[0].value);
+  chain->score = as_hook(&r, r.main.score);
+  chain->rate = r.main.rate;
+  chain->weight = r.main.values ? as_hook(&r, r.main.weight) : NULL;
+  chain->guard = as_hook(&r, r.main.guard);
+  chain->term = as_hook(&r, r.total);
+  if (stage.stores.count > 1) chain->fault = fault_of_a_key(ir, chain, stage.stores.items[1].value);
+  const Expr *dot = held(ir, HELD_DOT);
+  if (chain->score &&
+      (contains(c->arena, chain->weight, dot) || contains(c->arena, chain->term, dot)))
+    refuse(&r, "its weights need both the dot product and its exponential");
+  return r.refusal;
+}

@@ -1,0 +1,118 @@
+#include "compiler/schedule/attention/writer.h"
+
+#include "compiler/ir/linear.h"
+#include "compiler/ir/range.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/stage/domain.h"
+
+enum { FURTHEST = 0x7fff0000 + 256 };
+
+const Expr *int_parameter(Ir *ir, const char *name, const Expr *low, const Expr *end) {
+  Local *local = local_of_type(ir, name, TYPE_I32);
+  local->range.low = larger(low->range.low, -FURTHEST);
+  local->range.high = larger(smaller(end->range.high, FURTHEST) - 1, local->range.low);
+  return local_element(ir, local, TYPE_I64, (ExprList){0});
+}
+
+const Expr *object_parameter(Ir *ir, const char *name) {
+  Local *local = local_of_type(ir, name, TYPE_BOOL);
+  local->type = "auto&";
+  return local_element(ir, local, TYPE_BOOL, (ExprList){0});
+}
+
+static const Expr *const *joined_axes(const Chain *chain) {
+  return list_tail(chain->rows, chain->tiling.joined).items;
+}
+
+const Expr *chain_row_count(Ir *ir, const Chain *chain) {
+  return point_count(ir, joined_axes(chain), chain->tiling.joined);
+}
+
+// Tiles are counted from a row's first key.
+static const Expr *over_whole_tiles(Ir *ir, const Chain *chain) {
+  const Expr *low = index_low(chain->key), *end = index_end(chain->key);
+  int keys = chain->tiling.keys;
+  if (chain->taken.first == low)
+    end = plus(ir, low, scaled(ir, divided_up(ir, minus(ir, end, low), keys), keys));
+  else
+    end = shifted(ir, end, keys - 1);
+  return ir_index(ir, key_level(chain), low, end, chain->key->name);
+}
+
+Hook hook_start(Writer *writer, bool whole_tiles) {
+  Ir *ir = writer->c->ir;
+  const Chain *chain = writer->chain;
+  Hook hook = {writer, writer->e->scope, .locals = rewrite_create(ir)};
+  hook.key_index = whole_tiles ? over_whole_tiles(ir, chain) : chain->key;
+  hook.row = int_parameter(ir, "row", ir_integer(ir, 0), chain_row_count(ir, chain));
+  hook.key = int_parameter(ir, "key", index_low(hook.key_index), index_end(hook.key_index));
+  for (int level = 0; level < key_level(chain); level++)
+    hook.locals->images[level] = writer->batch[level];
+  unflatten(hook.locals, hook.row, joined_axes(chain), chain->tiling.joined);
+  hook.locals->images[key_level(chain)] = hook.key;
+  return hook;
+}
+
+const Expr *hook_takes(Hook *hook, Held which) {
+  Ir *ir = hook->locals->ir;
+  const Expr *placeholder = held(ir, which);
+  const Expr *local = parameter(ir, placeholder->as.function, placeholder);
+  rewrite_as(hook->locals, placeholder, local);
+  return local;
+}
+
+// Guards are worked out while the indices' ranges can still settle them.
+static const Expr *read_as_load(Rewrite *self, const Expr *expr, const Expr *const *args) {
+  if (expr->op != OP_READ) return NULL;
+  const Tensor *tensor = expr->as.tensor;
+  const Expr *parts[] = {tensor_offset(self->ir, tensor, args),
+                         tensor_holds(self->ir, tensor, args)};
+  return ir_node(self->ir, OP_LOAD, expr->type, expr->as, COUNT_OF(parts), parts);
+}
+
+const Expr *hook_value(Hook *hook, const Expr *expr) {
+  Rewrite *loading = rewrite_create(hook->locals->ir);
+  loading->after = read_as_load;
+  loading->images[hook->key_index->as.number] = hook->key_index;
+  return rewrite(hook->locals, rewrite(loading, expr));
+}
+
+typedef struct {
+  const Hook *hook;
+  const Expr *pair;
+} Pairing;
+
+static const Expr *read_in_pairs(Rewrite *self, const Expr *read) {
+  Ir *ir = self->ir;
+  const Pairing *pairing = self->context;
+  const Chain *chain = pairing->hook->writer->chain;
+  if (is_reduction(read)) return read;
+  if (read->op != OP_READ || !read->count || read->args[read->count - 1] != chain->key) return NULL;
+  const Tensor *tensor = read->as.tensor;
+  const Expr *length = tensor->shape[tensor->rank - 1], *key = pairing->hook->key;
+  const Expr *start = minus(ir, tensor_offset(ir, tensor, read->args), chain->key);
+  if (depends(start, chain->key) || known_zeros(start) < 1 || !is_constant(length) ||
+      known_zeros(length) < 1 || tensor->buffer->alignment < 2 * type_info[tensor->type].bytes ||
+      !is_integer(tensor_holds(ir, tensor, read->args), 1))
+    return NULL;
+  // Keys that overhang the last tile are masked, whatever they read.
+  const Expr *pair = simple(ir, OP_MIN, pairing->pair, shifted(ir, length, -2));
+  const Expr *row = ir_node(ir, OP_ADDRESS, TYPE_BOOL, read->as, 1, &start);
+  const Expr *second = simple(ir, OP_NOT_EQUAL, key, pairing->pair);
+  return call(ir, read->type, "tk::one_of_two", row, pair, second, NULL);
+}
+
+const Expr *with_paired_reads(Hook *hook, const Expr *expr, const Expr *pair) {
+  if (known_zeros(hook->writer->chain->taken.first) < 1) return expr;
+  Rewrite *pairing = rewrite_create(hook->locals->ir);
+  pairing->context = &(Pairing){hook, pair};
+  pairing->before = read_in_pairs;
+  return rewrite(pairing, expr);
+}
+
+void hook_end(Hook *hook) { leave_to(hook->writer->e, hook->around); }
+
+void hook_return(Hook *hook, const Expr *local_value) {
+  emit_return(hook->writer->e, local_value);
+  hook_end(hook);
+}

@@ -1,0 +1,55 @@
+// What writes one hook: a lambda whose parameters stand for a chain's indices and placeholders.
+#ifndef TKC_SCHEDULE_ATTENTION_WRITER_H
+#define TKC_SCHEDULE_ATTENTION_WRITER_H
+
+#include "compiler/codegen/emit.h"
+#include "compiler/schedule/attention/chain.h"
+
+typedef struct {
+  Compilation *c;
+  const Chain *chain;
+  Emitter *e;
+  Function *function;
+  const Expr *batch[MAX_LEVELS]; // by level, the value of each axis that a tile does not span
+} Writer;
+
+typedef struct {
+  Writer *writer;
+  Scope *around;
+  Rewrite *locals;
+  const Expr *row, *key; // parameters
+  const Expr *key_index; // over all the keys that the hook may be given
+} Hook;
+
+// With `whole_tiles`, keys run on to the end of the last tile.
+Hook hook_start(Writer *writer, bool whole_tiles);
+
+// A parameter that stands for `which`.
+const Expr *hook_takes(Hook *hook, Held which);
+
+// `expr` in terms of the parameters.
+const Expr *hook_value(Hook *hook, const Expr *expr);
+
+// `expr` with one load for both keys of a pair, wherever they read neighbours, as in a bias.
+const Expr *with_paired_reads(Hook *hook, const Expr *expr, const Expr *pair);
+
+// Each closes the lambda.
+void hook_return(Hook *hook, const Expr *local_value);
+void hook_end(Hook *hook);
+
+// An int parameter from `low` to below `end`.
+const Expr *int_parameter(Ir *ir, const char *name, const Expr *low, const Expr *end);
+
+// A parameter of any type, for its methods.
+const Expr *object_parameter(Ir *ir, const char *name);
+
+// The number of rows in one batch.
+const Expr *chain_row_count(Ir *ir, const Chain *chain);
+
+// Stores the chain's results from a warp's `rows`.
+void write_results(Writer *writer, const Expr *rows);
+
+// A function of (row, top, total, column, product) that stores every result that has a column.
+const Expr *element_store_hook(Writer *writer);
+
+#endif

@@ -1,0 +1,399 @@
+#include "compiler/schedule/layout/estimate.h"
+
+#include "compiler/codegen/emit.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/stage/domain.h"
+#include "compiler/stage/online.h"
+#include "compiler/stage/scan.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+  LINE_BYTES = 128,
+  L1_BYTES = 96 << 10,
+  REGISTERS = 65536,
+  THREAD_START = 24,      // instructions that find a thread's place
+  SHUFFLE_STEP = 3,       // likewise, for one step of a reduction across threads
+  LOADS_IN_FLIGHT = 4,    // of a loop that one thread runs
+  L1_HITS_IN_A_TRIP = 20, // as long as one round trip to memory
+};
+
+// A loop around a node: the row's column, or a reduction that one thread runs.
+typedef struct Loop {
+  const struct Loop *outer;
+  const Expr *index;
+  double trips;
+  double runs;  // of its body, in the whole launch
+  double steps; // of its body, one after another in a thread
+  bool is_column, is_unrolled;
+} Loop;
+
+typedef struct {
+  const Tensor *tensor;
+  double bytes; // from L2, by its costliest read
+} Traffic;
+
+typedef struct {
+  const Survey *survey;
+  const Layout *layout;
+  const Stage *stage;
+  Ir *ir;
+  Work work;
+  ExprMap counted;
+  LIST(Traffic) traffic;
+  double column_threads; // of a row, in all its blocks
+  double loop_trips;     // round trips that the longest loop of a thread waits for
+} Counter;
+
+static Levels axis_levels(Axis axis) {
+  Levels levels = 0;
+  FOR_EACH (index, axis.indices) levels |= (*index)->uses;
+  return levels;
+}
+
+static double axis_tiles(Ir *ir, Axis axis) {
+  return ceil(typical_points(ir, axis.indices) / axis_tile(axis));
+}
+
+// A thread works out once what its slots and lanes share.
+static double runs_over_rows(const Counter *counter, Levels needs) {
+  double runs = 1;
+  for (int i = 0; i < counter->layout->axis_count; i++) {
+    Axis axis = counter->layout->rows[i];
+    runs *= axis_tiles(counter->ir, axis) *
+            (needs & axis_levels(axis) ? axis_tile(axis) : axis.threads);
+  }
+  return runs;
+}
+
+static const Loop *innermost_needed(const Loop *loop, Levels needs) {
+  while (loop && !(needs & loop->index->uses)) loop = loop->outer;
+  return loop;
+}
+
+static double padded_length(const Counter *counter, double length) {
+  double width = counter->column_threads * counter->layout->column.vector;
+  return ceil(length / width) * width;
+}
+
+static double runs_of(const Counter *counter, const Loop *around, Levels needs) {
+  const Loop *loop = innermost_needed(around, needs);
+  // What an unrolled loop reads stays in registers across the loops that do not move it.
+  if (loop && loop->is_unrolled && loop->outer && !(needs & loop->outer->index->uses))
+    return loop->trips * runs_of(counter, loop->outer, needs & ~loop->index->uses);
+  if (loop && !loop->is_column) return loop->runs;
+  return runs_over_rows(counter, needs) *
+         (loop ? padded_length(counter, loop->trips) : counter->column_threads);
+}
+
+// One of the directions in which a block, a warp or a thread extends.
+typedef struct {
+  double stride; // in bytes
+  double length; // in one block
+  int threads, vector;
+} Direction;
+
+enum { MOST_DIRECTIONS = MAX_AXES + MAX_LEVELS };
+
+static Direction direction_of(const Counter *counter, const Access *access, Axis axis,
+                              double length) {
+  double stride = 0;
+  for (int i = axis.indices.count - 1; i >= 0 && !stride; i--) {
+    stride = stride_along(counter->ir, access, axis.indices.items[i]);
+    if (!stride) length = fmax(length / typical_extent(counter->ir, axis.indices.items[i]), 1);
+  }
+  bool moves_at_once =
+      axis.indices.count &&
+      stride_along(counter->ir, access, axis.indices.items[axis.indices.count - 1]);
+  return (Direction){stride * access->element_bytes, stride ? length : 1,
+                     moves_at_once ? axis.threads : -axis.threads, axis.vector};
+}
+
+// In the order of a block's threads, the fastest first. Threads that stay put are counted negative.
+static int find_directions(const Counter *counter, const Loop *around, const Access *access,
+                           Direction *directions) {
+  const Layout *layout = counter->layout;
+  const Loop *column = around;
+  while (column && !column->is_column) column = column->outer;
+  Direction along = {.length = 1, .threads = -layout->column.threads, .vector = 1};
+  if (column) {
+    Axis axis = layout->column;
+    axis.indices = (ExprList){(const Expr **)&column->index, 1, 1};
+    along =
+        direction_of(counter, access, axis, column->trips * axis.threads / counter->column_threads);
+  }
+  int count = 0;
+  if (!layout->column_slowest) directions[count++] = along;
+  for (int i = layout->axis_count - 1; i >= 0; i--) {
+    Axis axis = layout->rows[i];
+    double length = fmin(axis_tile(axis), typical_points(counter->ir, axis.indices));
+    directions[count++] = direction_of(counter, access, axis, length);
+  }
+  if (layout->column_slowest) directions[count++] = along;
+  for (const Loop *loop = around; loop != column; loop = loop->outer) {
+    Axis axis = plain_axis((ExprList){(const Expr **)&loop->index, 1, 1});
+    directions[count++] = direction_of(counter, access, axis, loop->trips);
+  }
+  return count;
+}
+
+// How many elements one instruction moves.
+static double vector_width(const Access *access, const Direction *directions, int count) {
+  double width = 1;
+  for (int i = 0; i < count && !access->in_loop; i++)
+    if (directions[i].stride && directions[i].stride <= access->element_bytes)
+      width = fmax(width, directions[i].vector);
+  return fmin(width, VECTOR_BYTES / access->element_bytes);
+}
+
+static double lines_for_a_warp(const Direction *directions, int count, double bytes_each) {
+  double bytes = bytes_each, lines = 1;
+  for (int i = 0, left = WARP; i < count && left > 1; i++) {
+    int threads = (int)fmin(abs(directions[i].threads), left);
+    left /= threads;
+    if (directions[i].threads < 0) continue;
+    double step = directions[i].stride * directions[i].vector;
+    if (step < LINE_BYTES || step <= bytes)
+      bytes = fmin(bytes + step * (threads - 1), fmax(bytes, step) * threads);
+    else
+      lines *= threads;
+  }
+  return fmin(lines * ceil(bytes / LINE_BYTES), WARP);
+}
+
+// In whole sectors. Its L1 cache serves whatever a block reads again.
+static double bytes_for_a_block(const Access *access, Direction *directions, int count) {
+  double run = access->element_bytes, runs = 1;
+  for (int taken = 0; taken < count; taken++) {
+    Direction *next = directions + taken;
+    for (Direction *other = next; other < directions + count; other++)
+      if (other->stride < next->stride) next = other;
+    if (next->stride <= fmax(run, SECTOR_BYTES))
+      run += next->stride * (next->length - 1);
+    else
+      runs *= next->length;
+    *next = directions[taken];
+  }
+  return runs * fmax(run, SECTOR_BYTES);
+}
+
+static void count_traffic(Counter *counter, const Tensor *tensor, double bytes) {
+  FOR_EACH (traffic, counter->traffic) {
+    if (traffic->tensor != tensor) continue;
+    traffic->bytes = fmax(traffic->bytes, bytes);
+    return;
+  }
+  PUSH(counter->ir->arena, counter->traffic, (Traffic){tensor, bytes});
+}
+
+// Gives the sectors that it touches.
+static double count_access(Counter *counter, const Loop *around, Access access, double runs) {
+  const Layout *layout = counter->layout;
+  const Loop *loop = innermost_needed(around, access.offset->needs);
+  access.in_loop = loop && !loop->is_column;
+  Direction directions[MOST_DIRECTIONS];
+  int count = find_directions(counter, around, &access, directions);
+  double width = vector_width(&access, directions, count);
+  double lines = lines_for_a_warp(directions, count, width * access.element_bytes);
+  if (access.read && access.read == layout->exchanged) lines = 3;
+  double wavefronts = runs / width / WARP * lines;
+  if (layout->staged && access.read && lines == 1) wavefronts /= 2;
+  counter->work.wavefronts += wavefronts;
+  counter->work.instructions += runs * (2 / width + (access.element_bytes < 4));
+
+  double whole = tensor_bytes(counter->ir, access.tensor);
+  double each = fmin(bytes_for_a_block(&access, directions, count), whole + SECTOR_BYTES);
+  double fetches = counter->work.blocks;
+  if (access.read && whole < L1_BYTES)
+    fetches = fmin(fetches, counter->survey->c->facts->target.multiprocessors * whole / each);
+  count_traffic(counter, access.tensor, each * fetches);
+  if (access.in_loop && access.read) {
+    bool misses = each * counter->work.resident_blocks > L1_BYTES;
+    counter->loop_trips =
+        fmax(counter->loop_trips,
+             loop->steps * runs / loop->runs / LOADS_IN_FLIGHT / (misses ? 2 : L1_HITS_IN_A_TRIP));
+  }
+  return fmax(wavefronts, runs * access.element_bytes / SECTOR_BYTES);
+}
+
+static void count_roots(Counter *counter, const Loop *around, ExprList roots);
+
+static Loop enter_loop(const Counter *counter, const Loop *around, const Expr *index,
+                       const Expr *body, Levels needs) {
+  double trips = expected_trips(counter->ir, index, body), runs = runs_of(counter, around, needs);
+  double threads = runs_over_rows(counter, 0) * counter->column_threads;
+  bool is_unrolled = is_constant(index_extent(counter->ir, index)) &&
+                     trips <= fmax(counter->layout->longest_unrolled, LONGEST_UNROLLED_LOOP);
+  return (Loop){around, index, trips, runs * trips, runs / threads * trips, false, is_unrolled};
+}
+
+static Loop enter_column(const Counter *counter, const Expr *column, const Expr *body) {
+  return (Loop){
+      .index = column, .trips = expected_trips(counter->ir, column, body), .is_column = true};
+}
+
+static void count_reduction(Counter *counter, const Loop *around, const Expr *reduction) {
+  const Expr *index = reduction_index(reduction), *body = reduction_body(reduction);
+  bool shared = is_row_reduction(counter->stage, reduction);
+  count_roots(counter, around, (ExprList){(const Expr **)index->args, 2, 2});
+  Loop loop = shared ? enter_column(counter, index, body)
+                     : enter_loop(counter, around, index, body, reduction->needs);
+  double terms = runs_of(counter, &loop, reduction->needs | index->uses);
+  count_node(&counter->work, reduction, terms);
+  bool fuses = reduction->op == OP_SUM && body->op == OP_MULTIPLY;
+  counter->work.instructions += terms * (!shared && !loop.is_unrolled) - terms * fuses;
+  if (shared)
+    counter->work.instructions +=
+        runs_of(counter, NULL, reduction->needs) * SHUFFLE_STEP * log2(counter->column_threads);
+  count_roots(counter, &loop, (ExprList){&body, 1, 1});
+}
+
+// Sums of subscripts fold into the offsets of loads, and neighbouring lanes share most of the rest.
+static double share_of_integer_work(const Expr *expr) {
+  if (expr->type != TYPE_I64 && (expr->type != TYPE_BOOL || type_is_float(expr->args[0]->type)))
+    return 1;
+  bool is_linear = expr->op == OP_ADD || expr->op == OP_SUBTRACT || expr->op == OP_MULTIPLY;
+  return is_linear ? 0.25 : 0.75;
+}
+
+static void count_roots(Counter *counter, const Loop *around, ExprList roots) {
+  Ir *ir = counter->ir;
+  ExprList nodes = walk_all(ir->arena, roots.items, roots.count, outside_reductions, NULL);
+  FOR_EACH (node, nodes) {
+    const Expr *expr = *node;
+    if (!expr->count || expr->op == OP_INDEX || map_get(&counter->counted, expr)) continue;
+    map_put(&counter->counted, expr, expr);
+    double runs = runs_of(counter, around, expr->needs);
+    if (is_reduction(expr)) {
+      count_reduction(counter, around, expr);
+    } else if (expr->op == OP_READ) {
+      Access access = access_at(ir, expr->as.tensor, expr->args);
+      access.read = expr;
+      count_access(counter, around, access, runs);
+    } else {
+      count_node(&counter->work, expr, runs * share_of_integer_work(expr));
+    }
+  }
+}
+
+static void count_store(Counter *counter, const Store *store) {
+  Ir *ir = counter->ir;
+  int rows = counter->stage->rows.count;
+  Loop *loops = NEW_ARRAY(ir->arena, Loop, store->indices.count - rows + 1), *around = NULL;
+  Levels needs = stage_row_levels(counter->stage);
+  for (int i = rows; i < store->indices.count; i++) {
+    const Expr *index = store->indices.items[i];
+    loops[i - rows] = i == rows ? enter_column(counter, index, store->value)
+                                : enter_loop(counter, around, index, store->value, needs);
+    around = &loops[i - rows];
+    needs |= index->uses;
+  }
+  ExprList roots = {0};
+  store_roots(ir->arena, store, &roots);
+  count_roots(counter, around, roots);
+  double runs = around ? runs_of(counter, around, needs) : runs_over_rows(counter, needs);
+  if (!store->target || store->mode == STORE_TOTAL) {
+    counter->work.instructions += runs;
+  } else if (store->mode == STORE_ATOMIC && counter->layout->tallies) {
+    counter->work.wavefronts += runs / WARP * 6;
+    counter->work.instructions += 4 * runs;
+  } else {
+    double sectors =
+        count_access(counter, around, access_at(ir, store->target, store->subscripts), runs);
+    if (store->mode == STORE_ATOMIC) counter->work.atomics += sectors;
+  }
+}
+
+// How many times a thread goes along its row: once for each reduction that waits for another.
+static int passes_along_row(const Counter *counter) {
+  Arena *arena = counter->ir->arena;
+  const Stage *stage = counter->stage;
+  ExprList reductions = row_reductions(arena, stage);
+  ExprMap depths = {.arena = arena};
+  int most = 0;
+  FOR_EACH (reduction, reductions) {
+    const Expr *followed = counter->layout->resident ? NULL : followed_maximum(arena, *reduction);
+    ExprList within = row_reductions_under(arena, stage, (ExprList){reduction, 1, 1});
+    int *depth = NEW(arena, int);
+    *depth = 1;
+    FOR_EACH (other, within)
+      if (*other != *reduction)
+        *depth = (int)fmax(*depth, *(const int *)map_get(&depths, *other) + (*other != followed));
+    map_put(&depths, *reduction, depth);
+    most = (int)fmax(most, *depth);
+  }
+  bool stores = false;
+  FOR_EACH (store, stage->stores) stores |= store_column(stage, store) != NULL;
+  return (int)fmax(most + stores, 1);
+}
+
+static int resident_blocks_of(const Counter *counter) {
+  const Layout *layout = counter->layout;
+  int points = layout->column.serial * layout->column.vector;
+  for (int i = 0; i < layout->axis_count; i++)
+    points *= layout->rows[i].serial * layout->rows[i].vector;
+  double registers = fmin(28 + points * (layout->resident ? 1.25 : 0.75), 128);
+  double threads = fmin(counter->survey->c->facts->target.resident_threads, REGISTERS / registers);
+  return (int)fmin(fmax(threads / block_threads(layout), 1), 32);
+}
+
+// A later pass finds its rows in L2 if all that are in flight fit there.
+static void count_passes(Counter *counter, int passes, double length) {
+  const Target *target = &counter->survey->c->facts->target;
+  const Layout *layout = counter->layout;
+  Work *work = &counter->work;
+  double steps =
+      ceil(length * layout->column.threads / counter->column_threads / axis_tile(layout->column));
+  work->round_trips = layout->resident ? 1 + 0.3 * (passes - 1) : passes * steps;
+  if (layout->cluster || layout->tile_sums) work->round_trips += passes;
+  if (layout->resident || passes == 1) return;
+  double read = 0;
+  FOR_EACH (access, counter->survey->accesses)
+    if (access->read && access->heavy && stride_along(counter->ir, access, counter->survey->column))
+      read += access->bytes;
+  double in_flight = read * fmin(work->resident_blocks * target->multiprocessors / work->blocks, 1);
+  work->l2_bytes += read * (passes - 1);
+  work->instructions *= 1 + 0.25 * (passes - 1);
+  work->memory_bytes += read * (passes - 1) * fmin(in_flight / target->l2_bytes, 1);
+}
+
+// What L2 cannot keep of a tensor is partly fetched from memory again.
+static void count_refetches(Counter *counter) {
+  double l2_bytes = counter->survey->c->facts->target.l2_bytes;
+  FOR_EACH (traffic, counter->traffic) {
+    double whole = tensor_bytes(counter->ir, traffic->tensor);
+    counter->work.l2_bytes += traffic->bytes;
+    if (whole > l2_bytes && traffic->bytes > 3 * whole)
+      counter->work.memory_bytes += (traffic->bytes - 3 * whole) / 4;
+  }
+}
+
+Cost layout_cost(const Survey *survey, const Layout *layout) {
+  Compilation *c = survey->c;
+  Ir *ir = c->ir;
+  Stage stage = with_terms_for_scans(ir, survey->stage);
+  Counter counter = {survey, layout, &stage, ir, .counted.arena = c->arena};
+  double length = survey->column ? expected_trips(ir, survey->column, NULL) : 1;
+  double row_blocks =
+      layout->tile_sums ? ceil(length / axis_tile(layout->column)) : fmax(layout->cluster, 1);
+  counter.column_threads = layout->column.threads * row_blocks;
+  Work *work = &counter.work;
+  work->threads = block_threads(layout);
+  work->blocks = fmax(runs_over_rows(&counter, 0) / row_threads(layout) * row_blocks, 1);
+  work->resident_blocks = resident_blocks_of(&counter);
+  work->instructions = work->blocks * work->threads * THREAD_START;
+
+  FOR_EACH (store, stage.stores) count_store(&counter, store);
+  if (stage_has_scans(ir, survey->stage))
+    work->instructions += runs_over_rows(&counter, ~(Levels)0) * length * 8;
+  count_footprints(c, work, survey->accesses);
+  count_refetches(&counter);
+  count_passes(&counter, survey->column ? passes_along_row(&counter) : 1, length);
+  work->round_trips += counter.loop_trips;
+  if (layout->blocks && layout->blocks < work->blocks) {
+    work->round_trips *= work->blocks / layout->blocks / (layout->lookahead ? 2 : 1);
+    work->blocks = layout->blocks;
+  }
+  return cost_of(&c->facts->target, work);
+}

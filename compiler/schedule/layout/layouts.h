@@ -1,0 +1,70 @@
+// The schedules that need only a layout. Each gives one for any stage of its kind.
+#ifndef TKC_SCHEDULE_LAYOUT_LAYOUTS_H
+#define TKC_SCHEDULE_LAYOUT_LAYOUTS_H
+
+#include "compiler/schedule/layout/axes.h"
+
+// What they all choose from.
+typedef struct {
+  Compilation *c;
+  const Stage *stage;
+  AccessList accesses;
+  const Expr *column; // the one with the most traffic along it; null for a map
+  int variant;
+  int *variant_count; // the most that any choice has had
+} Survey;
+
+Survey survey_stage(Compilation *c, const Stage *stage);
+
+// Which of a layout's `count` variants to take. Number 0 is the default.
+static inline int pick_variant(const Survey *survey, int count) {
+  if (*survey->variant_count < count) *survey->variant_count = count;
+  return survey->variant % count;
+}
+
+// Whether neighbouring threads should take neighbouring rows, rather than share one.
+bool goes_down_columns(const Survey *survey);
+
+// Each point stands alone.
+Layout map_layout(const Survey *survey);
+
+// What Layout.store_alignment should be for a last axis over `run`: 0 if the first store's runs are
+// aligned as they are, or cannot be.
+int store_alignment_needed(const Survey *survey, ExprList run);
+
+// For a map that reads along one axis and writes along another. False if it does not.
+bool transposing_layout(const Survey *survey, ExprList order, Layout *layout);
+
+// Neighbouring threads share a row.
+Layout row_layout(const Survey *survey);
+
+// Whether streaming would go through the row more than once.
+bool needs_row_again(const Survey *survey);
+
+// The longest row that row_layout holds in registers.
+int64_t longest_resident_row(const Survey *survey);
+
+// Neighbouring threads take neighbouring rows, as the data lies along those.
+Layout column_layout(const Survey *survey);
+
+// Whether that layout holds whole columns in registers, for a stage that needs them again.
+bool holds_columns(const Survey *survey);
+
+// The rows that share all that is read along the column, if they are many.
+ExprList paired_rows(const Survey *survey);
+
+// For a stage that has such rows.
+Layout pairwise_layout(const Survey *survey);
+
+// The rows that no column's range depends on, in the order of memory.
+ExprList rows_free_of_columns(const Survey *survey);
+
+// Gives a layout private copies of small targets of atomic updates, where those pay.
+void add_tallies(const Survey *survey, Layout *layout);
+
+// Enough threads to keep the memory busy.
+static inline double threads_to_fill(const Compilation *c) {
+  return 1024.0 * c->facts->target.multiprocessors;
+}
+
+#endif

@@ -1,0 +1,158 @@
+#include "compiler/schedule/layout/schedule.h"
+
+#include "compiler/codegen/function.h"
+#include "compiler/ir/range.h"
+#include "compiler/schedule/layout/estimate.h"
+#include "compiler/stage/domain.h"
+#include "compiler/transform/cut.h"
+#include "compiler/transform/reshape.h"
+#include "compiler/transform/rows.h"
+#include "compiler/transform/search.h"
+#include "runtime/base/text.h"
+
+#include <math.h>
+
+Survey survey_stage(Compilation *c, const Stage *stage) {
+  int *count = NEW(c->arena, int);
+  *count = 1;
+  return (Survey){c, stage, find_accesses(c->ir, stage), longest_column(c->ir, stage), 0, count};
+}
+
+// The bytes that neighbouring threads would fetch from far apart, were they spread along `index`.
+static double scattered_bytes(const Survey *survey, const Expr *index) {
+  Ir *ir = survey->c->ir;
+  double bytes = 0;
+  FOR_EACH (access, survey->accesses) {
+    if (stride_along(ir, access, index) > 1 && stride_along(ir, access, survey->column))
+      bytes += access->bytes;
+  }
+  return bytes;
+}
+
+bool goes_down_columns(const Survey *survey) {
+  if (survey->stage->groups || !survey->accesses.count) return false;
+  if (paired_rows(survey).count) return true;
+  ExprList order = rows_free_of_columns(survey);
+  if (!order.count) return false;
+  const Expr *row = order.items[order.count - 1];
+
+  // Under a sliding window, neighbouring rows share nearly all that they read.
+  bool slides = false;
+  FOR_EACH (access, survey->accesses)
+    slides |= access->heavy && stride_along(survey->c->ir, access, row) == 1 &&
+              stride_along(survey->c->ir, access, survey->column) == 1;
+  return slides || scattered_bytes(survey, row) < scattered_bytes(survey, survey->column);
+}
+
+static Layout choose_layout(const Survey *survey) {
+  Layout layout = !survey->column             ? map_layout(survey)
+                  : paired_rows(survey).count ? pairwise_layout(survey)
+                  : goes_down_columns(survey) ? column_layout(survey)
+                                              : row_layout(survey);
+  add_tallies(survey, &layout);
+  return layout;
+}
+
+static const char *describe_layout(Arena *arena, const Layout *layout) {
+  Text text = {.arena = arena};
+  int vector = layout->column.vector, points = layout->column.serial * vector;
+  for (int i = 0; i < layout->axis_count; i++) {
+    vector = (int)larger(vector, layout->rows[i].vector);
+    points *= layout->rows[i].serial * layout->rows[i].vector;
+  }
+  text_add(&text, layout->schedule);
+  if (layout->column.threads > 1)
+    text_printf(&text, ", %d threads to a row",
+                layout->column.threads * (int)larger(layout->cluster, 1));
+  if (layout->cluster) text_printf(&text, " in a cluster of %d blocks", layout->cluster);
+  if (layout->tile_sums) text_add(&text, "'s tile");
+  if (points > 1) text_printf(&text, ", %d points to a thread", points);
+  if (vector > 1) text_printf(&text, " in vectors of %d", vector);
+  if (layout->resident) text_add(&text, ", held in registers");
+  if (layout->peeled) text_add(&text, ", heads peeled");
+  if (layout->exchanged || layout->staged) text_add(&text, ", through shared memory");
+  if (layout->tallies) text_printf(&text, ", private copies: %d", layout->tallies);
+  return text_string(&text);
+}
+
+// Gives the number of tensors that it cuts out.
+static int offer_shaped(Compilation *c, const Stage *statement, Stage shaped, CutRule rule,
+                        int unwanted_count, Offers *offers) {
+  Offer offer = {.statement = statement};
+  cut_reductions(c, &shaped, rule, &offer.first);
+  PUSH(c->arena, offer.stages, shaped);
+  if (offer.first.count != unwanted_count) PUSH(c->arena, offers->list, offer);
+  return offer.first.count;
+}
+
+static const Stage *respelled(Compilation *c, const Stage *given) {
+  Stage *statement = NEW(c->arena, Stage);
+  *statement = unroll_windows(c->ir, given);
+  *statement = separate_groups(c->ir, statement);
+  return statement;
+}
+
+static void offer_layouts(Compilation *c, const Stage *given, StageList placed, Offers *offers) {
+  (void)placed;
+  const Stage *statement = respelled(c, given);
+  Stage shaped = choose_rows(c->ir, statement);
+  int cut = offer_shaped(c, statement, shaped, (CutRule){false, INFINITY}, -1, offers);
+  if (cut) offer_shaped(c, statement, shaped, (CutRule){true, INFINITY}, cut, offers);
+}
+
+void offer_layout_within(Compilation *c, const Stage *given, double bytes, Offers *offers) {
+  const Stage *statement = respelled(c, given);
+  offer_shaped(c, statement, choose_rows(c->ir, statement), (CutRule){false, bytes}, -1, offers);
+}
+
+// A layout, and the stage as it suits that.
+typedef struct {
+  Stage stage;
+  Layout layout;
+} Arrangement;
+
+static Cost lay_out(Survey *survey, int variant, Layout *layout) {
+  survey->variant = variant;
+  *layout = choose_layout(survey);
+  return layout_cost(survey, layout);
+}
+
+// Each layout's first variant is for a full GPU. Where it leaves most of that idle, the estimate
+// picks.
+static int likeliest_variant(Survey *survey, Layout *layout, Cost *cost) {
+  int best = 0;
+  *cost = lay_out(survey, 0, layout);
+  if (2 * cost->blocks > survey->c->facts->target.multiprocessors) return best;
+  for (int variant = 1;
+       variant < *survey->variant_count && is_clear_gain(LAUNCH_MICROSECONDS, cost->microseconds);
+       variant++) {
+    Layout other;
+    Cost own = lay_out(survey, variant, &other);
+    if (is_clear_gain(own.microseconds, cost->microseconds))
+      best = variant, *layout = other, *cost = own;
+  }
+  return best;
+}
+
+static Proposal propose_layout(Compilation *c, const Stage *stage, int variant) {
+  Survey survey = survey_stage(c, stage);
+  Arrangement *chosen = NEW(c->arena, Arrangement);
+  chosen->stage = *stage;
+  Layout *layout = &chosen->layout;
+  Cost cost;
+  int likeliest = likeliest_variant(&survey, layout, &cost);
+  if (variant) cost = lay_out(&survey, variant == likeliest ? 0 : variant, layout);
+  if (layout->staged && layout->column.vector >= 4 &&
+      search_by_groups(c->ir, &chosen->stage, layout->column.vector))
+    layout->column.vector = 1;
+  return (Proposal){chosen, describe_layout(c->arena, layout), *survey.variant_count, cost,
+                    layout->tile_sums};
+}
+
+static Function lower_layout(Compilation *c, const Stage *stage, const Proposal *proposal) {
+  (void)stage;
+  const Arrangement *chosen = proposal->parameters;
+  return lower_stage(c, &chosen->stage, &chosen->layout);
+}
+
+const Schedule layout_schedule = {"layout", offer_layouts, propose_layout, lower_layout};

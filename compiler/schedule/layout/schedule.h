@@ -1,0 +1,12 @@
+// The schedule that runs any stage, by dealing its indices out to blocks, threads and lanes.
+#ifndef TKC_SCHEDULE_LAYOUT_SCHEDULE_H
+#define TKC_SCHEDULE_LAYOUT_SCHEDULE_H
+
+#include "compiler/schedule/schedule.h"
+
+extern const Schedule layout_schedule;
+
+// An offer that cuts out no tensor of over `bytes`.
+void offer_layout_within(Compilation *c, const Stage *given, double bytes, Offers *offers);
+
+#endif

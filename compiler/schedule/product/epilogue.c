@@ -1,0 +1,74 @@
+#include "compiler/schedule/product/epilogue.h"
+
+#include "compiler/schedule/product/recognise.h"
+#include "compiler/stage/domain.h"
+#include "compiler/transform/overwrite.h"
+
+enum { MOST_JOINED_STORES = 8 };
+
+static bool defines_its_elements(const Stage *stage, ExprList indices) {
+  FOR_EACH (store, stage->stores) {
+    if (!are_same_lists(store->indices, indices)) return false;
+    if (store->mode == STORE_FAULT) continue;
+    if (store->mode != STORE_SET || store->target->kind == TENSOR_UPDATED) return false;
+  }
+  return true;
+}
+
+// `later`, reading what `earlier` has just stored from registers. False if it reads any more of it.
+static bool forward_results(Compilation *c, const Stage *earlier, Stage *later) {
+  Rewrite *with = rewrite_create(c->ir);
+  FOR_EACH (store, earlier->stores)
+    if (store->target)
+      rewrite_as(with, ir_read(c->ir, store->target, store->subscripts), store->value);
+  ExprList before = stage_reads(c->arena, later);
+  *later = stage_rewrite(with, later);
+  ExprList reads = stage_reads(c->arena, later);
+  FOR_EACH (read, reads)
+    if (stage_writes(earlier, (*read)->as.tensor)) return false;
+  // A statement that shares nothing gains nothing here.
+  ExprList ours = stage_reads(c->arena, earlier);
+  FOR_EACH (read, before)
+    if (stage_writes(earlier, (*read)->as.tensor) || list_holds(&ours, *read)) return true;
+  return false;
+}
+
+static bool recognise_statement(Compilation *c, const Stage *statement, Product *p) {
+  Stage *normal = NEW(c->arena, Stage);
+  const char *note = NULL;
+  *normal = normalise_domain(c->ir, statement);
+  return normal->stores.count && recognise_product(c, normal, p, &note) && !reduces_a_reduction(p);
+}
+
+static bool join(Compilation *c, Stage *earlier, Stage later) {
+  ExprList indices = earlier->stores.items[0].indices;
+  Product alone, together;
+  if (!earlier->stores.items[0].value->nesting ||
+      earlier->stores.count + later.stores.count > MOST_JOINED_STORES ||
+      !defines_its_elements(earlier, indices) || !defines_its_elements(&later, indices) ||
+      !recognise_statement(c, earlier, &alone) || !forward_results(c, earlier, &later))
+    return false;
+  Stage joined = {.rows = earlier->rows};
+  FOR_EACH (store, earlier->stores) PUSH(c->arena, joined.stores, *store);
+  FOR_EACH (store, later.stores) {
+    FOR_EACH (other, earlier->stores)
+      if (store->target && other->target && store->target->buffer == other->target->buffer)
+        return false;
+    PUSH(c->arena, joined.stores, *store);
+  }
+  FOR_EACH (store, joined.stores)
+    if (!overwrites_safely(c->arena, &joined, store)) return false;
+  if (!recognise_statement(c, &joined, &together) || together.format != alone.format ||
+      together.others.count > alone.others.count)
+    return false;
+  *earlier = joined;
+  return true;
+}
+
+StageList join_epilogues(Compilation *c, StageList statements) {
+  StageList joined = {0};
+  FOR_EACH (statement, statements)
+    if (!joined.count || !join(c, &joined.items[joined.count - 1], *statement))
+      PUSH(c->arena, joined, *statement);
+  return joined;
+}

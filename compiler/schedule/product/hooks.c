@@ -1,0 +1,212 @@
+#include "compiler/schedule/product/hooks.h"
+
+#include "compiler/codegen/combiner.h"
+#include "compiler/ir/range.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/schedule/product/operand.h"
+#include "runtime/base/text.h"
+
+#include <math.h>
+
+enum { MOST_UNROLLED_INSTRUCTIONS = 1024, MOST_HOOKS = 8 };
+
+Tiled *tiled_start(const Product *p, int rows, int columns, int depth) {
+  Ir *ir = p->ir;
+  Tiled *t = NEW(ir->arena, Tiled);
+  *t = (Tiled){p, flat_tiling(ir, p->batch, 1), flat_tiling(ir, p->depth, depth),
+               .sides = {flat_tiling(ir, p->sides[LEFT].indices, rows),
+                         flat_tiling(ir, p->sides[RIGHT].indices, columns)},
+               .state = "float"};
+  t->e = emitter_start(ir, &t->function.body, TILE_LEVELS);
+  FOR_EACH (store, p->stage->stores)
+    if (store->target) PUSH(ir->arena, t->function.written, store->target->buffer);
+  return t;
+}
+
+int tile_length(Tiling tiling) {
+  int length = 1;
+  FOR_EACH (axis, tiling) length *= axis->box;
+  return length;
+}
+
+const Expr *tile_total(const Tiled *t) {
+  Ir *ir = t->p->ir;
+  const Expr *total = tiling_count(ir, t->batch);
+  for (int side = 0; side < SIDES; side++) {
+    const Expr *count = divided_up(ir, tiling_count(ir, t->sides[side]), t->spare_tiles[side] + 1);
+    total = times(ir, total, count);
+  }
+  return total;
+}
+
+const Expr *counter(Ir *ir, const char *name, const Expr *count) {
+  const Expr *end = ir_integer(ir, larger(smaller(count->range.high, INT32_MAX), 1));
+  return parameter(ir, name, ir_index(ir, 0, ir_integer(ir, 0), end, name));
+}
+
+const Expr *tile_parameter(const Tiled *t, const char *name, int side) {
+  Ir *ir = t->p->ir;
+  int together = t->spare_tiles[side] + 1;
+  const Expr *clusters = divided_up(ir, tiling_count(ir, t->sides[side]), together);
+  return counter(ir, name, scaled(ir, clusters, together));
+}
+
+const Expr *array_parameter(Ir *ir, const char *name, Type type, const char *element, int lanes) {
+  Local *local = local_of_type(ir, name, type);
+  local->type = lanes ? arena_printf(ir->arena, "tk::Lanes<%s, %d> *", element, lanes)
+                      : arena_printf(ir->arena, "%s *", element);
+  return local_element(ir, local, type, (ExprList){0});
+}
+
+const Expr *array_item(Ir *ir, const Expr *array, int i, const Expr *lane) {
+  const Expr *subscripts[] = {ir_integer(ir, i), lane};
+  return local_element(ir, array->as.local, array->type, (ExprList){subscripts, lane ? 2 : 1, 2});
+}
+
+static const Expr *store_guard(Spot *spot, const Store *store) {
+  return both(spot->e->ir, spot_inside(spot, EVERY_AXIS), spot_value(spot, store->condition));
+}
+
+void store_element(Spot *spot, const Store *store, const Expr *value) {
+  Emitter *e = spot->e;
+  const Tensor *target = store->target;
+  const Expr *const *subscripts = rewrite_each(spot->at, store->subscripts, target->rank);
+  const Expr *parts[] = {tensor_offset(e->ir, target, subscripts), ir_bool(e->ir, true)};
+  Scope *around = e->scope;
+  open_if(e, store_guard(spot, store));
+  assign(e, ir_node(e->ir, OP_LOAD, value->type, (Payload){.tensor = target}, 2, parts), value);
+  leave_to(e, around);
+}
+
+// `element` is of an array over the lanes.
+static void store_lanes(Spot *spot, const Store *store, const Expr *element) {
+  Emitter *e = spot->e;
+  Scope *around = e->scope;
+  const Expr *guard = store_guard(spot, store);
+  Run run;
+  if (store->target && spot_run(spot, store->target, store->subscripts, guard, &run) &&
+      run.element == spot->lane) {
+    const Expr *array = local_element(e->ir, element->as.local, element->type, (ExprList){0});
+    open_if(e, run.wanted);
+    evaluate(e, run_call(e->ir, &run, "tk::store", array));
+  } else {
+    open_lanes(spot, (ExprList){0});
+    if (store->target) {
+      store_element(spot, store, element);
+    } else {
+      open_if(e, guard);
+      add_statement(e, (Statement){STATEMENT_REPORT, .value = emit(e, element)});
+    }
+  }
+  leave_to(e, around);
+}
+
+static int place_in(const StoreList *list, const Store *store) {
+  for (int i = 0; list && i < list->count; i++)
+    if (list->items[i] == store) return i;
+  return -1;
+}
+
+// Every read comes before the first store, which may overwrite it.
+static void emit_results(Spot *spot, const Stage *stage, const StoreList *handed_back,
+                         const Expr *out) {
+  Emitter *e = spot->e;
+  Ir *ir = e->ir;
+  ExprList targets = {0}, values = {0};
+  FOR_EACH (store, stage->stores) {
+    const Tensor *target = store->target;
+    const Expr *value = before_rounding(store->value, target ? target->type : TYPE_I32);
+    PUSH(ir->arena, values, spot_value(spot, value));
+    spot_value(spot, store->condition);
+    if (target) rewrite_each(spot->at, store->subscripts, target->rank);
+    int place = place_in(handed_back, store);
+    const char *name = arena_printf(ir->arena, "%s_out", target ? target->name : "fault");
+    PUSH(ir->arena, targets,
+         place >= 0 ? array_item(ir, out, place, spot->lane)
+                    : declare_array(e, local_of_type(ir, name, value->type), value->type,
+                                    (ExprList){&spot->lane, 1, 1}));
+  }
+  assign_lanes(spot, targets, values);
+  FOR_EACH (store, stage->stores)
+    if (place_in(handed_back, store) < 0)
+      store_lanes(spot, store, targets.items[store - stage->stores.items]);
+}
+
+Point point_parameters(const Tiled *t, const char *column_name, int lanes) {
+  Ir *ir = t->p->ir;
+  return (Point){counter(ir, "batch", tiling_count(ir, t->batch)),
+                 tile_parameter(t, "row_tile", LEFT), tile_parameter(t, "column_tile", RIGHT),
+                 counter(ir, "row", ir_integer(ir, tile_length(t->sides[LEFT]))),
+                 counter(ir, column_name, ir_integer(ir, tile_length(t->sides[RIGHT]) / lanes))};
+}
+
+Spot *spot_at(Tiled *t, Point at, int lanes) {
+  Spot *spot = spot_start(&t->e, lanes);
+  spot_place(spot, t->batch, at.batch, ir_integer(t->p->ir, 0));
+  spot_place(spot, t->sides[LEFT], at.row_tile, at.row);
+  spot_place(spot, t->sides[RIGHT], at.column_tile, lanes_from(spot, at.column));
+  return spot;
+}
+
+const Expr *emit_finish(Tiled *t, int lanes, const StoreList *handed_back) {
+  const Product *p = t->p;
+  Ir *ir = p->ir;
+  Point at = point_parameters(t, lanes == 2 ? "pair" : "four", lanes);
+  const Expr *sums = array_parameter(ir, "sums", p->terms.items[0]->type, t->state, lanes);
+  const Expr *out = handed_back ? array_parameter(ir, "out", TYPE_F32, "float", lanes) : NULL;
+  Scope *around = t->e.scope;
+  const Expr *hook = open_lambda(&t->e, "finish", at.batch, at.row_tile, at.column_tile, at.row,
+                                 at.column, sums, out, NULL);
+  Spot *spot = spot_at(t, at, lanes);
+  for (int i = 0; i < p->reductions.count; i++) {
+    const Expr *reduction = p->reductions.items[i];
+    Accumulator sum = {reduction->op, array_item(ir, sums, i, spot->lane), {0}, NULL};
+    const Expr *result = accumulator_result(ir, &sum);
+    rewrite_as(spot->at, reduction, result);
+  }
+  if (t->patched_read)
+    rewrite_as(spot->at, t->patched_read, array_item(ir, sums, p->reductions.count, spot->lane));
+  emit_results(spot, p->stage, handed_back, out);
+  leave_to(&t->e, around);
+  return hook;
+}
+
+const Expr *withdraw_hook(Tiled *t) {
+  t->function.body.count--;
+  return NULL;
+}
+
+bool needs_rolled_finish(const Product *p, int points) {
+  Arena *arena = p->ir->arena;
+  return points * arithmetic_cost(arena, stage_roots(arena, p->stage)) > MOST_UNROLLED_INSTRUCTIONS;
+}
+
+Function tiled_finish(Tiled *t, const char *skeleton, const Expr *const *hooks, int count) {
+  Ir *ir = t->p->ir;
+  const Expr *args[3 + MOST_HOOKS] = {tiling_count(ir, t->batch), tiling_count(ir, t->sides[LEFT]),
+                                      tiling_count(ir, t->sides[RIGHT])};
+  for (int i = 0; i < count; i++) args[3 + i] = hooks[i];
+  Payload run = {.function = arena_printf(ir->arena, "%s::run", skeleton)};
+  emit_all(&t->e, args, 3 + count);
+  add_statement(&t->e, (Statement){STATEMENT_EVALUATE,
+                                   .value = ir_node(ir, OP_CALL, TYPE_BOOL, run, 3 + count, args)});
+  return t->function;
+}
+
+double idle_factor(double threads) { return fmax(1, sqrt(256 / threads)); }
+
+int nth_cheapest(double *costs, int count, int rank) {
+  int best = 0;
+  for (; rank >= 0; rank--) {
+    for (int i = 0; i < count; i++)
+      if (costs[i] < costs[best]) best = i;
+    costs[best] = INFINITY;
+  }
+  return best;
+}
+
+const char *describe_terms(const Product *p) {
+  const char *format = p->format == TYPE_F32 ? " in TF32" : "";
+  return p->terms.count > 1 ? arena_printf(p->ir->arena, "%s, %d as one", format, p->terms.count)
+                            : format;
+}

@@ -1,0 +1,72 @@
+// The hooks that the skeletons of contractions have in common.
+#ifndef TKC_SCHEDULE_PRODUCT_HOOKS_H
+#define TKC_SCHEDULE_PRODUCT_HOOKS_H
+
+#include "compiler/schedule/product/tiling.h"
+
+typedef LIST(const Store *) StoreList;
+
+// A contraction cut into tiles, and the kernel that is being built for it.
+typedef struct {
+  const Product *p;
+  Tiling batch, depth, sides[SIDES];
+  int spare_tiles[SIDES];   // past the last, which a cluster may reach
+  const Expr *patched_read; // whose values the skeleton hands to `finish` after the sums
+  const char *state;        // the CUDA type of a running result
+  Function function;
+  Emitter e;
+} Tiled;
+
+// With each list of indices taken as one axis.
+Tiled *tiled_start(const Product *p, int rows, int columns, int depth);
+
+int tile_length(Tiling tiling);
+const Expr *tile_total(const Tiled *t);
+
+// Parameters of hooks.
+const Expr *counter(Ir *ir, const char *name, const Expr *count);
+const Expr *tile_parameter(const Tiled *t, const char *name, int side);
+
+// An array of `element`, which CUDA spells so, or of `lanes` of them if that is not 0.
+const Expr *array_parameter(Ir *ir, const char *name, Type type, const char *element, int lanes);
+
+// Element [i] of an array, or [i][lane] if there is a lane.
+const Expr *array_item(Ir *ir, const Expr *array, int i, const Expr *lane);
+
+// The parameters that say where a hook stands in the results. Columns count in runs of `lanes`.
+typedef struct {
+  const Expr *batch, *row_tile, *column_tile, *row, *column;
+} Point;
+
+Point point_parameters(const Tiled *t, const char *column_name, int lanes);
+Spot *spot_at(Tiled *t, Point at, int lanes);
+
+// Gives `finish(batch, row tile, column tile, row, run of columns, sums, out)`. It makes the
+// stage's stores, but leaves the values of those in `handed_back` in `out`; if that is null, there
+// is no such parameter.
+const Expr *emit_finish(Tiled *t, int lanes, const StoreList *handed_back);
+
+// Takes back the last hook, which turned out not to apply. Gives null.
+const Expr *withdraw_hook(Tiled *t);
+
+// Stores `value` as one element.
+void store_element(Spot *spot, const Store *store, const Expr *value);
+
+// Whether a thread's `points` results would make too much code if they were all unrolled.
+bool needs_rolled_finish(const Product *p, int points);
+
+// Calls the skeleton with the counts of tiles and then `hooks`, and gives the kernel.
+Function tiled_finish(Tiled *t, const char *skeleton, const Expr *const *hooks, int count);
+
+// How much longer a multiprocessor takes for having too few threads to hide their latency.
+double idle_factor(double threads);
+
+// The place of the cost with `rank` below it, or of the highest that is finite. It spoils `costs`.
+int nth_cheapest(double *costs, int count, int rank);
+
+// Words for the report, to follow the schedule's name.
+const char *describe_terms(const Product *p);
+
+static inline const char *spelled_bool(bool value) { return value ? "true" : "false"; }
+
+#endif

@@ -1,0 +1,106 @@
+#include "compiler/schedule/product/operand.h"
+
+#include "compiler/ir/prove.h"
+#include "compiler/ir/range.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/stage/access.h"
+#include "compiler/stage/domain.h"
+
+Type half_of_term(const Expr *term) {
+  for (Type half = TYPE_F16; term->op == OP_MULTIPLY && half <= TYPE_BF16; half++)
+    if (is_exact_in(term->args[0], half) && is_exact_in(term->args[1], half)) return half;
+  return TYPE_COUNT;
+}
+
+const Expr *main_read(Ir *ir, const Expr *operand) {
+  ExprList nodes = walk(ir->arena, operand);
+  const Expr *best = NULL;
+  double most = -1;
+  FOR_EACH (node, nodes) {
+    if ((*node)->op != OP_READ) continue;
+    double elements = typical_points(ir, spanning_indices(ir, (*node)->as.tensor));
+    if (elements > most) best = *node, most = elements;
+  }
+  return best;
+}
+
+const char *operand_name(Ir *ir, const Expr *operand) {
+  if (operand->name) return operand->name;
+  const Expr *read = main_read(ir, operand);
+  return read ? read->as.tensor->name : "operand";
+}
+
+// Each comparison that `condition` is made of, as what it says is not negative.
+static bool gather_gaps(Ir *ir, const Expr *condition, ExprList *gaps, int depth) {
+  if (depth > 2 * MAX_RANK) return false;
+  if (condition->op == OP_AND)
+    return gather_gaps(ir, condition->args[0], gaps, depth + 1) &&
+           gather_gaps(ir, condition->args[1], gaps, depth + 1);
+  Linear gap;
+  if (!gap_of_comparison(condition, true, &gap)) return false;
+  for (int i = 0; i < gap.count; i++)
+    if (gap.terms[i].atom->type != TYPE_I64) return false;
+  PUSH(ir->arena, *gaps, linear_expr(ir, &gap));
+  return gaps->count < 4 * MAX_RANK;
+}
+
+const Expr *as_read(Ir *ir, const Expr *operand) {
+  ExprList asked = {0}, inside = {0};
+  for (; operand->op == OP_SELECT; operand = operand->args[1]) {
+    const Expr *fill = operand->args[2];
+    if (fill != ir_real(ir, TYPE_F32, 0) || !gather_gaps(ir, operand->args[0], &asked, 0))
+      return NULL;
+  }
+  if (operand->op != OP_READ) return NULL;
+  gather_gaps(ir, tensor_holds(ir, operand->as.tensor, operand->args), &inside, 0);
+  FOR_EACH (gap, asked)
+    if (!list_holds(&inside, *gap)) return NULL;
+  return operand;
+}
+
+static double stride_in(Ir *ir, const Tensor *tensor, const Expr *const *subscripts,
+                        const Expr *index) {
+  return stride_along(ir, &(Access){tensor, .offset = tensor_offset(ir, tensor, subscripts)},
+                      index);
+}
+
+double operand_stride_along(Ir *ir, const Expr *operand, const Expr *index) {
+  const Expr *read = main_read(ir, operand);
+  return read ? stride_in(ir, read->as.tensor, read->args, index) : 0;
+}
+
+double store_stride_along(Ir *ir, const Store *store, const Expr *index) {
+  return store->target ? stride_in(ir, store->target, store->subscripts, index) : 0;
+}
+
+bool lies_along_side(const Product *p, int side) {
+  if (!p->sides[side].indices.count) return false;
+  const Expr *operand = p->sides[side].operands.items[0];
+  double across = operand_stride_along(p->ir, operand, innermost(p->sides[side].indices));
+  double deep = operand_stride_along(p->ir, operand, innermost(p->depth));
+  return across > 0 && (across < deep || deep == 0);
+}
+
+ExprList finish_reads(const Product *p) {
+  Arena *arena = p->ir->arena;
+  ExprList roots = stage_roots(arena, p->stage), reads = {0};
+  ExprList nodes = walk_all(arena, roots.items, roots.count, outside_reductions, NULL);
+  FOR_EACH (node, nodes)
+    if ((*node)->op == OP_READ && !(*node)->nesting &&
+        ((*node)->uses & levels_of(p->sides[LEFT].indices)) &&
+        ((*node)->uses & levels_of(p->sides[RIGHT].indices)))
+      PUSH(arena, reads, *node);
+  return reads;
+}
+
+int arithmetic_cost(Arena *arena, ExprList roots) {
+  ExprList nodes = walk_all(arena, roots.items, roots.count, outside_reductions, NULL);
+  int cost = 0;
+  FOR_EACH (node, nodes) {
+    const Expr *expr = *node;
+    if (expr->type == TYPE_I64 || is_reduction(expr) || !expr->uses) continue;
+    bool is_quick = op_info[expr->op].form != FORM_SPECIAL && expr->as.approximate;
+    cost += is_quick ? op_info[expr->op].cost / 3 : op_info[expr->op].cost;
+  }
+  return cost;
+}

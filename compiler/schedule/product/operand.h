@@ -1,0 +1,37 @@
+// What can be told of one operand of a contraction.
+#ifndef TKC_SCHEDULE_PRODUCT_OPERAND_H
+#define TKC_SCHEDULE_PRODUCT_OPERAND_H
+
+#include "compiler/schedule/product/product.h"
+#include "compiler/stage/exact.h"
+
+// The 16-bit type that holds both factors of `term`, or TYPE_COUNT.
+Type half_of_term(const Expr *term);
+
+// The read under `operand` that has the most elements, or null.
+const Expr *main_read(Ir *ir, const Expr *operand);
+
+const char *operand_name(Ir *ir, const Expr *operand);
+
+// The read that `operand` is, given that a read outside its tensor is 0. Otherwise null.
+const Expr *as_read(Ir *ir, const Expr *operand);
+
+// Estimates of how many elements memory moves with each step of `index`; 0 if it stays put.
+double operand_stride_along(Ir *ir, const Expr *operand, const Expr *index);
+double store_stride_along(Ir *ir, const Store *store, const Expr *index);
+
+// Whether the side's operands lie along its indices rather than along the depth.
+bool lies_along_side(const Product *p, int side);
+
+// Whether the tensor cores can take them that way.
+static inline bool is_turned(const Product *p, int side) {
+  return can_turn_operands(p) && lies_along_side(p, side);
+}
+
+// The epilogue's reads that differ for each row and each column.
+ExprList finish_reads(const Product *p);
+
+// Roughly how many instructions the roots take, apart from reductions and subscripts.
+int arithmetic_cost(Arena *arena, ExprList roots);
+
+#endif

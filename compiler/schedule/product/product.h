@@ -1,0 +1,52 @@
+// A contraction is a reduction whose term joins an operand that does not vary along some of the
+// result's indices with one that does not vary along others. So a tile of results shares its reads.
+#ifndef TKC_SCHEDULE_PRODUCT_PRODUCT_H
+#define TKC_SCHEDULE_PRODUCT_PRODUCT_H
+
+#include "compiler/stage/stage.h"
+
+enum { LEFT, RIGHT, SIDES };
+enum { MOST_SIBLINGS = 4 };
+enum { SHORTEST_TF32_SIDE = 48 }; // below this, memory sets the pace of plain f32 too
+
+typedef struct {
+  ExprList indices;  // that only this side uses; a vector, which is on the left, has none
+  ExprList operands; // the largest parts of the terms that do not use the other side's indices
+} Side;
+
+// Each list of indices has the one with the shortest stride last.
+typedef struct {
+  Compilation *c;
+  Ir *ir;
+  const Stage *stage;
+  ExprList reductions, terms; // siblings, each a nest over `depth`
+  ExprList others;            // the stage's other reductions
+  ExprList batch, depth;
+  Side sides[SIDES];
+  // The type in which the tensor cores take the operands: a 16-bit one that holds them exactly, or
+  // f32 for TF32. Term i is then the one left operand times right operand i. Otherwise TYPE_COUNT.
+  Type format;
+} Product;
+
+// False if the stage holds none. `*note` may then say what stood in the way.
+bool find_product(Compilation *c, const Stage *stage, Product *product, const char **note);
+
+static inline bool suits_tensor_cores(const Product *p) { return p->format != TYPE_COUNT; }
+
+// How many terms a row of a stage holds, for the tensor cores.
+static inline int step_terms(const Product *p) { return 128 / type_info[p->format].bytes; }
+
+// They turn only 16-bit operands, and others must lie along the depth.
+static inline bool can_turn_operands(const Product *p) { return type_is_half(p->format); }
+
+Product with_sides_swapped(const Product *p);
+
+// The term of a nest of one reduction, whose indices are added to `depth`.
+const Expr *nest_term(Arena *arena, const Expr *reduction, ExprList *depth);
+const Expr *nest_over(Ir *ir, Op reduction, ExprList depth, const Expr *term);
+
+Levels levels_of(ExprList indices);
+
+static inline const Expr *innermost(ExprList indices) { return indices.items[indices.count - 1]; }
+
+#endif

@@ -1,0 +1,205 @@
+#include "compiler/schedule/product/reshape.h"
+
+#include "compiler/ir/range.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/stage/domain.h"
+#include "runtime/base/text.h"
+
+enum { PART_UNIT = 64, RUN_TIME_PART = 1024, MOST_FACTORS = 8 };
+
+static Stage with_row_split(Compilation *c, const Stage *stage, const Expr *row, int64_t length) {
+  Ir *ir = c->ir;
+  Reindexing to = reindexing_start(ir);
+  FOR_EACH (index, stage->rows) {
+    if (*index != row) {
+      reindexing_keep(&to, *index);
+      continue;
+    }
+    const Expr *zero = ir_integer(ir, 0), *groups = divided(ir, index_end(row), length);
+    const Expr *group = ir_index(ir, to.indices.count, zero, groups, "group");
+    const Expr *member =
+        ir_index(ir, to.indices.count + 1, zero, ir_integer(ir, length), row->name);
+    PUSH(c->arena, to.indices, group);
+    PUSH(c->arena, to.indices, member);
+    to.rewrite->images[row->as.number] = plus(ir, scaled(ir, group, length), member);
+  }
+  return reindexing_apply(&to, stage, to.indices.count);
+}
+
+bool split_grouped_row(Compilation *c, const Stage *stage, Stage *result) {
+  const Store *store = &stage->stores.items[0];
+  if (!store->value->nesting || store->indices.count != stage->rows.count ||
+      stage->rows.count == MAX_RANK)
+    return false;
+  ExprList nodes = walk(c->arena, store->value);
+  FOR_EACH (node, nodes) {
+    if ((*node)->op != OP_FLOOR_DIVIDE && (*node)->op != OP_MODULO) continue;
+    const Expr *row = (*node)->args[0], *length = (*node)->args[1];
+    if (!list_holds(&stage->rows, row) || !is_constant(length) || length->range.low < 2 ||
+        !is_integer(modulo(c->ir, index_end(row), length->range.low), 0))
+      continue;
+    *result = with_row_split(c, stage, row, length->range.low);
+    return true;
+  }
+  return false;
+}
+
+static Stage with_reductions(const Product *p, ExprList olds, ExprList news) {
+  Rewrite *with = rewrite_create(p->ir);
+  for (int i = 0; i < olds.count; i++) rewrite_as(with, olds.items[i], news.items[i]);
+  return stage_rewrite(with, p->stage);
+}
+
+Stage replace_in_product(const Product *p, ExprList olds, ExprList news) {
+  Rewrite *with = rewrite_create(p->ir);
+  for (int i = 0; i < olds.count; i++) rewrite_as(with, olds.items[i], news.items[i]);
+  ExprList reductions = {0};
+  for (int i = 0; i < p->terms.count; i++) {
+    const Expr *old = p->reductions.items[i];
+    const Expr *nest = nest_over(p->ir, old->op, p->depth, rewrite(with, p->terms.items[i]));
+    PUSH(p->ir->arena, reductions, ir_name(nest, old->name));
+  }
+  return with_reductions(p, p->reductions, reductions);
+}
+
+// Gives what is left of `expr`. Each of `moved` is a product or a quotient that lost its constant
+// operand.
+static const Expr *without_factors(Ir *ir, const Expr *expr, Levels depth, ExprList *moved,
+                                   int *budget) {
+  if (--*budget < 0 || (expr->op != OP_MULTIPLY && expr->op != OP_DIVIDE)) return expr;
+  for (int i = expr->op == OP_DIVIDE; i < 2; i++) {
+    if (expr->args[i]->needs & depth) continue;
+    PUSH(ir->arena, *moved, expr);
+    return without_factors(ir, expr->args[!i], depth, moved, budget);
+  }
+  if (expr->op == OP_DIVIDE) return expr;
+  const Expr *first = without_factors(ir, expr->args[0], depth, moved, budget);
+  return times(ir, first, without_factors(ir, expr->args[1], depth, moved, budget));
+}
+
+// `factor`, or 1 if the sum has no terms for it to reach.
+static const Expr *where_summed(const Product *p, const Expr *factor) {
+  Ir *ir = p->ir;
+  const Expr *has_terms = ir_bool(ir, true);
+  FOR_EACH (index, p->depth)
+    has_terms = both(ir, has_terms, below(ir, index_low(*index), index_end(*index)));
+  return simple(ir, OP_SELECT, has_terms, factor, ir_real(ir, TYPE_F32, 1));
+}
+
+bool move_common_factors(const Product *p, Stage *result) {
+  Ir *ir = p->ir;
+  Levels depth = levels_of(p->depth);
+  if (p->reductions.items[0]->op != OP_SUM || p->terms.items[0]->type != TYPE_F32) return false;
+  ExprList sums = {0};
+  bool changed = false;
+  FOR_EACH (term, p->terms) {
+    ExprList moved = {0};
+    int budget = 2 * MOST_FACTORS;
+    const Expr *sum =
+        nest_over(ir, OP_SUM, p->depth, without_factors(ir, *term, depth, &moved, &budget));
+    FOR_EACH (step, moved) {
+      const Expr *args[] = {sum,
+                            where_summed(p, (*step)->args[!((*step)->args[1]->needs & depth)])};
+      sum = ir_node(ir, (*step)->op, TYPE_F32, (*step)->as, 2, args);
+    }
+    changed |= moved.count > 0;
+    PUSH(ir->arena, sums, sum);
+  }
+  if (changed) *result = with_reductions(p, p->reductions, sums);
+  return changed;
+}
+
+// A length that divides the extent is worth parts that are up to twice as long.
+static int64_t part_length(int64_t extent, int parts, int64_t unit) {
+  int64_t least = divide_up(divide_up(extent, parts), unit) * unit;
+  for (int count = parts; 2 * count > parts && count > 1; count--)
+    if (extent % (count * unit) == 0) return extent / count;
+  return least;
+}
+
+static const Expr *masked_term(Ir *ir, Op reduction, const Expr *term, const Expr *inside) {
+  const Expr *nothing = ir_constant(ir, term->type, value_identity(reduction, term->type));
+  if (reduction != OP_SUM || term->op != OP_MULTIPLY)
+    return simple(ir, OP_SELECT, inside, term, nothing);
+  return times(ir, simple(ir, OP_SELECT, inside, term->args[0], nothing),
+               simple(ir, OP_SELECT, inside, term->args[1], nothing));
+}
+
+static const Expr *split_reduction(const Product *p, int sibling, const Expr *split, int64_t length,
+                                   TensorList *made) {
+  Ir *ir = p->ir;
+  Op op = p->reductions.items[sibling]->op;
+  const Expr *zero = ir_integer(ir, 0), *parts = divided_up(ir, index_extent(ir, split), length);
+  Reindexing to = reindexing_start(ir);
+  PUSH(ir->arena, to.indices, ir_index(ir, 0, zero, parts, "part"));
+  FOR_EACH (row, p->stage->rows) reindexing_keep(&to, *row);
+  ExprList rows = {to.indices.items, to.indices.count, to.indices.count};
+  FOR_EACH (index, p->depth)
+    if (*index != split) reindexing_keep(&to, *index);
+  const Expr *within = ir_index(ir, to.indices.count, zero, ir_integer(ir, length), split->name);
+  PUSH(ir->arena, to.indices, within);
+  const Expr *whole =
+      plus(ir, plus(ir, scaled(ir, rows.items[0], length), within), index_low(split));
+  to.rewrite->images[split->as.number] = whole;
+  const Expr *term = masked_term(ir, op, rewrite(to.rewrite, p->terms.items[sibling]),
+                                 below(ir, whole, index_end(split)));
+  ExprList depth = list_slice(to.indices, rows.count, rows.count + p->depth.count);
+  const char *name = arena_printf(ir->arena, "partial_%s", op_info[op].spelling);
+  Tensor *partial = scratch_for(p->c, name, rows, nest_over(ir, op, depth, term));
+  partial->buffer->purpose = "the results alone are too few to fill the GPU, so the sum is split";
+  PUSH(ir->arena, *made, partial);
+
+  const Expr *subscripts[MAX_RANK] = {ir_index(ir, p->stage->rows.count, zero, parts, "part")};
+  for (int i = 0; i < p->stage->rows.count; i++) subscripts[1 + i] = p->stage->rows.items[i];
+  return simple(ir, op, subscripts[0], ir_read(ir, partial, subscripts));
+}
+
+bool split_depth(const Product *p, int parts, Stage *result, TensorList *made) {
+  Ir *ir = p->ir;
+  Op op = p->reductions.items[0]->op;
+  const Expr *split = p->depth.items[0];
+  FOR_EACH (index, p->depth)
+    if (typical_extent(ir, *index) > typical_extent(ir, split)) split = *index;
+  const Expr *extent = index_extent(ir, split);
+  if (op == OP_ARGMAX || op == OP_ARGMIN || p->stage->rows.count == MAX_RANK) return false;
+  int64_t unit = split == innermost(p->depth) ? PART_UNIT : 1;
+  int64_t length =
+      is_constant(extent) ? part_length(extent->range.low, parts, unit) : RUN_TIME_PART;
+  if (length >= extent->range.high) return false;
+  ExprList wholes = {0};
+  for (int i = 0; i < p->terms.count; i++)
+    PUSH(ir->arena, wholes, split_reduction(p, i, split, length, made));
+  *result = with_reductions(p, p->reductions, wholes);
+  return true;
+}
+
+static bool cut_each(const Product *p, ExprList cut, ExprList *reads, TensorList *made) {
+  const Expr *scope[MAX_LEVELS] = {0};
+  FOR_EACH (row, p->stage->rows) scope[(*row)->as.number] = *row;
+  FOR_EACH (index, p->depth) scope[(*index)->as.number] = *index;
+  FOR_EACH (reduction, cut) {
+    const Expr *read = cut_out(p->c, *reduction, scope, made);
+    if (!read) return false;
+    PUSH(p->ir->arena, *reads, read);
+  }
+  return cut.count > 0;
+}
+
+bool cut_product(const Product *p, Stage *result, TensorList *made) {
+  ExprList reads = {0};
+  if (!cut_each(p, p->reductions, &reads, made)) return false;
+  *result = with_reductions(p, p->reductions, reads);
+  return true;
+}
+
+bool cut_other_reductions(const Product *p, Stage *result, TensorList *made) {
+  Arena *arena = p->ir->arena;
+  ExprList inner = {0}, reads = {0};
+  ExprList nodes = walk_all(arena, p->terms.items, p->terms.count, outside_reductions, NULL);
+  FOR_EACH (node, nodes)
+    if (is_reduction(*node)) PUSH(arena, inner, *node);
+  if (!cut_each(p, inner.count ? inner : p->others, &reads, made)) return false;
+  *result =
+      inner.count ? replace_in_product(p, inner, reads) : with_reductions(p, p->others, reads);
+  return true;
+}

@@ -1,0 +1,27 @@
+// Changes to a stage that bring its contraction into a form that the schedules take. Each gives
+// false, and leaves `result` alone, if it does not apply.
+#ifndef TKC_SCHEDULE_PRODUCT_RESHAPE_H
+#define TKC_SCHEDULE_PRODUCT_RESHAPE_H
+
+#include "compiler/schedule/product/product.h"
+#include "compiler/transform/cut.h"
+
+// Makes two rows of one that a reduction reads under `// c`, as in a grouped convolution.
+bool split_grouped_row(Compilation *c, const Stage *stage, Stage *result);
+
+// Moves factors that do not vary with the depth out of sums of products.
+bool move_common_factors(const Product *p, Stage *result);
+
+// Leaves about `parts` parts of each reduction to earlier stages, and combines them in order.
+bool split_depth(const Product *p, int parts, Stage *result, TensorList *made);
+
+// Stores what the stage reduces besides its contraction, and the reductions in its operands.
+bool cut_other_reductions(const Product *p, Stage *result, TensorList *made);
+
+// Stores the contraction itself, for all its readers to share.
+bool cut_product(const Product *p, Stage *result, TensorList *made);
+
+// The stage with each of `olds` replaced, wherever the contraction's indices are in scope.
+Stage replace_in_product(const Product *p, ExprList olds, ExprList news);
+
+#endif

@@ -1,0 +1,139 @@
+#include "compiler/schedule/product/schedule.h"
+
+#include "compiler/schedule/product/group.h"
+#include "compiler/schedule/product/notes.h"
+#include "compiler/schedule/product/pack.h"
+#include "compiler/schedule/product/recognise.h"
+#include "compiler/schedule/product/reshape.h"
+#include "compiler/schedule/product/thread.h"
+#include "compiler/schedule/product/warp.h"
+#include "compiler/stage/domain.h"
+
+#include <math.h>
+
+enum { GROUP_VARIANTS = 8, TYPICAL_TILE = 64, SHORTEST_PART = 256, FEWEST_PARTS = 4 };
+enum { LARGE_TILE = 128 * 256, SHORTEST_LARGE_PART = 1024 };
+
+static bool has_fixed_depth(const Product *p) {
+  return is_constant(point_count(p->ir, p->depth.items, p->depth.count));
+}
+
+// How many parts of the depth it would take to give every multiprocessor work.
+static int parts_wanted(const Product *p) {
+  Target target = p->c->facts->target;
+  double tiles = typical_points(p->ir, p->batch);
+  for (int side = 0; side < SIDES; side++)
+    tiles *= ceil(typical_points(p->ir, p->sides[side].indices) / TYPICAL_TILE);
+  bool has_clusters = suits_groups(p) && will_be_copied(p);
+  // A skinny product is bound by memory, so it needs many blocks' loads in flight.
+  int blocks_each = has_clusters ? 1 : shortest_side(p) < TYPICAL_TILE ? 10 : 4;
+  double parts = blocks_each * target.multiprocessors / tiles;
+  // A sum whose length is left to run time may be vast, and would then drift if it were kept whole.
+  if (has_fixed_depth(p)) parts = fmin(parts, typical_points(p->ir, p->depth) / SHORTEST_PART);
+  return parts < (has_clusters ? FEWEST_PARTS * LARGEST_CLUSTER : FEWEST_PARTS) ? 1 : (int)parts;
+}
+
+// The same with the largest tiles, which load the least for each term.
+static int parts_for_large_tiles(const Product *p) {
+  double results = typical_points(p->ir, p->stage->rows);
+  double parts = p->c->facts->target.multiprocessors / ceil(results / LARGE_TILE);
+  return (int)fmin(parts, typical_points(p->ir, p->depth) / SHORTEST_LARGE_PART);
+}
+
+static bool offer_split(const Product *p, int parts, Offers *offers) {
+  Stage combining;
+  TensorList made = {0};
+  if (parts < 2 || !split_depth(p, parts, &combining, &made)) return false;
+  offer_stage(p->ir->arena, offers, made, combining);
+  return true;
+}
+
+// `stage` is a form of the product's own, for which `made` must be filled first.
+static void offer_tiles(Compilation *c, Stage stage, TensorList made, Offers *offers) {
+  Product p;
+  Stage changed;
+  const char *note = NULL;
+  bool found;
+  while ((found = find_product(c, &stage, &p, &note)) && cut_other_reductions(&p, &changed, &made))
+    stage = changed;
+  if (!found || p.others.count || !(suits_tensor_cores(&p) || fits_threads(&p))) return;
+  FOR_EACH (term, p.terms)
+    if ((*term)->nesting) return;
+  if (!suits_tensor_cores(&p)) stage.note = note_on_operands(&p);
+  stage.schedule = &product_schedule;
+  offer_stage(c->arena, offers, made, stage);
+}
+
+static void offer_whole(const Product *p, Offers *offers) {
+  Stage packed;
+  TensorList made = {0};
+  if (suits_tensor_cores(p) && pack_operands(p, &packed, &made))
+    offer_tiles(p->c, packed, made, offers);
+  else
+    offer_tiles(p->c, *p->stage, made, offers);
+}
+
+static void offer_stored(const Product *p, Offers *offers) {
+  Stage rest;
+  TensorList made = {0};
+  if (p->others.count && cut_product(p, &rest, &made))
+    offer_stage(p->ir->arena, offers, made, rest);
+}
+
+static void offer_products(Compilation *c, const Stage *statement, StageList placed,
+                           Offers *offers) {
+  (void)placed;
+  Product p;
+  const char *note = NULL;
+  if (!recognise_product(c, statement, &p, &note)) {
+    if (note) offers->refusal = note;
+    return;
+  }
+  int parts = parts_wanted(&p), large_parts = parts_for_large_tiles(&p);
+  if (!reduces_a_reduction(&p) && offer_split(&p, parts, offers) && !has_fixed_depth(&p)) {
+    offers->is_settled = true;
+    return;
+  }
+  offer_whole(&p, offers);
+  offer_stored(&p, offers);
+  if (has_fixed_depth(&p) && large_parts != parts) offer_split(&p, large_parts, offers);
+}
+
+typedef struct {
+  Product product;
+  const GroupShape *on_wgmma; // one of these three is not null
+  const WarpShape *on_mma;
+  const ThreadShape *in_registers;
+} Arrangement;
+
+static Proposal propose_product(Compilation *c, const Stage *given, int variant) {
+  Arrangement *chosen = NEW(c->arena, Arrangement);
+  Product *p = &chosen->product;
+  const char *note = NULL;
+  if (!find_product(c, COPY_ARRAY(c->arena, given, 1), p, &note) || p->others.count)
+    arena_abandon(c->arena, fail(TK_ERROR_INTERNAL, "a contraction was lost after its offer"));
+  Proposal proposal = {chosen, .variant_count = THREAD_VARIANTS};
+  if (!suits_tensor_cores(p)) {
+    chosen->in_registers = propose_threads(p, variant % THREAD_VARIANTS, &proposal);
+    return proposal;
+  }
+  GroupShapes shapes = group_shapes(p, GROUP_VARIANTS);
+  proposal.variant_count = shapes.count + (shapes.count ? 1 : WARP_VARIANTS);
+  variant %= proposal.variant_count;
+  if (variant < shapes.count)
+    propose_groups(p, chosen->on_wgmma = &shapes.items[variant], &proposal);
+  else
+    chosen->on_mma = propose_warps(p, variant - shapes.count, &proposal);
+  return proposal;
+}
+
+static Function lower_product(Compilation *c, const Stage *stage, const Proposal *proposal) {
+  (void)c, (void)stage;
+  const Arrangement *chosen = proposal->parameters;
+  const Product *p = &chosen->product;
+  return chosen->on_wgmma ? lower_for_groups(p, chosen->on_wgmma)
+         : chosen->on_mma ? lower_for_warps(p, chosen->on_mma)
+                          : lower_for_threads(p, chosen->in_registers);
+}
+
+const Schedule product_schedule = {"product", offer_products, propose_product, lower_product};

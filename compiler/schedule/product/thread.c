@@ -1,0 +1,184 @@
+// Chooses the tiles of tk::ThreadProduct, and fills in its hooks.
+#include "compiler/schedule/product/thread.h"
+
+#include "compiler/codegen/combiner.h"
+#include "compiler/ir/range.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/schedule/product/loader.h"
+#include "compiler/schedule/product/operand.h"
+#include "compiler/schedule/product/work.h"
+#include "compiler/stage/domain.h"
+#include "runtime/base/text.h"
+
+#include <math.h>
+
+enum { LANES = 4, WIDEST_COPY = 16, REGISTERS = 64 * 1024, MOST_REGISTERS = 255 };
+enum { LONGEST_LOOP = 4096, SPARE_REGISTERS = 16, MOST_BLOCKS = 4 };
+
+static const ThreadShape shapes[] = {
+    {{128, 256}, {8, 16}, 8, 2}, {{128, 128}, {8, 16}, 8, 1}, {{128, 128}, {8, 8}, 8, 1},
+    {{64, 128}, {8, 8}, 8, 1},   {{64, 64}, {4, 8}, 16, 1},   {{64, 64}, {4, 4}, 16, 1},
+    {{64, 64}, {4, 4}, 8, 1},    {{16, 128}, {4, 4}, 16, 1},  {{128, 32}, {4, 4}, 16, 1},
+    {{32, 32}, {4, 4}, 16, 1},   {{32, 32}, {4, 4}, 4, 1},
+};
+
+static int threads_of(const ThreadShape *shape) {
+  return shape->lengths[LEFT] / shape->own[LEFT] * shape->lengths[RIGHT] / shape->own[RIGHT];
+}
+
+static int words_of(Type type) { return type_info[type].bytes > 4 ? 2 : 1; }
+
+// In one row of a side, for one term.
+static int operand_words(const Product *p, int side) {
+  ExprList operands = p->sides[side].operands;
+  return operands.count * words_of(operands.items[0]->type);
+}
+
+static int term_cost(const Product *p) {
+  Arena *arena = p->ir->arena;
+  int cost = arithmetic_cost(arena, p->terms);
+  for (int side = 0; side < SIDES; side++) cost -= arithmetic_cost(arena, p->sides[side].operands);
+  bool fuses = p->reductions.items[0]->op == OP_SUM && p->terms.items[0]->op == OP_MULTIPLY;
+  return (int)fmax(cost, 1) +
+         (fuses ? 0 : p->terms.count * op_info[p->reductions.items[0]->op].cost);
+}
+
+static int registers_needed(const Product *p, const ThreadShape *shape) {
+  Op op = p->reductions.items[0]->op;
+  int state = words_of(p->terms.items[0]->type) * (op == OP_ARGMAX || op == OP_ARGMIN ? 3 : 1);
+  int registers = SPARE_REGISTERS + shape->own[LEFT] * shape->own[RIGHT] * p->terms.count * state;
+  for (int side = 0; side < SIDES; side++) {
+    int fetched = (int)fmax(shape->lengths[side] * shape->depth / (double)threads_of(shape), LANES);
+    registers += operand_words(p, side) * (2 * shape->own[side] + fetched);
+  }
+  return registers;
+}
+
+static int shared_bytes(const Product *p, const ThreadShape *shape) {
+  int words = 0;
+  for (int side = 0; side < SIDES; side++)
+    words += (shape->lengths[side] + LANES) * operand_words(p, side);
+  return 2 * shape->depth * words * 4;
+}
+
+// The instructions of the busiest multiprocessor for each term.
+static double estimate(const Product *p, const ThreadShape *shape) {
+  int points = shape->own[LEFT] * shape->own[RIGHT], cost = term_cost(p);
+  double tiles = typical_points(p->ir, p->batch), moves = 0;
+  for (int side = 0; side < SIDES; side++) {
+    tiles *= ceil(typical_points(p->ir, p->sides[side].indices) / shape->lengths[side]);
+    moves +=
+        operand_words(p, side) * (shape->own[side] * threads_of(shape) + 8 * shape->lengths[side]);
+  }
+  // Only the simplest terms leave room for the most results, and bools crowd the predicates.
+  int most_points = p->terms.items[0]->type == TYPE_BOOL ? 16 : cost > 1 ? 64 : 128;
+  bool is_last = shape == &shapes[COUNT_OF(shapes) - 1];
+  if (points > most_points || shared_bytes(p, shape) > p->c->facts->target.shared_bytes ||
+      registers_needed(p, shape) > MOST_REGISTERS - 24 ||
+      (!is_last && points * shape->depth * cost > LONGEST_LOOP))
+    return INFINITY;
+  double each = ceil(tiles / p->c->facts->target.multiprocessors), threads = threads_of(shape);
+  return each * idle_factor(each * threads) *
+         (threads * (points * cost + 16.0 / shape->depth) + moves / 2);
+}
+
+bool fits_threads(const Product *p) { return isfinite(estimate(p, &shapes[COUNT_OF(shapes) - 1])); }
+
+static int resident_blocks(const Product *p, const ThreadShape *shape) {
+  int registers = threads_of(shape) * (registers_needed(p, shape) + SPARE_REGISTERS);
+  return (int)smaller(larger(REGISTERS / registers, 1), MOST_BLOCKS);
+}
+
+static Cost cost_in_registers(const Product *p, const ThreadShape *shape) {
+  Tiles tiles = flat_tiles(p, shape->lengths, shape->depth);
+  Work work = product_work(p, tiles);
+  double terms = padded_terms(p, tiles), moves = 0;
+  for (int side = 0; side < SIDES; side++)
+    moves += operand_words(p, side) * (0.25 / shape->own[!side] + 3.0 / shape->lengths[!side]);
+  Type type = p->terms.items[0]->type;
+  work.threads = threads_of(shape);
+  work.resident_blocks = 2 * resident_blocks(p, shape); // each has many independent sums
+  work.operations += 2 * terms * p->terms.count;
+  work.instructions += terms * (term_cost(p) * (type == TYPE_I32 ? 2 : 1) + moves);
+  if (type == TYPE_F64) work.f64_instructions += terms * term_cost(p);
+  work.round_trips = 2 + tiles.depth / shape->depth / 4;
+  return cost_of(&p->c->facts->target, &work);
+}
+
+const ThreadShape *propose_threads(const Product *p, int variant, Proposal *proposal) {
+  double costs[COUNT_OF(shapes)];
+  for (int i = 0; i < COUNT_OF(shapes); i++) costs[i] = estimate(p, &shapes[i]);
+  const ThreadShape *shape = &shapes[nth_cheapest(costs, COUNT_OF(shapes), variant)];
+  proposal->words =
+      arena_printf(p->ir->arena, "product in registers%s, tiles of %d x %d, %d x %d to a thread",
+                   describe_terms(p), shape->lengths[LEFT], shape->lengths[RIGHT], shape->own[LEFT],
+                   shape->own[RIGHT]);
+  proposal->cost = cost_in_registers(p, shape);
+  return shape;
+}
+
+static const Expr *emit_loader(Tiled *t, int side, Text *skeleton) {
+  ExprList operands = t->p->sides[side].operands;
+  Type type = operands.items[0]->type;
+  bool along = lies_along_side(t->p, side);
+  bool can_copy = target_has(&t->p->c->facts->target, HAS_ASYNC_COPY) && type_info[type].bytes >= 4;
+  int piece = along ? WIDEST_COPY / type_info[type].bytes : 1;
+  Loader loader = can_copy ? emit_piece_loader(t, side, piece, along, type) : (Loader){0};
+  if (can_copy && !loader.hook && piece > 1) loader = emit_piece_loader(t, side, 1, along, type);
+  if (!loader.hook) loader = emit_value_loader(t, side, LANES, along);
+  text_printf(skeleton, "tk::TiledOperand<%s, %d, %d, %d, %s, %s, %d>,\n      ",
+              type_info[type].cuda, tile_length(t->sides[side]), tile_length(t->depth),
+              operands.count, spelled_bool(along), loader.loading, loader.lanes);
+  return loader.hook;
+}
+
+static const Expr *emit_accumulate(Tiled *t) {
+  const Product *p = t->p;
+  Ir *ir = p->ir;
+  const Expr *batch = counter(ir, "batch", tiling_count(ir, t->batch)), *zero = ir_integer(ir, 0);
+  const Expr *k = parameter(ir, "term", ir_index(ir, 0, zero, t->depth.items[0].extent, "term"));
+  const Expr *arrays[SIDES];
+  for (int side = 0; side < SIDES; side++) {
+    Type type = p->sides[side].operands.items[0]->type;
+    arrays[side] = array_parameter(ir, side ? "right" : "left", type, type_info[type].cuda, 0);
+  }
+  const Expr *sums = array_parameter(ir, "sums", p->terms.items[0]->type, t->state, 0);
+  Scope *around = t->e.scope;
+  const Expr *hook = open_lambda(&t->e, "accumulate", batch, k, arrays[0], arrays[1], sums, NULL);
+  Spot *spot = spot_start(&t->e, 1);
+  spot_place(spot, t->batch, batch, zero);
+  spot_place(spot, flat_tiling(ir, p->depth, 1), k, zero);
+  for (int side = 0; side < SIDES; side++)
+    for (int i = 0; i < p->sides[side].operands.count; i++)
+      rewrite_as(spot->at, p->sides[side].operands.items[i], array_item(ir, arrays[side], i, NULL));
+  for (int i = 0; i < p->terms.count; i++) {
+    Accumulator sum = {p->reductions.items[i]->op, array_item(ir, sums, i, NULL), {0}, NULL};
+    accumulator_step(&t->e, &sum, spot_value(spot, p->terms.items[i]),
+                     spot_value(spot, p->depth.items[0]));
+  }
+  leave_to(&t->e, around);
+  return hook;
+}
+
+Function lower_for_threads(const Product *p, const ThreadShape *shape) {
+  Ir *ir = p->ir;
+  Tiled *t = tiled_start(p, shape->lengths[LEFT], shape->lengths[RIGHT], shape->depth);
+  Text skeleton = {.arena = ir->arena};
+  text_add(&skeleton, "tk::ThreadProduct<");
+  const Expr *hooks[6] = {t->depth.items[0].extent};
+  for (int side = 0; side < SIDES; side++) hooks[1 + side] = emit_loader(t, side, &skeleton);
+  const Expr *first = p->reductions.items[0];
+  hooks[3] = accumulator_declare(&t->e, first, reduction_index(first), (ExprList){0}).state;
+  ((Local *)hooks[3]->as.local)->name = "start";
+  t->state = hooks[3]->as.local->type;
+  hooks[4] = emit_accumulate(t);
+  hooks[5] = emit_finish(t, LANES, NULL);
+  text_printf(&skeleton, "%d, %d, %d, %d, %s>", p->terms.count, shape->own[LEFT], shape->own[RIGHT],
+              shape->unrolled,
+              spelled_bool(needs_rolled_finish(p, shape->own[LEFT] * shape->own[RIGHT])));
+  t->function.blocks = tile_total(t);
+  t->function.threads = threads_of(shape);
+  t->function.shared_bytes = shared_bytes(p, shape);
+  t->function.resident_blocks = resident_blocks(p, shape);
+  return tiled_finish(t, text_string(&skeleton), hooks, COUNT_OF(hooks));
+}

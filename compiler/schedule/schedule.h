@@ -1,0 +1,61 @@
+// A schedule is one family of ways to run a stage: the layouts, products, or fused attention. It
+// decides nothing and changes nothing. It makes offers and proposals, and the planner takes the one
+// that is estimated to be fastest.
+#ifndef TKC_SCHEDULE_SCHEDULE_H
+#define TKC_SCHEDULE_SCHEDULE_H
+
+#include "compiler/codegen/statement.h"
+#include "compiler/schedule/cost.h"
+
+// What could take a statement's place in the graph.
+typedef struct {
+  TensorList first; // scratch that must be filled before
+  StageList stages; // in order; those with no schedule are statements, and are placed in their turn
+  const Stage
+      *host; // an earlier stage that the first of them replaces, doing its work too; or null
+  const Stage *statement; // if not null, the one stage is this, shaped for the layouts, and final
+} Offer;
+
+typedef struct {
+  LIST(Offer) list;
+  const char *refusal;      // why a schedule that nearly suited made none
+  bool is_settled;          // the last of these is needed for accuracy, so no other may be taken
+  bool scratch_was_refused; // an earlier offer needed too much
+} Offers;
+
+// One way to run a stage as it stands.
+typedef struct {
+  const void *parameters; // the schedule's own
+  const char *words;      // those, for people and for tuning records
+  int variant_count;      // of the stage, this one included
+  Cost cost;
+  const Tensor *zeroed; // scratch that must hold zeros when the launch starts, or null
+} Proposal;
+
+typedef struct Schedule {
+  const char *name;
+
+  // `statement` is normalised, and `placed` are the last few stages before it.
+  void (*offer)(Compilation *c, const Stage *statement, StageList placed, Offers *offers);
+
+  // Variant 0 is the likeliest to be fastest; the tuner tries the rest. Since the offer, the
+  // stage's reads may have been turned to copies of their tensors.
+  Proposal (*propose)(Compilation *c, const Stage *stage, int variant);
+
+  Function (*lower)(Compilation *c, const Stage *stage, const Proposal *proposal);
+} Schedule;
+
+// Adds an offer of one stage.
+static inline void offer_stage(Arena *arena, Offers *offers, TensorList first, Stage stage) {
+  Offer offer = {.first = first};
+  PUSH(arena, offer.stages, stage);
+  PUSH(arena, offers->list, offer);
+}
+
+// The variant that tuning has chosen for the stage, or 0.
+static inline int tuned_variant(const Facts *facts, const Stage *stage) {
+  (void)stage;
+  return facts->candidate;
+}
+
+#endif

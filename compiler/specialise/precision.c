@@ -1,0 +1,188 @@
+#include "compiler/specialise/precision.h"
+
+#include "compiler/ir/outline.h"
+
+enum { USES_IN_16_BITS = USE_ROUNDED | USE_EXPONENT | USE_AMPLIFIED };
+
+// What the nodes with one outline share. Each stands after its operands'.
+typedef struct Outline {
+  const Expr *expr;              // the first of them
+  const struct Outline *earlier; // of an update: what it adds to
+  unsigned uses;
+  bool never_negative;
+} Outline;
+
+typedef struct {
+  Ir *ir;
+  Precision found;
+  ExprMap hashes, by_hash;
+  LIST(Outline *) order;
+  Outline **of_tensors; // null for an input
+} Analysis;
+
+static Outline *outline_of(const Precision *precision, const Expr *expr) {
+  return (Outline *)map_get(&precision->outlines, expr);
+}
+
+unsigned uses_of(const Precision *precision, const Expr *expr) {
+  const Outline *outline = outline_of(precision, expr);
+  return outline ? outline->uses : 0;
+}
+
+const Expr *complemented_erf(const Expr *expr) {
+  for (int side = 0; expr->op == OP_ADD && side < 2; side++) {
+    const Expr *one = expr->args[1 - side];
+    if (expr->args[side]->op == OP_ERF && is_constant(one) && one->as.value.real == 1)
+      return expr->args[side]->args[0];
+  }
+  return NULL;
+}
+
+static bool is_never_negative(const Precision *precision, const Expr *expr) {
+  if (!type_is_float(expr->type)) return expr->range.low >= 0;
+  int count = 0;
+  bool operands[3] = {0};
+  for (; expr->op != OP_READ && count < expr->count; count++) {
+    const Outline *operand = outline_of(precision, expr->args[count]);
+    operands[count] = operand && operand->never_negative;
+  }
+  switch (expr->op) {
+  case OP_CONSTANT: return expr->as.value.real >= 0;
+  case OP_ABS:
+  case OP_SQRT:
+  case OP_RSQRT:
+  case OP_EXP:
+  case OP_EXP2:
+  case OP_EXP10:
+  case OP_ERFC:
+  case OP_SIGMOID: return true;
+  case OP_CAST: return operands[0];
+  case OP_MULTIPLY: return expr->args[0] == expr->args[1] || (operands[0] && operands[1]);
+  case OP_ADD:
+  case OP_DIVIDE:
+  case OP_MIN: return operands[0] && operands[1];
+  case OP_MAX: return operands[0] || operands[1];
+  case OP_SELECT: return operands[1] && operands[2];
+  case OP_SUM: return operands[1];
+  default: return false;
+  }
+}
+
+static Outline *add_outline(Analysis *a, Outline outline) {
+  PUSH(a->ir->arena, a->order, arena_copy(a->ir->arena, &outline, sizeof outline));
+  return a->order.items[a->order.count - 1];
+}
+
+static void note_node(Analysis *a, const Expr *expr) {
+  if (map_get(&a->hashes, expr)) return;
+  const Tensor *tensor = expr->op == OP_READ ? expr->as.tensor : NULL;
+  bool is_alias = tensor && tensor->value && tensor->kind != TENSOR_UPDATED;
+  const Expr *hash =
+      is_alias ? map_get(&a->hashes, tensor->value) : outline_hash(a->ir, &a->hashes, expr);
+  map_put(&a->hashes, expr, hash);
+  Outline *outline = tensor ? a->of_tensors[tensor->number] : NULL;
+  if (!outline) outline = (Outline *)map_get(&a->by_hash, hash);
+  if (!outline) {
+    outline = add_outline(a, (Outline){expr, .never_negative = true});
+    map_put(&a->by_hash, hash, outline);
+  }
+  if (!tensor || !tensor->value) outline->never_negative &= is_never_negative(&a->found, expr);
+  map_put(&a->found.outlines, expr, outline);
+}
+
+static unsigned replaced(unsigned uses, unsigned old, unsigned new) {
+  return uses & old ? (uses & ~old) | new : uses;
+}
+
+// Terms of one sign keep their relative error, and any terms keep their absolute error.
+static unsigned through_sum(unsigned uses, bool may_cancel) {
+  return may_cancel ? replaced(uses, USE_ROUNDED, USE_AMPLIFIED) : uses;
+}
+
+// Near 0, a divisor or the operand of a root needs a small relative error, whatever its result
+// does.
+static unsigned through_power(unsigned uses) {
+  return uses & USE_EXPONENT ? uses | USE_ROUNDED : uses;
+}
+
+static unsigned through_exponential(unsigned uses) {
+  return replaced(uses, USES_IN_16_BITS, USE_EXPONENT);
+}
+
+static unsigned uses_of_operand(const Outline *user, int operand) {
+  const Expr *expr = user->expr;
+  unsigned uses = user->uses;
+  if (!type_is_float(expr->type)) return USE_DECISIVE;
+  switch (expr->op) {
+  case OP_FLOOR:
+  case OP_CEIL:
+  case OP_TRUNC:
+  case OP_ROUND: return USE_DECISIVE;
+  case OP_COPYSIGN: return operand ? USE_DECISIVE : uses;
+  case OP_CAST:
+    return type_is_half(expr->as.target) ? replaced(uses, USES_IN_16_BITS, USE_ROUNDED) : uses;
+  case OP_ADD:
+  case OP_SUBTRACT:
+  case OP_FMA:
+  case OP_SUM: return through_sum(uses, !user->never_negative);
+  case OP_DIVIDE: return operand ? through_power(uses) : uses;
+  case OP_SQRT:
+  case OP_RSQRT: return through_power(uses);
+  case OP_EXP:
+  case OP_EXP2:
+  case OP_EXP10:
+  case OP_ERFC:
+  case OP_SIGMOID: return through_exponential(uses);
+  case OP_SELECT:
+  case OP_NEGATE:
+  case OP_MULTIPLY:
+  case OP_ABS:
+  case OP_MIN:
+  case OP_MAX:
+  case OP_MAXIMUM:
+  case OP_MINIMUM:
+  case OP_TANH:
+  case OP_ERF: return uses;
+  default: return replaced(uses, USES_IN_16_BITS, USE_AMPLIFIED);
+  }
+}
+
+static void pass_uses_down(const Precision *precision, const Outline *user) {
+  const Expr *expr = user->expr;
+  if (user->earlier) {
+    ((Outline *)user->earlier)->uses |= through_sum(user->uses, true);
+    outline_of(precision, expr)->uses |= through_sum(user->uses, true);
+    return;
+  }
+  if (user->uses == USE_ROUNDED && complemented_erf(expr)) {
+    outline_of(precision, complemented_erf(expr))->uses |= through_exponential(user->uses);
+    return;
+  }
+  for (int i = 0; expr->op != OP_INDEX && i < expr->count; i++)
+    if (type_is_float(expr->args[i]->type))
+      outline_of(precision, expr->args[i])->uses |= uses_of_operand(user, i);
+}
+
+static void note_statement(Analysis *a, const Tensor *tensor, ExprList nodes) {
+  FOR_EACH (node, nodes) note_node(a, *node);
+  if (!tensor->value) return;
+  Outline *outline = outline_of(&a->found, tensor->value);
+  if (tensor->kind == TENSOR_UPDATED) {
+    const Outline *earlier = a->of_tensors[tensor->previous->number];
+    outline = add_outline(a, (Outline){tensor->value, .earlier = earlier ? earlier : outline});
+  }
+  if (tensor->parameter >= 0) outline->uses |= type_is_half(tensor->type) ? USE_ROUNDED : USE_WIDE;
+  a->of_tensors[tensor->number] = outline;
+}
+
+Precision find_precision(Ir *ir, const Kernel *kernel, const Usage *usage) {
+  ExprMap empty = {.arena = ir->arena};
+  Analysis a = {ir,
+                {empty},
+                empty,
+                empty,
+                .of_tensors = NEW_ARRAY(ir->arena, Outline *, kernel->tensors.count)};
+  FOR_EACH (tensor, kernel->tensors) note_statement(&a, *tensor, usage[(*tensor)->number].nodes);
+  for (int i = a.order.count - 1; i >= 0; i--) pass_uses_down(&a.found, a.order.items[i]);
+  return a.found;
+}

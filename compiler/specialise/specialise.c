@@ -1,0 +1,206 @@
+#include "compiler/specialise/specialise.h"
+
+#include "compiler/ir/simplify.h"
+#include "compiler/specialise/arithmetic.h"
+#include "compiler/specialise/fault.h"
+#include "compiler/specialise/guard.h"
+#include "compiler/specialise/update.h"
+#include "compiler/stage/domain.h"
+#include "compiler/stage/exact.h"
+#include "runtime/base/text.h"
+
+typedef struct {
+  Compilation *c;
+  const Storing *storing;
+  const Usage *usage;   // these two are by checked tensor number;
+  Tensor **specialised; // a let's faults follow all the tensors. Inlined lets have no buffer.
+  Faults faults;
+  Arithmetic arithmetic;
+  StageList *stages;
+  bool has_open_ended_loops;
+} Specialiser;
+
+static const Expr *known_size(Rewrite *self, const Expr *expr) {
+  const Specialiser *s = self->context;
+  if (expr->op != OP_SIZE) return NULL;
+  Quantity size = s->c->facts->sizes[expr->as.number];
+  return size.known ? ir_integer(self->ir, size.value) : expr;
+}
+
+static const Expr *resolve_read(const Specialiser *s, const Expr *read, const Expr *const *args) {
+  const Tensor *tensor = s->specialised[read->as.tensor->number];
+  if (tensor->buffer) return ir_read(s->c->ir, tensor, args);
+  bool in_place = true;
+  for (int i = 0; i < tensor->rank; i++) in_place &= args[i] == tensor->indices.items[i];
+  return in_place ? tensor->value : substitute_all(s->c->ir, tensor->value, args, tensor->rank);
+}
+
+static const Expr *specialise_node(Rewrite *self, const Expr *expr, const Expr *const *args) {
+  Specialiser *s = self->context;
+  if (expr->op == OP_READ) return resolve_read(s, expr, args);
+  s->has_open_ended_loops |= is_reduction(expr) && is_open_ended(self->ir, args[0]);
+  const Expr *const *guarded =
+      s->has_open_ended_loops ? guard_operands(self->ir, expr->op, args) : args;
+  const Expr *result = narrow_fault(&s->faults, expr, guarded);
+  if (!result) result = choose_arithmetic(&s->arithmetic, expr, guarded);
+  return result || guarded == args ? result : simple_like(self->ir, expr, guarded);
+}
+
+static Rewrite *start_rewrite(Specialiser *s) {
+  Rewrite *started = rewrite_create(s->c->ir);
+  started->context = s;
+  started->before = known_size;
+  started->after = specialise_node;
+  return started;
+}
+
+static const Expr *const *strides_of(Compilation *c, int parameter, int rank) {
+  const TensorFacts *facts = &c->facts->tensors[parameter];
+  if (facts->contiguous) return NULL;
+  const Expr **strides = NEW_ARRAY(c->arena, const Expr *, rank);
+  for (int i = 0; i < rank; i++) {
+    Quantity stride = facts->strides[i];
+    int zeros = stride.value ? __builtin_ctzll((uint64_t)stride.value) : 0;
+    Payload as = {.stride = {parameter, (int16_t)i, (int16_t)zeros}};
+    strides[i] = stride.known ? ir_integer(c->ir, stride.value)
+                              : ir_node(c->ir, OP_STRIDE, TYPE_I64, as, 0, NULL);
+  }
+  return strides;
+}
+
+static void give_buffer(Specialiser *s, Tensor *tensor) {
+  Compilation *c = s->c;
+  for (int i = tensor->number - 1; tensor->parameter >= 0 && i >= 0 && !tensor->previous; i--)
+    if (s->specialised[i]->parameter == tensor->parameter) tensor->previous = s->specialised[i];
+  if (tensor->previous) {
+    tensor->buffer = tensor->previous->buffer;
+    return;
+  }
+  Buffer *buffer = tensor->buffer = NEW(c->arena, Buffer);
+  *buffer = (Buffer){tensor->name, tensor->parameter, .alignment = 16, .first = tensor};
+  if (tensor->parameter < 0) return;
+  buffer->alignment = c->facts->tensors[tensor->parameter].alignment;
+  buffer->strides = strides_of(c, tensor->parameter, tensor->rank);
+}
+
+static Tensor *specialise_tensor(Specialiser *s, const Tensor *checked, Rewrite *with) {
+  Tensor *tensor = arena_copy(s->c->arena, checked, sizeof *checked);
+  tensor->shape = rewrite_each(with, checked->shape, checked->rank);
+  Reindexing to = {.rewrite = with};
+  FOR_EACH (index, checked->indices) reindexing_keep(&to, *index);
+  tensor->indices = to.indices;
+  tensor->value = rewrite(with, checked->value);
+  if (checked->kind == TENSOR_LET) ir_name(tensor->value, checked->name);
+  if (checked->kind == TENSOR_UPDATED) {
+    tensor->previous = s->specialised[checked->previous->number];
+    tensor->subscripts = rewrite_each(with, checked->subscripts, checked->rank);
+    tensor->condition = rewrite(with, checked->condition);
+    if (s->has_open_ended_loops)
+      tensor->value = guard_ranges(s->c->ir, tensor->value, tensor->condition);
+  }
+  return s->specialised[checked->number] = tensor;
+}
+
+// A let's faults count only where it is read, so they are a tensor too, stored if the let is.
+static void define_let_faults(Specialiser *s, const Tensor *let, const Expr *fault) {
+  Compilation *c = s->c;
+  Tensor *faults =
+      scratch_for(c, arena_printf(c->arena, "%s_fault", let->name), let->indices, fault);
+  if (let->buffer)
+    PUSH(c->arena, s->stages->items[s->stages->count - 1].stores,
+         defining_stage(c, faults).stores.items[0]);
+  else
+    faults->buffer = NULL;
+  Tensor *stand_in = arena_copy(c->arena, faults, sizeof *faults);
+  stand_in->number = c->kernel->tensors.count + let->number;
+  s->specialised[stand_in->number] = faults;
+  s->faults.of_lets[let->number] = stand_in;
+}
+
+static tk_status add_fault_store(Specialiser *s, int place, ExprList indices, const Expr *fault) {
+  Compilation *c = s->c;
+  Store store = {
+      .mode = STORE_FAULT, .indices = indices, .value = fault, .condition = ir_bool(c->ir, true)};
+  int certain = certain_fault(c->ir, &store);
+  if (certain)
+    return fail(TK_ERROR_BOUNDS, "%s", fault_message(&s->faults, certain, start_rewrite(s)));
+  if (place == s->stages->count ||
+      !are_same_lists(s->stages->items[place].stores.items[0].indices, indices)) {
+    place = s->stages->count;
+    PUSH(c->arena, *s->stages, (Stage){0});
+  }
+  PUSH(c->arena, s->stages->items[place].stores, store);
+  return TK_OK;
+}
+
+// How many points of a let its readers ask for, with repeats.
+static double count_demand(Specialiser *s, const Usage *usage) {
+  Ir *ir = s->c->ir;
+  Rewrite *sizes = rewrite_create(ir);
+  sizes->context = s;
+  sizes->before = known_size;
+  double demand = 0;
+  FOR_EACH (read, usage->reads) {
+    ExprList nodes = walk_all(ir->arena, read, 1, outside_reductions, NULL);
+    double points = 1;
+    FOR_EACH (node, nodes) {
+      if ((*node)->op != OP_INDEX) continue;
+      const Expr *const *bounds = rewrite_each(sizes, (*node)->args, 2);
+      points *= typical_extent(ir, ir_index(ir, (*node)->as.number, bounds[0], bounds[1], NULL));
+    }
+    demand += points;
+  }
+  return demand;
+}
+
+static tk_status specialise_statement(Specialiser *s, const Tensor *checked) {
+  Compilation *c = s->c;
+  const Usage *usage = &s->usage[checked->number];
+  s->arithmetic = arithmetic_for(c->ir, usage->nodes, s->storing->precision, c->facts->fast_math);
+  Rewrite *with = start_rewrite(s);
+  Tensor *tensor = specialise_tensor(s, checked, with);
+  bool stored = checked->kind != TENSOR_LET || usage->updated;
+  if (!stored && usage->reads.count) {
+    tensor->type = narrowest_type(tensor->value);
+    stored = s->storing->should_store(s->storing->context, c, tensor, count_demand(s, usage));
+  }
+  if (stored) give_buffer(s, tensor);
+  if (checked->kind == TENSOR_INPUT) return TK_OK;
+
+  int place = s->stages->count;
+  // Stages are ordered by the versions that they write, so none may be read that no stage writes.
+  if (checked->kind == TENSOR_UPDATED && has_no_points(c->ir, tensor->indices))
+    s->specialised[checked->number] = s->specialised[checked->previous->number];
+  else if (checked->kind == TENSOR_UPDATED)
+    place = add_update_stages(c, tensor, s->stages);
+  else if (stored)
+    PUSH(c->arena, *s->stages, defining_stage(c, tensor));
+
+  ExprList indices = tensor->indices;
+  const Expr *fault = rewrite(with, statement_fault(&s->faults, checked, &indices.count));
+  if (is_integer(fault, 0)) return TK_OK;
+  if (checked->kind != TENSOR_LET || usage->updated)
+    return add_fault_store(s, place, indices, fault);
+  define_let_faults(s, tensor, fault);
+  return TK_OK;
+}
+
+tk_status specialise(Compilation *c, const Storing *storing, StageList *stages) {
+  int count = c->kernel->tensors.count;
+  c->tensor_count = 2 * count;
+  Specialiser s = {
+      .c = c,
+      .storing = storing,
+      .usage = storing->usage,
+      .specialised = NEW_ARRAY(c->arena, Tensor *, 2 * count),
+      .faults = {c, NEW_ARRAY(c->arena, const Tensor *, count), .guards.arena = c->arena},
+      .stages = stages};
+  FOR_EACH (tensor, c->kernel->tensors) TRY(specialise_statement(&s, *tensor));
+  bool checks = false;
+  FOR_EACH (stage, *stages)
+    FOR_EACH (store, stage->stores) checks |= store->mode == STORE_FAULT;
+  Rewrite *sizes = start_rewrite(&s);
+  for (int number = 1; checks && number <= s.faults.sites.count; number++)
+    PUSH(c->arena, c->faults, fault_message(&s.faults, number, sizes));
+  return TK_OK;
+}

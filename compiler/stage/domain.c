@@ -1,0 +1,270 @@
+#include "compiler/stage/domain.h"
+
+#include "compiler/ir/range.h"
+#include "compiler/ir/simplify.h"
+#include "runtime/base/text.h"
+
+#include <math.h>
+
+enum { GUESSED_RAGGED_LENGTH = 64, LONG_ROW = 256 };
+enum { LEAST_GUESS = 512, DEEPEST_GUESS = 8 }; // a count of parts or groups may be large too
+
+static bool is_formula_op(const Expr *expr) {
+  switch (expr->op) {
+  case OP_CONSTANT:
+  case OP_SIZE:
+  case OP_STRIDE:
+  case OP_MIN:
+  case OP_MAX: return true;
+  default: return op_info[expr->op].form == FORM_ARITHMETIC;
+  }
+}
+
+bool is_known_at_launch(Arena *arena, const Expr *expr) {
+  if (expr->needs || !expr->count) return is_formula_op(expr) && !expr->needs;
+  ExprList nodes = walk(arena, expr);
+  FOR_EACH (node, nodes)
+    if (!is_formula_op(*node)) return false;
+  return true;
+}
+
+bool is_rectangular(Arena *arena, const Expr *index) {
+  return is_known_at_launch(arena, index_low(index)) && is_known_at_launch(arena, index_end(index));
+}
+
+bool has_no_points(Ir *ir, ExprList indices) {
+  FOR_EACH (index, indices)
+    if (is_rectangular(ir->arena, *index) && is_integer(index_extent(ir, *index), 0)) return true;
+  return false;
+}
+
+// `expr` with a guess for each size, or NaN if it has more than sizes.
+static double at_guessed_sizes(const Expr *expr, int depth) {
+  if (is_constant(expr)) return (double)expr->as.value.integer;
+  if (expr->op == OP_SIZE) return GUESSED_SIZE;
+  if (expr->op == OP_INDEX) return at_guessed_sizes(index_end(expr), depth + 1);
+  if (expr->count != 2 || is_reduction(expr) || expr->op == OP_READ || depth == DEEPEST_GUESS)
+    return NAN;
+  double a = at_guessed_sizes(expr->args[0], depth + 1),
+         b = at_guessed_sizes(expr->args[1], depth + 1);
+  switch (expr->op) {
+  case OP_ADD: return a + b;
+  case OP_SUBTRACT: return expr->args[1]->uses ? a : a - b;
+  case OP_MULTIPLY: return a * b;
+  case OP_FLOOR_DIVIDE: return is_constant(expr->args[1]) ? a / b : a;
+  case OP_MIN: return fmin(a, b);
+  case OP_MAX: return fmax(a, b);
+  default: return NAN;
+  }
+}
+
+double typical_extent(Ir *ir, const Expr *index) {
+  const Expr *extent = minus(ir, index_end(index), index_low(index));
+  if (extent->range.high < INT32_MAX / 2) return (double)larger(extent->range.high, 0);
+  ExprList nodes = walk(ir->arena, extent);
+  FOR_EACH (node, nodes)
+    if ((*node)->op == OP_READ) return GUESSED_RAGGED_LENGTH;
+  double guess = at_guessed_sizes(extent, 0);
+  return guess >= LEAST_GUESS ? guess : guess > 0 ? LEAST_GUESS : GUESSED_SIZE;
+}
+
+double typical_value(Ir *ir, const Expr *count) {
+  return typical_extent(ir, ir_index(ir, 0, ir_integer(ir, 0), count, NULL));
+}
+
+double typical_points(Ir *ir, ExprList indices) {
+  double points = 1;
+  FOR_EACH (index, indices) points *= typical_extent(ir, *index);
+  return points;
+}
+
+static bool reads_data(Arena *arena, const Expr *expr) {
+  ExprList nodes = walk(arena, expr);
+  FOR_EACH (node, nodes)
+    if ((*node)->op == OP_READ || (*node)->op == OP_SCALAR) return true;
+  return false;
+}
+
+// The length of the longest dimension that `index` steps through in `body`, or 0.
+static double length_stepped_through(Ir *ir, const Expr *index, const Expr *body) {
+  ExprList nodes = walk(ir->arena, body);
+  double longest = 0;
+  FOR_EACH (node, nodes) {
+    for (int d = 0; (*node)->op == OP_READ && d < (*node)->count; d++)
+      if ((*node)->args[d] == index)
+        longest = fmax(longest, typical_value(ir, (*node)->as.tensor->shape[d]));
+  }
+  return longest;
+}
+
+double expected_trips(Ir *ir, const Expr *index, const Expr *body) {
+  double most = typical_extent(ir, index);
+  if (is_rectangular(ir->arena, index)) return most;
+  const Expr *extent = minus(ir, index_end(index), index_low(index));
+  if (!reads_data(ir->arena, extent))
+    return extent->range.low < most / 2 && extent->op != OP_MIN ? most / 2 : most;
+  double length = body ? length_stepped_through(ir, index, body) : 0, segments = 2;
+  if (!length) return most;
+  // Ranges with both ends from data are taken to share out the dimension between them.
+  if (reads_data(ir->arena, index_low(index))) {
+    ExprList nodes = walk(ir->arena, index_low(index));
+    segments = 1;
+    FOR_EACH (node, nodes)
+      if ((*node)->op == OP_INDEX) segments *= typical_extent(ir, *node);
+  }
+  return fmin(fmax(length / fmax(segments, 1), 1), (double)larger(extent->range.high, 0));
+}
+
+const Expr *longest_column(Ir *ir, const Stage *stage) {
+  ExprList columns = stage_columns(ir->arena, stage);
+  const Expr *longest = NULL;
+  FOR_EACH (column, columns)
+    if (!longest || typical_extent(ir, *column) > typical_extent(ir, longest)) longest = *column;
+  return longest;
+}
+
+Reindexing reindexing_start(Ir *ir) { return (Reindexing){.rewrite = rewrite_create(ir)}; }
+
+void reindexing_keep(Reindexing *to, const Expr *old) {
+  Rewrite *with = to->rewrite;
+  const Expr *index = ir_index(with->ir, to->indices.count, rewrite(with, index_low(old)),
+                               rewrite(with, index_end(old)), old->name);
+  with->images[old->as.number] = index;
+  PUSH(with->ir->arena, to->indices, index);
+}
+
+const Expr *point_count(Ir *ir, const Expr *const *indices, int count) {
+  const Expr *points = ir_integer(ir, 1);
+  for (int i = 0; i < count; i++) points = times(ir, points, index_extent(ir, indices[i]));
+  return points;
+}
+
+void unflatten(Rewrite *into, const Expr *flat, const Expr *const *old, int count) {
+  Ir *ir = into->ir;
+  for (int i = count - 1; i >= 0; i--) {
+    const Expr *extent = index_extent(ir, old[i]);
+    const Expr *digit = i ? simple(ir, OP_MODULO, flat, extent) : flat;
+    into->images[old[i]->as.number] = plus(ir, digit, index_low(old[i]));
+    if (i) flat = simple(ir, OP_FLOOR_DIVIDE, flat, extent);
+  }
+}
+
+static const Expr *joined_index(Ir *ir, int level, const Expr *const *old, int count) {
+  Text name = {.arena = ir->arena};
+  for (int i = 0; i < count; i++) text_add(&name, old[i]->name ? old[i]->name : "i");
+  return ir_index(ir, level, ir_integer(ir, 0), point_count(ir, old, count), name.bytes);
+}
+
+void reindexing_join(Reindexing *to, const Expr *const *old, int count) {
+  Ir *ir = to->rewrite->ir;
+  const Expr *flat = joined_index(ir, to->indices.count, old, count);
+  unflatten(to->rewrite, flat, old, count);
+  PUSH(ir->arena, to->indices, flat);
+}
+
+Stage reindexing_apply(const Reindexing *to, const Stage *stage, int row_count) {
+  Stage result = {.rows = {to->indices.items, row_count, row_count}, .note = stage->note};
+  FOR_EACH (store, stage->stores) {
+    Store moved = store_rewrite(to->rewrite, store);
+    moved.indices = to->indices;
+    PUSH(to->rewrite->ir->arena, result.stores, moved);
+  }
+  return result;
+}
+
+Stage rewrite_in_scope(Ir *ir, const Stage *stage, const Expr *(*before)(Rewrite *, const Expr *),
+                       void *context) {
+  Stage result = *stage;
+  result.stores.items = NEW_ARRAY(ir->arena, Store, stage->stores.count);
+  result.stores.capacity = stage->stores.count;
+  for (int i = 0; i < stage->stores.count; i++) {
+    Reindexing to = reindexing_start(ir);
+    to.rewrite->context = context;
+    to.rewrite->before = before;
+    FOR_EACH (index, stage->stores.items[i].indices) reindexing_keep(&to, *index);
+    result.stores.items[i] = store_rewrite(to.rewrite, &stage->stores.items[i]);
+    result.stores.items[i].indices = to.indices;
+  }
+  return result;
+}
+
+const Expr *as_moved(const Rewrite *self, const Expr *expr, const Expr **scope) {
+  Rewrite moving = {.ir = self->ir, .done.arena = self->ir->arena};
+  for (Levels left = expr->needs; left; left &= left - 1) {
+    const Expr *image = moving.images[__builtin_ctzll(left)] = self->images[__builtin_ctzll(left)];
+    if (image->op == OP_INDEX) scope[image->as.number] = image;
+  }
+  return rewrite(&moving, expr);
+}
+
+Stage normalise_domain(Ir *ir, const Stage *stage) {
+  ExprList old = stage->stores.items[0].indices;
+  if (has_no_points(ir, old)) return (Stage){0};
+  Reindexing to = reindexing_start(ir);
+  FOR_EACH (index, old) {
+    if (!is_rectangular(ir->arena, *index)) continue;
+    if (is_integer(index_extent(ir, *index), 1))
+      to.rewrite->images[(*index)->as.number] = index_low(*index);
+    else
+      reindexing_join(&to, index, 1);
+  }
+  int row_count = to.indices.count;
+  FOR_EACH (index, old)
+    if (!is_rectangular(ir->arena, *index)) reindexing_keep(&to, *index);
+  return reindexing_apply(&to, stage, row_count);
+}
+
+// Joining would repeat such a reduction at each step of the inner index.
+static bool reduces_between(Arena *arena, const Expr *outer, const Expr *inner) {
+  if (inner->nesting < 2) return false;
+  const Expr *body = reduction_body(inner);
+  ExprList nodes = walk_all(arena, &body, 1, outside_reductions, NULL);
+  FOR_EACH (node, nodes) {
+    if (is_reduction(*node) && (*node)->uses & outer->uses &&
+        !((*node)->uses & reduction_index(inner)->uses))
+      return true;
+  }
+  return false;
+}
+
+// Joining would put a division in the way of each read of a long row that is not read whole.
+static bool reads_parts_of_rows(Ir *ir, const Expr *outer, const Expr *inner) {
+  const Expr *index = reduction_index(inner);
+  if (typical_extent(ir, index) < LONG_ROW || typical_extent(ir, outer) < LONG_ROW) return false;
+  ExprList nodes = walk(ir->arena, inner);
+  FOR_EACH (node, nodes) {
+    const Expr *read = *node;
+    if (read->op == OP_READ && read->uses & outer->uses &&
+        read->args[read->count - 1]->uses == index->uses &&
+        read->as.tensor->shape[read->count - 1] != index_extent(ir, index))
+      return true;
+  }
+  return false;
+}
+
+static const Expr *join_nest(Rewrite *self, const Expr *expr, const Expr *const *args) {
+  if (!is_reduction(expr) || expr->op == OP_ARGMAX || expr->op == OP_ARGMIN) return NULL;
+  Ir *ir = self->ir;
+  const Expr *inner = args[1];
+  if (inner->op != expr->op) return NULL;
+  const Expr *pair[] = {args[0], reduction_index(inner)};
+  if (pair[1]->as.number <= pair[0]->as.number || !is_rectangular(ir->arena, pair[0]) ||
+      !is_rectangular(ir->arena, pair[1]) || reduces_between(ir->arena, pair[0], inner) ||
+      reads_parts_of_rows(ir, pair[0], inner))
+    return NULL;
+  const Expr *flat = joined_index(ir, pair[0]->as.number, pair, 2);
+  Rewrite *into = rewrite_create(ir);
+  unflatten(into, flat, pair, 2);
+  return ir_name(simple(ir, expr->op, flat, rewrite(into, reduction_body(inner))), expr->name);
+}
+
+static const Expr *skip_flat(Rewrite *self, const Expr *expr) {
+  return !self->outer && expr->nesting < 2 ? expr : NULL;
+}
+
+Stage join_nested_reductions(Ir *ir, const Stage *stage) {
+  Rewrite *joining = rewrite_create(ir);
+  joining->before = skip_flat;
+  joining->after = join_nest;
+  return stage_rewrite(joining, stage);
+}

@@ -1,0 +1,74 @@
+#include "compiler/stage/scan.h"
+
+#include "compiler/ir/simplify.h"
+#include "compiler/stage/domain.h"
+
+static bool may_scan(Ir *ir, const Expr *expr, const Expr *along) {
+  return is_reduction(expr) && expr->op != OP_ARGMAX && expr->op != OP_ARGMIN &&
+         (expr->uses & along->uses) && !(reduction_body(expr)->uses & along->uses) &&
+         is_integer(index_low(along), 0) && is_rectangular(ir->arena, along);
+}
+
+static bool is_zero_or_one(const Expr *expr) { return is_integer(expr, 0) || is_integer(expr, 1); }
+
+bool is_scan(Ir *ir, const Expr *expr, const Expr *along, Scan *scan) {
+  if (!may_scan(ir, expr, along)) return false;
+  const Expr *index = reduction_index(expr), *newest = along, *left_out;
+  if (is_integer(index_low(index), 0)) {
+    left_out = minus(ir, shifted(ir, newest, 1), index_end(index));
+  } else {
+    if (index_end(index) != index_end(along)) return false;
+    newest = minus(ir, shifted(ir, index_end(along), -1), along);
+    left_out = minus(ir, index_low(index), newest);
+  }
+  bool lags = newest == along && is_constant(left_out) && left_out->as.value.integer > 1;
+  if (!lags && !is_zero_or_one(left_out)) return false;
+  if (!scan) return true;
+  if (lags) newest = index_end(index); // an exclusive scan of terms from further back
+  const Expr *term = substitute(ir, reduction_body(expr), index, newest);
+  if (lags)
+    term = simple(ir, OP_SELECT, below(ir, newest, ir_integer(ir, 0)),
+                  ir_constant(ir, term->type, value_identity(expr->op, term->type)), term);
+  *scan = (Scan){expr, term, !is_integer(left_out, 0)};
+  return true;
+}
+
+bool is_backward_scan(Ir *ir, const Expr *expr, const Expr *along) {
+  if (!may_scan(ir, expr, along)) return false;
+  const Expr *index = reduction_index(expr);
+  return index_end(index) == index_end(along) && is_zero_or_one(minus(ir, index_low(index), along));
+}
+
+ScanList store_scans(Ir *ir, const Stage *stage, const Store *store) {
+  ScanList scans = {0};
+  if (store->indices.count != stage->rows.count + 1) return scans;
+  const Expr *column = store_column(stage, store);
+  ExprList roots = {0};
+  store_roots(ir->arena, store, &roots);
+  int nesting = 0;
+  FOR_EACH (root, roots) nesting |= *root && (*root)->nesting;
+  if (!nesting) return scans;
+  ExprList nodes = walk_all(ir->arena, roots.items, roots.count, outside_reductions, NULL);
+  FOR_EACH (node, nodes) {
+    Scan scan;
+    if ((*node)->uses == (stage_row_levels(stage) | column->uses) &&
+        is_scan(ir, *node, column, &scan))
+      PUSH(ir->arena, scans, scan);
+  }
+  return scans;
+}
+
+bool stage_has_scans(Ir *ir, const Stage *stage) {
+  FOR_EACH (store, stage->stores)
+    if (store_scans(ir, stage, store).count) return true;
+  return false;
+}
+
+Stage with_terms_for_scans(Ir *ir, const Stage *stage) {
+  Rewrite *replacing = rewrite_create(ir);
+  FOR_EACH (store, stage->stores) {
+    ScanList scans = store_scans(ir, stage, store);
+    FOR_EACH (scan, scans) rewrite_as(replacing, scan->reduction, scan->term);
+  }
+  return replacing->has_settled ? stage_rewrite(replacing, stage) : *stage;
+}

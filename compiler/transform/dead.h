@@ -1,0 +1,9 @@
+// Once its readers have been merged into the stage that writes it, scratch need not be written.
+#ifndef TKC_TRANSFORM_DEAD_H
+#define TKC_TRANSFORM_DEAD_H
+
+#include "compiler/stage/stage.h"
+
+StageList drop_dead_stores(Compilation *c, StageList stages);
+
+#endif

@@ -1,0 +1,117 @@
+#include "compiler/transform/merge.h"
+
+#include "compiler/stage/scan.h"
+#include "compiler/transform/cut.h"
+#include "compiler/transform/overwrite.h"
+#include "compiler/transform/rows.h"
+
+#include <math.h>
+
+enum { MOST_STORES = 24 };
+
+static bool share_a_target(const Stage *a, const Stage *b) {
+  FOR_EACH (store, a->stores)
+    if (store->target && stage_writes_buffer(b, store->target->buffer)) return true;
+  return false;
+}
+
+static bool reads_results(Arena *arena, const Stage *reader, const Stage *writer) {
+  ExprList reads = stage_reads(arena, reader);
+  FOR_EACH (read, reads)
+    if (stage_writes(writer, (*read)->as.tensor)) return true;
+  return false;
+}
+
+bool depends_on(Arena *arena, const Stage *later, const Stage *earlier) {
+  ExprList reads = stage_reads(arena, earlier);
+  FOR_EACH (read, reads)
+    if (stage_writes_buffer(later, (*read)->as.tensor->buffer)) return true;
+  return share_a_target(later, earlier) || reads_results(arena, later, earlier);
+}
+
+bool share_a_read(Arena *arena, const Stage *a, const Stage *b, Levels levels) {
+  ExprList ours = stage_reads(arena, a), theirs = stage_reads(arena, b);
+  ExprMap read = {.arena = arena};
+  FOR_EACH (our, ours) map_put(&read, *our, *our);
+  FOR_EACH (their, theirs)
+    if (((*their)->uses & levels) == levels && map_get(&read, *their)) return true;
+  return false;
+}
+
+typedef struct {
+  const Stage *producer;
+  Levels rows; // of the consumer, among its indices as written
+} Forwarding;
+
+// Any other read stays, which rules the merge out.
+static const Expr *forward_read(Rewrite *self, const Expr *expr, const Expr *const *args) {
+  const Forwarding *forwarding = self->context;
+  if (expr->op != OP_READ || !stage_writes(forwarding->producer, expr->as.tensor)) return NULL;
+  const Tensor *tensor = expr->as.tensor;
+  if (tensor->kind == TENSOR_UPDATED || !tensor->value) return NULL;
+  int indices = 0;
+  for (int i = 0; i < expr->count; i++) {
+    indices += args[i]->op == OP_INDEX;
+    if (args[i]->op != OP_INDEX && !is_integer(tensor->shape[i], 1)) return NULL;
+  }
+  if (indices < __builtin_popcountll(forwarding->rows)) return NULL;
+  Rewrite *inner = rewrite_create(self->ir);
+  inner->context = self->context;
+  inner->after = forward_read;
+  for (int i = 0; i < expr->count; i++) inner->images[i] = args[i];
+  return ir_name(rewrite(inner, tensor->value), tensor->name);
+}
+
+static bool forward(Compilation *c, const Stage *producer, const Stage *statement, Stage *shaped) {
+  Levels rows = is_map(c->arena, shaped) ? 0 : stage_row_levels(shaped);
+  Forwarding forwarding = {producer, rows};
+  Rewrite *with = rewrite_create(c->ir);
+  with->context = &forwarding;
+  with->after = forward_read;
+  Stage forwarded = stage_rewrite(with, statement);
+  FOR_EACH (store, forwarded.stores)
+    if (store->value->nesting > MOST_CHAINED_REDUCTIONS) return false;
+  *shaped = choose_rows(c->ir, &forwarded);
+  return cut_reductions(c, shaped, (CutRule){false, INFINITY}, NULL) &&
+         !reads_results(c->arena, shaped, producer);
+}
+
+// A map can join a stage with fewer rows, if the rest of its indices match a column there.
+static bool take_rows_of(Compilation *c, Stage *map, const Stage *other) {
+  if (!is_map(c->arena, map)) return false;
+  *map = with_rows(c->ir, map, stage_row_levels(other));
+  ExprList columns = stage_columns(c->arena, other);
+  return list_holds(&columns, store_column(map, &map->stores.items[0]));
+}
+
+static bool align_rows(Compilation *c, Stage *a, Stage *b) {
+  for (int i = 0; i < a->rows.count && i < b->rows.count; i++)
+    if (a->rows.items[i] != b->rows.items[i]) return false;
+  if (a->rows.count == b->rows.count) return true;
+  return a->rows.count > b->rows.count ? take_rows_of(c, a, b) : take_rows_of(c, b, a);
+}
+
+bool merge_stages(Compilation *c, StageList stages, int at, const Stage *statement,
+                  const Stage *shaped, Stage *result) {
+  Stage later = *shaped;
+  Stage earlier = stages.items[at];
+  if (earlier.schedule || earlier.stores.count + later.stores.count > MOST_STORES ||
+      share_a_target(&earlier, &later))
+    return false;
+  bool consumes = reads_results(c->arena, &later, &earlier);
+  if (consumes && !forward(c, &earlier, statement, &later)) return false;
+  for (int i = at + 1; consumes && i < stages.count; i++)
+    if (depends_on(c->arena, &later, &stages.items[i])) return false;
+  if (!align_rows(c, &earlier, &later)) return false;
+  if (!consumes && !share_a_read(c->arena, &earlier, &later, stage_row_levels(&later)))
+    return false;
+
+  Stage merged = {.rows = earlier.rows, .note = earlier.note};
+  FOR_EACH (store, earlier.stores) PUSH(c->arena, merged.stores, *store);
+  FOR_EACH (store, later.stores) PUSH(c->arena, merged.stores, *store);
+  FOR_EACH (store, merged.stores)
+    if (!overwrites_safely(c->arena, &merged, store)) return false;
+  if (stage_has_scans(c->ir, &merged) && stage_columns(c->arena, &merged).count > 1) return false;
+  *result = merged;
+  return true;
+}

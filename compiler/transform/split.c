@@ -1,0 +1,202 @@
+#include "compiler/transform/split.h"
+
+#include "compiler/ir/simplify.h"
+#include "compiler/stage/domain.h"
+#include "compiler/stage/online.h"
+#include "compiler/stage/scan.h"
+#include "runtime/base/text.h"
+
+#include <math.h>
+
+static int reductions_within(Arena *arena, const Stage *stage, const Expr *reduction) {
+  return row_reductions_under(arena, stage, (ExprList){&reduction, 1, 1}).count - 1;
+}
+
+ExprList first_reductions(Arena *arena, const Stage *stage) {
+  ExprList all = row_reductions(arena, stage), first = {0};
+  FOR_EACH (reduction, all)
+    if (!reductions_within(arena, stage, *reduction)) PUSH(arena, first, *reduction);
+  return first;
+}
+
+// The first reductions along the column, then the sums that can follow one of them.
+static ExprList taken_reductions(Arena *arena, const Stage *stage, Split split) {
+  ExprList all = row_reductions(arena, stage), taken = {0};
+  FOR_EACH (reduction, all) {
+    int within = reductions_within(arena, stage, *reduction);
+    const Expr *leader = within == 1 ? followed_maximum(arena, *reduction) : NULL;
+    if (within == 1 && !leader && split.chunk) leader = centring_sum(arena, *reduction);
+    if (reduction_index(*reduction) == split.column && (!within || list_holds(&taken, leader)))
+      PUSH(arena, taken, *reduction);
+  }
+  return taken;
+}
+
+static void add_store(Compilation *c, Stage *stage, const Tensor *tensor) {
+  stage->rows = tensor->indices;
+  PUSH(c->arena, stage->stores, defining_stage(c, tensor).stores.items[0]);
+}
+
+static const char *name_of(const Expr *reduction) {
+  return reduction->name ? reduction->name : op_info[reduction->op].spelling;
+}
+
+typedef struct {
+  Compilation *c;
+  Stage stage;         // over rows and parts
+  Reindexing into;     // to that stage, with the column inside one part
+  const Expr *start;   // of the part
+  const Expr *inside;  // the index within it
+  const Expr *part;    // an index over the parts, under the old rows
+  ExprList subscripts; // of a partial result, under the old rows
+  int part_dimension;
+  ExprMap partial; // from each old reduction to a read of its partial result
+} Parts;
+
+static Parts lay_out_parts(Compilation *c, const Stage *stage, Split split) {
+  Ir *ir = c->ir;
+  const Expr *zero = ir_integer(ir, 0), *length = index_extent(ir, split.column);
+  Parts parts = {.c = c, .into = reindexing_start(ir), .partial.arena = c->arena};
+  parts.part = ir_index(ir, stage->rows.count, zero, divided_up(ir, length, split.chunk), "part");
+  parts.part_dimension = split.parts_first ? 0 : stage->rows.count;
+  for (int i = 0, row = 0; i <= stage->rows.count; i++) {
+    const Expr *index = i == parts.part_dimension ? parts.part : stage->rows.items[row++];
+    PUSH(c->arena, parts.subscripts, index);
+    reindexing_keep(&parts.into, index);
+  }
+  const Expr *skipped = scaled(ir, parts.into.indices.items[parts.part_dimension], split.chunk);
+  const Expr *end = simple(ir, OP_MIN, ir_integer(ir, split.chunk), minus(ir, length, skipped));
+  parts.inside = ir_index(ir, stage->rows.count + 1, zero, end, split.column->name);
+  parts.start = plus(ir, index_low(split.column), skipped);
+  parts.into.rewrite->images[split.column->as.number] = plus(ir, parts.start, parts.inside);
+  return parts;
+}
+
+static const Expr *store_for_each_part(Parts *parts, const char *name, const Expr *value) {
+  Compilation *c = parts->c;
+  const Tensor *tensor =
+      scratch_for(c, arena_printf(c->arena, "partial_%s", name), parts->into.indices, value);
+  add_store(c, &parts->stage, tensor);
+  return ir_read(c->ir, tensor, parts->subscripts.items);
+}
+
+static const Expr *store_partial(Parts *parts, const Expr *reduction) {
+  Compilation *c = parts->c;
+  const Expr *body = rewrite(parts->into.rewrite, reduction_body(reduction));
+  const Expr *value = simple(c->ir, reduction->op, parts->inside, body);
+  rewrite_as(parts->into.rewrite, reduction, ir_name(value, reduction->name));
+  if (reduction->op == OP_ARGMAX || reduction->op == OP_ARGMIN)
+    value = plus(c->ir, parts->start, value);
+  const Expr *read = store_for_each_part(parts, name_of(reduction), value);
+  map_put(&parts->partial, reduction, read);
+  return read;
+}
+
+// Only the winners' places are stored; their values are worked out again.
+static const Expr *combine_winners(const Parts *parts, const Expr *reduction, const Expr *winner) {
+  Ir *ir = parts->c->ir;
+  const Expr *value = substitute(ir, reduction_body(reduction), reduction_index(reduction), winner);
+  const Expr *best_part = simple(ir, reduction->op, parts->part, value);
+  const Expr *found = below(ir, ir_integer(ir, 0), index_end(parts->part));
+  return simple(ir, OP_SELECT, found, substitute(ir, winner, parts->part, best_part),
+                ir_integer(ir, -1));
+}
+
+// A part whose maximum is -inf has summed NaNs, but adds nothing unless every part is like it.
+static const Expr *rescale(const Parts *parts, const Expr *sum, const Expr *old_top) {
+  Ir *ir = parts->c->ir;
+  const Expr *own = map_get(&parts->partial, old_top),
+             *top = simple(ir, OP_MAXIMUM, parts->part, own);
+  const Expr *lowest = ir_real(ir, own->type, -INFINITY);
+  const Expr *is_void =
+      both(ir, simple(ir, OP_EQUAL, own, lowest), simple(ir, OP_NOT_EQUAL, top, lowest));
+  const Expr *factor = simple_cast(ir, sum->type, simple(ir, OP_EXP, minus(ir, own, top)));
+  return simple(ir, OP_SELECT, is_void, ir_real(ir, sum->type, 0), times(ir, sum, factor));
+}
+
+// With d = x - mean and gap = mean - centre, a part adds sum(d * d) + gap * (2 sum(d) + n gap).
+// The sum of d is only rounding error, but it matters where the mean dwarfs the spread.
+static const Expr *spread_in_parts(Parts *parts, const Expr *reduction, const Expr *total) {
+  Ir *ir = parts->c->ir;
+  Rewrite *into = parts->into.rewrite, *combined = rewrite_create(ir);
+  const Expr *count = simple_cast(ir, total->type, index_extent(ir, parts->inside));
+  const Expr *own_mean = simple(ir, OP_DIVIDE, rewrite(into, total), count);
+  const Expr *d = minus(ir, rewrite(into, reduction_body(total)), own_mean);
+  const Expr *mean = store_for_each_part(parts, "mean", own_mean);
+  const Expr *squares =
+      store_for_each_part(parts, "squares", simple(ir, OP_SUM, parts->inside, times(ir, d, d)));
+  const Expr *drift = store_for_each_part(parts, "drift", simple(ir, OP_SUM, parts->inside, d));
+  count = substitute_all(ir, count, parts->subscripts.items, parts->subscripts.count);
+
+  rewrite_as(combined, total, simple(ir, OP_SUM, parts->part, map_get(&parts->partial, total)));
+  const Expr *gap = minus(ir, mean, rewrite(combined, reduction_body(reduction)->args[0]->args[1]));
+  const Expr *slope = plus(ir, plus(ir, drift, drift), times(ir, count, gap));
+  return simple(ir, OP_SUM, parts->part, plus(ir, squares, times(ir, gap, slope)));
+}
+
+static const Expr *in_parts(Parts *parts, const Expr *reduction) {
+  const Expr *total = centring_sum(parts->c->arena, reduction);
+  if (total && map_get(&parts->partial, total)) return spread_in_parts(parts, reduction, total);
+  const Expr *partial = store_partial(parts, reduction);
+  if (reduction->op == OP_ARGMAX || reduction->op == OP_ARGMIN)
+    return combine_winners(parts, reduction, partial);
+  const Expr *top = followed_maximum(parts->c->arena, reduction);
+  if (top) partial = rescale(parts, partial, top);
+  return ir_name(simple(parts->c->ir, reduction->op, parts->part, partial), reduction->name);
+}
+
+// With no reduction left, each column stands alone, and is as parallel as the rows if it has no
+// scan.
+static void add_rest(Compilation *c, const Stage *stage, StageList *rest) {
+  if (row_reductions(c->arena, stage).count) {
+    PUSH(c->arena, *rest, *stage);
+    return;
+  }
+  FOR_EACH (store, stage->stores) {
+    const Expr *column = store_column(stage, store);
+    Stage *same = NULL;
+    FOR_EACH (other, *rest) {
+      const Store *first = &other->stores.items[0];
+      if (store_column(stage, first) == column && first->indices.count == store->indices.count)
+        same = other;
+    }
+    if (!same) {
+      Stage map = {.rows = store->indices};
+      map.rows.capacity = map.rows.count =
+          stage->rows.count +
+          (column && is_rectangular(c->arena, column) && !stage_has_scans(c->ir, stage));
+      PUSH(c->arena, *rest, map);
+      same = &rest->items[rest->count - 1];
+    }
+    PUSH(c->arena, same->stores, *store);
+  }
+}
+
+Pieces split_stage(Compilation *c, const Stage *stage, Split split) {
+  if (!row_reductions(c->arena, stage).count) return (Pieces){.done = split_scans(c, stage, split)};
+  Pieces pieces = {0};
+  ExprList taken = taken_reductions(c->arena, stage, split), whole = {0};
+  Parts parts = split.chunk ? lay_out_parts(c, stage, split) : (Parts){0};
+  FOR_EACH (reduction, taken)
+    PUSH(c->arena, whole, split.chunk ? in_parts(&parts, *reduction) : *reduction);
+  parts.stage.note = "rows are few, so each is reduced in parts";
+  if (split.chunk) PUSH(c->arena, pieces.done, parts.stage);
+
+  bool finishes = row_reductions(c->arena, stage).count == taken.count;
+  FOR_EACH (store, stage->stores) finishes &= !store_column(stage, store);
+  Stage combining = {0};
+  Rewrite *replacing = rewrite_create(c->ir);
+  for (int i = 0; i < taken.count; i++) {
+    const Expr *result = whole.items[i];
+    if (!finishes) {
+      const Tensor *tensor = scratch_for(c, name_of(taken.items[i]), stage->rows, result);
+      add_store(c, &combining, tensor);
+      result = ir_read(c->ir, tensor, stage->rows.items);
+    }
+    rewrite_as(replacing, taken.items[i], result);
+  }
+  Stage rest = stage_rewrite(replacing, stage);
+  PUSH(c->arena, pieces.done, finishes ? rest : combining);
+  if (!finishes) add_rest(c, &rest, &pieces.rest);
+  return pieces;
+}
