@@ -6,8 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-// Each file uses only those before it. Blank lines cut them into paragraphs, each of which defines
-// one name.
+// Each file uses only those before it. Its top level holds only definitions and their comments.
 #define EMBED(file) ".incbin \"compiler/cuda/device/" file ".cuh\"\n.byte 10\n"
 // clang-format off
 __asm__(".pushsection .rodata\n"
@@ -43,15 +42,15 @@ typedef struct {
 typedef struct {
   Slice text, name;
   bool wanted;
-  int next; // the next paragraph in its bucket, or the count of all
-} Paragraph;
+  int next; // the next definition in its bucket, or the count of all
+} Definition;
 
 enum { BUCKETS = 256 };
 
 typedef struct {
-  LIST(Paragraph) all;
+  LIST(Definition) all;
   int first[BUCKETS];
-} Paragraphs;
+} Definitions;
 
 static int bucket_of(Slice name) {
   if (name.start == name.end) return 0;
@@ -106,71 +105,100 @@ static bool is_word(Slice token, const char *word) {
   return are_equal(token, (Slice){word, word + strlen(word)});
 }
 
+static bool is_qualifier(Slice word) {
+  return word.start && (strncmp(word.start, "__", 2) == 0 || is_word(word, "inline") ||
+                        is_word(word, "constexpr"));
+}
+
 // The first word outside brackets that stands where a definition has its name.
 static Slice defined_name(Slice rest) {
   Slice last = {0}, token;
   for (int depth = 0; take_token(&rest, &token);) {
     bool named = last.start && !is_word(last, "template") && !is_word(last, "alignas") &&
-                 strncmp(last.start, "__", 2) != 0;
+                 !is_qualifier(last);
     if (named && strchr("(<[{=:;", *token.start)) return last;
-    if (is_word(last, "define")) return token;
     depth += !!strchr("(<", *token.start) - !!strchr(")>", *token.start);
-    bool is_result_type = *token.end == '<' && last.start && !is_word(last, "struct");
+    bool is_result_type = *token.end == '<' && is_qualifier(last);
     last = !depth && is_in_word(*token.start) && !is_result_type ? token : (Slice){0};
   }
   return (Slice){0};
 }
 
-static Paragraphs cut_paragraphs(Arena *arena) {
-  Paragraphs paragraphs = {0};
-  for (const char *at = device_code, *gap; (gap = strstr(at, "\n\n")); at = gap + 2) {
-    Slice text = {at, gap + 2};
-    PUSH(arena, paragraphs.all, (Paragraph){.text = text, .name = defined_name(text)});
-  }
-  for (int i = 0; i < BUCKETS; i++) paragraphs.first[i] = paragraphs.all.count;
-  for (int i = paragraphs.all.count - 1; i >= 0; i--) {
-    int *first = &paragraphs.first[bucket_of(paragraphs.all.items[i].name)];
-    paragraphs.all.items[i].next = *first;
-    *first = i;
-  }
-  return paragraphs;
+// Past blank lines and the comments that stand apart, to a definition or the comment right above
+// it.
+static const char *start_of_definition(const char *at) {
+  const char *start = at;
+  for (; *at == '\n' || starts_comment(at); at = strchr(at, '\n') + 1)
+    if (*at == '\n') start = at + 1;
+  return start;
 }
 
-// Marks every definition of `name`, if one stands before paragraph number `user`.
-static void want(const Paragraphs *paragraphs, Slice name, int user) {
-  Paragraph *all = paragraphs->all.items;
-  for (int i = paragraphs->first[bucket_of(name)]; i < user; i = all[i].next) {
+// A definition ends with the line on which a `;` or `}` leaves no brace open.
+static const char *end_of_definition(const char *at) {
+  for (int depth = 0; (at = strpbrk(at, depth ? "{}\"/" : "{;\"/")); at++) {
+    if (starts_comment(at)) at = strchr(at, '\n');
+    if (*at == '"')
+      for (at++; *at != '"'; at++) at += *at == '\\';
+    depth += (*at == '{') - (*at == '}');
+    bool closes = *at == ';' || (*at == '}' && at[1] == '\n');
+    if (closes && !depth) return strchr(at, '\n') + 1;
+  }
+  return NULL;
+}
+
+static Definitions find_definitions(Arena *arena) {
+  Definitions definitions = {0};
+  for (Slice text = {.end = device_code};;) {
+    text.start = start_of_definition(text.end);
+    if (!(text.end = end_of_definition(text.start))) break;
+    PUSH(arena, definitions.all, (Definition){.text = text, .name = defined_name(text)});
+  }
+  for (int i = 0; i < BUCKETS; i++) definitions.first[i] = definitions.all.count;
+  for (int i = definitions.all.count - 1; i >= 0; i--) {
+    int *first = &definitions.first[bucket_of(definitions.all.items[i].name)];
+    definitions.all.items[i].next = *first;
+    *first = i;
+  }
+  return definitions;
+}
+
+// Marks every definition of `name`, if one stands before definition number `user`.
+static void want(const Definitions *definitions, Slice name, int user) {
+  Definition *all = definitions->all.items;
+  for (int i = definitions->first[bucket_of(name)]; i < user; i = all[i].next) {
     if (!are_equal(all[i].name, name)) continue;
     if (all[i].wanted) return;
     all[i].wanted = true;
-    user = paragraphs->all.count;
+    user = definitions->all.count;
     for (Slice rest = all[i].text, used; take_name(&rest, &used);)
-      if (!are_equal(used, name)) want(paragraphs, used, i);
+      if (!are_equal(used, name)) want(definitions, used, i);
   }
 }
 
-static void add_helpers(Text *unit, const Paragraphs *paragraphs) {
+static void add_helpers(Text *unit, const Definitions *definitions) {
   bool opened = false;
-  FOR_EACH (paragraph, paragraphs->all) {
-    if (!paragraph->wanted) continue;
+  FOR_EACH (definition, definitions->all) {
+    if (!definition->wanted) continue;
     if (!opened) text_add(unit, "namespace tk {\n\n");
     opened = true;
-    text_append(unit, paragraph->text.start, (size_t)(paragraph->text.end - paragraph->text.start));
+    text_append(unit, definition->text.start,
+                (size_t)(definition->text.end - definition->text.start));
+    text_add(unit, "\n");
   }
   if (opened) text_add(unit, "} // namespace tk\n\n");
 }
 
 const char *cuda_unit(Arena *arena, const char *kernels) {
-  Paragraphs paragraphs = cut_paragraphs(arena);
+  Definitions definitions = find_definitions(arena);
   for (const char *at = kernels; (at = strstr(at, "tk::"));) {
     at += strlen("tk::");
-    want(&paragraphs, word_at(at), paragraphs.all.count);
+    want(&definitions, word_at(at), definitions.all.count);
   }
   Text unit = {.arena = arena};
   text_add(&unit, "// Made by tkc. It needs no header. Compile it with -std=c++17 --fmad=false.\n");
   if (strstr(kernels, "(auto& ")) text_add(&unit, "// NVRTC also needs -default-device.\n");
   text_add(&unit, "\n");
-  add_helpers(&unit, &paragraphs);
+  add_helpers(&unit, &definitions);
   text_add(&unit, kernels);
   return text_string(&unit);
 }

@@ -130,8 +130,8 @@ def test_blocks_of_a_cluster_see_each_other():
     assert result == [1, 1, 0, 0, 3, 3, 2, 2]
 
 
-def test_paragraphs_with_ptx_are_dropped_and_comments_are_not_read():
-    before = '// Gone.\nint one() {\n  asm("mov");\n}\n\n// asm __shared__\nint one() { return 1; }'
+def test_definitions_with_ptx_are_dropped_and_comments_are_not_read():
+    before = '// Gone.\nint one() {\n\n  asm("}");\n}\n// asm __shared__\nint one() { return 1; }'
     assert values("out[t] = one();", before=before, threads=1) == [1]
 
 

@@ -38,12 +38,27 @@ static void blank_comments(char *at) {
   }
 }
 
+// Past the `;` or `}` that ends a definition, or the brace of a namespace.
+static char *end_of_definition(char *start) {
+  char *at = start;
+  for (int depth = 0; *at;) {
+    char c = *at++;
+    if (c == '"') {
+      while (*at && *at != '"') at += 1 + (at[0] == '\\' && at[1]);
+      at += *at == '"';
+    }
+    if (c == '{' && !depth && find_word(start, at, "namespace")) break;
+    depth += (c == '{') - (c == '}');
+    if ((c == '}' || c == ';') && depth <= 0) break;
+  }
+  return at;
+}
+
 // primitives.h stands in for these.
-static void blank_paragraphs_with_ptx(char *start) {
-  while (*start) {
-    char *gap = strstr(start, "\n\n"), *end = gap ? gap + 2 : start + strlen(start);
+static void blank_definitions_with_ptx(char *start) {
+  for (char *end; *start; start = end) {
+    end = end_of_definition(start);
     if (find_word(start, end, "asm")) blank(start, end);
-    start = end;
   }
 }
 
@@ -115,7 +130,7 @@ static void write_entries(FILE *out, char *text, char *end) {
 void translate(FILE *out, char *source) {
   char *end = source + strlen(source);
   blank_comments(source);
-  blank_paragraphs_with_ptx(source);
+  blank_definitions_with_ptx(source);
   write_text(out, source, end);
   write_entries(out, source, end);
 }

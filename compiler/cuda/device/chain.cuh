@@ -149,7 +149,7 @@ template <class Shape> struct ChainRows {
   float reference[2];     // what exponentials are taken against; it lags a little behind the top
   float shrink[2];        // what the products so far have yet to be multiplied by
   float product[SUMS ? SUMS : 1];
-  //
+
   // Pieces of f16 are of exponentials, which are lifted so that small ones keep their digits.
   __device__ static constexpr float lift() {
     return Shape::PIECES > 1 && !is_bf16<T> ? 0x1p15f : 1;
@@ -160,7 +160,7 @@ template <class Shape> struct ChainRows {
   __device__ static int side(int i) { return i / 2 % 2; }
   __device__ static int pair_at(int start, int i) { return start + column(0) + i / 4 * 8; }
   __device__ static int column(int i) { return i / 4 * 8 + int(threadIdx.x % 4) * 2 + i % 2; }
-  //
+
   template <class Keys> __device__ void start(const Keys &keys, int first_row, int count) {
     upper_row = first_row + threadIdx.x % 32 / 4, row_count = count;
     const KeyRange a = keys(row(0)), b = keys(row(1));
@@ -171,7 +171,7 @@ template <class Shape> struct ChainRows {
 #pragma unroll
     for (int i = 0; i < SUMS; i++) product[i] = 0;
   }
-  //
+
   // Moves the references up to the maxima, and subtracts them before any scaling.
   __device__ void rebase(Scores &s, float gain) {
     float base[2];
@@ -186,7 +186,7 @@ template <class Shape> struct ChainRows {
 #pragma unroll
     for (int i = 0; i < SCORES; i++) s[i] -= base[side(i)];
   }
-  //
+
   // Most tiles keep the references, which saves the shuffles and the rescaling: a score may pass
   // its reference by `slack` powers of two. A large offset would round badly, so it is never used.
   template <bool FIRST> __device__ bool exponentiate(Scores &s, float gain, float slack) {
@@ -207,7 +207,7 @@ template <class Shape> struct ChainRows {
     for (int i = 0; i < SCORES; i++) s[i] = fast_exp2(fmaf(s[i], gain, offset[side(i)]));
     return moves;
   }
-  //
+
   template <bool MASKED, class Keys, class Weight, class Term>
   __device__ void add_terms(Scores &s, int start, const Keys &keys, const Weight &weight,
                             const Term &term) {
@@ -220,7 +220,7 @@ template <class Shape> struct ChainRows {
       if constexpr (is_hook<Weight>) s[i] = masked(weight(s[i], row(r), key, pair));
     }
   }
-  //
+
   // Turns the dot products with the keys from `start` on into weights. True if the products so far
   // must now shrink.
   template <bool FIRST, class Keys, class Exponent, class Weight, class Term>
@@ -254,7 +254,7 @@ template <class Shape> struct ChainRows {
       add_terms<false>(s, start, keys, weight, term);
     return moves;
   }
-  //
+
   __device__ static void round_weights(typename Shape::Weights &weights, const Scores &s) {
 #pragma unroll
     for (int i = 0; i < SCORES / 2; i++) {
@@ -266,12 +266,12 @@ template <class Shape> struct ChainRows {
       }
     }
   }
-  //
+
   __device__ void shrink_products() {
 #pragma unroll
     for (int i = 0; i < SUMS; i++) product[i] *= shrink[side(i)];
   }
-  //
+
   // Joins the lanes, and takes the total from the reference to the true maximum. The products are
   // to follow by shrink_products().
   template <class Exponent> __device__ void finish(const Exponent &exponent) {
@@ -287,7 +287,7 @@ template <class Shape> struct ChainRows {
       }
     }
   }
-  //
+
   // What is the same for a whole row is worked out for each of the two, and then picked.
   template <class Value> __device__ auto of_row(const Value &value, int r) const {
     return value(row(r), top[r], total[r]);
@@ -295,13 +295,13 @@ template <class Shape> struct ChainRows {
   template <class X> __device__ X pick(int at, X upper, X lower) const {
     return at == row(0) ? upper : lower;
   }
-  //
+
   template <class Write> __device__ void write_rows(const Write &write) const {
 #pragma unroll
     for (int r = 0; r < 2; r++)
       if (exists(r) && threadIdx.x % 4 == 0) write(row(r), top[r], total[r]);
   }
-  //
+
   template <class Write> __device__ void write_elements(const Write &write) const {
 #pragma unroll
     for (int i = 0; i < SUMS; i++) {
@@ -310,21 +310,21 @@ template <class Shape> struct ChainRows {
         write(row(r), top[r], total[r], column(i), product[i]);
     }
   }
-  //
+
   template <class Start, class Value>
   __device__ void write_vectors(const Start &start, const Value &value) const {
     store_vectors(start, [&](int i) {
       return value(row(side(i)), top[side(i)], total[side(i)], column(i), product[i]);
     });
   }
-  //
+
   // The same for a product times its row's factor, which NVRTC would compile for each element.
   template <class Start, class Factor>
   __device__ void write_scaled(const Start &start, const Factor &factor) const {
     const float factors[2] = {factor(row(0), top[0], total[0]), factor(row(1), top[1], total[1])};
     store_vectors(start, [&](int i) { return product[i] * factors[side(i)]; });
   }
-  //
+
   // For rows of floats that start at multiples of 16 bytes and hold a multiple of 8 columns.
   template <class Start, class At>
   __device__ void store_vectors(const Start &start, const At &at) const {

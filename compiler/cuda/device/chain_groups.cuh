@@ -35,7 +35,7 @@ template <class Shape> struct ChainFetcher : ChainBuffers<Shape> {
     }
     ring.advance();
   }
-  //
+
   template <class Keys, class Q, class K, class V, class... Hooks>
   __device__ void accumulate(const Keys &keys, const Q &q, const K &k, const V &v, Hooks...) {
     constexpr int KEYS = Shape::KEYS;
@@ -63,18 +63,18 @@ template <class Shape, bool HOLDS_QUERIES, bool CLEARS> struct ChainGroup : Chai
   const int warp = warp_number() - 4, group = warp / 4;
   ChainRows<Shape> rows;
   HeldOperand held[HOLDS_QUERIES ? Shape::FEATURE_STEPS : 1];
-  //
+
   // The groups take turns to start their products, so that one weighs while another multiplies.
   __device__ void wait_for_turn() const { NamedBarrier<256>{1 + group}.wait(); }
   __device__ void pass_turn() const {
     NamedBarrier<256>{group == GROUPS - 1 ? 1 : 2 + group}.arrive();
   }
-  //
+
   template <int SLOTS> __device__ static void release(Ring<SLOTS> &ring) {
     if (threadIdx.x % 32 == 0) ring.empty(ring.slot).arrive();
     ring.advance();
   }
-  //
+
   __device__ void hold_queries() {
     const int lane = threadIdx.x % 32;
 #pragma unroll
@@ -83,7 +83,7 @@ template <class Shape, bool HOLDS_QUERIES, bool CLEARS> struct ChainGroup : Chai
                     this->queries + step / 4 * Shape::ROWS * 128 +
                         swizzled(16 * warp + lane % 16, step % 4 * 2 + lane / 16));
   }
-  //
+
   __device__ void start_dots(typename Shape::Scores &s) const {
     const auto q = SharedOperand<false>::at(this->queries + group * 64 * 128);
     const auto k = SharedOperand<false>::at(this->keys + this->key_ring.slot * Shape::KEY_BYTES);
@@ -99,7 +99,7 @@ template <class Shape, bool HOLDS_QUERIES, bool CLEARS> struct ChainGroup : Chai
     }
     commit_products();
   }
-  //
+
   // Each group clears the whole rest of the tile, so that it waits for no other.
   __device__ void clear_values_from(int key) const {
     const unsigned place = this->values + this->value_ring.slot * Shape::VALUE_BYTES;
@@ -114,7 +114,7 @@ template <class Shape, bool HOLDS_QUERIES, bool CLEARS> struct ChainGroup : Chai
     __syncwarp();
     NamedBarrier<128>{1 + GROUPS + group}.wait();
   }
-  //
+
   __device__ void start_product(const typename Shape::Weights &weights) {
     const unsigned place = this->values + this->value_ring.slot * Shape::VALUE_BYTES;
     const auto v = SharedOperand<true>::at(place, KEYS * 128);
@@ -127,13 +127,13 @@ template <class Shape, bool HOLDS_QUERIES, bool CLEARS> struct ChainGroup : Chai
                         v.along_k(i / Shape::PIECES), true);
     commit_products();
   }
-  //
+
   __device__ void finish_product() {
     wait_for_products<0>();
     settle(rows.product);
     release(this->value_ring);
   }
-  //
+
   // Keys go from last to first, since the nearest to a query tend to hold its maximum.
   template <class Keys, class Q, class K, class V, class Exponent, class... Hooks>
   __device__ void accumulate(const Keys &keys, const Q &, const K &, const V &,

@@ -33,7 +33,7 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
   const int lane = thread % 32, own_row = thread / 32 * SLABS * 16;
   int first_row, row_count;
   ChainRows<Shape> slabs[SLABS];
-  //
+
   // Starts to copy the rows from `first` on, with zeros from `end` on. Eight lanes take a row.
   template <int ROWS, int WIDTH, class Source>
   __device__ void copy_rows(unsigned buffer, const Source &source, int first, int end) const {
@@ -60,7 +60,7 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
       }
     }
   }
-  //
+
   // Afterwards the oldest copy is there for all to read, and the buffer before it is free.
   __device__ static void wait_for_oldest_copy() {
     wait_for_copies<2 * STAGES - 2>();
@@ -69,7 +69,7 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
     else
       __syncwarp();
   }
-  //
+
   __device__ void find_dots(typename Shape::Scores (&s)[SLABS], unsigned buffer) const {
 #pragma unroll
     for (int step = 0; step < Shape::FEATURE_STEPS; step++) {
@@ -91,7 +91,7 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
       }
     }
   }
-  //
+
   __device__ void add_product(const typename Shape::Weights (&weights)[SLABS], unsigned buffer) {
 #pragma unroll
     for (int key = 0; key < KEYS; key += 16) {
@@ -109,7 +109,7 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
       }
     }
   }
-  //
+
   // Each team leaves its rows in its own buffers, from which the first takes them.
   template <class Exponent> __device__ void join_teams(const Exponent &exponent) {
     constexpr int PIECES = ChainRows<Shape>::SUMS / 4;
@@ -151,7 +151,7 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
       }
     }
   }
-  //
+
   // Copies alternate between keys and values, and each starts as soon as its buffer is free.
   template <class Keys, class Q, class K, class V, class Exponent, class... Hooks>
   __device__ void accumulate(const Keys &range, const Q &q, const K &k, const V &v,
@@ -214,7 +214,7 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
     }
     if constexpr (TEAMS > 1) join_teams(exponent);
   }
-  //
+
   template <class Write> __device__ void write(const Write &write) const {
     if (team) return;
 #pragma unroll

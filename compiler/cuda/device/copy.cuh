@@ -1,7 +1,5 @@
 // Asynchronous copies between global and shared memory.
 
-namespace tk {
-
 struct alignas(128) TensorMap {
   unsigned long long opaque[16];
 };
@@ -128,5 +126,3 @@ __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" :
 template <int PENDING> __device__ inline void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
-
-} // namespace tk

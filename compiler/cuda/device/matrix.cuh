@@ -4,8 +4,6 @@
 // 8 * (i / 4) + 2 * (lane % 4) + i % 2. Sums 8j to 8j + 7, rounded in pairs, are the four words
 // that make columns 16j to 16j + 15 a left operand.
 
-namespace tk {
-
 template <class T> constexpr bool is_bf16 = false;
 template <> constexpr bool is_bf16<bf16> = true;
 
@@ -90,8 +88,9 @@ template <> constexpr bool is_transposed<SharedOperand<true>> = true;
 
 // Code calls this if it gives group_multiply over 128 columns. Other code is spared the parsing of
 // those instructions, which is much of the time of NVRTC's front end.
-__device__ inline void allow_wide_groups() {}
+__device__ inline void allow_wide_groups() {
 #define TK_WIDE_GROUPS
+}
 
 // Four warps start sums = a * b + (add ? sums : 0), for 64 x 16 by 16 x 2 * COUNT; of floats, with
 // 8 terms as TF32. The instruction names every register, so the macros list them for each width.
@@ -180,5 +179,3 @@ template <int COUNT> __device__ inline void settle(float (&sums)[COUNT]) {
 #pragma unroll
   for (int i = 0; i < COUNT; i++) asm volatile("" : "+f"(sums[i])::"memory");
 }
-
-} // namespace tk

@@ -1,8 +1,6 @@
 // What lets the warps of a block take different roles. Places in shared memory are 32-bit
 // addresses.
 
-namespace tk {
-
 __device__ inline unsigned shared_address(const void *pointer) {
   return (unsigned)__cvta_generic_to_shared(pointer);
 }
@@ -107,5 +105,3 @@ template <int SLOTS> struct Ring {
     slot %= SLOTS;
   }
 };
-
-} // namespace tk

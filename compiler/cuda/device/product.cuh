@@ -61,6 +61,7 @@ template <int THREADS, int ROWS, int DEPTH, int LENGTH, bool ALONG_ROWS> struct 
       if (PIECES % THREADS == 0 || own < PIECES)
         use(turn, row(own) + row(turn * THREADS), k(own) + k(turn * THREADS));
   }
+
   // Calls `copy(operand, row, k, piece)`. Even pieces lie at fixed distances from a thread's first,
   // which saves working out each address.
   template <Loading LOADING, int COUNT, class Load, class Copy>

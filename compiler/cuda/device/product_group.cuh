@@ -49,12 +49,14 @@ struct GroupProduct {
     const int column = patch % PATCHES_ACROSS * PATCH;
     return column + PATCH > COLUMNS ? COLUMNS - PATCH : column;
   }
+
   __device__ static int patch_row(int patch) { return patch / PATCHES_ACROSS * 64; }
   __device__ static TilePlace own_tile(Order order, int number) {
     const TilePlace tile = order[number];
     return {tile.batch, tile.row * DOWN + int(blockIdx.x % DOWN),
             tile.column * ACROSS + int(blockIdx.x % ACROSS)};
   }
+
   template <class LoadLeft, class LoadRight>
   __device__ __forceinline__ static void produce(Order order, Ring<STAGES> ring, int first, int end,
                                                  LoadLeft load_left, LoadRight load_right) {
@@ -77,11 +79,13 @@ struct GroupProduct {
 #pragma unroll 1
     for (int i = 0; SHARING > 1 && i < STAGES; i++, ring.advance()) ring.wait_until_empty();
   }
+
   __device__ static void release(Ring<STAGES> ring, unsigned slot) {
     const unsigned lane = threadIdx.x % 32;
     if (SHARING == 1 && lane == 0) ring.empty(slot).arrive();
     if (SHARING > 1 && lane < SHARING) ring.empty(slot).arrive_in(lane);
   }
+
   __device__ __forceinline__ static void multiply(Sums &sums, unsigned stage, int top, bool add) {
     allow_wide_groups();
     const auto left = SharedOperand<Left::TRANSPOSED>::at(stage + top * 128);
@@ -95,6 +99,7 @@ struct GroupProduct {
                           add || k);
     commit_products();
   }
+
   // `row` is the first of this warp's rows in the tile. `words` start as the input, if there is
   // one.
   template <class Finish>
@@ -126,6 +131,7 @@ struct GroupProduct {
       for (int o = 0; o < OUTPUTS; o++) words[o][i] = Output::Element::pair(out[o][0], out[o][1]);
     }
   }
+
   // The blocks deal out the tile in strips of 8 columns. Each adds up its strips in the blocks'
   // order.
   template <class Finish>
@@ -159,6 +165,7 @@ struct GroupProduct {
                strip * 8 % COLUMNS / 2 + lane % 4, pairs[i], out);
     }
   }
+
   template <class Finish, class Write, class Read>
   __device__ __forceinline__ static void consume(Order order, Ring<STAGES> ring, int warp,
                                                  int steps, Finish finish, Write write, Read read) {
@@ -262,6 +269,7 @@ struct GroupProduct {
       while (sent < HELD) send_held();
     wait_for_box_stores<0>();
   }
+
   template <class LoadLeft, class LoadRight, class Finish, class Write = int, class Read = int>
   __device__ __forceinline__ static void run(int batches, int row_tiles, int column_tiles,
                                              int steps, LoadLeft load_left, LoadRight load_right,

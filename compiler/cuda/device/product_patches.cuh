@@ -21,6 +21,7 @@ template <class T, int COUNT, bool BOXED, bool READS> struct Patches {
     if constexpr (BOXED) publish_shared_writes();
     __syncwarp();
   }
+
   // Starts to read a patch. Loads into registers would stall the loop that they stand in.
   template <class Read>
   __device__ __forceinline__ void fetch(TilePlace tile, int top, int first, Read read) const {
@@ -35,6 +36,7 @@ template <class T, int COUNT, bool BOXED, bool READS> struct Patches {
     }
     commit_copies();
   }
+
   // Deals the fetched patch to the lanes as their sums are.
   __device__ __forceinline__ void receive(unsigned (&words)[16]) const {
     const unsigned lane = threadIdx.x % 32;
@@ -48,6 +50,7 @@ template <class T, int COUNT, bool BOXED, bool READS> struct Patches {
       for (int j = 0; j < 4; j++) words[4 * i + j] = four[j];
     }
   }
+
   template <class Write>
   __device__ __forceinline__ void send(int part, TilePlace tile, int output, int top, int first,
                                        Write write) const {

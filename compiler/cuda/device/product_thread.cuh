@@ -11,6 +11,7 @@ struct TiledOperand {
   struct alignas(sizeof(T) < 4 ? 4 : 16) Four {
     T at[4];
   };
+
   // The padding spreads a transposing store over the banks.
   using Stage = Four[DEPTH][COUNT][ROWS / 4 + !ALONG_ROWS];
   template <int THREADS> struct Fetch {
@@ -43,6 +44,7 @@ struct TiledOperand {
         });
     }
   };
+
   // A thread's OWN rows come in fours, spread evenly over the tile.
   template <int OWN> struct Share {
     T values[OWN][COUNT];

@@ -16,6 +16,7 @@ struct LoadedOperand {
     const unsigned piece = (row / WIDTH * 64 + k) * (WIDTH / 8) + row % WIDTH / 8;
     return swizzled(piece / 8, piece % 8);
   }
+
   template <int THREADS> struct Fetch {
     using Deal = Dealing<THREADS, ROWS, 64, 8, ALONG_ROWS>;
     Pack<T, PIECE> packs[Deal::TURNS][COUNT] = {};
@@ -48,6 +49,7 @@ struct LoadedOperand {
         });
     }
   };
+
   // Reads squares of 16 x 16 as four matrices of 8 x 8, which go down the rows first or, for a
   // RIGHT operand, along K first.
   template <bool RIGHT> struct Reader {
@@ -76,6 +78,7 @@ struct WarpProduct {
   struct Fragments {
     unsigned left[HIGH][4], right[WIDE][PRODUCTS][4];
   };
+
   __device__ __forceinline__ static void multiply(Sums &sums, const Fragments &from) {
 #pragma unroll
     for (int j = 0; j < WIDE * PRODUCTS; j++) {
@@ -87,6 +90,7 @@ struct WarpProduct {
       }
     }
   }
+
   template <class LoadLeft, class LoadRight, class Finish>
   __device__ __forceinline__ static void run(int batches, int row_tiles, int column_tiles,
                                              int steps, LoadLeft load_left, LoadRight load_right,

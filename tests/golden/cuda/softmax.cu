@@ -30,6 +30,7 @@ struct bf16 {
 __device__ inline float inf() { return __uint_as_float(0x7f800000); }
 
 template <class A, class B> constexpr bool is_a = false;
+
 template <class A> constexpr bool is_a<A, A> = true;
 
 template <class T> __device__ T wrap_add(T a, T b) { return (unsigned long long)a + b; }
