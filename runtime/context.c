@@ -28,6 +28,12 @@ tk_status gpu_describe(int device, Gpu *gpu) {
   gpu->arch = 10 * major + minor;
   TRY(CU(cuDeviceGetAttribute, &gpu->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
          device));
+  TRY(CU(cuDeviceGetAttribute, &gpu->l2_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device));
+  TRY(CU(cuDeviceGetAttribute, &gpu->memory_bus_bits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH,
+         device));
+  TRY(CU(cuDeviceGetAttribute, &gpu->kilohertz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE, device));
+  TRY(CU(cuDeviceGetAttribute, &gpu->memory_kilohertz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE,
+         device));
   return CU(cuDeviceGetAttribute, &gpu->shared_bytes,
             CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device);
 }

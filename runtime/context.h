@@ -3,13 +3,9 @@
 #define TKC_RUNTIME_CONTEXT_H
 
 #include "runtime/driver.h"
+#include "runtime/gpu.h"
 
 #include <pthread.h>
-
-typedef struct {
-  int arch; // 90 for sm_90
-  int multiprocessors, shared_bytes;
-} Gpu;
 
 // Needs no context.
 tk_status gpu_describe(int device, Gpu *gpu);

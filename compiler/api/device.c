@@ -31,20 +31,17 @@ tk_status tk_driver_version(int *version) {
 tk_status tk_device_describe(int device, tk_device_info *info) {
   Gpu gpu;
   Sensors sensors;
-  int kilohertz, memory_kilohertz;
   REQUIRE(info);
   TRY(gpu_describe(device, &gpu));
-  tk_device_info ours = {
-      .arch = gpu.arch, .multiprocessors = gpu.multiprocessors, .shared_bytes = gpu.shared_bytes};
+  tk_device_info ours = {.arch = gpu.arch,
+                         .multiprocessors = gpu.multiprocessors,
+                         .shared_bytes = gpu.shared_bytes,
+                         .l2_bytes = gpu.l2_bytes,
+                         .memory_bus_bits = gpu.memory_bus_bits,
+                         .peak_clock_mhz = gpu.kilohertz / 1000,
+                         .peak_memory_clock_mhz = gpu.memory_kilohertz / 1000};
   TRY(CU(cuDeviceGetName, ours.name, sizeof ours.name, device));
   TRY(CU(cuDeviceTotalMem, &ours.memory_bytes, device));
-  TRY(CU(cuDeviceGetAttribute, &ours.l2_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device));
-  TRY(CU(cuDeviceGetAttribute, &ours.memory_bus_bits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH,
-         device));
-  TRY(CU(cuDeviceGetAttribute, &kilohertz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE, device));
-  TRY(CU(cuDeviceGetAttribute, &memory_kilohertz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, device));
-  ours.peak_clock_mhz = kilohertz / 1000;
-  ours.peak_memory_clock_mhz = memory_kilohertz / 1000;
   if (nvml_read(device, &sensors) == TK_OK) {
     ours.clock_mhz = sensors.clock_mhz;
     ours.memory_clock_mhz = sensors.memory_clock_mhz;

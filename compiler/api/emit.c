@@ -1,4 +1,5 @@
 // Generated code for people and for other builds. None of it needs a GPU.
+#include "compiler/api/aim.h"
 #include "compiler/api/json.h"
 #include "compiler/api/launcher.h"
 #include "compiler/api/memory.h"
@@ -10,17 +11,6 @@
 #include <stdio.h>
 #include <string.h>
 
-// With no GPU to ask, the count of multiprocessors is an H100's from sm_90 on, and else an A100's.
-static const Gpu typical_gpus[] = {
-    {121, 132, 99 << 10},  {120, 132, 99 << 10}, {110, 132, 227 << 10}, {103, 132, 227 << 10},
-    {100, 132, 227 << 10}, {90, 132, 227 << 10}, {89, 108, 99 << 10},   {88, 108, 99 << 10},
-    {87, 108, 163 << 10},  {86, 108, 99 << 10},  {80, 108, 163 << 10},  {75, 108, 64 << 10}};
-
-typedef struct {
-  Gpu gpu;
-  bool arch_specific; // asked for by name
-} Aim;
-
 typedef struct {
   const tk_program *program;
   const tk_kernel *kernels;
@@ -31,7 +21,7 @@ typedef struct {
   tk_emit_options options;
 
   Arena *arena;
-  LIST(Aim) aims; // by falling architecture
+  AimList aims;
   Launchers launchers;
   Text text;
   Bytes compiled, output; // on the heap, for tk_emit to free or hand over
@@ -43,39 +33,18 @@ static bool is_c(const Emission *emission) {
 
 // ---- What to aim at ----
 
-static tk_status parse_architectures(Emission *emission, const char *list) {
-  Aim named[COUNT_OF(typical_gpus)] = {0};
-  for (const char *word = list;; word++) {
-    int length = (int)strcspn(word, ","), i = 0;
-    bool specific = length && word[length - 1] == 'a';
-    for (; i < COUNT_OF(typical_gpus); i++) {
-      int arch = typical_gpus[i].arch;
-      const char *name =
-          arena_printf(emission->arena, "sm_%d%s", arch, specific && arch >= 90 ? "a" : "");
-      if (strlen(name) == (size_t)length && !strncmp(word, name, length)) break;
-    }
-    if (i == COUNT_OF(typical_gpus))
-      return fail(TK_ERROR_ARGUMENT,
-                  "`%.*s` is no architecture that tkc knows, such as sm_75, sm_80, sm_86, sm_89, "
-                  "sm_90, sm_100 or sm_120",
-                  length, word);
-    named[i] = (Aim){typical_gpus[i], specific};
-    if (!*(word += length)) break;
-  }
-  for (int i = 0; i < COUNT_OF(named); i++)
-    if (named[i].gpu.arch) PUSH(emission->arena, emission->aims, named[i]);
-  if (emission->aims.count == 1 || is_c(emission)) return TK_OK;
-  return fail(TK_ERROR_ARGUMENT, "only C output takes several architectures, as in `%s`", list);
-}
-
 static tk_status choose_aims(Emission *emission) {
+  const char *archs = emission->options.arch, *card = emission->options.gpu;
   tk_emit_kind kind = emission->options.kind;
   Gpu gpu;
-  if (emission->options.arch) return parse_architectures(emission, emission->options.arch);
-  if (kind == TK_EMIT_IR || kind == TK_EMIT_C_HEADER || gpu_describe(0, &gpu) != TK_OK)
-    return parse_architectures(emission, "sm_80");
-  PUSH(emission->arena, emission->aims, (Aim){gpu, false});
-  return TK_OK;
+  bool unnamed = !archs && !card;
+  if (unnamed && kind != TK_EMIT_IR && kind != TK_EMIT_C_HEADER && gpu_describe(0, &gpu) == TK_OK) {
+    PUSH(emission->arena, emission->aims, (Aim){0});
+    return aim_at_gpu(&gpu, &emission->aims.items->target);
+  }
+  TRY(aim_at_names(emission->arena, unnamed ? "sm_80" : archs, card, &emission->aims));
+  if (emission->aims.count == 1 || is_c(emission)) return TK_OK;
+  return fail(TK_ERROR_ARGUMENT, "only C output takes several architectures, as in `%s`", archs);
 }
 
 // A setting for a whole program is for the kernels that have its name, and some kernel must.
@@ -107,14 +76,14 @@ static void export_kernel(Emission *emission, Binding *binding) {
     types[p] = binding->parameters[p].type;
     binding->parameters[p].arg = NULL; // launchers take packed tensors, whatever the examples are
   }
-  Facts facts = facts_of(emission->arena, binding, (Gpu){0});
+  Facts facts = facts_of(emission->arena, binding, (Target){0});
   PUSH(emission->arena, emission->launchers.exports, (Export){binding->kernel, types, facts.sizes});
 }
 
 typedef struct {
   Emission *emission;
   const Binding *binding;
-  Gpu gpu;
+  Target target;
   Plan *plan;
 } Lowering;
 
@@ -126,7 +95,7 @@ static tk_status keep_plan(Arena *kept, void *plan) {
 // Each kernel has an arena to itself, so a long file takes no more memory than its largest kernel.
 static tk_status lower(Arena *arena, void *context) {
   const Lowering *lowering = context;
-  Facts facts = facts_of(arena, lowering->binding, lowering->gpu);
+  Facts facts = facts_of(arena, lowering->binding, lowering->target);
   tk_emit_kind kind = lowering->emission->options.kind;
   facts.explains = kind == TK_EMIT_STAGES || kind == TK_EMIT_JSON;
   TRY(lower_binding(arena, lowering->binding, &facts, lowering->plan));
@@ -152,8 +121,8 @@ static tk_status take_kernel(Emission *emission, int k) {
   if (is_c(emission)) export_kernel(emission, &binding);
   for (int i = 0; i < emission->launchers.builds.count; i++) {
     Build *build = &emission->launchers.builds.items[i];
-    TRY(with_arena(lower,
-                   &(Lowering){emission, &binding, emission->aims.items[i].gpu, &build->plans[k]}));
+    TRY(with_arena(
+        lower, &(Lowering){emission, &binding, emission->aims.items[i].target, &build->plans[k]}));
     build->arch_specific |= build->plans[k].arch_specific;
   }
   return TK_OK;
@@ -239,7 +208,7 @@ static tk_status emit(Arena *arena, void *context) {
   if (kind != TK_EMIT_IR && kind != TK_EMIT_C_HEADER)
     FOR_EACH (aim, emission->aims)
       PUSH(arena, emission->launchers.builds,
-           (Build){.arch = aim->gpu.arch,
+           (Build){.arch = aim->target.arch,
                    .arch_specific = aim->arch_specific,
                    .plans = NEW_ARRAY(arena, Plan, emission->kernel_count)});
   for (int k = 0; k < emission->kernel_count; k++) TRY(take_kernel(emission, k));

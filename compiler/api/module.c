@@ -1,6 +1,7 @@
 // Modules of hand-written CUDA C.
 #include "runtime/module.h"
 #include "compiler/api/program.h"
+#include "compiler/target/target.h"
 #include "runtime/cubin.h"
 #include "runtime/faults.h"
 
@@ -49,7 +50,7 @@ tk_status tk_module_compile(int device, const char *source, const char *name,
   Compilation compilation = {.source = source,
                              .name = name ? name : "module.cu",
                              .arch = gpu.arch,
-                             .arch_specific = gpu.arch == 90,
+                             .arch_specific = target_has(usual_target(gpu.arch), HAS_WGMMA),
                              .runs_here = true,
                              .options = options};
   TRY(cubin_of(&compilation, TK_VERSION, &cubin));

@@ -1,5 +1,6 @@
 #include "compiler/api/plan.h"
 
+#include "compiler/api/aim.h"
 #include "compiler/cuda/unit.h"
 #include "runtime/cubin.h"
 
@@ -21,7 +22,9 @@ static tk_status keep_request(Arena *kept, void *context) {
   plan->key = COPY_ARRAY(kept, key, plan->key_length);
   plan->types = COPY_ARRAY(kept, binding->types, plan->kernel->is.type_variable_count);
   plan->precedent = precedent_keep(kept, binding);
-  plan->facts = facts_of(kept, binding, request->context->gpu);
+  Target target;
+  TRY(aim_at_gpu(&request->context->gpu, &target));
+  plan->facts = facts_of(kept, binding, target);
   plan->facts.candidate = request->candidate;
   int *largest = &plan->facts.target.largest_cluster;
   if (*largest > request->largest_cluster) *largest = request->largest_cluster;

@@ -48,7 +48,7 @@ static Quantity stride_of(const Binding *binding, int p, int d) {
   return (Quantity){true, stride};
 }
 
-Facts facts_of(Arena *arena, const Binding *binding, Gpu gpu) {
+Facts facts_of(Arena *arena, const Binding *binding, Target target) {
   const tk_kernel *kernel = binding->kernel;
   Quantity *sizes = NEW_ARRAY(arena, Quantity, kernel->is.size_count);
   TensorFacts *tensors = NEW_ARRAY(arena, TensorFacts, kernel->is.parameter_count);
@@ -60,9 +60,6 @@ Facts facts_of(Arena *arena, const Binding *binding, Gpu gpu) {
     for (int d = 0; d < declared(binding, p)->rank && !tensors[p].contiguous; d++)
       tensors[p].strides[d] = stride_of(binding, p, d);
   }
-  Target target = target_of_arch(gpu.arch);
-  target.multiprocessors = gpu.multiprocessors;
-  target.shared_bytes = gpu.shared_bytes;
   return (Facts){.sizes = sizes,
                  .tensors = tensors,
                  .target = target,

@@ -20,7 +20,7 @@ tk_status bind_for_gpu(Binding *binding, unsigned roles, int *device);
 // A candidate that stands for the one that tuning chose, if it did, and else the default.
 enum { AS_TUNED = -1 };
 
-Facts facts_of(Arena *arena, const Binding *binding, Gpu gpu);
+Facts facts_of(Arena *arena, const Binding *binding, Target target);
 
 // The types and facts, packed: calls with equal keys share a plan. It gives the number of words.
 int key_of(const Binding *binding, int64_t *key);

@@ -428,6 +428,7 @@ typedef struct tk_emit_options {
   tk_emit_kind kind;
   const char *arch; /* "sm_90", or for C a list: "sm_80,sm_90". Null: GPU 0's, else sm_80 */
   const char *name; /* for C, the NAME of the files, which also starts each launcher's name */
+  const char *gpu;  /* "h200": a card to plan for, in place of its architecture's usual one */
 } tk_emit_options;
 
 /* Generates code for `kernel`, or for all the program's kernels if that is null. A size that `args`

@@ -46,7 +46,10 @@ int command_compile(const Options *options) {
   if (options->output && same_file(options->files[0], options->output))
     stop(EXIT_USAGE, "-o %s would overwrite the source", options->output);
   tk_program *program = load_program(options);
-  tk_emit_options what = {.struct_size = sizeof what, .kind = options->emit, .arch = options->arch};
+  tk_emit_options what = {.struct_size = sizeof what,
+                          .kind = options->emit,
+                          .arch = options->arch,
+                          .gpu = options->gpu};
   if (options->emit == TK_EMIT_C)
     emit_c(program, options, what);
   else

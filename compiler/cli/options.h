@@ -31,7 +31,7 @@ typedef struct {
   int setting_count;
   Assignment *inputs;
   int input_count;
-  const char *kernel, *arch, *output; // each may be null
+  const char *kernel, *arch, *gpu, *output; // each may be null
   tk_emit_kind emit;
   int device;
   double tolerance; // 0 for the default of each output's type

@@ -94,14 +94,30 @@ static PyObject *emit(Call *call, const void *options) {
   return text;
 }
 
+// `gpu=` names the card, unless the kernel has an argument of that name.
+static PyObject *emit_for(KernelObject *self, PyObject *positional, PyObject *named,
+                          tk_emit_kind kind) {
+  tk_emit_options options = {.struct_size = sizeof options, .kind = kind};
+  PyObject *gpu = named ? PyDict_GetItemString(named, "gpu") : NULL;
+  if (!gpu || PyDict_GetItemString(self->slots, "gpu"))
+    return with_call(self, positional, named, emit, &options);
+  if (gpu != Py_None && !PyArg_Parse(gpu, "s", &options.gpu)) {
+    blame_argument("gpu");
+    return NULL;
+  }
+  PyObject *others = PyDict_Copy(named), *text = NULL;
+  if (others && !PyDict_DelItemString(others, "gpu"))
+    text = with_call(self, positional, others, emit, &options);
+  Py_XDECREF(others);
+  return text;
+}
+
 static PyObject *kernel_cuda(KernelObject *self, PyObject *positional, PyObject *named) {
-  tk_emit_options options = {.struct_size = sizeof options, .kind = TK_EMIT_CUDA};
-  return with_call(self, positional, named, emit, &options);
+  return emit_for(self, positional, named, TK_EMIT_CUDA);
 }
 
 static PyObject *kernel_plan(KernelObject *self, PyObject *positional, PyObject *named) {
-  tk_emit_options options = {.struct_size = sizeof options, .kind = TK_EMIT_PLAN};
-  return with_call(self, positional, named, emit, &options);
+  return emit_for(self, positional, named, TK_EMIT_PLAN);
 }
 
 static PyObject *prepare(Call *call, const void *unused) {

@@ -2,6 +2,8 @@
 #ifndef TKC_TARGET_TARGET_H
 #define TKC_TARGET_TARGET_H
 
+#include "runtime/gpu.h"
+
 #include <stdbool.h>
 
 enum { LARGEST_CLUSTER = 8 }; // of blocks, on every whole GPU that has clusters
@@ -12,11 +14,13 @@ typedef enum {
   HAS_VECTOR_ATOMICS = 4, // red.v4.f32
   HAS_WGMMA = 8,          // wgmma, and the TMA loads that feed it
   HAS_CLOSE_TANH = 16,    // tanh.approx was measured to be within 2^-16, where PTX promises 2^-11
+  HAS_TCGEN05 = 32, // the tensor cores' instructions that follow wgmma, which tkc does not use
+  HAS_SPECIFIC_CODE = 64, // an architecture such as sm_90a, whose code runs on no later one
 } Feature;
 
 typedef struct {
-  const char *name;
-  int arch; // 80 for sm_80
+  const char *name; // null for a device that has no row
+  int arch;         // 80 for sm_80
   int multiprocessors;
   int shared_bytes;    // the most that one block may opt in to
   int largest_cluster; // of blocks; 1 where there are no clusters
@@ -34,7 +38,18 @@ static inline bool target_has(const Target *target, Feature feature) {
   return target->features & feature;
 }
 
+// Each gives null if there is no such row.
+const Target *target_row(int index);
+const Target *target_named(const char *name);
+
 // The usual card of the architecture, or of the nearest older one that the table has.
-Target target_of_arch(int arch);
+const Target *usual_target(int arch);
+
+// The device's row, known by its multiprocessors and its memory's rate. A device that has none gets
+// the instructions of its architecture, and rates from its own clocks.
+Target target_of_gpu(const Gpu *gpu);
+
+// The same GPU, with only the instructions, shared memory and clusters that `row` has as well.
+Target target_limited_to(Target target, const Target *row);
 
 #endif

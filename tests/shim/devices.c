@@ -125,12 +125,12 @@ int cuDeviceGetPCIBusId(char *id, int room, int device) {
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
   PASS_ON(enter_device(__func__, device));
   switch (attribute) {
-  case 13:                          // the clock, in kHz
-  case 36: *value = 1000000; break; // the memory's clock
+  case 13: *value = 1950000; break; // the clock, in kHz; the planner sees an H100's rates
+  case 36: *value = 2600000; break; // the memory's clock
   case 16: // the multiprocessors: each device has eight times those of the one before
     *value = shim_setting("TKC_SHIM_MULTIPROCESSORS", 2) << 3 * device;
     break;
-  case 37: *value = 64; break;      // the memory bus, in bits
+  case 37: *value = 5120; break;    // the memory bus, in bits
   case 38: *value = 1 << 16; break; // the L2 cache, in bytes
   case 75: *value = shim_arch() / 10; break;
   case 76: *value = shim_arch() % 10; break;
