@@ -11,7 +11,7 @@ ALL_CFLAGS = $(LANGUAGE_FLAGS) -fPIC -pthread $(WARNINGS) $(SANITIZER_FLAGS) $(C
 LDLIBS += -lm -ldl -pthread
 
 LIBRARY_SOURCES := $(filter-out compiler/cli/% compiler/python/%, \
-	$(wildcard runtime/*.c runtime/base/*.c grammar/*.c compiler/*/*.c compiler/schedule/*/*.c))
+	$(wildcard runtime/*.c runtime/base/*.c grammar/*.c compiler/*/*.c compiler/*/*/*.c))
 GENERATED_SOURCES := $(BUILD)/grammar/parser.c $(BUILD)/grammar/lexer.c
 LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o) $(GENERATED_SOURCES:.c=.o)
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard compiler/cli/*.c))

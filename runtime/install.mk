@@ -14,7 +14,7 @@ HEADERS := compiler/api/tkc.h runtime/base/tkc_status.h
 libraries: $(BUILD)/libtkc.a $(BUILD)/libtkc.so
 
 # It is embedded with .incbin, which the dependency files do not see.
-$(BUILD)/compiler/api/launcher.o: compiler/api/launcher.inc
+$(BUILD)/compiler/api/aot/launcher.o: compiler/api/aot/launcher.inc
 
 # One object whose only global names are tk_*, so that nothing else can clash with a user's.
 $(BUILD)/libtkc.o: $(LIBRARY_OBJECTS)

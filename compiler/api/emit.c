@@ -1,9 +1,9 @@
 // Generated code for people and for other builds. None of it needs a GPU.
 #include "compiler/api/aim.h"
+#include "compiler/api/aot/launcher.h"
+#include "compiler/api/binding/memory.h"
+#include "compiler/api/binding/specialise.h"
 #include "compiler/api/json.h"
-#include "compiler/api/launcher.h"
-#include "compiler/api/memory.h"
-#include "compiler/api/specialise.h"
 #include "compiler/cuda/unit.h"
 #include "compiler/ir/print.h"
 #include "runtime/cubin.h"

@@ -1,5 +1,5 @@
 // Running kernels on the reference evaluator.
-#include "compiler/api/memory.h"
+#include "compiler/api/binding/memory.h"
 #include "compiler/eval/eval.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 // Running kernels on a GPU.
-#include "compiler/api/memory.h"
-#include "compiler/api/plans.h"
+#include "compiler/api/binding/memory.h"
+#include "compiler/api/plans/table.h"
 
 // `*plan` is null or held, before and after.
 static tk_status launch(PlanTable *table, Binding *binding, tk_stream stream, tk_plan **plan) {

@@ -1,7 +1,7 @@
 // Programs, and what their kernels say of themselves.
 #include "compiler/api/program.h"
 
-#include "compiler/api/plans.h"
+#include "compiler/api/plans/table.h"
 #include "compiler/check/check.h"
 #include "compiler/ir/formula.h"
 #include "compiler/ir/print.h"

@@ -1,5 +1,5 @@
 // The disk cache, alone and under whole processes.
-#include "compiler/api/tuned.h"
+#include "compiler/api/tuning/record.h"
 #include "runtime/cache.h"
 #include "runtime/cubin.h"
 #include "tests/shim/shim.h"

@@ -1,5 +1,5 @@
 // The overlap checks, against counting bytes one by one.
-#include "compiler/api/overlap.h"
+#include "compiler/api/binding/overlap.h"
 
 #include <check.h>
 #include <stdlib.h>

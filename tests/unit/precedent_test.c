@@ -1,6 +1,6 @@
 // A call that follows a precedent is bound just as the full checks would bind it.
-#include "compiler/api/precedent.h"
-#include "compiler/api/specialise.h"
+#include "compiler/api/binding/precedent.h"
+#include "compiler/api/binding/specialise.h"
 #include "tests/unit/api_support.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // Tuning records, which the disk cache keeps. A record is filed under the default plan's code, and
 // names the winner's code as well as its number, so it lapses when the compiler changes either.
-#ifndef TKC_API_TUNED_H
-#define TKC_API_TUNED_H
+#ifndef TKC_API_TUNING_RECORD_H
+#define TKC_API_TUNING_RECORD_H
 
 #include "compiler/ir/facts.h"
 #include "runtime/hash.h"

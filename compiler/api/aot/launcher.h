@@ -1,8 +1,8 @@
 // Ahead-of-time output: C launchers that spell out plans, with their cubins embedded.
-#ifndef TKC_API_LAUNCHER_H
-#define TKC_API_LAUNCHER_H
+#ifndef TKC_API_AOT_LAUNCHER_H
+#define TKC_API_AOT_LAUNCHER_H
 
-#include "compiler/api/bind.h"
+#include "compiler/api/binding/bind.h"
 #include "compiler/ir/facts.h"
 #include "runtime/base/text.h"
 

@@ -1,10 +1,10 @@
 // A kernel's table of plans: one for each context, and each set of types and facts. Past
 // MOST_PLANS, those that were used longest ago go. Prepared and captured plans stay, and do not
 // count.
-#ifndef TKC_API_PLANS_H
-#define TKC_API_PLANS_H
+#ifndef TKC_API_PLANS_TABLE_H
+#define TKC_API_PLANS_TABLE_H
 
-#include "compiler/api/plan.h"
+#include "compiler/api/plans/plan.h"
 
 enum { MOST_PLANS = 256 };
 

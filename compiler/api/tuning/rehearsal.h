@@ -1,9 +1,9 @@
 // A call whose written tensors are replaced by copies, so that plans can be run and compared
 // without changing anything of the caller's.
-#ifndef TKC_API_REHEARSAL_H
-#define TKC_API_REHEARSAL_H
+#ifndef TKC_API_TUNING_REHEARSAL_H
+#define TKC_API_TUNING_REHEARSAL_H
 
-#include "compiler/api/bind.h"
+#include "compiler/api/binding/bind.h"
 
 typedef struct {
   int device;

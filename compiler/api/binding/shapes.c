@@ -1,5 +1,5 @@
 // The shapes that a call's arguments imply, as numbers or as formulas.
-#include "compiler/api/memory.h"
+#include "compiler/api/binding/memory.h"
 #include "compiler/api/spell.h"
 #include "runtime/base/text.h"
 

@@ -1,4 +1,4 @@
-#include "compiler/api/plans.h"
+#include "compiler/api/plans/table.h"
 
 #include "runtime/hash.h"
 

@@ -1,7 +1,7 @@
 // Both questions come down to one: can a sum of stride * count, with each count from 0 to its
 // limit, land in a given interval? The search takes the largest stride first, which in any layout
 // that slicing and transposing make leaves one or two counts worth trying.
-#include "compiler/api/overlap.h"
+#include "compiler/api/binding/overlap.h"
 
 #include "compiler/ir/expr.h"
 

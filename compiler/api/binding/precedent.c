@@ -1,7 +1,7 @@
-#include "compiler/api/precedent.h"
+#include "compiler/api/binding/precedent.h"
 
-#include "compiler/api/memory.h"
-#include "compiler/api/specialise.h"
+#include "compiler/api/binding/memory.h"
+#include "compiler/api/binding/specialise.h"
 
 #include <string.h>
 

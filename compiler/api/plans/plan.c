@@ -1,4 +1,4 @@
-#include "compiler/api/plan.h"
+#include "compiler/api/plans/plan.h"
 
 #include "compiler/api/aim.h"
 #include "compiler/cuda/unit.h"

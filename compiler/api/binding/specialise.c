@@ -1,7 +1,7 @@
-#include "compiler/api/specialise.h"
+#include "compiler/api/binding/specialise.h"
 
-#include "compiler/api/memory.h"
-#include "compiler/api/tuned.h"
+#include "compiler/api/binding/memory.h"
+#include "compiler/api/tuning/record.h"
 #include "compiler/plan/plan.h"
 #include "runtime/base/text.h"
 

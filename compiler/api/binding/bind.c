@@ -1,4 +1,4 @@
-#include "compiler/api/bind.h"
+#include "compiler/api/binding/bind.h"
 
 #include "compiler/api/types.h"
 

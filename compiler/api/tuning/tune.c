@@ -1,8 +1,8 @@
 // Trying the schedules' candidates for one call, and keeping the fastest that is right.
-#include "compiler/api/memory.h"
-#include "compiler/api/plans.h"
-#include "compiler/api/rehearsal.h"
-#include "compiler/api/tuned.h"
+#include "compiler/api/binding/memory.h"
+#include "compiler/api/plans/table.h"
+#include "compiler/api/tuning/record.h"
+#include "compiler/api/tuning/rehearsal.h"
 #include "runtime/base/text.h"
 
 #include <time.h>

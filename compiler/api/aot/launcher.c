@@ -1,5 +1,5 @@
 // Every name that comes from the user gets a prefix, so none can clash with C's or the file's own.
-#include "compiler/api/launcher.h"
+#include "compiler/api/aot/launcher.h"
 
 #include "compiler/api/spell.h"
 #include "runtime/tensor_map.h"
@@ -10,7 +10,7 @@
 
 extern const char launcher_helpers[] __attribute__((visibility("hidden")));
 __asm__(".pushsection .rodata\n"
-        "launcher_helpers: .incbin \"compiler/api/launcher.inc\"\n"
+        "launcher_helpers: .incbin \"compiler/api/aot/launcher.inc\"\n"
         ".byte 0\n"
         ".popsection");
 

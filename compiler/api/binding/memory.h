@@ -1,8 +1,8 @@
 // Where a call's tensors lie. Each check passes over the tensors that are left out.
-#ifndef TKC_API_MEMORY_H
-#define TKC_API_MEMORY_H
+#ifndef TKC_API_BINDING_MEMORY_H
+#define TKC_API_BINDING_MEMORY_H
 
-#include "compiler/api/bind.h"
+#include "compiler/api/binding/bind.h"
 
 #define LARGEST_SPAN (INT64_C(1) << 62) // bytes
 

@@ -1,8 +1,8 @@
 // From a call's arguments to the facts that a kernel is compiled for, and on to a plan.
-#ifndef TKC_API_SPECIALISE_H
-#define TKC_API_SPECIALISE_H
+#ifndef TKC_API_BINDING_SPECIALISE_H
+#define TKC_API_BINDING_SPECIALISE_H
 
-#include "compiler/api/bind.h"
+#include "compiler/api/binding/bind.h"
 #include "compiler/ir/facts.h"
 
 enum { WIDEST_ACCESS = 16 }; // bytes; more alignment than this gains nothing

@@ -1,7 +1,7 @@
 // Matching one call's arguments to a kernel's parameters. Every launch does this, so all of it
 // lives on the stack.
-#ifndef TKC_API_BIND_H
-#define TKC_API_BIND_H
+#ifndef TKC_API_BINDING_BIND_H
+#define TKC_API_BINDING_BIND_H
 
 #include "compiler/api/program.h"
 #include "runtime/launch.h"

@@ -1,6 +1,6 @@
-#include "compiler/api/memory.h"
+#include "compiler/api/binding/memory.h"
 
-#include "compiler/api/overlap.h"
+#include "compiler/api/binding/overlap.h"
 
 static bool is_empty(const Operand *operand) {
   for (int d = 0; d < operand->rank; d++)

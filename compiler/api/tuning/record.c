@@ -1,4 +1,4 @@
-#include "compiler/api/tuned.h"
+#include "compiler/api/tuning/record.h"
 
 #include "runtime/cache.h"
 

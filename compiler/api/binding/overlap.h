@@ -1,6 +1,6 @@
 // Whether strided tensors share memory. Views that only interleave do not.
-#ifndef TKC_API_OVERLAP_H
-#define TKC_API_OVERLAP_H
+#ifndef TKC_API_BINDING_OVERLAP_H
+#define TKC_API_BINDING_OVERLAP_H
 
 #include "runtime/plan.h"
 

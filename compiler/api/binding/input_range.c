@@ -1,7 +1,7 @@
 // The values that an integer input may take, for making up test data. With a guess at their range,
 // interval arithmetic says whether every subscript that depends on the input stays inside its
 // tensor; a search then finds the widest guess. Guards are ignored, so the answer errs narrow.
-#include "compiler/api/bind.h"
+#include "compiler/api/binding/bind.h"
 
 #include <math.h>
 

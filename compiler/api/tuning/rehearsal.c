@@ -1,4 +1,4 @@
-#include "compiler/api/rehearsal.h"
+#include "compiler/api/tuning/rehearsal.h"
 
 // The memory from a tensor's lowest byte to its highest, gaps and all.
 typedef struct Copy {

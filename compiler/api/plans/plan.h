@@ -1,9 +1,9 @@
 // A kernel that is compiled for one set of types and facts, and loaded in one context.
-#ifndef TKC_API_PLAN_H
-#define TKC_API_PLAN_H
+#ifndef TKC_API_PLANS_PLAN_H
+#define TKC_API_PLANS_PLAN_H
 
-#include "compiler/api/precedent.h"
-#include "compiler/api/specialise.h"
+#include "compiler/api/binding/precedent.h"
+#include "compiler/api/binding/specialise.h"
 
 struct tk_plan {
   Context *context; // the one that it was made for
