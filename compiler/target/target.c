@@ -60,7 +60,7 @@ const Target *usual_target(int arch) {
 Target target_of_gpu(const Gpu *gpu) {
   double memory_rate = SUSTAINED_SHARE * gpu->memory_kilohertz / 1e3 * 2 * gpu->memory_bus_bits / 8;
   Target target = *usual_target(gpu->arch);
-  target.name = NULL;
+  target.name = "this GPU";
   target.megahertz = SUSTAINED_SHARE * gpu->kilohertz / 1e3;
   target.l2_bytes = gpu->l2_bytes;
   if (memory_rate) target.memory_rate = memory_rate; // a GPU on the host's memory may not know it

@@ -19,7 +19,7 @@ typedef enum {
 } Feature;
 
 typedef struct {
-  const char *name; // null for a device that has no row
+  const char *name; // "this GPU" for a device that has no row
   int arch;         // 80 for sm_80
   int multiprocessors;
   int shared_bytes;    // the most that one block may opt in to
