@@ -1,4 +1,5 @@
-// Where each scratch buffer lies in the workspace.
+// Where each scratch buffer lies in the workspace. Its memory is reused once its last launch is
+// done.
 #ifndef TKC_PLAN_SCRATCH_H
 #define TKC_PLAN_SCRATCH_H
 
