@@ -9,6 +9,7 @@ from pathlib import Path
 
 import report
 from cases import kernel_files
+from estimates import estimate_all
 from peers import PEERS
 from workers import measure_all
 from workload import Workload
@@ -45,6 +46,7 @@ def parse_options() -> argparse.Namespace:
         metavar="EARLIER.json",
         help="list what has slowed by over 5%% since that run",
     )
+    add("--estimates", action="store_true", help="hold each time against the plan's estimate")
     add("--warm", action="store_true", help="compile all kernels at once, and do not time that")
     add("--seconds", type=float, default=0.1, help="of timing for each side (0.1)")
     add("--limit", type=float, help="seconds after which a workload is given up (20, or 120)")
@@ -78,7 +80,9 @@ def choose(names: list[str]) -> list[Workload]:
 
 def run(works: list[Workload], options: argparse.Namespace) -> report.Results:
     results: report.Results = {"rows": []}
+    estimates = estimate_all(works, options) if options.estimates else {}
     for row in measure_all(works, options, results):
+        row |= estimates.get(row["name"], {})
         results["rows"].append(row)
         report.save(results, options.out)
         progress = "  ".join(v for k, v in report.cells(row).items() if k != "Origin")

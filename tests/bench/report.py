@@ -26,6 +26,7 @@ MEAN_TARGETS = {"memory": 1.06, "layers": 0.97}
 WIDEST_COLUMN = 36
 NOISE = 1.02
 LAUNCH_US = 5  # on top of a job's floor, since some jobs move very little
+ESTIMATE_FACTOR = 2
 SLOWDOWN, TIMER_US = 1.05, 1
 
 
@@ -70,6 +71,10 @@ def speedup(row: Row) -> float | None:
 
 def over_floor(row: Row, side: str = "tkc") -> float:
     return float(row["us"][side] / row["floor_us"])
+
+
+def estimate_ratio(row: Row) -> float | None:
+    return None if row.get("estimated_us") is None else row["estimated_us"] / row["us"]["tkc"]
 
 
 def score(row: Row) -> float | None:
@@ -121,6 +126,8 @@ def cells(row: Row) -> dict[str, str]:
         found["TFLOP/s"] = f"{row['operations'] / us['tkc'] / 1e6:.1f}"
     found["Target"] = f"{'≤' if by_floor else '≥'} {row['target']:.2f}"
     found["Target"] += f" of {row['against']}" if is_job else ""
+    if (ratio := estimate_ratio(row)) is not None:
+        found["Estimate / tkc"] = f"{ratio:.2f}"
     found["Launches"] = str(row.get("launches", ""))
     if "cold_s" in row:
         found["Cold ms"] = f"{1e3 * row['cold_s']:.0f}"
@@ -170,6 +177,9 @@ def summary(group: str, rows: list[Row]) -> str:
         words.append(
             f"{under[0]} run at under 0.9 of the best peer's speed, and {under[1]} at under half."
         )
+    if ratios := [ratio for ratio in map(estimate_ratio, timed) if ratio is not None]:
+        near = sum(1 / ESTIMATE_FACTOR <= ratio <= ESTIMATE_FACTOR for ratio in ratios)
+        words.append(f"{near} of {len(ratios)} estimates are within a factor of {ESTIMATE_FACTOR}.")
     if from_cold := [row for row in timed if "cold_s" in row]:
         cold, cached = (
             statistics.median(row[key] for row in from_cold) for key in ("cold_s", "cached_s")

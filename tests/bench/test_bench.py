@@ -147,6 +147,19 @@ def test_verdict_of_a_job(against, target, us, verdict):
     assert report.verdict(row_of("k", "field", target, **us) | {"against": against}) == verdict
 
 
+def test_estimates_come_from_the_plan(monkeypatch, tmp_path):
+    words = ["bicg", "scan.f16.3", "python_call", "--peers=none", "--estimates"]
+    rows = run_bench(monkeypatch, tmp_path, *words)[1]
+    assert rows["bicg"]["estimated_us"] > 0 and rows["scan.f16.3"]["estimated_us"] > 0
+    assert "estimated_us" not in rows["python_call"]
+
+
+def test_estimates_are_held_against_times():
+    rows = [row_of("k", "memory", 1, tkc=100) | {"estimated_us": us} for us in (49, 50, 200, 201)]
+    assert "2 of 4 estimates are within a factor of 2" in report.summary("memory", rows)
+    assert report.cells(rows[0])["Estimate / tkc"] == "0.49"
+
+
 def test_slowdowns(capsys):
     def results(**times):
         return {"rows": [row_of(name, "memory", 1.1, tkc=us) for name, us in times.items()]}
