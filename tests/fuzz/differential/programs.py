@@ -40,7 +40,7 @@ THEMES = {
     promises.masked_reductions: 3,
     promises.long_sums: 1,
     promises.bad_gathers: 2,
-    promises.bad_operands: 0,  # only when asked for, since products read 0 there and not NaN
+    promises.bad_operands: 1,
 }
 MAY_HAVE_LONG_ROWS = (themes.rows, themes.columns, themes.softmaxes, themes.scans, themes.scatters)
 
