@@ -215,8 +215,10 @@ static Code on_bools(Arena *arena, const Expr *expr, const Code *args) {
 static Code on_floats(Arena *arena, const Expr *expr, Code *args) {
   const char *name = op_info[expr->op].spelling;
   if (expr->as.approximate)
-    return helper(arena, expr, JOIN(arena, "fast_", expr->op == OP_DIVIDE ? "divide" : name), args,
-                  false);
+    return helper(arena, expr,
+                  JOIN(arena, expr->as.absolute ? "absolute_" : "fast_",
+                       expr->op == OP_DIVIDE ? "divide" : name),
+                  args, false);
   switch (expr->op) {
   case OP_NEGATE: return prefixed(arena, name, args[0]);
   case OP_ADD:

@@ -24,6 +24,7 @@ typedef union {
   Type target;
   struct {
     bool approximate; // a float operation takes a faster, slightly less accurate form
+    bool absolute;    // that form keeps the absolute error small, and not the relative one
     bool decisive;    // its last bit may decide a branch or an integer, so no schedule may do that
   };
   const struct Tensor *tensor;

@@ -6,10 +6,10 @@
 
 // These are fitted to the benchmark's timings on Hopper.
 static const double ROUND_TRIP_MICROSECONDS = 0.7;
-static const double L2_BYTES_A_CYCLE = 26;      // for each multiprocessor, while all are busy
-static const double PORT_BYTES_A_CYCLE = 56;    // that one multiprocessor can take from L2
-static const double CYCLES_FOR_AN_ATOMIC = 2.5; // likewise, while all are busy
-static const double ISSUE_SHARE = 0.85;         // of the lanes' cycles that real code fills
+static const double L2_BYTES_A_CYCLE = 26;    // for each multiprocessor, while all are busy
+static const double PORT_BYTES_A_CYCLE = 56;  // that one multiprocessor can take from L2
+static const double CYCLES_FOR_AN_ATOMIC = 5; // likewise, while all are busy
+static const double ISSUE_SHARE = 0.95;       // of the lanes' cycles that real code fills
 static const double WARPS_TO_HIDE_LATENCY = 10;
 
 // Scratch this much smaller than L2 is still there when the next launch reads it.

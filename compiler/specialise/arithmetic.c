@@ -77,10 +77,13 @@ static const Expr *choose_sum(const Arithmetic *arithmetic, const Expr *expr,
                               const Expr *const *args) {
   const Expr *erf = args[expr->args[1]->op == OP_ERF];
   if (!complemented_erf(expr) || erf->op != OP_ERF ||
-      !may_approximate(arithmetic, expr, USE_ROUNDED))
+      !may_approximate(arithmetic, expr, USES_IN_16_BITS))
     return fuse_multiply(arithmetic, expr, args);
   const Expr *negated = simple(arithmetic->ir, OP_NEGATE, erf->args[0]);
-  return approximately(arithmetic->ir, OP_ERFC, &negated);
+  Expr model = {.op = OP_ERFC, .type = TYPE_F32, .count = 1};
+  model.as.approximate = true;
+  model.as.absolute = !may_approximate(arithmetic, expr, USE_ROUNDED);
+  return simple_like(arithmetic->ir, &model, &negated);
 }
 
 const Expr *choose_arithmetic(const Arithmetic *arithmetic, const Expr *expr,
@@ -92,7 +95,7 @@ const Expr *choose_arithmetic(const Arithmetic *arithmetic, const Expr *expr,
   case OP_DIVIDE: return choose_division(arithmetic, expr, args);
   case OP_EXP:
   case OP_SIGMOID:
-    return may_approximate(arithmetic, expr, USE_ROUNDED)
+    return may_approximate(arithmetic, expr, USE_ROUNDED | USE_WEIGHT)
                ? approximately(arithmetic->ir, expr->op, args)
                : marked_if_decisive(arithmetic, expr, args);
   case OP_TANH: return marked_if_decisive(arithmetic, expr, args);

@@ -2,8 +2,6 @@
 
 #include "compiler/ir/outline.h"
 
-enum { USES_IN_16_BITS = USE_ROUNDED | USE_EXPONENT | USE_AMPLIFIED };
-
 // What the nodes with one outline share. Each stands after its operands'.
 typedef struct Outline {
   const Expr *expr;              // the first of them
@@ -109,9 +107,9 @@ static unsigned through_exponential(unsigned uses) {
   return replaced(uses, USES_IN_16_BITS, USE_EXPONENT);
 }
 
-static unsigned uses_of_operand(const Outline *user, int operand) {
+static unsigned uses_of_operand(const Precision *precision, const Outline *user, int operand) {
   const Expr *expr = user->expr;
-  unsigned uses = user->uses;
+  unsigned uses = user->uses & ~USE_WEIGHT;
   if (!type_is_float(expr->type)) return USE_DECISIVE;
   switch (expr->op) {
   case OP_FLOOR:
@@ -133,6 +131,7 @@ static unsigned uses_of_operand(const Outline *user, int operand) {
   case OP_EXP10:
   case OP_ERFC:
   case OP_SIGMOID: return through_exponential(uses);
+  case OP_LOG1P: return through_sum(uses, !outline_of(precision, expr->args[0])->never_negative);
   case OP_SELECT:
   case OP_NEGATE:
   case OP_MULTIPLY:
@@ -147,6 +146,19 @@ static unsigned uses_of_operand(const Outline *user, int operand) {
   }
 }
 
+// The exponent, if `sum` adds up exp(s - max(s)); else null.
+static Outline *exponent_of_weights(const Precision *precision, const Expr *sum) {
+  const Expr *term = sum->op == OP_SUM ? outline_of(precision, reduction_body(sum))->expr : sum;
+  if (term == sum || term->op != OP_EXP) return NULL;
+  Outline *exponent = outline_of(precision, term->args[0]);
+  if (exponent->earlier || exponent->expr->op != OP_SUBTRACT) return NULL;
+  const Outline *top = outline_of(precision, exponent->expr->args[1]);
+  bool follows = !top->earlier && top->expr->op == OP_MAXIMUM &&
+                 outline_of(precision, reduction_body(top->expr)) ==
+                     outline_of(precision, exponent->expr->args[0]);
+  return follows ? exponent : NULL;
+}
+
 static void pass_uses_down(const Precision *precision, const Outline *user) {
   const Expr *expr = user->expr;
   if (user->earlier) {
@@ -154,13 +166,19 @@ static void pass_uses_down(const Precision *precision, const Outline *user) {
     outline_of(precision, expr)->uses |= through_sum(user->uses, true);
     return;
   }
-  if (user->uses == USE_ROUNDED && complemented_erf(expr)) {
+  Outline *exponent = user->uses & USE_DECISIVE ? NULL : exponent_of_weights(precision, expr);
+  if (exponent && !outline_of(precision, reduction_body(expr))->earlier) {
+    outline_of(precision, reduction_body(expr))->uses |= USE_WEIGHT;
+    exponent->uses |= through_exponential(user->uses);
+    return;
+  }
+  if (!(user->uses & ~USES_IN_16_BITS) && complemented_erf(expr)) {
     outline_of(precision, complemented_erf(expr))->uses |= through_exponential(user->uses);
     return;
   }
   for (int i = 0; expr->op != OP_INDEX && i < expr->count; i++)
     if (type_is_float(expr->args[i]->type))
-      outline_of(precision, expr->args[i])->uses |= uses_of_operand(user, i);
+      outline_of(precision, expr->args[i])->uses |= uses_of_operand(precision, user, i);
 }
 
 static void note_statement(Analysis *a, const Tensor *tensor, ExprList nodes) {

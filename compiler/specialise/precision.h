@@ -13,7 +13,11 @@ typedef enum {
   USE_AMPLIFIED = 4, // on the way to 16 bits, where cancellation or a steep function may enlarge it
   USE_WIDE = 8,      // in an output of over 16 bits
   USE_DECISIVE = 16, // in a rounding function, a comparison, a search or a cast to an integer
+  USE_WEIGHT =
+      32, // as a term exp(s - max(s)) of a sum, whose largest terms hide the others' errors
 } Use;
+
+enum { USES_IN_16_BITS = USE_ROUNDED | USE_EXPONENT | USE_AMPLIFIED };
 
 typedef struct {
   ExprMap outlines; // of each node

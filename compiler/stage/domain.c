@@ -78,10 +78,13 @@ double typical_points(Ir *ir, ExprList indices) {
   return points;
 }
 
-static bool reads_data(Arena *arena, const Expr *expr) {
-  ExprList nodes = walk(arena, expr);
-  FOR_EACH (node, nodes)
-    if ((*node)->op == OP_READ || (*node)->op == OP_SCALAR) return true;
+bool is_led_by_data(Arena *arena, const Expr *const *exprs, int count) {
+  ExprList nodes = walk_all(arena, exprs, count, NULL, NULL);
+  FOR_EACH (node, nodes) {
+    Op op = (*node)->op;
+    if (op == OP_READ || op == OP_SCALAR) return true;
+    if (op == OP_INDEX && is_led_by_data(arena, (*node)->args, 2)) return true;
+  }
   return false;
 }
 
@@ -101,12 +104,12 @@ double expected_trips(Ir *ir, const Expr *index, const Expr *body) {
   double most = typical_extent(ir, index);
   if (is_rectangular(ir->arena, index)) return most;
   const Expr *extent = minus(ir, index_end(index), index_low(index));
-  if (!reads_data(ir->arena, extent))
+  if (!is_led_by_data(ir->arena, &extent, 1))
     return extent->range.low < most / 2 && extent->op != OP_MIN ? most / 2 : most;
   double length = body ? length_stepped_through(ir, index, body) : 0, segments = 2;
   if (!length) return most;
   // Ranges with both ends from data are taken to share out the dimension between them.
-  if (reads_data(ir->arena, index_low(index))) {
+  if (is_led_by_data(ir->arena, index->args, 1)) {
     ExprList nodes = walk(ir->arena, index_low(index));
     segments = 1;
     FOR_EACH (node, nodes)

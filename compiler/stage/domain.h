@@ -9,6 +9,9 @@ bool is_known_at_launch(Arena *arena, const Expr *expr);
 bool is_rectangular(Arena *arena, const Expr *index);
 bool has_no_points(Ir *ir, ExprList indices); // known so at compile time
 
+// Whether data is in one of the expressions, or in the bounds of an index there.
+bool is_led_by_data(Arena *arena, const Expr *const *exprs, int count);
+
 enum { GUESSED_SIZE = 4096 };
 
 // The extent where it is fixed; otherwise a guess, for choices that affect only speed.

@@ -1,18 +1,9 @@
 #include "compiler/transform/poison.h"
 
 #include "compiler/ir/simplify.h"
+#include "compiler/stage/domain.h"
 
 #include <math.h>
-
-bool is_led_by_data(Arena *arena, const Expr *const *subscripts, int count) {
-  ExprList nodes = walk_all(arena, subscripts, count, NULL, NULL);
-  FOR_EACH (node, nodes) {
-    Op op = (*node)->op;
-    if (op == OP_READ || op == OP_SCALAR) return true;
-    if (op == OP_INDEX && is_led_by_data(arena, (*node)->args, 2)) return true;
-  }
-  return false;
-}
 
 const Expr *nan_where(Ir *ir, const Expr *condition, const Expr *value) {
   if (!type_is_float(value->type)) return value;

@@ -5,9 +5,6 @@
 
 #include "compiler/stage/stage.h"
 
-// Whether data is in one of the subscripts, or in the bounds of an index there.
-bool is_led_by_data(Arena *arena, const Expr *const *subscripts, int count);
-
 // Any `value` that is no float is left as it is.
 const Expr *nan_where(Ir *ir, const Expr *condition, const Expr *value);
 

@@ -154,6 +154,18 @@ __device__ inline float fast_erfc(float x) {
   return x < 0 ? 2 - tail : tail;
 }
 
+// Within 2e-7, like 1 + erff(-x) with its rounding, in half the instructions. The polynomial is a
+// minimax fit of log2(erfc(z)) / z, weighted for the absolute error, and falls without end.
+__device__ inline float absolute_erfc(float x) {
+  const float z = fabsf(x);
+  float p =
+      fmaf(fmaf(fmaf(-4.53582616e-5f, z, 4.45504877e-4f), z, -1.48943276e-3f), z, -7.7464385e-4f);
+  p = fmaf(fmaf(fmaf(fmaf(p, z, 0.0282536931f), z, -0.148481622f), z, -0.918416381f), z,
+           -1.62790859f);
+  const float tail = fast_exp2(p * z);
+  return x < 0 ? 2 - tail : tail;
+}
+
 __device__ inline unsigned and_or(unsigned a, unsigned b, unsigned c) {
   asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(a) : "r"(b), "r"(c));
   return a;

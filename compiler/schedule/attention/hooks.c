@@ -7,7 +7,6 @@
 #include "compiler/schedule/attention/writer.h"
 #include "compiler/specialise/arithmetic.h"
 #include "compiler/stage/domain.h"
-#include "compiler/transform/poison.h"
 #include "runtime/base/text.h"
 
 #include <math.h>

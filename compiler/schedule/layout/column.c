@@ -119,6 +119,13 @@ Layout column_layout(const Survey *survey) {
                         8 * threads_to_fill(c) / (rows / inner.vector));
   column->threads = power_of_two_for(sharers, THREADS / inner.threads);
   inner.threads = THREADS / column->threads;
+  // Rows with ranges of their own have a block each, which the few beside them cannot fill.
+  int needed = power_of_two_for(typical_points(ir, order) / inner.vector, THREADS);
+  if (order.count < survey->stage->rows.count && needed < inner.threads) {
+    inner.threads = needed;
+    column->threads = (int)larger(column->threads, WARP / needed);
+    column->serial = power_of_two_for(length / column->threads / column->vector, column->serial);
+  }
   add_axes_along(ir, &layout, order, inner);
 
   const Expr *extent = index_extent(ir, survey->column);

@@ -1,6 +1,8 @@
 #include "compiler/schedule/layout/estimate.h"
 
 #include "compiler/codegen/emit.h"
+#include "compiler/codegen/run.h"
+#include "compiler/ir/linear.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/domain.h"
 #include "compiler/stage/online.h"
@@ -11,7 +13,7 @@
 
 enum {
   LINE_BYTES = 128,
-  L1_BYTES = 96 << 10,
+  L1_BYTES = 160 << 10,
   REGISTERS = 65536,
   THREAD_START = 24,      // instructions that find a thread's place
   SHUFFLE_STEP = 3,       // likewise, for one step of a reduction across threads
@@ -91,79 +93,114 @@ static double runs_of(const Counter *counter, const Loop *around, Levels needs) 
 typedef struct {
   double stride; // in bytes
   double length; // in one block
-  int threads, vector;
+  int threads;
+  int vector; // negative if its lanes must be loaded singly
 } Direction;
 
-enum { MOST_DIRECTIONS = MAX_AXES + MAX_LEVELS };
+enum { MOST_DIRECTIONS = 2 * MAX_LEVELS };
 
-static Direction direction_of(const Counter *counter, const Access *access, Axis axis,
-                              double length) {
-  double stride = 0;
-  for (int i = axis.indices.count - 1; i >= 0 && !stride; i--) {
-    stride = stride_along(counter->ir, access, axis.indices.items[i]);
-    if (!stride) length = fmax(length / typical_extent(counter->ir, axis.indices.items[i]), 1);
+typedef struct {
+  Direction all[MOST_DIRECTIONS]; // in the order of a block's threads, the fastest first
+  int count;
+} Directions;
+
+// Whether the lanes along `index` stay evenly spaced, which clamping or wrapping around would
+// spoil.
+static bool keeps_lanes_even(const Expr *offset, const Expr *index) {
+  Linear sum = linear_of(offset);
+  for (int i = 0; i < sum.count; i++) {
+    const Expr *atom = sum.terms[i].atom;
+    if (atom->uses & index->uses &&
+        (atom->op == OP_MIN || atom->op == OP_MAX || atom->op == OP_SELECT))
+      return false;
   }
-  bool moves_at_once =
-      axis.indices.count &&
-      stride_along(counter->ir, access, axis.indices.items[axis.indices.count - 1]);
-  return (Direction){stride * access->element_bytes, stride ? length : 1,
-                     moves_at_once ? axis.threads : -axis.threads, axis.vector};
+  return true;
 }
 
-// In the order of a block's threads, the fastest first. Threads that stay put are counted negative.
-static int find_directions(const Counter *counter, const Loop *around, const Access *access,
-                           Direction *directions) {
+// A block takes `length` points of the axis, which its indices share out from the last.
+static void add_directions(Ir *ir, const Access *access, Axis axis, double length,
+                           double last_extent, Directions *directions) {
+  double threads = axis.threads;
+  if (!axis.indices.count)
+    directions->all[directions->count++] = (Direction){0, 1, axis.threads, 1};
+  for (int i = axis.indices.count - 1; i >= 0 && length > 0.5; i--, axis.vector = 1) {
+    const Expr *index = axis.indices.items[i];
+    double extent = fmax(last_extent ? last_extent : typical_extent(ir, index), 1);
+    double own = i ? fmin(threads, ceil(extent / axis.vector)) : threads;
+    bool is_even = keeps_lanes_even(access->offset, index);
+    directions->all[directions->count++] =
+        (Direction){stride_along(ir, access, index) * access->element_bytes,
+                    fmin(fmax(length, 1), extent), (int)own, is_even ? axis.vector : -axis.vector};
+    length /= extent;
+    threads = fmax(threads / own, 1);
+  }
+}
+
+static void find_directions(const Counter *counter, const Loop *around, const Access *access,
+                            Directions *directions) {
   const Layout *layout = counter->layout;
+  Ir *ir = counter->ir;
   const Loop *column = around;
   while (column && !column->is_column) column = column->outer;
-  Direction along = {.length = 1, .threads = -layout->column.threads, .vector = 1};
-  if (column) {
-    Axis axis = layout->column;
-    axis.indices = (ExprList){(const Expr **)&column->index, 1, 1};
-    along =
-        direction_of(counter, access, axis, column->trips * axis.threads / counter->column_threads);
-  }
-  int count = 0;
-  if (!layout->column_slowest) directions[count++] = along;
-  for (int i = layout->axis_count - 1; i >= 0; i--) {
-    Axis axis = layout->rows[i];
-    double length = fmin(axis_tile(axis), typical_points(counter->ir, axis.indices));
-    directions[count++] = direction_of(counter, access, axis, length);
-  }
-  if (layout->column_slowest) directions[count++] = along;
+  Axis along = layout->column;
+  along.indices = (ExprList){column ? (const Expr **)&column->index : NULL, column != NULL, 1};
+  double trips = column ? column->trips : 1,
+         length = trips * along.threads / counter->column_threads;
+  directions->count = 0;
+  if (!layout->column_slowest) add_directions(ir, access, along, length, trips, directions);
+  for (int i = layout->axis_count - 1; i >= 0; i--)
+    add_directions(ir, access, layout->rows[i], axis_tile(layout->rows[i]), 0, directions);
+  if (layout->column_slowest) add_directions(ir, access, along, length, trips, directions);
   for (const Loop *loop = around; loop != column; loop = loop->outer) {
     Axis axis = plain_axis((ExprList){(const Expr **)&loop->index, 1, 1});
-    directions[count++] = direction_of(counter, access, axis, loop->trips);
+    add_directions(ir, access, axis, loop->trips, loop->trips, directions);
   }
-  return count;
 }
 
 // How many elements one instruction moves.
-static double vector_width(const Access *access, const Direction *directions, int count) {
+static double vector_width(const Access *access, const Directions *directions) {
   double width = 1;
-  for (int i = 0; i < count && !access->in_loop; i++)
-    if (directions[i].stride && directions[i].stride <= access->element_bytes)
-      width = fmax(width, directions[i].vector);
-  return fmin(width, VECTOR_BYTES / access->element_bytes);
+  for (const Direction *it = directions->all; it < directions->all + directions->count; it++)
+    if (!access->in_loop && it->stride && it->stride <= VECTOR_BYTES / 2.0)
+      width = fmax(width, fmin(it->vector, VECTOR_BYTES / it->stride));
+  return width;
 }
 
-static double lines_for_a_warp(const Direction *directions, int count, double bytes_each) {
-  double bytes = bytes_each, lines = 1;
-  for (int i = 0, left = WARP; i < count && left > 1; i++) {
-    int threads = (int)fmin(abs(directions[i].threads), left);
+// The turns of L1 that one instruction of a warp takes. It looks up two scattered lines in each.
+static double wavefronts_for_a_warp(const Directions *directions, double bytes_each, double whole) {
+  double bytes = bytes_each, runs = 1;
+  for (int i = 0, left = WARP; i < directions->count && left > 1; i++) {
+    Direction direction = directions->all[i];
+    int threads = (int)fmax(fmin(direction.threads, left), 1);
     left /= threads;
-    if (directions[i].threads < 0) continue;
-    double step = directions[i].stride * directions[i].vector;
+    double step = direction.stride * abs(direction.vector);
     if (step < LINE_BYTES || step <= bytes)
-      bytes = fmin(bytes + step * (threads - 1), fmax(bytes, step) * threads);
+      bytes += step * (threads - 1);
     else
-      lines *= threads;
+      runs *= threads;
   }
-  return fmin(lines * ceil(bytes / LINE_BYTES), WARP);
+  double lines = fmin(fmin(runs * ceil(bytes / LINE_BYTES), WARP), ceil(whole / LINE_BYTES));
+  return fmax(lines / 2, fmin(lines, ceil(WARP * bytes_each / LINE_BYTES)));
+}
+
+// Reads a few elements apart share one window of loads. Says whether an earlier one has paid for
+// it.
+static bool shares_a_window(Counter *counter, const Access *access, double width) {
+  Ir *ir = counter->ir;
+  int64_t constant = linear_of(access->offset).constant;
+  if (!access->read || access->in_loop || access->read->nesting) return false;
+  const Expr *start =
+      shifted(ir, access->offset, constant / (int64_t)fmax(2 * width, 4) - constant);
+  const Expr *key = address_of(ir, access->tensor, start);
+  bool is_paid = map_get(&counter->counted, key);
+  map_put(&counter->counted, key, key);
+  return is_paid;
 }
 
 // In whole sectors. Its L1 cache serves whatever a block reads again.
-static double bytes_for_a_block(const Access *access, Direction *directions, int count) {
+static double bytes_for_a_block(const Access *access, Directions *all) {
+  Direction *directions = all->all;
+  int count = all->count;
   double run = access->element_bytes, runs = 1;
   for (int taken = 0; taken < count; taken++) {
     Direction *next = directions + taken;
@@ -192,18 +229,20 @@ static double count_access(Counter *counter, const Loop *around, Access access, 
   const Layout *layout = counter->layout;
   const Loop *loop = innermost_needed(around, access.offset->needs);
   access.in_loop = loop && !loop->is_column;
-  Direction directions[MOST_DIRECTIONS];
-  int count = find_directions(counter, around, &access, directions);
-  double width = vector_width(&access, directions, count);
-  double lines = lines_for_a_warp(directions, count, width * access.element_bytes);
+  Directions directions;
+  find_directions(counter, around, &access, &directions);
+  double whole = tensor_bytes(counter->ir, access.tensor),
+         width = vector_width(&access, &directions);
+  double lines = wavefronts_for_a_warp(&directions, width * access.element_bytes, whole);
+  counter->work.instructions += runs * (access.element_bytes < 4);
+  if (shares_a_window(counter, &access, width)) return 0;
   if (access.read && access.read == layout->exchanged) lines = 3;
   double wavefronts = runs / width / WARP * lines;
   if (layout->staged && access.read && lines == 1) wavefronts /= 2;
   counter->work.wavefronts += wavefronts;
-  counter->work.instructions += runs * (2 / width + (access.element_bytes < 4));
+  counter->work.instructions += runs * 2 / width;
 
-  double whole = tensor_bytes(counter->ir, access.tensor);
-  double each = fmin(bytes_for_a_block(&access, directions, count), whole + SECTOR_BYTES);
+  double each = fmin(bytes_for_a_block(&access, &directions), whole + SECTOR_BYTES);
   double fetches = counter->work.blocks;
   if (access.read && whole < L1_BYTES)
     fetches = fmin(fetches, counter->survey->c->facts->target.multiprocessors * whole / each);
@@ -254,12 +293,31 @@ static double share_of_integer_work(const Expr *expr) {
   if (expr->type != TYPE_I64 && (expr->type != TYPE_BOOL || type_is_float(expr->args[0]->type)))
     return 1;
   bool is_linear = expr->op == OP_ADD || expr->op == OP_SUBTRACT || expr->op == OP_MULTIPLY;
-  return is_linear ? 0.25 : 0.75;
+  return is_linear ? 0.2 : 0.5;
+}
+
+// The nodes that only one side of the outermost choice by indices needs. A warp mostly takes one
+// side.
+static ExprMap one_sided_nodes(Arena *arena, ExprList nodes) {
+  ExprMap sided = {.arena = arena};
+  for (int i = nodes.count - 1; i >= 0 && !sided.count; i--) {
+    const Expr *choice = nodes.items[i];
+    if (choice->op != OP_SELECT || choice->nesting || !choice->args[1]->count ||
+        !choice->args[2]->count || !choice->args[0]->count ||
+        choice->args[0]->args[0]->type != TYPE_I64)
+      continue;
+    for (int side = 1; side <= 2; side++) {
+      ExprList own = walk(arena, choice->args[side]);
+      FOR_EACH (node, own) map_put(&sided, *node, map_get(&sided, *node) ? NULL : *node);
+    }
+  }
+  return sided;
 }
 
 static void count_roots(Counter *counter, const Loop *around, ExprList roots) {
   Ir *ir = counter->ir;
   ExprList nodes = walk_all(ir->arena, roots.items, roots.count, outside_reductions, NULL);
+  ExprMap sided = one_sided_nodes(ir->arena, nodes);
   FOR_EACH (node, nodes) {
     const Expr *expr = *node;
     if (!expr->count || expr->op == OP_INDEX || map_get(&counter->counted, expr)) continue;
@@ -272,7 +330,8 @@ static void count_roots(Counter *counter, const Loop *around, ExprList roots) {
       access.read = expr;
       count_access(counter, around, access, runs);
     } else {
-      count_node(&counter->work, expr, runs * share_of_integer_work(expr));
+      count_node(&counter->work, expr,
+                 runs * share_of_integer_work(expr) * (map_get(&sided, expr) ? 0.5 : 1));
     }
   }
 }

@@ -225,6 +225,9 @@ static void stream_row(const Survey *survey, Variant variant, int slots, Layout 
   column->serial =
       power_of_two_for(fmin(slots, vectors / 4 / WARP), held_points(survey) / column->vector);
   column->threads = power_of_two_for(vectors / column->serial / 4, variant.threads);
+  // The longest of some ragged rows sets the pace, and waits for memory at each step.
+  if (is_led_by_data(ir->arena, survey->column->args, 1))
+    column->serial = (int)larger(column->serial, 2);
   // A scan shuffles inside its loop, so a warp may not hold rows that take different steps.
   if (stage_has_scans(ir, survey->stage))
     column->threads = (int)larger(column->threads, SMALLEST_BLOCK);
