@@ -48,7 +48,7 @@ typedef enum {
 
 enum { MAX_MAP_RANK = 5, MAX_MAPS = 12 }; // the second is for one launch
 
-// How the copy engine of sm_90 sees a tensor. Dimension 0 is the one whose elements are adjacent.
+// How sm_90's TMA sees a tensor. Dimension 0 is the one whose elements are adjacent.
 typedef struct {
   int element_bytes, rank;
   int swizzle_bytes;  // 0, 32, 64 or 128

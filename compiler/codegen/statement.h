@@ -14,7 +14,17 @@ typedef enum {
   STATEMENT_COMMENT,  // `text`, opening a paragraph
   STATEMENT_LAMBDA,   // declares `local`, a function of `parameters` that runs `body`
   STATEMENT_RETURN,   // `value`, from a lambda
+  STATEMENT_STRUCT,   // defines the struct named `text`, with `fields`
 } StatementKind;
+
+typedef struct Field Field;
+typedef LIST(Field) FieldList;
+
+// `type name = value` or, if `type` is null, a nested struct of `members`.
+struct Field {
+  const char *type, *name, *value;
+  FieldList members;
+};
 
 typedef struct Statement Statement;
 typedef LIST(Statement *) Body;
@@ -24,6 +34,7 @@ struct Statement {
   Local *local;
   LIST(int) extents;
   LIST(Local *) parameters;
+  FieldList fields;
   bool constant, shared, zeroed, unrolled;
   bool exact; // its integer arithmetic is known not to wrap
   const Expr *target, *value, *end;

@@ -1,4 +1,4 @@
-// A view is a tensor map that a kernel asks for: a parameter through which the copy engine of sm_90
+// A view is a tensor map that a kernel asks for: a parameter through which sm_90's TMA
 // moves boxes of a tensor. Loads give 0 outside it, and stores skip what lies there.
 #ifndef TKC_CODEGEN_VIEW_H
 #define TKC_CODEGEN_VIEW_H
@@ -24,7 +24,7 @@ typedef LIST(View) ViewList;
 
 const Expr *tensor_stride(Ir *ir, const Tensor *tensor, int dimension);
 
-// Null if the copy engine can address `view`; otherwise why not, to follow the tensor's name.
+// Null if TMA can address `view`; otherwise why not, to follow the tensor's name.
 const char *view_refusal(const View *view);
 
 // Adds it to a Function's `views`, and gives its parameter.

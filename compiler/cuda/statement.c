@@ -109,6 +109,19 @@ static void print_lambda(Printer *printer, const Statement *lambda, int depth) {
   FOR_EACH (parameter, lambda->parameters) names_release(printer->names, (*parameter)->name);
 }
 
+static void print_struct(Printer *printer, const char *name, FieldList fields, int depth) {
+  text_printf(printer->text, "struct %s {\n", name);
+  FOR_EACH (field, fields) {
+    indent(printer, depth + 1);
+    if (field->type)
+      text_printf(printer->text, "%s %s = %s;\n", field->type, field->name, field->value);
+    else
+      print_struct(printer, field->name, field->members, depth + 1);
+  }
+  indent(printer, depth);
+  text_add(printer->text, "};\n");
+}
+
 static void print_statement(Printer *printer, const Statement *statement, int depth) {
   Text *text = printer->text;
   indent(printer, depth);
@@ -116,6 +129,7 @@ static void print_statement(Printer *printer, const Statement *statement, int de
   case STATEMENT_COMMENT: text_printf(text, "// %s.\n", statement->text); break;
   case STATEMENT_FOR: print_loop(printer, statement, depth); break;
   case STATEMENT_LAMBDA: print_lambda(printer, statement, depth); break;
+  case STATEMENT_STRUCT: print_struct(printer, statement->text, statement->fields, depth); break;
   case STATEMENT_IF:
     text_add(text, "if (");
     cuda_expression(printer, statement->value, false);

@@ -23,13 +23,13 @@ __asm__(".pushsection .rodata\n"
         EMBED("matrix")
         EMBED("product")
         EMBED("product_patches")
-        EMBED("product_group")
-        EMBED("product_warp")
-        EMBED("product_thread")
-        EMBED("chain")
-        EMBED("chain_redo")
-        EMBED("chain_groups")
-        EMBED("chain_warps")
+        EMBED("product_wgmma")
+        EMBED("product_mma")
+        EMBED("product_registers")
+        EMBED("attention")
+        EMBED("attention_redo")
+        EMBED("attention_wgmma")
+        EMBED("attention_mma")
         ".byte 0\n"
         ".popsection");
 // clang-format on

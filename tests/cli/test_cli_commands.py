@@ -229,7 +229,7 @@ def test_verify_passes_a_right_kernel(shim):
 
 @pytest.mark.parametrize("place", ["shim", "gpu"])
 def test_verify_allows_for_the_kernels_own_roundings(request, place):
-    """A chain rounds its weights at another scale, which an f32 result shows in every element."""
+    """Fused attention rounds its weights at another scale, which an f32 result shows."""
     source = (ROOT / "samples/attention.tk").read_text().replace("(o: bf16", "(o: f32")
     sizes = ["-DB=1", "-DH=1", "-DS=128", "-DT=140", "-DD=32"]
     words = ["-", "-k", "attention", *sizes, "--random", "--verify"]

@@ -20,7 +20,7 @@ def test_on_the_shim(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("theme", "schedule"), [("contractions", "product by"), ("attentions", "chain on")]
+    ("theme", "schedule"), [("contractions", "product by"), ("attentions", "fused attention on")]
 )
 def test_tensor_cores_on_the_shim(tmp_path, theme, schedule):
     reached = fuzz(tmp_path, "--build", TKC.parent, "--theme", theme, "--count=40", "--jobs=1")

@@ -223,7 +223,7 @@ def product_case(form, seed, most_terms):
             coded[name], type_ = f"P{len(tensors)}", types.get(type_, type_)
             data = {"data": "subscripts", "limit": encode(limit)} if limit else {}
             described = (kind_of(type_), tuple(encode(shape).split(", ")), type_)
-            # Aligned pitches let the copy engine meet rows that end within 16 bytes.
+            # Aligned pitches let TMA meet rows that end within 16 bytes.
             layout = "padded" if form == "ragged" else chance.choice(LAYOUTS)
             tensors.append(
                 Tensor(coded[name], "inout" if inout else role, *described, layout=layout, **data)

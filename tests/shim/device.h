@@ -193,6 +193,6 @@ T atomicCAS(T *at, typename shim::Same<T>::Type expected, typename shim::Same<T>
 #include "tests/shim/primitives.h"
 #include "tests/shim/warp_matrices.h"
 
-#include "tests/shim/group_matrices.h"
+#include "tests/shim/warpgroup_matrices.h"
 
 #endif

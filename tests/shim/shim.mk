@@ -2,7 +2,7 @@
 # itself, since it switches stacks, but it sanitizes the kernels that it builds.
 SHIM := $(BUILD)/shim
 SHIM_DEVICE_HEADERS := $(addprefix tests/shim/,device.h host.h intrinsics.h primitives.h \
-	warp_matrices.h group_matrices.h)
+	warp_matrices.h warpgroup_matrices.h)
 
 .PHONY: shim
 shim: $(SHIM)/libcuda.so.1

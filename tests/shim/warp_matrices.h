@@ -4,7 +4,7 @@
 
 namespace shim {
 
-inline char *shared_at(unsigned place) { return (char *)host->shared(nullptr, 1, 16) + place; }
+inline char *shared_at(unsigned address) { return (char *)host->shared(nullptr, 1, 16) + address; }
 
 // Each lane's `own`, by lane.
 template <class T> void gather(const T &own, T (&all)[32]) {
@@ -34,14 +34,14 @@ namespace tk {
 
 inline float fast_tanh(float x) { return tanhf(x); }
 
-template <int BYTES> void copy_some_async(unsigned place, const void *source, int bytes) {
-  if ((size_t)source % BYTES || place % BYTES) shim::host->fault("a copy is not aligned");
-  __builtin_memset(shim::shared_at(place), 0, BYTES);
-  if (bytes) memcpy(shim::shared_at(place), source, bytes);
+template <int BYTES> void copy_some_async(unsigned address, const void *source, int bytes) {
+  if ((size_t)source % BYTES || address % BYTES) shim::host->fault("a copy is not aligned");
+  __builtin_memset(shim::shared_at(address), 0, BYTES);
+  if (bytes) memcpy(shim::shared_at(address), source, bytes);
 }
 
-inline void copy_async(unsigned place, const void *source, int bytes) {
-  copy_some_async<16>(place, source, bytes);
+inline void copy_async(unsigned address, const void *source, int bytes) {
+  copy_some_async<16>(address, source, bytes);
 }
 
 constexpr auto copy_async_widely = copy_async;
@@ -49,9 +49,9 @@ constexpr auto copy_async_widely = copy_async;
 inline void commit_copies() {}
 template <int PENDING> void wait_for_copies() {}
 
-template <bool TRANSPOSE = false> void load_matrices(unsigned (&words)[4], unsigned place) {
+template <bool TRANSPOSE = false> void load_matrices(unsigned (&words)[4], unsigned address) {
   unsigned rows[32];
-  shim::gather(place, rows);
+  shim::gather(address, rows);
   const int across = shim::host->lane / 4, along = shim::host->lane % 4 * 2;
   for (int matrix = 0; matrix < 4; matrix++) {
     for (int i = 0; i < 2; i++) {

@@ -19,17 +19,17 @@ template <class... At> __device__ inline Corner<sizeof...(At)> corner(At... at) 
   return {{int(at)...}};
 }
 
-// Copies a box to `place`, and counts its bytes at `barrier`. With a CLUSTER, it does both in every
-// block of that. What is read only ONCE is the first to leave the L2 cache.
+// Copies a box to `address`, and counts its bytes at `barrier`. With a CLUSTER, it does both in
+// every block of that. What is read only ONCE is the first to leave the L2 cache.
 template <int CLUSTER = 1, bool ONCE = false, int RANK>
-__device__ inline void load_box(unsigned place, const TensorMap &map, Corner<RANK> corner,
+__device__ inline void load_box(unsigned address, const TensorMap &map, Corner<RANK> corner,
                                 Mbarrier barrier) {
   constexpr unsigned long long EVICT_FIRST = 0x12f0000000000000;
 #define TK_COPY(rank, corner_operands, option, operand)                                            \
   asm volatile(                                                                                    \
       "cp.async.bulk.tensor." #rank "d.shared::cluster.global.mbarrier::complete_tx::bytes" option \
       " [%5], [%6, {" corner_operands "}], [%7]" operand ";" ::"r"(corner.at[0]),                  \
-      "r"(corner.at[1]), "r"(corner.at[2]), "r"(corner.at[3]), "r"(corner.at[4]), "r"(place),      \
+      "r"(corner.at[1]), "r"(corner.at[2]), "r"(corner.at[3]), "r"(corner.at[4]), "r"(address),    \
       "l"(&map), "r"(barrier.address), "h"((unsigned short)((1 << CLUSTER) - 1)), "l"(EVICT_FIRST) \
       : "memory")
 #define TK_LOAD(rank, corner_operands)                                                             \
@@ -47,21 +47,21 @@ __device__ inline void load_box(unsigned place, const TensorMap &map, Corner<RAN
 #undef TK_COPY
 }
 
-// Lets the copy engine and the tensor cores see what this thread has written to shared memory.
+// Lets TMA and the tensor cores see what this thread has written to shared memory.
 __device__ inline void publish_shared_writes() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-// Starts to copy a box out of `place`.
+// Starts to copy a box out of `address`.
 template <int RANK>
-__device__ inline void store_box(const TensorMap &map, Corner<RANK> corner, unsigned place) {
+__device__ inline void store_box(const TensorMap &map, Corner<RANK> corner, unsigned address) {
 #define TK_STORE(rank, corner_operands)                                                            \
   if constexpr (RANK == rank)                                                                      \
   asm volatile("cp.async.bulk.tensor." #rank "d.global.shared::cta.bulk_group"                     \
                " [%6, {" corner_operands                                                           \
                "}], [%5]; cp.async.bulk.commit_group;" ::"r"(corner.at[0]),                        \
                "r"(corner.at[1]), "r"(corner.at[2]), "r"(corner.at[3]), "r"(corner.at[4]),         \
-               "r"(place), "l"(&map)                                                               \
+               "r"(address), "l"(&map)                                                             \
                : "memory")
   TK_STORE(1, "%0");
   TK_STORE(2, "%0, %1");
@@ -76,46 +76,47 @@ template <int PENDING> __device__ inline void wait_for_box_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");
 }
 
-__device__ inline void store_shared(unsigned place, const unsigned (&words)[4]) {
-  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(place), "r"(words[0]),
+__device__ inline void store_shared(unsigned address, const unsigned (&words)[4]) {
+  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(words[0]),
                "r"(words[1]), "r"(words[2]), "r"(words[3])
                : "memory");
 }
 
 // Into the shared memory of any block of the cluster.
-__device__ inline void store_shared_in(unsigned block, unsigned place, const float *four) {
+__device__ inline void store_shared_in(unsigned block, unsigned address, const float *four) {
   asm volatile("{ .reg .b32 far; mapa.shared::cluster.u32 far, %0, %1;"
-               "st.shared::cluster.v4.f32 [far], {%2, %3, %4, %5}; }" ::"r"(place),
+               "st.shared::cluster.v4.f32 [far], {%2, %3, %4, %5}; }" ::"r"(address),
                "r"(block), "f"(four[0]), "f"(four[1]), "f"(four[2]), "f"(four[3])
                : "memory");
 }
 
-__device__ inline void load_shared(unsigned place, float (&four)[4]) {
+__device__ inline void load_shared(unsigned address, float (&four)[4]) {
   asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
                : "=f"(four[0]), "=f"(four[1]), "=f"(four[2]), "=f"(four[3])
-               : "r"(place)
+               : "r"(address)
                : "memory");
 }
 
-__device__ inline unsigned load_shared_half(unsigned place) {
+__device__ inline unsigned load_shared_half(unsigned address) {
   unsigned bits;
-  asm volatile("ld.shared.u16 %0, [%1];" : "=r"(bits) : "r"(place) : "memory");
+  asm volatile("ld.shared.u16 %0, [%1];" : "=r"(bits) : "r"(address) : "memory");
   return bits;
 }
 
-// Starts to fill 16 bytes at `place`: the first `bytes` from `source`, and the rest with zeros.
-__device__ inline void copy_async(unsigned place, const void *source, int bytes) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(place), "l"(source), "r"(bytes)
+// Starts to fill 16 bytes at `address`: the first `bytes` from `source`, and the rest with zeros.
+__device__ inline void copy_async(unsigned address, const void *source, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(source),
+               "r"(bytes)
                : "memory");
 }
 
 // The same for 4, 8 or 16 BYTES.
 template <int BYTES>
-__device__ inline void copy_some_async(unsigned place, const void *source, int bytes) {
+__device__ inline void copy_some_async(unsigned address, const void *source, int bytes) {
   if constexpr (BYTES == 16)
-    copy_async(place, source, bytes);
+    copy_async(address, source, bytes);
   else
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(place), "l"(source),
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(address), "l"(source),
                  "n"(BYTES), "r"(bytes)
                  : "memory");
 }

@@ -23,13 +23,13 @@ __device__ inline unsigned swizzled(int row, int piece) {
   return row * 128 + (piece ^ (row & 7)) * 16;
 }
 
-// Four 8 x 8 matrices of 16-bit elements. Lane 8i + r gives the place of row r of matrix i.
+// Four 8 x 8 matrices of 16-bit elements. Lane 8i + r gives the address of row r of matrix i.
 template <bool TRANSPOSE = false>
-__device__ inline void load_matrices(unsigned (&words)[4], unsigned place) {
+__device__ inline void load_matrices(unsigned (&words)[4], unsigned address) {
 #define TK_LOAD(how)                                                                               \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0, %1, %2, %3}, [%4];"           \
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])                    \
-               : "r"(place)                                                                        \
+               : "r"(address)                                                                      \
                : "memory")
   if constexpr (TRANSPOSE)
     TK_LOAD(".trans");
@@ -38,8 +38,8 @@ __device__ inline void load_matrices(unsigned (&words)[4], unsigned place) {
 #undef TK_LOAD
 }
 
-__device__ inline void store_matrices(unsigned place, const unsigned (&words)[4]) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(place),
+__device__ inline void store_matrices(unsigned address, const unsigned (&words)[4]) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
                "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
                : "memory");
 }
@@ -63,13 +63,13 @@ __device__ inline void warp_multiply(float *sums, const unsigned (&a)[4], unsign
 #undef TK_MULTIPLY
 }
 
-// An operand of group_multiply in swizzled tiles. A row of a tile holds 64 elements along K or, if
-// TRANSPOSED, along the other axis; the tile of its next 64 is then `tile_bytes` further on.
+// An operand of warpgroup_multiply in swizzled tiles. A row of a tile holds 64 elements along K or,
+// if TRANSPOSED, along the other axis; the tile of its next 64 is then `tile_bytes` further on.
 template <bool TRANSPOSED> struct SharedOperand {
   unsigned long long descriptor;
-  __device__ static SharedOperand at(unsigned place, unsigned tile_bytes = 64 * 128) {
+  __device__ static SharedOperand at(unsigned address, unsigned tile_bytes = 64 * 128) {
     const unsigned long long eight_rows = 1024 >> 4, swizzle = 1;
-    return {(place & 0x3ffff) >> 4 | tile_bytes >> 4 << 16 | eight_rows << 32 | swizzle << 62};
+    return {(address & 0x3ffff) >> 4 | tile_bytes >> 4 << 16 | eight_rows << 32 | swizzle << 62};
   }
   __device__ SharedOperand moved(unsigned bytes) const { return {descriptor + (bytes >> 4)}; }
   // The operand 16 * `steps` further along K.
@@ -78,7 +78,7 @@ template <bool TRANSPOSED> struct SharedOperand {
   }
 };
 
-// A left operand of group_multiply in registers.
+// A left operand of warpgroup_multiply in registers.
 struct HeldOperand {
   unsigned words[4];
 };
@@ -86,17 +86,17 @@ struct HeldOperand {
 template <class A> constexpr bool is_transposed = false;
 template <> constexpr bool is_transposed<SharedOperand<true>> = true;
 
-// Code calls this if it gives group_multiply over 128 columns. Other code is spared the parsing of
-// those instructions, which is much of the time of NVRTC's front end.
-__device__ inline void allow_wide_groups() {
-#define TK_WIDE_GROUPS
+// Code calls this if it gives warpgroup_multiply over 128 columns. Other code is spared the parsing
+// of those instructions, which is much of the time of NVRTC's front end.
+__device__ inline void allow_wide_wgmma() {
+#define TK_WIDE_WGMMA
 }
 
 // Four warps start sums = a * b + (add ? sums : 0), for 64 x 16 by 16 x 2 * COUNT; of floats, with
 // 8 terms as TF32. The instruction names every register, so the macros list them for each width.
 template <class T, int COUNT, class A, bool B_TRANSPOSED>
-__device__ inline void group_multiply(float (&sums)[COUNT], const A &a,
-                                      SharedOperand<B_TRANSPOSED> b, bool add) {
+__device__ inline void warpgroup_multiply(float (&sums)[COUNT], const A &a,
+                                          SharedOperand<B_TRANSPOSED> b, bool add) {
   static_assert(COUNT == 4 || (COUNT % 8 == 0 && COUNT <= 128), "no instruction has this width");
 #define TK_D8(X)
 #define TK_D16(X) TK_D8(X) X(4, 5, 6, 7)
@@ -147,7 +147,7 @@ __device__ inline void group_multiply(float (&sums)[COUNT], const A &a,
   TK_WIDTH(96, 48, 49, 50, 51, 52, 53, 54)
   TK_WIDTH(112, 56, 57, 58, 59, 60, 61, 62)
   TK_WIDTH(128, 64, 65, 66, 67, 68, 69, 70)
-#ifdef TK_WIDE_GROUPS
+#ifdef TK_WIDE_WGMMA
   TK_WIDTH(144, 72, 73, 74, 75, 76, 77, 78)
   TK_WIDTH(160, 80, 81, 82, 83, 84, 85, 86)
   TK_WIDTH(176, 88, 89, 90, 91, 92, 93, 94)
@@ -161,7 +161,7 @@ __device__ inline void group_multiply(float (&sums)[COUNT], const A &a,
 #endif
 }
 
-// Comes before a batch of group_multiply whose sums or held operands other instructions have
+// Comes before a batch of warpgroup_multiply whose sums or held operands other instructions have
 // touched.
 __device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 

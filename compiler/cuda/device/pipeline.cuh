@@ -1,5 +1,4 @@
-// What lets the warps of a block take different roles. Places in shared memory are 32-bit
-// addresses.
+// What lets the warps of a block take different roles. Addresses in shared memory have 32 bits.
 
 __device__ inline unsigned shared_address(const void *pointer) {
   return (unsigned)__cvta_generic_to_shared(pointer);
@@ -85,8 +84,8 @@ __device__ inline void sync_cluster() {
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
-// One role's place in a ring of SLOTS buffers. Each has a barrier that says it is full and one that
-// says it is empty, 16 bytes a slot from `barriers` on.
+// One role's position in a ring of SLOTS buffers. Each has a barrier that says it is full and one
+// that says it is empty, 16 bytes a slot from `barriers` on.
 template <int SLOTS> struct Ring {
   unsigned barriers, slot = 0, parity = 0;
   __device__ Mbarrier full(unsigned at) const { return {barriers + 16 * at}; }

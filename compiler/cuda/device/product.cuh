@@ -4,7 +4,7 @@
 // For the types of the hooks' arrays.
 template <class T, int COUNT> using Lanes = T[COUNT];
 
-struct TilePlace {
+struct TileIndex {
   int batch, row, column; // the last two count tiles
 };
 
@@ -13,7 +13,7 @@ struct TilePlace {
 template <int BAND> struct TileOrder {
   int batches, rows, columns;
   __device__ int count() const { return batches * rows * columns; }
-  __device__ TilePlace operator[](unsigned number) const {
+  __device__ TileIndex operator[](unsigned number) const {
     const unsigned in_batch = number % (rows * columns), top = in_batch / (BAND * columns) * BAND;
     const unsigned in_band = in_batch - top * columns, height = min(BAND, int(rows - top));
     return {int(number / (rows * columns)), int(top + in_band % height), int(in_band / height)};
@@ -47,7 +47,8 @@ enum class Loading {
 template <int THREADS, int ROWS, int DEPTH, int LENGTH, bool ALONG_ROWS> struct Dealing {
   static constexpr int PIECES = ROWS * DEPTH / LENGTH, TURNS = (PIECES + THREADS - 1) / THREADS;
   static constexpr int NEAR = (ALONG_ROWS ? ROWS : DEPTH) / LENGTH, FAR = PIECES / NEAR;
-  // Eight lanes along K fill a sector, and more would meet in a bank as they transpose.
+  // SPAN neighbouring threads take neighbouring pieces. Eight along K fill a sector of memory, and
+  // more would conflict in the banks of shared memory as they transpose.
   static constexpr int SPAN = !ALONG_ROWS && NEAR > 8 && THREADS <= 8 * FAR ? 8 : NEAR;
   __device__ static int near(unsigned number) { return number % SPAN + number / SPAN / FAR * SPAN; }
   __device__ static int far(unsigned number) { return number / SPAN % FAR; }

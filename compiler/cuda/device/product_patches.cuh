@@ -1,32 +1,33 @@
 // The way between the registers of sm_90's products and 16-bit tensors in memory.
 
-// How 16-bit results leave. A warp gathers a patch of 16 x 64 in shared memory; if BOXED, the copy
-// engine takes it from there, and otherwise the lanes write it in PARTS of a few rows.
-// If it READS, a tensor that the epilogue needs comes in through the same memory.
-template <class T, int COUNT, bool BOXED, bool READS> struct Patches {
-  static constexpr int OUTPUTS = COUNT, INPUTS = READS, BYTES = COUNT ? 2 * 2048 : 0,
-                       PARTS = BOXED ? 1 : 4;
-  using Element = T;
+// How a tile's `Output::count` results of 16 bits leave. A warp gathers a patch of 16 x 64 in
+// shared memory. With `by_tma`, TMA takes it from there; otherwise the lanes write it in PARTS of a
+// few rows. With `reads`, a tensor that the epilogue needs comes in through the same memory.
+template <class Output> struct Patches {
+  using Element = typename Output::Element;
+  static constexpr bool BY_TMA = Output().by_tma;
+  static constexpr int OUTPUTS = Output().count, INPUTS = Output().reads;
+  static constexpr int BYTES = OUTPUTS ? 2 * 2048 : 0, PARTS = BY_TMA ? 1 : 4;
   unsigned buffers, used = 0;
   __device__ unsigned buffer() const { return buffers + used % 2 * 2048; }
   __device__ __forceinline__ void gather(const unsigned (&words)[16]) {
     const unsigned lane = threadIdx.x % 32;
     used++;
-    if constexpr (BOXED) wait_for_box_stores<1>();
+    if constexpr (BY_TMA) wait_for_box_stores<1>();
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < 4; i++)
       store_matrices(buffer() + swizzled(lane % 16, 2 * i + lane / 16),
                      {words[4 * i], words[4 * i + 1], words[4 * i + 2], words[4 * i + 3]});
-    if constexpr (BOXED) publish_shared_writes();
+    if constexpr (BY_TMA) publish_shared_writes();
     __syncwarp();
   }
 
   // Starts to read a patch. Loads into registers would stall the loop that they stand in.
   template <class Read>
-  __device__ __forceinline__ void fetch(TilePlace tile, int top, int first, Read read) const {
+  __device__ __forceinline__ void fetch(TileIndex tile, int top, int first, Read read) const {
     const int lane = threadIdx.x % 32;
-    if constexpr (BOXED) wait_for_box_stores<0>();
+    if constexpr (BY_TMA) wait_for_box_stores<0>();
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < 4; i++) {
@@ -52,9 +53,9 @@ template <class T, int COUNT, bool BOXED, bool READS> struct Patches {
   }
 
   template <class Write>
-  __device__ __forceinline__ void send(int part, TilePlace tile, int output, int top, int first,
+  __device__ __forceinline__ void send(int part, TileIndex tile, int output, int top, int first,
                                        Write write) const {
-    if constexpr (BOXED) {
+    if constexpr (BY_TMA) {
       if (elect_one()) write(tile.batch, tile.row, tile.column, output, top, first, buffer());
     } else {
       const unsigned lane = threadIdx.x % 32;
@@ -66,7 +67,7 @@ template <class T, int COUNT, bool BOXED, bool READS> struct Patches {
 #pragma unroll
       for (int i = 0; i < 8; i++)
         write(tile.batch, tile.row, tile.column, output, top + 4 * part + i / 2,
-              first + i % 2 * 32 + lane, T::low(bits[i]));
+              first + i % 2 * 32 + lane, Element::low(bits[i]));
     }
   }
 };

@@ -21,14 +21,14 @@ static bool passes_on(const Expr *fault, const Expr *part, int depth) {
 }
 
 static const Expr *at_the_key(Rewrite *self, const Expr *expr) {
-  const Chain *chain = self->context;
+  const Attention *attention = self->context;
   if (!is_reduction(expr)) return NULL;
   return rewrite(self,
-                 substitute(self->ir, reduction_body(expr), reduction_index(expr), chain->key));
+                 substitute(self->ir, reduction_body(expr), reduction_index(expr), attention->key));
 }
 
-const Expr *fault_of_a_key(Ir *ir, const Chain *chain, const Expr *fault) {
-  Levels batch = level_bit(chain->rows.count - chain->query_axes) - 1;
+const Expr *fault_of_a_key(Ir *ir, const Attention *attention, const Expr *fault) {
+  Levels batch = level_bit(attention->rows.count - attention->query_axes) - 1;
   if (fault->needs & ~batch) return NULL;
   Rewrite *without_keys = rewrite_create(ir), *flattening = rewrite_create(ir);
   ExprList nodes = walk(ir->arena, fault);
@@ -36,13 +36,13 @@ const Expr *fault_of_a_key(Ir *ir, const Chain *chain, const Expr *fault) {
     const Expr *expr = *node;
     if (!is_reduction(expr)) continue;
     if (expr->op != OP_MAXIMUM || expr->type != TYPE_U32 || expr->needs & ~batch ||
-        !are_same_keys(ir, index_interval(reduction_index(expr)), chain->taken) ||
+        !are_same_keys(ir, index_bounds(reduction_index(expr)), attention->taken) ||
         !passes_on(fault, expr, 0))
       return NULL;
     rewrite_as(without_keys, expr, ir_constant(ir, TYPE_U32, (Value){.integer = 0}));
   }
   if (!is_integer(rewrite(without_keys, fault), 0)) return NULL;
-  flattening->context = (void *)chain;
+  flattening->context = (void *)attention;
   flattening->before = at_the_key;
   return rewrite(flattening, fault);
 }

@@ -34,7 +34,8 @@ Dot find_dot(Ir *ir, const Expr *expr, const Expr *key) {
   return (Dot){0};
 }
 
-// A sum goes before a maximum, which it may follow.
+// Which reduction is the core: the one with most indices, and then a sum, since it may follow a
+// running maximum.
 static int precedence(const Expr *reduction) {
   return 2 * __builtin_popcountll(reduction->uses) + (reduction->op == OP_SUM);
 }
@@ -108,7 +109,8 @@ static Levels batch_levels(Ir *ir, Core core, const Expr *column) {
   return levels;
 }
 
-// Those that the queries lack, then the rest as the queries' subscripts have them.
+// The stage's rows: first those that the queries lack, then the rest as the queries' subscripts
+// have them.
 static ExprList in_query_order(Arena *arena, const Stage *stage, const Expr *query) {
   ExprList nodes = walk(arena, query), order = {0};
   FOR_EACH (row, stage->rows)
@@ -118,7 +120,7 @@ static ExprList in_query_order(Arena *arena, const Stage *stage, const Expr *que
   return order;
 }
 
-Stage order_axes(Ir *ir, const Stage *given, Chain *chain) {
+Stage order_axes(Ir *ir, const Stage *given, Attention *attention) {
   Stage stage = split_groups(ir, given);
   Core core = find_core(ir, &stage);
   if (!core.reduction) return stage;
@@ -138,10 +140,10 @@ Stage order_axes(Ir *ir, const Stage *given, Chain *chain) {
   FOR_EACH (index, queries)
     if (*index != longest) reindexing_keep(&to, *index);
   if (longest) reindexing_keep(&to, longest);
-  chain->query_axes = queries.count;
-  chain->rows = to.indices;
-  chain->rows.capacity = chain->rows.count;
+  attention->query_axes = queries.count;
+  attention->rows = to.indices;
+  attention->rows.capacity = attention->rows.count;
   if (column) reindexing_keep(&to, column);
-  chain->column = column ? to.indices.items[chain->rows.count] : NULL;
+  attention->column = column ? to.indices.items[attention->rows.count] : NULL;
   return reindexing_apply(&to, &stage, to.indices.count);
 }

@@ -1,10 +1,10 @@
-// Finds the two nested reductions that make a statement a chain, and the roles of its indices.
+// Finds the two nested reductions that make a statement an attention, and the roles of its indices.
 #ifndef TKC_SCHEDULE_ATTENTION_CORE_H
 #define TKC_SCHEDULE_ATTENTION_CORE_H
 
-#include "compiler/schedule/attention/chain.h"
+#include "compiler/schedule/attention/attention.h"
 
-// dot = scale * sum(query * key). Only `key` depends on the chain's key.
+// dot = scale * sum(query * key). Only `key` depends on the attention's key.
 typedef struct {
   const Expr *dot, *query, *key;
   const Expr *scale; // null stands for 1
@@ -21,8 +21,9 @@ typedef struct {
 // The one in the stage's first store that uses the most indices; else one with a null `reduction`.
 Core find_core(Ir *ir, const Stage *stage);
 
-// The stage with its indices in the chain's order, which is the same for every statement with this
-// dot product. An axis that the keys take in groups is split. Sets the chain's rows and column.
-Stage order_axes(Ir *ir, const Stage *given, Chain *chain);
+// The stage with its indices in the attention's order, which is the same for every statement with
+// this dot product. An axis that the keys take in groups is split. Sets the attention's rows and
+// column.
+Stage order_axes(Ir *ir, const Stage *given, Attention *attention);
 
 #endif

@@ -15,41 +15,43 @@ static double padded_width(Matrix matrix) {
 }
 
 // A mask's edge costs half a tile of keys, and half a tile of queries if it slants.
-static double keys_for_a_tile(Ir *ir, const Chain *chain) {
-  const Expr *taken = ir_index(ir, key_level(chain), chain->taken.first, chain->taken.end, "key");
-  double all = typical_extent(ir, chain->key), keys = all;
+static double keys_for_a_tile(Ir *ir, const Attention *attention) {
+  const Expr *taken =
+      ir_index(ir, key_level(attention), attention->taken.first, attention->taken.end, "key");
+  double all = typical_extent(ir, attention->key), keys = all;
   if (!is_rectangular(ir->arena, taken)) {
-    const Expr *read = substitute(ir, chain->keys.read, chain->key, taken);
-    keys = fmin(expected_trips(ir, taken, read) + (chain->tiling.rows + chain->tiling.keys) / 2.0,
+    const Expr *read = substitute(ir, attention->keys.read, attention->key, taken);
+    keys = fmin(expected_trips(ir, taken, read) +
+                    (attention->tiling.rows + attention->tiling.keys) / 2.0,
                 all);
   }
-  return fmax(keys, chain->tiling.keys);
+  return fmax(keys, attention->tiling.keys);
 }
 
-Cost chain_cost(Compilation *c, const Chain *chain, const Stage *stage) {
+Cost attention_cost(Compilation *c, const Attention *attention, const Stage *stage) {
   Ir *ir = c->ir;
   const Target *target = &c->facts->target;
-  Tiling tiling = chain->tiling;
-  int batch_axes = chain->rows.count - tiling.joined;
-  double tiles = typical_points(ir, list_slice(chain->rows, 0, batch_axes)) *
-                 ceil(typical_points(ir, list_tail(chain->rows, tiling.joined)) / tiling.rows);
-  double parts = chain->part ? typical_extent(ir, chain->part) : 1,
-         keys = keys_for_a_tile(ir, chain);
+  AttentionTiling tiling = attention->tiling;
+  int batch_axes = attention->rows.count - tiling.joined;
+  double tiles = typical_points(ir, list_slice(attention->rows, 0, batch_axes)) *
+                 ceil(typical_points(ir, list_tail(attention->rows, tiling.joined)) / tiling.rows);
+  double parts = attention->part ? typical_extent(ir, attention->part) : 1,
+         keys = keys_for_a_tile(ir, attention);
   double scores = tiles * tiling.rows * keys;
-  double width = padded_width(chain->keys) + tiling.pieces * padded_width(chain->values);
+  double width = padded_width(attention->keys) + tiling.pieces * padded_width(attention->values);
   bool has_wgmma = target_has(target, HAS_WGMMA);
   Work work = {.blocks = tiles * parts,
                .threads = WARP * tiling.warps * tiling.teams,
-               .resident_blocks = resident_teams(c, chain) / tiling.teams,
-               .l2_bytes =
-                   tiles * keys * 2 * (matrix_width(chain->keys) + matrix_width(chain->values)),
-               .instructions = scores * (chain->score ? SOFTMAX_INSTRUCTIONS : 2),
+               .resident_blocks = resident_teams(c, attention) / tiling.teams,
+               .l2_bytes = tiles * keys * 2 *
+                           (matrix_width(attention->keys) + matrix_width(attention->values)),
+               .instructions = scores * (attention->score ? SOFTMAX_INSTRUCTIONS : 2),
                .mma_operations = 2 * scores * width,
-               .mma_efficiency = tiling.groups ? SHARE_ON_WGMMA
-                                 : has_wgmma   ? SHARE_ON_MMA
-                                               : 0.65,
-               .round_trips = 2 + keys / parts / tiling.teams / tiling.keys / (tiling.stages + 1)};
-  const Expr *hooks[] = {chain->score, chain->weight, chain->term};
+               .mma_efficiency = tiling.on_wgmma ? SHARE_ON_WGMMA
+                                 : has_wgmma     ? SHARE_ON_MMA
+                                                 : 0.65,
+               .round_trips = 2 + keys / parts / tiling.teams / tiling.keys / (tiling.slots + 1)};
+  const Expr *hooks[] = {attention->score, attention->weight, attention->term};
   ExprList nodes = walk_all(c->arena, hooks, COUNT_OF(hooks), NULL, NULL);
   FOR_EACH (node, nodes)
     if ((*node)->op != OP_CALL) count_node(&work, *node, scores / 2);

@@ -1,9 +1,9 @@
-// Counts what a chain makes the GPU do.
+// Counts what an attention makes the GPU do.
 #ifndef TKC_SCHEDULE_ATTENTION_ESTIMATE_H
 #define TKC_SCHEDULE_ATTENTION_ESTIMATE_H
 
-#include "compiler/schedule/attention/chain.h"
+#include "compiler/schedule/attention/attention.h"
 
-Cost chain_cost(Compilation *c, const Chain *chain, const Stage *stage);
+Cost attention_cost(Compilation *c, const Attention *attention, const Stage *stage);
 
 #endif

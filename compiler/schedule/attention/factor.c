@@ -9,15 +9,15 @@ enum { DEEPEST = 10 };
 
 typedef struct {
   Ir *ir;
-  const Chain *chain;
-  const Expr *key; // at the chain's level, with the reduction's own range
+  const Attention *attention;
+  const Expr *key; // at the attention's level, with the reduction's own range
   const Expr *top; // the maximum to follow, or null
   Factored of_top, found;
 } Factoring;
 
 // Where a factor stands in the body.
 typedef struct {
-  Interval keys;    // that the masks around it let through
+  IndexBounds keys; // that the masks around it let through
   const Expr *mask; // all of those together, or null
   bool has_holes;   // `keys` does not say all that they do
   bool rounded;     // it is under a cast to 16 bits
@@ -28,17 +28,18 @@ const Expr *product_of(Ir *ir, const Expr *a, const Expr *b) {
   return a && b ? times(ir, a, b) : a ? a : b;
 }
 
-static const Expr *own_key(Ir *ir, const Chain *chain, const Expr *reduction, const Expr **body) {
+static const Expr *own_key(Ir *ir, const Attention *attention, const Expr *reduction,
+                           const Expr **body) {
   const Expr *old = reduction_index(reduction);
-  const Expr *key = ir_index(ir, key_level(chain), index_low(old), index_end(old), old->name);
+  const Expr *key = ir_index(ir, key_level(attention), index_low(old), index_end(old), old->name);
   *body = substitute(ir, reduction_body(reduction), old, key);
   return key;
 }
 
-Factored factor_maximum(Ir *ir, const Chain *chain, const Expr *maximum) {
-  const Expr *body, *key = own_key(ir, chain, maximum, &body);
-  Factored found = {.taken = index_interval(key)};
-  found.score = substitute(ir, unmasked_score(ir, body, key, &found.taken), key, chain->key);
+Factored factor_maximum(Ir *ir, const Attention *attention, const Expr *maximum) {
+  const Expr *body, *key = own_key(ir, attention, maximum, &body);
+  Factored found = {.taken = index_bounds(key)};
+  found.score = substitute(ir, unmasked_score(ir, body, key, &found.taken), key, attention->key);
   return found;
 }
 
@@ -57,7 +58,7 @@ static void move_outside(Factoring *f, const Expr *factor, Path path) {
   if (path.has_holes && !is_finite_constant(factor)) {
     Masked *masked = &f->found.masked;
     *masked = (Masked){product_of(ir, masked->factors, factor),
-                       conjunction(ir, masked->mask, path.mask), index_interval(f->key)};
+                       conjunction(ir, masked->mask, path.mask), index_bounds(f->key)};
   }
   const Expr *reached = below(ir, path.keys.first, path.keys.end);
   factor = simple(ir, OP_SELECT, reached, factor, ir_real(ir, factor->type, 1));
@@ -101,11 +102,11 @@ static const Expr *at_the_top(Factoring *f, const Expr *exponent, int depth) {
 
 static const Expr *strip_exponential(Factoring *f, const Expr *power, Path path) {
   Ir *ir = f->ir;
-  Interval taken = f->found.taken;
+  IndexBounds taken = f->found.taken;
   const Expr *exponent = unmasked_score(ir, power->args[0], f->key, &taken);
   if (f->top && !f->found.score && power->op != OP_SIGMOID && may_pass_masks(f, path)) {
     f->found.rate = power->op == OP_EXP2 ? 0.6931471805599453 : 1;
-    const Expr *highest = at_the_top(f, substitute(ir, exponent, f->key, f->chain->key), 0);
+    const Expr *highest = at_the_top(f, substitute(ir, exponent, f->key, f->attention->key), 0);
     if (highest) {
       f->found.taken = taken;
       f->found.score = f->of_top.score;
@@ -139,7 +140,7 @@ static const Expr *strip_choice(Factoring *f, const Expr *choice, Path path) {
   args[0] = absorb_condition(ir, args[0], kept == 1, f->key, &f->found.taken);
   path.mask = conjunction(ir, path.mask, choosing(ir, choice->args[0], kept));
   path.has_holes |= !is_constant(args[0]);
-  if (!is_constant(args[0]) && depends(choice, f->chain->column))
+  if (!is_constant(args[0]) && depends(choice, f->attention->column))
     f->found.guard = conjunction(ir, f->found.guard, choosing(ir, args[0], kept));
   args[kept] = strip(f, args[kept], path);
   if (is_constant(args[0])) return args[kept];
@@ -174,9 +175,9 @@ static const Expr *strip(Factoring *f, const Expr *expr, Path path) {
     move_outside(f, simple(ir, OP_DIVIDE, or_one(ir, NULL), args[1]), path);
     return strip(f, args[0], path);
   }
-  if (expr->op == OP_DIVIDE && !depends(args[1], f->chain->column))
+  if (expr->op == OP_DIVIDE && !depends(args[1], f->attention->column))
     return simple_like(ir, expr, (const Expr *[]){or_one(ir, strip(f, args[0], path)), args[1]});
-  bool is_value = depends(expr, f->chain->column);
+  bool is_value = depends(expr, f->attention->column);
   if (expr->op == OP_SELECT && (!is_value || expr->nesting)) return strip_choice(f, expr, path);
   if (is_value && !path.rounded) {
     f->found.values = product_of(ir, f->found.values, expr);
@@ -189,12 +190,12 @@ static const Expr *strip(Factoring *f, const Expr *expr, Path path) {
 }
 
 static Factored factor_body(Factoring f, const Expr *body) {
-  f.found = (Factored){.taken = index_interval(f.key)};
+  f.found = (Factored){.taken = index_bounds(f.key)};
   const Expr *weight = or_one(f.ir, strip(&f, body, (Path){.keys = f.found.taken}));
-  f.found.weight = substitute(f.ir, weight, f.key, f.chain->key);
-  f.found.values = substitute(f.ir, f.found.values, f.key, f.chain->key);
-  f.found.guard = substitute(f.ir, f.found.guard, f.key, f.chain->key);
-  f.found.masked.mask = substitute(f.ir, f.found.masked.mask, f.key, f.chain->key);
+  f.found.weight = substitute(f.ir, weight, f.key, f.attention->key);
+  f.found.values = substitute(f.ir, f.found.values, f.key, f.attention->key);
+  f.found.guard = substitute(f.ir, f.found.guard, f.key, f.attention->key);
+  f.found.masked.mask = substitute(f.ir, f.found.masked.mask, f.key, f.attention->key);
   return f.found;
 }
 
@@ -209,16 +210,16 @@ static bool needs_more_dots(const Factoring *f, const Expr *weight) {
   return false;
 }
 
-Factored factor_sum(Ir *ir, const Chain *chain, const Expr *sum, bool online) {
+Factored factor_sum(Ir *ir, const Attention *attention, const Expr *sum, bool online) {
   const Expr *body;
-  Factoring f = {ir, chain, .key = own_key(ir, chain, sum, &body)};
+  Factoring f = {ir, attention, .key = own_key(ir, attention, sum, &body)};
   ExprList nodes = walk_all(ir->arena, &body, online, outside_reductions, NULL);
   FOR_EACH (node, nodes) {
     if ((*node)->op != OP_MAXIMUM || (*node)->type != TYPE_F32 || (*node)->nesting < 2 ||
-        depends(*node, f.key) || depends(*node, chain->column))
+        depends(*node, f.key) || depends(*node, attention->column))
       continue;
     f.top = *node;
-    f.of_top = factor_maximum(ir, chain, f.top);
+    f.of_top = factor_maximum(ir, attention, f.top);
     Factored found = factor_body(f, body);
     if (found.score && are_same_keys(ir, found.taken, f.of_top.taken) &&
         !needs_more_dots(&f, found.weight))

@@ -7,18 +7,18 @@
 #ifndef TKC_SCHEDULE_ATTENTION_FACTOR_H
 #define TKC_SCHEDULE_ATTENTION_FACTOR_H
 
-#include "compiler/schedule/attention/chain.h"
+#include "compiler/schedule/attention/attention.h"
 
 // Factors that have left a sum from under masks that are no bounds. Where none of `keys` passes
 // `mask` the sum is 0, whatever they are.
 typedef struct {
   const Expr *factors, *mask; // both null if there are none
-  Interval keys;
+  IndexBounds keys;
 } Masked;
 
-// The sum is outside * sum(weight * values) over `taken`, in terms of the chain's key.
+// The sum is outside * sum(weight * values) over `taken`, in terms of the attention's key.
 typedef struct {
-  Interval taken;
+  IndexBounds taken;
   const Expr *outside, *weight;
   const Expr *values; // the factors that depend on both the key and the column, or null
   const Expr *score;  // if the weight holds an exponential that follows this score's maximum
@@ -27,11 +27,11 @@ typedef struct {
   Masked masked;
 } Factored;
 
-// Only the chain's indices are looked at. With `online`, a maximum is followed if one can be.
-Factored factor_sum(Ir *ir, const Chain *chain, const Expr *sum, bool online);
+// Only the attention's indices are looked at. With `online`, a maximum is followed if one can be.
+Factored factor_sum(Ir *ir, const Attention *attention, const Expr *sum, bool online);
 
 // Sets `score` and `taken`.
-Factored factor_maximum(Ir *ir, const Chain *chain, const Expr *maximum);
+Factored factor_maximum(Ir *ir, const Attention *attention, const Expr *maximum);
 
 // Null stands for 1.
 const Expr *product_of(Ir *ir, const Expr *a, const Expr *b);

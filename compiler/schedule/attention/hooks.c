@@ -1,5 +1,6 @@
 #include "compiler/schedule/attention/hooks.h"
 
+#include "compiler/codegen/shape.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/attention/factor.h"
 #include "compiler/schedule/attention/matrix.h"
@@ -15,101 +16,106 @@
 // 2^-10, under the rounding of bf16.
 enum { STEEPEST_FAST_TANH = 64 };
 
-enum { WIDEST_NARROW_GROUP = 128 };
+enum { WIDEST_NARROW_WGMMA = 128 };
 
 static const Expr *no_hook(Ir *ir) { return spelled(ir, TYPE_BOOL, "tk::NoHook()"); }
 
-// The copy engine must not be asked for a box of an empty tensor.
-static const Expr *fetchable_end(Ir *ir, const Chain *chain) {
-  const Matrix matrices[] = {chain->queries, chain->keys, chain->values};
+// The end of a row's keys. It leaves none if an operand is empty, as TMA has no map for that.
+static const Expr *fetchable_end(Ir *ir, const Attention *attention) {
+  const Matrix matrices[] = {attention->queries, attention->keys, attention->values};
   const Expr *exist = ir_bool(ir, true);
-  for (int i = 0; chain->tiling.groups && i < COUNT_OF(matrices) && matrices[i].read; i++) {
+  for (int i = 0; attention->tiling.on_wgmma && i < COUNT_OF(matrices) && matrices[i].read; i++) {
     const Expr *read = matrices[i].read;
     if (is_integer(tensor_holds(ir, read->as.tensor, read->args), 1)) continue;
     for (int d = 0; d < read->count; d++)
       exist = both(ir, exist, below(ir, ir_integer(ir, 0), read->as.tensor->shape[d]));
   }
-  return simple(ir, OP_SELECT, exist, chain->taken.end, chain->taken.first);
+  return simple(ir, OP_SELECT, exist, attention->taken.end, attention->taken.first);
 }
 
-static const Expr *check_hook(Writer *writer) {
+static const Expr *check_hook(HookWriter *writer) {
   Hook hook = hook_start(writer, false);
   const Expr *lambda = open_lambda(writer->e, "check", hook.key, NULL);
-  const Expr *fault = emit(writer->e, hook_value(&hook, writer->chain->fault));
+  const Expr *fault = emit(writer->e, hook_value(&hook, writer->attention->fault));
   add_statement(writer->e, (Statement){STATEMENT_REPORT, .value = fault});
   hook_end(&hook);
   return lambda;
 }
 
-static const Expr *keys_hook(Writer *writer) {
+static const Expr *keys_hook(HookWriter *writer) {
   Ir *ir = writer->c->ir;
-  const Chain *chain = writer->chain;
+  const Attention *attention = writer->attention;
   Hook hook = hook_start(writer, false);
   const Expr *lambda = open_lambda(writer->e, "keys", hook.row, NULL);
-  const Expr *range =
-      call(ir, TYPE_BOOL, "tk::key_range", chain->taken.first, fetchable_end(ir, chain), NULL);
-  if (chain->part) {
-    const char *function = arena_printf(ir->arena, "tk::key_part<%d, %d>",
-                                        (int)chain->part->range.high + 1, chain->tiling.keys);
-    range = call(ir, TYPE_BOOL, function, range, chain->part, NULL);
+  const Expr *range = call(ir, TYPE_BOOL, "tk::key_range", attention->taken.first,
+                           fetchable_end(ir, attention), NULL);
+  if (attention->part) {
+    const char *function =
+        arena_printf(ir->arena, "tk::key_part<%d, %d>", (int)attention->part->range.high + 1,
+                     attention->tiling.keys);
+    range = call(ir, TYPE_BOOL, function, range, attention->part, NULL);
   }
   hook_return(&hook, hook_value(&hook, range));
-  return chain->fault ? call(ir, TYPE_BOOL, "tk::checked_keys", lambda, check_hook(writer), NULL)
-                      : lambda;
+  return attention->fault
+             ? call(ir, TYPE_BOOL, "tk::checked_keys", lambda, check_hook(writer), NULL)
+             : lambda;
 }
 
-static const Expr *box_corner(Writer *writer, Matrix matrix, bool of_keys) {
+static const Expr *box_corner(HookWriter *writer, Matrix matrix, bool of_keys) {
   Ir *ir = writer->c->ir;
-  const Chain *chain = writer->chain;
-  Boxes boxes;
-  find_boxes(ir, matrix, of_keys ? chain->key : chain->rows.items[chain->rows.count - 1],
-             of_keys ? chain->tiling.keys : chain->tiling.rows, &boxes);
+  const Attention *attention = writer->attention;
+  MatrixBoxes boxes;
+  find_boxes(ir, matrix,
+             of_keys ? attention->key : attention->rows.items[attention->rows.count - 1],
+             of_keys ? attention->tiling.keys : attention->tiling.rows, &boxes);
   const Expr *args[MAX_MAP_RANK + 1] = {add_view(ir, &writer->function->views, boxes.view)};
   for (int d = 0; d < boxes.view.rank; d++) args[d + 1] = boxes.corner[d];
   return ir_node(ir, OP_CALL, TYPE_BOOL, (Payload){.function = "tk::boxes_at"}, boxes.view.rank + 1,
                  args);
 }
 
-// A masked key's score is never used, but its values are multiplied by 0. So those stay zeros where
-// the key's own NaN will show the same bad gather.
-static bool shows_bad_rows(Ir *ir, const Chain *chain, Matrix matrix, const Expr *inside) {
-  const Expr *const *key = row_start(ir, chain->keys);
+// Whether a row that a bad gather leads outside its tensor should read as NaNs. A masked key's
+// score is never used, but its values are multiplied by 0. So values stay zeros where the key's own
+// NaN will show the same bad gather.
+static bool shows_bad_rows(Ir *ir, const Attention *attention, Matrix matrix, const Expr *inside) {
+  const Expr *const *key = row_start(ir, attention->keys);
   return is_led_by_data(ir->arena, matrix.read->args, matrix.read->count) &&
-         (matrix.read == chain->keys.read ||
-          inside != tensor_holds(ir, chain->keys.read->as.tensor, key));
+         (matrix.read == attention->keys.read ||
+          inside != tensor_holds(ir, attention->keys.read->as.tensor, key));
 }
 
-static const Expr *row_address(Ir *ir, const Chain *chain, Matrix matrix) {
+static const Expr *row_address(Ir *ir, const Attention *attention, Matrix matrix) {
   const Tensor *tensor = matrix.read->as.tensor;
   const Expr *const *start = row_start(ir, matrix);
   const Expr *offset = tensor_offset(ir, tensor, start), *inside = tensor_holds(ir, tensor, start);
   if (!is_integer(inside, 1)) offset = simple(ir, OP_SELECT, inside, offset, ir_integer(ir, 0));
   const Expr *address = ir_node(ir, OP_ADDRESS, TYPE_BOOL, (Payload){.tensor = tensor}, 1, &offset);
   if (is_integer(inside, 1)) return address;
-  const char *helper = shows_bad_rows(ir, chain, matrix, inside) ? "tk::row_or_nans" : "tk::row_if";
+  const char *helper =
+      shows_bad_rows(ir, attention, matrix, inside) ? "tk::row_or_nans" : "tk::row_if";
   return call(ir, TYPE_BOOL, helper, inside, address, NULL);
 }
 
-static const Expr *matrix_hook(Writer *writer, Matrix matrix, bool of_keys, bool in_boxes) {
+static const Expr *matrix_hook(HookWriter *writer, Matrix matrix, bool of_keys, bool in_boxes) {
   Ir *ir = writer->c->ir;
   if (!matrix.read) return no_hook(ir);
   Hook hook = hook_start(writer, false);
   const char *name =
       arena_printf(ir->arena, in_boxes ? "%s_box" : "%s_at", matrix.read->as.tensor->name);
   const Expr *lambda = open_lambda(writer->e, name, of_keys ? hook.key : hook.row, NULL);
-  const Expr *place =
-      in_boxes ? box_corner(writer, matrix, of_keys) : row_address(ir, writer->chain, matrix);
-  hook_return(&hook, hook_value(&hook, place));
+  const Expr *start =
+      in_boxes ? box_corner(writer, matrix, of_keys) : row_address(ir, writer->attention, matrix);
+  hook_return(&hook, hook_value(&hook, start));
   return lambda;
 }
 
-static bool is_fixed_in_a_tile(Ir *ir, const Chain *chain, const Expr *expr) {
-  return !depends(expr, chain->key) && !varies_in_a_tile(chain, expr) &&
+static bool is_fixed_in_a_tile(Ir *ir, const Attention *attention, const Expr *expr) {
+  return !depends(expr, attention->key) && !varies_in_a_tile(attention, expr) &&
          !contains(ir->arena, expr, held(ir, HELD_DOT)) &&
          !contains(ir->arena, expr, held(ir, HELD_EXPONENTIAL));
 }
 
-// Each element of a tile is spared a division, and takes constant factors as one.
+// Joins constant factors and divisors into one factor, since a hook runs for every score.
 static const Expr *fold_factors(Rewrite *self, const Expr *expr, const Expr *const *args) {
   Ir *ir = self->ir;
   if (!is_scaling(expr) || expr->type != TYPE_F32) return NULL;
@@ -128,18 +134,19 @@ static const Expr *with_folded_factors(Ir *ir, const Expr *expr) {
 }
 
 // NVRTC is slow to merge the loads that each element would make of, say, its head's slope.
-static void hoist_fixed_reads(Writer *writer, const Expr *expr) {
+static void hoist_fixed_reads(HookWriter *writer, const Expr *expr) {
   Ir *ir = writer->c->ir;
   Hook outside = hook_start(writer, false);
   ExprList nodes = walk_all(ir->arena, &expr, 1, outside_reductions, NULL), loads = {0};
   FOR_EACH (node, nodes)
-    if ((*node)->op == OP_READ && is_fixed_in_a_tile(ir, writer->chain, *node))
+    if ((*node)->op == OP_READ && is_fixed_in_a_tile(ir, writer->attention, *node))
       PUSH(ir->arena, loads, hook_value(&outside, *node));
   hoist(writer->e, loads, 0);
 }
 
 // A function of (x, row, key, pair), where x is `given`.
-static const Expr *element_hook(Writer *writer, const char *name, const Expr *expr, Held given) {
+static const Expr *element_hook(HookWriter *writer, const char *name, const Expr *expr,
+                                Held given) {
   Ir *ir = writer->c->ir;
   if (!expr) return no_hook(ir);
   if (expr == held(ir, given)) return spelled(ir, TYPE_BOOL, "tk::Unchanged()");
@@ -155,12 +162,12 @@ static const Expr *element_hook(Writer *writer, const char *name, const Expr *ex
 }
 
 // Takes the factors that are the same for a whole tile out of `*score`, and gives their product.
-static const Expr *peel_scale(Ir *ir, const Chain *chain, const Expr **score) {
+static const Expr *peel_scale(Ir *ir, const Attention *attention, const Expr **score) {
   const Expr *scale = NULL;
   while ((*score)->op == OP_MULTIPLY || (*score)->op == OP_DIVIDE) {
     const Expr *const *args = (*score)->args;
-    int side = (*score)->op == OP_MULTIPLY && is_fixed_in_a_tile(ir, chain, args[0]) ? 0 : 1;
-    if (!is_fixed_in_a_tile(ir, chain, args[side])) break;
+    int side = (*score)->op == OP_MULTIPLY && is_fixed_in_a_tile(ir, attention, args[0]) ? 0 : 1;
+    if (!is_fixed_in_a_tile(ir, attention, args[side])) break;
     const Expr *factor = args[side];
     if ((*score)->op == OP_DIVIDE) factor = simple(ir, OP_DIVIDE, ir_real(ir, TYPE_F32, 1), factor);
     scale = product_of(ir, scale, factor);
@@ -169,24 +176,25 @@ static const Expr *peel_scale(Ir *ir, const Chain *chain, const Expr **score) {
   return scale ? scale : ir_real(ir, TYPE_F32, 1);
 }
 
-static bool may_use_fast_tanh(const Compilation *c, const Chain *chain, const Expr *scale) {
+static bool may_use_fast_tanh(const Compilation *c, const Attention *attention, const Expr *scale) {
   if (c->facts->fast_math) return true;
-  double gain = is_constant(scale) ? fabs(scale->as.value.real) * chain->rate : INFINITY;
-  FOR_EACH (result, chain->results)
+  double gain = is_constant(scale) ? fabs(scale->as.value.real) * attention->rate : INFINITY;
+  FOR_EACH (result, attention->results)
     if (result->target->type != TYPE_BF16) return false;
-  return target_has(&c->facts->target, HAS_CLOSE_TANH) && chain->rate && gain <= STEEPEST_FAST_TANH;
+  return target_has(&c->facts->target, HAS_CLOSE_TANH) && attention->rate &&
+         gain <= STEEPEST_FAST_TANH;
 }
 
-static const Expr *softmax_hook(Writer *writer) {
+static const Expr *softmax_hook(HookWriter *writer) {
   Ir *ir = writer->c->ir;
-  const Chain *chain = writer->chain;
-  if (!chain->score) return no_hook(ir);
-  const Expr *score = chain->score, *scale = peel_scale(ir, chain, &score);
-  if (score->op == OP_TANH && !score->as.decisive && may_use_fast_tanh(writer->c, chain, scale))
+  const Attention *attention = writer->attention;
+  if (!attention->score) return no_hook(ir);
+  const Expr *score = attention->score, *scale = peel_scale(ir, attention, &score);
+  if (score->op == OP_TANH && !score->as.decisive && may_use_fast_tanh(writer->c, attention, scale))
     score = approximately(ir, OP_TANH, score->args);
   const Expr *lambda = element_hook(writer, "score", score, HELD_DOT);
   Hook outside = hook_start(writer, false);
-  const Expr *rate = ir_real(ir, TYPE_F32, chain->rate ? chain->rate * M_LOG2E : 1);
+  const Expr *rate = ir_real(ir, TYPE_F32, attention->rate ? attention->rate * M_LOG2E : 1);
   return call(ir, TYPE_BOOL, "tk::softmax", lambda, hook_value(&outside, scale), rate, NULL);
 }
 
@@ -194,69 +202,70 @@ typedef struct {
   const Expr *keys, *q, *k, *v, *softmax, *weight;
 } Hooks;
 
-static void add_matrix_hooks(Writer *writer, Hooks *hooks, bool in_boxes) {
-  hooks->q = matrix_hook(writer, writer->chain->queries, false, in_boxes);
-  hooks->k = matrix_hook(writer, writer->chain->keys, true, in_boxes);
-  hooks->v = matrix_hook(writer, writer->chain->values, true, in_boxes);
+static void add_matrix_hooks(HookWriter *writer, Hooks *hooks, bool in_boxes) {
+  hooks->q = matrix_hook(writer, writer->attention->queries, false, in_boxes);
+  hooks->k = matrix_hook(writer, writer->attention->keys, true, in_boxes);
+  hooks->v = matrix_hook(writer, writer->attention->values, true, in_boxes);
 }
 
-static Held given_to_weights(const Chain *chain) {
-  return chain->score ? HELD_EXPONENTIAL : HELD_DOT;
+static Held given_to_weights(const Attention *attention) {
+  return attention->score ? HELD_EXPONENTIAL : HELD_DOT;
 }
 
-static Hooks accumulate(Writer *writer, const Expr *tile) {
-  const Chain *chain = writer->chain;
+static Hooks accumulate(HookWriter *writer, const Expr *tile) {
+  const Attention *attention = writer->attention;
   Hooks hooks = {.keys = keys_hook(writer)};
-  add_matrix_hooks(writer, &hooks, chain->tiling.groups);
+  add_matrix_hooks(writer, &hooks, attention->tiling.on_wgmma);
   hooks.softmax = softmax_hook(writer);
-  const Expr *unrounded = chain->weight;
-  if (unrounded && unrounded->op == OP_CAST && unrounded->as.target == chain->type &&
+  const Expr *unrounded = attention->weight;
+  if (unrounded && unrounded->op == OP_CAST && unrounded->as.target == attention->type &&
       unrounded->args[0]->type == TYPE_F32)
     unrounded = unrounded->args[0];
-  hooks.weight = element_hook(writer, "weight", unrounded, given_to_weights(chain));
-  const Expr *term = element_hook(writer, "term", chain->term, given_to_weights(chain));
+  hooks.weight = element_hook(writer, "weight", unrounded, given_to_weights(attention));
+  const Expr *term = element_hook(writer, "term", attention->term, given_to_weights(attention));
   evaluate(writer->e, call(writer->c->ir, TYPE_BOOL, ".accumulate", tile, hooks.keys, hooks.q,
                            hooks.k, hooks.v, hooks.softmax, hooks.weight, term, NULL));
   return hooks;
 }
 
 // Values that no row of a tile takes are cleared. The rest meet every row, wanted or not.
-static bool multiplies_unwanted_values(const Chain *chain) {
-  return chain->weight && (chain->guard || varies_in_a_tile(chain, chain->taken.first) ||
-                           varies_in_a_tile(chain, chain->taken.end));
+static bool multiplies_unwanted_values(const Attention *attention) {
+  return attention->weight &&
+         (attention->guard || varies_in_a_tile(attention, attention->taken.first) ||
+          varies_in_a_tile(attention, attention->taken.end));
 }
 
-static void redo_if_spoilt(Writer *writer, const Expr *rows, Hooks hooks) {
-  const Chain *chain = writer->chain;
-  if (chain->tiling.groups) add_matrix_hooks(writer, &hooks, false);
-  const Expr *guard = element_hook(writer, "guard", chain->guard, given_to_weights(chain));
+static void redo_if_spoilt(HookWriter *writer, const Expr *rows, Hooks hooks) {
+  const Attention *attention = writer->attention;
+  if (attention->tiling.on_wgmma) add_matrix_hooks(writer, &hooks, false);
+  const Expr *guard = element_hook(writer, "guard", attention->guard, given_to_weights(attention));
   const Expr *store = element_store_hook(writer);
   evaluate(writer->e,
            call(writer->c->ir, TYPE_BOOL, "tk::redo_if_spoilt", rows, hooks.keys, hooks.q, hooks.k,
                 hooks.v, hooks.softmax, hooks.weight, guard, store, NULL));
 }
 
-static void finish(Writer *writer, const Expr *tile, Hooks hooks) {
+static void write_epilogue(HookWriter *writer, const Expr *tile, Hooks hooks) {
   Ir *ir = writer->c->ir;
   Scope *around = writer->e->scope;
   const Expr *rows = object_parameter(ir, "rows");
   const Expr *write = open_lambda(writer->e, "write", rows, NULL);
   write_results(writer, rows);
-  if (multiplies_unwanted_values(writer->chain)) redo_if_spoilt(writer, rows, hooks);
+  if (multiplies_unwanted_values(writer->attention)) redo_if_spoilt(writer, rows, hooks);
   leave_to(writer->e, around);
   evaluate(writer->e, call(ir, TYPE_BOOL, ".write", tile, write, NULL));
 }
 
-static ExprList batch_axes(Arena *arena, const Chain *chain) {
+static ExprList batch_axes(Arena *arena, const Attention *attention) {
   ExprList axes = {0};
-  for (int i = 0; i < chain->rows.count - chain->tiling.joined; i++)
-    PUSH(arena, axes, chain->rows.items[i]);
-  if (chain->part) PUSH(arena, axes, chain->part);
+  for (int i = 0; i < attention->rows.count - attention->tiling.joined; i++)
+    PUSH(arena, axes, attention->rows.items[i]);
+  if (attention->part) PUSH(arena, axes, attention->part);
   return axes;
 }
 
 // Gives the function of (tile, batch) that does a tile's work.
-static const Expr *write_work(Writer *writer, ExprList axes, const Expr *batches) {
+static const Expr *write_work(HookWriter *writer, ExprList axes, const Expr *batches) {
   Ir *ir = writer->c->ir;
   Scope *around = writer->e->scope;
   const Expr *tile = object_parameter(ir, "tile");
@@ -269,58 +278,70 @@ static const Expr *write_work(Writer *writer, ExprList axes, const Expr *batches
         ir_op(ir, OP_POSITION, digits->images[(*axis)->as.number], index_end(*axis));
     writer->batch[(*axis)->as.number] = emit(writer->e, ir_name(digit, (*axis)->name));
   }
-  finish(writer, tile, accumulate(writer, tile));
+  write_epilogue(writer, tile, accumulate(writer, tile));
   leave_to(writer->e, around);
   return work;
 }
 
-// Pairs even out rows whose keys differ in number, if they leave work for every multiprocessor.
-static bool pairs_tiles(const Compilation *c, const Chain *chain, const Expr *tiles) {
-  const Expr *count = minus(c->ir, chain->taken.end, chain->taken.first);
-  return depends(count, chain->rows.items[chain->rows.count - 1]) &&
+// Whether a block takes tiles of queries in pairs. That evens out rows whose keys differ in number,
+// if they leave work for every multiprocessor.
+static bool pairs_tiles(const Compilation *c, const Attention *attention, const Expr *tiles) {
+  const Expr *count = minus(c->ir, attention->taken.end, attention->taken.first);
+  return depends(count, attention->rows.items[attention->rows.count - 1]) &&
          tiles->range.high >= 2 * (int64_t)c->facts->target.multiprocessors;
 }
 
 // Whether the values' tensor may go on past the last row's keys. Past its end, boxes hold zeros.
-static bool has_spare_values(Ir *ir, const Chain *chain) {
-  if (!chain->weight) return false;
-  const Expr *row = chain->rows.items[chain->rows.count - 1];
-  const Expr *end = substitute(ir, chain->taken.end, row, shifted(ir, index_end(row), -1));
-  const Expr *next = substitute(ir, chain->values.read, chain->key, end);
+static bool has_spare_values(Ir *ir, const Attention *attention) {
+  if (!attention->weight) return false;
+  const Expr *row = attention->rows.items[attention->rows.count - 1];
+  const Expr *end = substitute(ir, attention->taken.end, row, shifted(ir, index_end(row), -1));
+  const Expr *next = substitute(ir, attention->values.read, attention->key, end);
   return next->op != OP_READ || !is_integer(tensor_holds(ir, next->as.tensor, next->args), 0);
 }
 
-Function lower_chain(Compilation *c, const Stage *stage) {
+static SkeletonShape common_fields(Arena *arena, const Attention *attention) {
+  SkeletonShape shape = {.arena = arena};
+  shape_type(&shape, "Element", attention->type);
+  shape_int(&shape, "features", matrix_width(attention->keys));
+  shape_int(&shape, "columns", matrix_width(attention->values));
+  shape_int(&shape, "rows", attention->tiling.rows);
+  shape_int(&shape, "keys", attention->tiling.keys);
+  shape_int(&shape, "slots", attention->tiling.slots);
+  shape_int(&shape, "pieces", attention->tiling.pieces);
+  return shape;
+}
+
+Function lower_attention(Compilation *c, const Stage *stage) {
   Ir *ir = c->ir;
-  const Chain *chain = stage->form;
-  Tiling tiling = chain->tiling;
+  const Attention *attention = stage->form;
+  AttentionTiling tiling = attention->tiling;
   Function function = {.threads = 32 * tiling.warps * tiling.teams,
                        .resident_blocks = 1,
-                       .shared_bytes = tiling_shared_bytes(chain, tiling) * tiling.teams,
-                       .arch_specific = tiling.groups};
-  Emitter e = emitter_start(ir, &function.body, key_level(chain) + 2);
-  Writer writer = {c, chain, &e, .function = &function};
-  ExprList axes = batch_axes(c->arena, chain);
-  const Expr *batches = point_count(ir, axes.items, axes.count), *rows = chain_row_count(ir, chain);
+                       .shared_bytes = tiling_shared_bytes(attention, tiling) * tiling.teams,
+                       .arch_specific = tiling.on_wgmma};
+  Emitter e = emitter_start(ir, &function.body, key_level(attention) + 2);
+  HookWriter writer = {c, attention, &e, .function = &function};
+  ExprList axes = batch_axes(c->arena, attention);
+  const Expr *batches = point_count(ir, axes.items, axes.count),
+             *rows = attention_row_count(ir, attention);
   const Expr *work = write_work(&writer, axes, batches);
   function.blocks = times(ir, batches, divided_up(ir, rows, tiling.rows));
 
-  const char *shape = arena_printf(c->arena, "tk::ChainShape<%s, %d, %d, %d, %d, %d, %d>",
-                                   type_info[chain->type].cuda, matrix_width(chain->keys),
-                                   matrix_width(chain->values), tiling.rows, tiling.keys,
-                                   tiling.stages, tiling.pieces);
-  if (!tiling.groups) {
-    const char *skeleton =
-        arena_printf(c->arena, "tk::warp_chain<%s, %d, %d>", shape, tiling.warps, tiling.teams);
-    evaluate(&e, call(ir, TYPE_BOOL, skeleton, rows, work, NULL));
+  SkeletonShape shape = common_fields(c->arena, attention);
+  if (!tiling.on_wgmma) {
+    shape_int(&shape, "warps", tiling.warps);
+    shape_int(&shape, "teams", tiling.teams);
+    evaluate(&e,
+             call(ir, TYPE_BOOL, instantiate(&e, "tk::mma_attention", shape), rows, work, NULL));
     return function;
   }
-  const char *skeleton = arena_printf(c->arena, "tk::group_chain<%s, %s, %s, %s>", shape,
-                                      pairs_tiles(c, chain, function.blocks) ? "true" : "false",
-                                      tiling.holds_queries ? "true" : "false",
-                                      has_spare_values(ir, chain) ? "true" : "false");
-  if (matrix_width(chain->values) > WIDEST_NARROW_GROUP)
-    evaluate(&e, call(ir, TYPE_BOOL, "tk::allow_wide_groups", NULL));
+  shape_bool(&shape, "pairs_tiles", pairs_tiles(c, attention, function.blocks));
+  shape_bool(&shape, "holds_queries", tiling.holds_queries);
+  shape_bool(&shape, "clears_values", has_spare_values(ir, attention));
+  const char *skeleton = instantiate(&e, "tk::wgmma_attention", shape);
+  if (matrix_width(attention->values) > WIDEST_NARROW_WGMMA)
+    evaluate(&e, call(ir, TYPE_BOOL, "tk::allow_wide_wgmma", NULL));
   evaluate(&e, call(ir, TYPE_BOOL, skeleton, batches, rows, work, NULL));
   function.blocks =
       simple(ir, OP_MIN, function.blocks, ir_integer(ir, c->facts->target.multiprocessors));

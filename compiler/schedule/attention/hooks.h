@@ -1,10 +1,10 @@
-// Writes the kernel of a chain: the hooks, and a call of the skeleton that runs them.
+// Writes the kernel of an attention: the hooks, and a call of the skeleton that runs them.
 #ifndef TKC_SCHEDULE_ATTENTION_HOOKS_H
 #define TKC_SCHEDULE_ATTENTION_HOOKS_H
 
-#include "compiler/schedule/attention/chain.h"
+#include "compiler/schedule/attention/attention.h"
 
-// The stage's schedule is a Chain.
-Function lower_chain(Compilation *c, const Stage *stage);
+// The stage's form is an Attention.
+Function lower_attention(Compilation *c, const Stage *stage);
 
 #endif

@@ -18,12 +18,12 @@ static bool are_equal(Ir *ir, const Expr *a, const Expr *b) {
   return a == b || (prove_ordered(ir, a, 0, b) && prove_ordered(ir, b, 0, a));
 }
 
-bool are_same_keys(Ir *ir, Interval a, Interval b) {
+bool are_same_keys(Ir *ir, IndexBounds a, IndexBounds b) {
   return are_equal(ir, a.first, b.first) && are_equal(ir, a.end, b.end);
 }
 
 // Within this file, a null bound leaves its side open.
-static void intersect(Ir *ir, Interval *keys, Interval with) {
+static void intersect(Ir *ir, IndexBounds *keys, IndexBounds with) {
   if (with.first)
     keys->first = keys->first ? simple(ir, OP_MAX, keys->first, with.first) : with.first;
   if (with.end) keys->end = keys->end ? simple(ir, OP_MIN, keys->end, with.end) : with.end;
@@ -33,20 +33,20 @@ static bool is_moderate(const Expr *expr) {
   return range_within(expr->range, INT64_MIN / 4, INT64_MAX / 4);
 }
 
-static bool bound_by_gap(Masking m, const Linear *gap, Interval *keys, int depth);
+static bool bound_by_gap(Masking m, const Linear *gap, IndexBounds *keys, int depth);
 
-static bool bound_by_order(Masking m, const Expr *low, int margin, const Expr *high, Interval *keys,
-                           int depth) {
+static bool bound_by_order(Masking m, const Expr *low, int margin, const Expr *high,
+                           IndexBounds *keys, int depth) {
   Linear gap;
   return is_moderate(low) && is_moderate(high) && gap_between(low, margin, high, &gap) &&
          bound_by_gap(m, &gap, keys, depth + 1);
 }
 
 // For atom < limit if `above`, and otherwise for atom >= limit.
-static bool bound_atom(Masking m, const Expr *atom, const Expr *limit, bool above, Interval *keys,
-                       int depth) {
+static bool bound_atom(Masking m, const Expr *atom, const Expr *limit, bool above,
+                       IndexBounds *keys, int depth) {
   if (atom == m.key) {
-    intersect(m.ir, keys, above ? (Interval){NULL, limit} : (Interval){limit, NULL});
+    intersect(m.ir, keys, above ? (IndexBounds){NULL, limit} : (IndexBounds){limit, NULL});
     return true;
   }
   if (atom->type != TYPE_I64) return false;
@@ -61,7 +61,7 @@ static bool bound_atom(Masking m, const Expr *atom, const Expr *limit, bool abov
 }
 
 // For gap >= 0.
-static bool bound_by_gap(Masking m, const Linear *gap, Interval *keys, int depth) {
+static bool bound_by_gap(Masking m, const Linear *gap, IndexBounds *keys, int depth) {
   const Term *keyed = NULL;
   for (int i = 0; i < gap->count; i++) {
     if (!(gap->terms[i].atom->uses & m.key->uses)) continue;
@@ -87,7 +87,7 @@ static bool needs_both(const Expr *condition, bool wanted) {
 }
 
 // False unless the condition says exactly that the key lies in an interval.
-static bool bound_exactly(Masking m, const Expr *condition, bool wanted, Interval *keys,
+static bool bound_exactly(Masking m, const Expr *condition, bool wanted, IndexBounds *keys,
                           int depth) {
   const Expr *const *args = condition->args;
   if (depth > DEEPEST) return false;
@@ -96,7 +96,7 @@ static bool bound_exactly(Masking m, const Expr *condition, bool wanted, Interva
     return bound_by_order(m, args[0], 0, args[1], keys, depth) &&
            bound_by_order(m, args[1], 0, args[0], keys, depth);
   if (needs_both(condition, !wanted)) {
-    Interval a = {0}, b = {0};
+    IndexBounds a = {0}, b = {0};
     if (!bound_exactly(m, args[0], wanted, &a, depth + 1) ||
         !bound_exactly(m, args[1], wanted, &b, depth + 1))
       return false;
@@ -108,7 +108,7 @@ static bool bound_exactly(Masking m, const Expr *condition, bool wanted, Interva
   return gap_of_comparison(condition, wanted, &gap) && bound_by_gap(m, &gap, keys, depth);
 }
 
-static const Expr *absorb(Masking m, const Expr *condition, bool wanted, Interval *keys,
+static const Expr *absorb(Masking m, const Expr *condition, bool wanted, IndexBounds *keys,
                           int depth) {
   const Expr *const *args = condition->args;
   if (depth > DEEPEST) return condition;
@@ -117,14 +117,14 @@ static const Expr *absorb(Masking m, const Expr *condition, bool wanted, Interva
     return simple(m.ir, wanted ? OP_AND : OP_OR, first,
                   absorb(m, args[1], wanted, keys, depth + 1));
   }
-  Interval own = {0};
+  IndexBounds own = {0};
   if (!bound_exactly(m, condition, wanted, &own, depth)) return condition;
   intersect(m.ir, keys, own);
   return ir_bool(m.ir, wanted);
 }
 
 const Expr *absorb_condition(Ir *ir, const Expr *condition, bool wanted, const Expr *key,
-                             Interval *keys) {
+                             IndexBounds *keys) {
   return absorb((Masking){ir, key}, condition, wanted, keys, 0);
 }
 
@@ -149,7 +149,7 @@ static unsigned sinking_operands(const Expr *expr) {
   return expr->op == OP_ADD ? 3 : expr->op == OP_SUBTRACT;
 }
 
-static const Expr *unmasked(Masking m, const Expr *score, Interval *keys, int depth) {
+static const Expr *unmasked(Masking m, const Expr *score, IndexBounds *keys, int depth) {
   if (depth > DEEPEST || !(score->uses & m.key->uses)) return score;
   unsigned sinking = sinking_operands(score);
   if (!sinking && score->op != OP_SELECT) return score;
@@ -169,6 +169,6 @@ static const Expr *unmasked(Masking m, const Expr *score, Interval *keys, int de
   return simple_like(m.ir, score, args);
 }
 
-const Expr *unmasked_score(Ir *ir, const Expr *score, const Expr *key, Interval *keys) {
+const Expr *unmasked_score(Ir *ir, const Expr *score, const Expr *key, IndexBounds *keys) {
   return unmasked((Masking){ir, key}, score, keys, 0);
 }

@@ -7,21 +7,21 @@
 // From `first` to below `end`. Neither depends on the key.
 typedef struct {
   const Expr *first, *end;
-} Interval;
+} IndexBounds;
 
-static inline Interval index_interval(const Expr *index) {
-  return (Interval){index_low(index), index_end(index)};
+static inline IndexBounds index_bounds(const Expr *index) {
+  return (IndexBounds){index_low(index), index_end(index)};
 }
 
-bool are_same_keys(Ir *ir, Interval a, Interval b);
+bool are_same_keys(Ir *ir, IndexBounds a, IndexBounds b);
 
 // Narrows `keys` by what bounds can say of `condition` being `wanted`. Gives the condition as it
 // then stands within `keys`.
 const Expr *absorb_condition(Ir *ir, const Expr *condition, bool wanted, const Expr *key,
-                             Interval *keys);
+                             IndexBounds *keys);
 
 // Narrows `keys` to leave out those whose score is masked with -inf, and gives the score within.
-const Expr *unmasked_score(Ir *ir, const Expr *score, const Expr *key, Interval *keys);
+const Expr *unmasked_score(Ir *ir, const Expr *score, const Expr *key, IndexBounds *keys);
 
 // If `expr` is `*rest` times or over a positive constant, the factor that this comes to; else 0.
 double positive_factor(const Expr *expr, const Expr **rest);

@@ -43,18 +43,18 @@ bool lies_in_rows(Ir *ir, Matrix matrix) {
          known_zeros(tensor_offset(ir, tensor, row_start(ir, matrix))) >= 3;
 }
 
-static void add_dimension(Boxes *boxes, const Expr *at, ViewDimension dimension) {
+static void add_dimension(MatrixBoxes *boxes, const Expr *at, ViewDimension dimension) {
   boxes->corner[boxes->view.rank] = at;
   boxes->view.dimensions[boxes->view.rank++] = dimension;
 }
 
-const char *find_boxes(Ir *ir, Matrix matrix, const Expr *down, int rows, Boxes *boxes) {
+const char *find_boxes(Ir *ir, Matrix matrix, const Expr *down, int rows, MatrixBoxes *boxes) {
   const Expr *read = matrix.read, *zero = ir_integer(ir, 0), *const *start = row_start(ir, matrix);
   const Tensor *tensor = read->as.tensor;
   int inner = dimension_along(ir, read, matrix.along), outer = dimension_along(ir, read, down);
   if (outer < 0 || outer == inner || is_integer(tensor_stride(ir, tensor, outer), 0))
     return "is not read in consecutive rows";
-  *boxes = (Boxes){.view = {tensor, zero, .swizzle_bytes = SWIZZLE_BYTES}};
+  *boxes = (MatrixBoxes){.view = {tensor, zero, .swizzle_bytes = SWIZZLE_BYTES}};
   ViewDimension row = {index_end(matrix.along), ir_integer(ir, 1), BOX_WIDTH, 1};
   if (is_known_at_launch(ir->arena, start[inner])) {
     boxes->view.offset = start[inner];

@@ -1,8 +1,8 @@
-// The three matrices of a chain: whether they can be read where they lie, and how.
+// The three matrices of an attention: whether they can be read where they lie, and how.
 #ifndef TKC_SCHEDULE_ATTENTION_MATRIX_H
 #define TKC_SCHEDULE_ATTENTION_MATRIX_H
 
-#include "compiler/schedule/attention/chain.h"
+#include "compiler/schedule/attention/attention.h"
 
 // The 16-bit type that holds every value of `expr` exactly, or TYPE_F32.
 Type narrow_type(const Expr *expr);
@@ -16,10 +16,10 @@ const Expr *const *row_start(Ir *ir, Matrix matrix);
 typedef struct {
   View view;
   const Expr *corner[MAX_MAP_RANK]; // of the box whose first row is at the index `down`
-} Boxes;
+} MatrixBoxes;
 
-// For boxes of `rows` rows. Null if the copy engine can fetch them; otherwise why not, to follow
+// For boxes of `rows` rows. Null if TMA can fetch them; otherwise why not, to follow
 // the tensor's name.
-const char *find_boxes(Ir *ir, Matrix matrix, const Expr *down, int rows, Boxes *boxes);
+const char *find_boxes(Ir *ir, Matrix matrix, const Expr *down, int rows, MatrixBoxes *boxes);
 
 #endif

@@ -6,40 +6,41 @@
 
 #include <math.h>
 
-static const Expr *partial(Compilation *c, Chain *chain, Held which) {
+static const Expr *partial(Compilation *c, Attention *attention, Held which) {
   Ir *ir = c->ir;
   ExprList indices = {0};
-  FOR_EACH (row, chain->rows) PUSH(c->arena, indices, *row);
-  PUSH(c->arena, indices, chain->part);
-  if (which == HELD_PRODUCT) PUSH(c->arena, indices, chain->column);
-  if (!chain->partials[which]) {
+  FOR_EACH (row, attention->rows) PUSH(c->arena, indices, *row);
+  PUSH(c->arena, indices, attention->part);
+  if (which == HELD_PRODUCT) PUSH(c->arena, indices, attention->column);
+  if (!attention->partials[which]) {
     const Expr *value = held(ir, which);
     Tensor *tensor =
         scratch_for(c, arena_printf(c->arena, "partial_%s", value->as.function), indices, value);
-    PUSH(c->arena, chain->results, defining_stage(c, tensor).stores.items[0]);
+    PUSH(c->arena, attention->results, defining_stage(c, tensor).stores.items[0]);
     tensor->value = NULL; // no other stage can work it out
-    chain->partials[which] = tensor;
+    attention->partials[which] = tensor;
   }
-  return ir_read(ir, chain->partials[which], indices.items);
+  return ir_read(ir, attention->partials[which], indices.items);
 }
 
-Stage combine_parts(Compilation *c, Chain *chain, const Store *result) {
+Stage combine_parts(Compilation *c, Attention *attention, const Store *result) {
   Ir *ir = c->ir;
   Rewrite *combining = rewrite_create(ir);
   const Expr *shrink = NULL;
-  if (chain->score) {
-    const Expr *own = partial(c, chain, HELD_TOP), *top = simple(ir, OP_MAXIMUM, chain->part, own);
+  if (attention->score) {
+    const Expr *own = partial(c, attention, HELD_TOP),
+               *top = simple(ir, OP_MAXIMUM, attention->part, own);
     const Expr *is_void = simple(ir, OP_EQUAL, top, ir_real(ir, TYPE_F32, -INFINITY));
     const Expr *gap = minus(ir, own, simple(ir, OP_SELECT, is_void, ir_real(ir, TYPE_F32, 0), top));
-    if (chain->rate != 1) gap = times(ir, gap, ir_real(ir, TYPE_F32, chain->rate));
+    if (attention->rate != 1) gap = times(ir, gap, ir_real(ir, TYPE_F32, attention->rate));
     shrink = simple(ir, OP_EXP, gap);
     rewrite_as(combining, held(ir, HELD_TOP), ir_name(top, "top"));
   }
   for (Held which = HELD_TOTAL; which <= HELD_PRODUCT; which++) {
     if (!contains(c->arena, result->value, held(ir, which))) continue;
-    const Expr *term = partial(c, chain, which);
+    const Expr *term = partial(c, attention, which);
     if (shrink) term = times(ir, term, shrink);
-    const Expr *sum = simple(ir, OP_SUM, chain->part, term);
+    const Expr *sum = simple(ir, OP_SUM, attention->part, term);
     rewrite_as(combining, held(ir, which), ir_name(sum, held(ir, which)->as.function));
   }
   Stage stage = {.rows = result->indices};

@@ -3,10 +3,10 @@
 #ifndef TKC_SCHEDULE_ATTENTION_PARTS_H
 #define TKC_SCHEDULE_ATTENTION_PARTS_H
 
-#include "compiler/schedule/attention/chain.h"
+#include "compiler/schedule/attention/attention.h"
 
-// Makes the chain, which has a `part`, store what `result` needs. Gives the statement that works
-// `result` out from there.
-Stage combine_parts(Compilation *c, Chain *chain, const Store *result);
+// Makes the attention, which has a `part`, store what `result` needs. Gives the statement that
+// works `result` out from there.
+Stage combine_parts(Compilation *c, Attention *attention, const Store *result);
 
 #endif

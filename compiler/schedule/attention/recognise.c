@@ -16,12 +16,12 @@ enum { FEWEST_KEYS = 32, FEWEST_QUERIES = 8 };
 
 typedef struct {
   Compilation *c;
-  Chain *chain;
+  Attention *attention;
   TensorList *made;
   const char *refusal;
   bool key_is_boxed;
   Factored main;     // the core's reduction
-  const Expr *total; // the weight of the sum that has become the chain's total
+  const Expr *total; // the weight of the sum that has become the attention's total
   Dot dot;
 } Recogniser;
 
@@ -29,25 +29,26 @@ static void refuse(Recogniser *r, const char *why) {
   if (!r->refusal) r->refusal = why;
 }
 
-static Levels query_levels(const Chain *chain) {
-  return level_bit(chain->rows.count) - level_bit(chain->rows.count - chain->query_axes);
+static Levels query_levels(const Attention *attention) {
+  return level_bit(attention->rows.count) -
+         level_bit(attention->rows.count - attention->query_axes);
 }
 
-static bool has_few_queries(Ir *ir, const Chain *chain, int enough) {
-  return typical_points(ir, query_indices(chain)) < enough;
+static bool has_few_queries(Ir *ir, const Attention *attention, int enough) {
+  return typical_points(ir, query_indices(attention)) < enough;
 }
 
-// A read of scratch that holds `expr`. `along` is any index that it has beside the chain's.
+// A read of scratch that holds `expr`. `along` is any index that it has beside the attention's.
 static const Expr *store_first(Recogniser *r, const Expr *expr, const Expr *along) {
-  const Chain *chain = r->chain;
+  const Attention *attention = r->attention;
   const Expr *scope[MAX_LEVELS] = {0};
-  FOR_EACH (row, chain->rows) scope[(*row)->as.number] = *row;
-  scope[chain->rows.count] = chain->column;
-  scope[key_level(chain)] = chain->key;
-  scope[key_level(chain) + 1] = along;
-  if (depends(expr, chain->key) && expr->uses & query_levels(chain))
+  FOR_EACH (row, attention->rows) scope[(*row)->as.number] = *row;
+  scope[attention->rows.count] = attention->column;
+  scope[key_level(attention)] = attention->key;
+  scope[key_level(attention) + 1] = along;
+  if (depends(expr, attention->key) && expr->uses & query_levels(attention))
     refuse(r, "it has a second reduction or a matrix that depends on both the query and the key");
-  if (depends(expr, chain->key) && !r->key_is_boxed)
+  if (depends(expr, attention->key) && !r->key_is_boxed)
     refuse(r, "its keys would need a copy, and their number is not known before the launch");
   const Expr *read = r->refusal ? NULL : cut_out(r->c, expr, scope, r->made);
   if (!read) refuse(r, "a part of it cannot be stored");
@@ -67,7 +68,7 @@ static const Expr *settle_in_hook(Rewrite *self, const Expr *expr) {
 }
 
 static const Expr *as_hook(Recogniser *r, const Expr *expr) {
-  if (expr && depends(expr, r->chain->column))
+  if (expr && depends(expr, r->attention->column))
     refuse(r, "its weights depend on the column of the second product");
   Rewrite *with = rewrite_create(r->c->ir);
   with->context = r;
@@ -82,8 +83,8 @@ static const Expr *held_part(Recogniser *r, const Expr *reduction, Factored *fac
   bool sums = reduction->op == OP_SUM;
   if (reduction->type != TYPE_F32 || reduction->nesting < 2) return NULL;
   if (!sums && (reduction->op != OP_MAXIMUM || !main->score)) return NULL;
-  Factored own = sums ? factor_sum(ir, r->chain, reduction, main->score != NULL)
-                      : factor_maximum(ir, r->chain, reduction);
+  Factored own = sums ? factor_sum(ir, r->attention, reduction, main->score != NULL)
+                      : factor_maximum(ir, r->attention, reduction);
   if (own.score != main->score || !are_same_keys(ir, own.taken, main->taken)) return NULL;
   if (!sums) return held(ir, HELD_TOP);
   if (own.score && own.rate != main->rate) return NULL;
@@ -107,8 +108,9 @@ static const Expr *settle_in_result(Rewrite *self, const Expr *expr) {
   if (!part) return foreign_reduction(r, expr);
   const Expr *whole = product_of(ir, part, rewrite(self, own.outside));
   if (!own.masked.factors) return whole;
-  Interval keys = {as_hook(r, own.masked.keys.first), as_hook(r, own.masked.keys.end)};
-  const Expr *reached = reduce_keys(ir, r->chain, OP_MAXIMUM, keys, as_hook(r, own.masked.mask));
+  IndexBounds keys = {as_hook(r, own.masked.keys.first), as_hook(r, own.masked.keys.end)};
+  const Expr *reached =
+      reduce_keys(ir, r->attention, OP_MAXIMUM, keys, as_hook(r, own.masked.mask));
   const Expr *harmless = simple(ir, OP_IS_FINITE, rewrite(self, own.masked.factors));
   return simple(ir, OP_SELECT, simple(ir, OP_OR, harmless, reached), whole,
                 ir_real(ir, TYPE_F32, 0));
@@ -125,7 +127,7 @@ static const Expr *repacked(Recogniser *r, Matrix matrix) {
   shape[copy->rank - 1] =
       scaled(ir, divided_up(ir, shape[copy->rank - 1], ROW_ALIGNMENT), ROW_ALIGNMENT);
   copy->shape = shape;
-  copy->type = r->chain->type;
+  copy->type = r->attention->type;
   if (matrix.read->op == OP_READ)
     copy->name = copy->buffer->name =
         arena_printf(ir->arena, "%s_rows", matrix.read->as.tensor->name);
@@ -135,7 +137,7 @@ static const Expr *repacked(Recogniser *r, Matrix matrix) {
 static Matrix take_matrix(Recogniser *r, const Expr *expr, const Expr *along, const char *role) {
   Ir *ir = r->c->ir;
   const Expr *width = index_extent(ir, along);
-  if (narrow_type(expr) == TYPE_F32 || narrow_type(expr) != r->chain->type)
+  if (narrow_type(expr) == TYPE_F32 || narrow_type(expr) != r->attention->type)
     refuse(r, arena_printf(ir->arena,
                            "its matrices must all be f16 or all bf16, and its %s are not", role));
   if (!is_constant(width) || !is_constant(index_low(along)))
@@ -145,29 +147,29 @@ static Matrix take_matrix(Recogniser *r, const Expr *expr, const Expr *along, co
            arena_printf(ir->arena, "its %s are not from %d to %d wide", role, NARROWEST, WIDEST));
   if (r->refusal) return (Matrix){0};
   Matrix matrix = {
-      .along = ir_index(ir, key_level(r->chain) + 1, ir_integer(ir, 0), width, along->name)};
+      .along = ir_index(ir, key_level(r->attention) + 1, ir_integer(ir, 0), width, along->name)};
   matrix.read = substitute(ir, expr, along, plus(ir, matrix.along, index_low(along)));
-  if (!lies_in_rows(ir, matrix) && depends(expr, r->chain->key) &&
-      has_few_queries(ir, r->chain, matrix_width(matrix) / 2))
+  if (!lies_in_rows(ir, matrix) && depends(expr, r->attention->key) &&
+      has_few_queries(ir, r->attention, matrix_width(matrix) / 2))
     refuse(r, arena_printf(ir->arena, "its %s would need a copy that is larger than its scores",
                            role));
   if (!lies_in_rows(ir, matrix)) matrix.read = repacked(r, matrix);
-  if (!lies_in_rows(ir, matrix) || narrow_type(matrix.read) != r->chain->type)
+  if (!lies_in_rows(ir, matrix) || narrow_type(matrix.read) != r->attention->type)
     refuse(r, arena_printf(ir->arena, "its %s cannot be copied into rows", role));
   return matrix;
 }
 
 static void take_matrices(Recogniser *r) {
-  Chain *chain = r->chain;
+  Attention *attention = r->attention;
   const Expr *feature = reduction_index(r->dot.dot), *values = r->main.values;
-  chain->type = narrow_type(r->dot.query);
-  chain->queries = take_matrix(r, r->dot.query, feature, "queries");
-  chain->keys = take_matrix(r, r->dot.key, feature, "keys");
-  if (!chain->column) return;
-  if (!values || values->uses & query_levels(chain))
+  attention->type = narrow_type(r->dot.query);
+  attention->queries = take_matrix(r, r->dot.query, feature, "queries");
+  attention->keys = take_matrix(r, r->dot.key, feature, "keys");
+  if (!attention->column) return;
+  if (!values || values->uses & query_levels(attention))
     refuse(r, "its second product is not one of weights with a matrix");
   else
-    chain->values = take_matrix(r, values, chain->column, "values");
+    attention->values = take_matrix(r, values, attention->column, "values");
 }
 
 static void box_the_key(Recogniser *r, const Expr *index) {
@@ -177,51 +179,53 @@ static void box_the_key(Recogniser *r, const Expr *index) {
   r->key_is_boxed = low && end;
   if (!low) low = ir_integer(ir, larger(index_low(index)->range.low, -FURTHEST_KEY));
   if (!end) end = ir_integer(ir, smaller(index_end(index)->range.high, FURTHEST_KEY));
-  r->chain->key = ir_index(ir, key_level(r->chain), low, end, index->name);
+  r->attention->key = ir_index(ir, key_level(r->attention), low, end, index->name);
 }
 
 // Weights may lie beyond the range of f16. Those of a softmax that do are too small to show in a
 // result of that type.
 static bool fits_the_tensor_cores(const Recogniser *r, Type result) {
   const Expr *weight = r->main.weight;
-  return r->chain->type == TYPE_BF16 || narrow_type(weight) == TYPE_F16 ||
+  return r->attention->type == TYPE_BF16 || narrow_type(weight) == TYPE_F16 ||
          (weight == held(r->c->ir, HELD_EXPONENTIAL) &&
           (result == TYPE_F16 || r->c->facts->fast_math));
 }
 
 // TMA fills a box outside its tensor with zeros, so a bad gather of a whole matrix shows in the
 // result.
-static const Expr *poison_bad_matrices(Ir *ir, const Chain *chain, const Expr *result) {
-  const Matrix matrices[] = {chain->queries, chain->keys, chain->values};
+static const Expr *poison_bad_matrices(Ir *ir, const Attention *attention, const Expr *result) {
+  const Matrix matrices[] = {attention->queries, attention->keys, attention->values};
   const Expr *inside = ir_bool(ir, true), *zero = ir_integer(ir, 0);
   for (int i = 0; i < COUNT_OF(matrices) && matrices[i].read; i++) {
     const Expr *read = matrices[i].read;
     for (int d = 0; d < read->count; d++) {
       const Expr *at = read->args[d];
-      if (at->needs >> chain->rows.count || !is_led_by_data(ir->arena, &at, 1)) continue;
+      if (at->needs >> attention->rows.count || !is_led_by_data(ir->arena, &at, 1)) continue;
       inside = both(ir, inside, simple(ir, OP_LESS_EQUAL, zero, at));
       inside = both(ir, inside, below(ir, at, read->as.tensor->shape[d]));
     }
   }
-  const Expr *has_keys = below(ir, chain->taken.first, chain->taken.end);
+  const Expr *has_keys = below(ir, attention->taken.first, attention->taken.end);
   return nan_where(ir, both(ir, has_keys, simple(ir, OP_NOT, inside)), result);
 }
 
-const char *recognise_chain(Compilation *c, const Stage *given, Chain *chain, TensorList *made) {
+const char *recognise_attention(Compilation *c, const Stage *given, Attention *attention,
+                                TensorList *made) {
   Ir *ir = c->ir;
-  Recogniser r = {c, chain, .made = made};
-  Stage stage = order_axes(ir, given, chain);
+  Recogniser r = {c, attention, .made = made};
+  Stage stage = order_axes(ir, given, attention);
   const Expr *core = find_core(ir, &stage).reduction;
   if (!core) return "its keys are too few";
   box_the_key(&r, reduction_index(core));
-  if (index_extent(ir, chain->key)->range.high < FEWEST_KEYS &&
-      has_few_queries(ir, chain, FEWEST_QUERIES))
+  if (index_extent(ir, attention->key)->range.high < FEWEST_KEYS &&
+      has_few_queries(ir, attention, FEWEST_QUERIES))
     return "its keys and queries are both too few for a tile";
-  r.main = core->op == OP_SUM ? factor_sum(ir, chain, core, true) : factor_maximum(ir, chain, core);
-  r.dot = find_dot(ir, r.main.score ? r.main.score : r.main.weight, chain->key);
+  r.main = core->op == OP_SUM ? factor_sum(ir, attention, core, true)
+                              : factor_maximum(ir, attention, core);
+  r.dot = find_dot(ir, r.main.score ? r.main.score : r.main.weight, attention->key);
   if (!r.dot.dot) return "its second product is not one of weights with a matrix";
   take_matrices(&r);
-  if (chain->column && !fits_the_tensor_cores(&r, stage.stores.items[0].target->type))
+  if (attention->column && !fits_the_tensor_cores(&r, stage.stores.items[0].target->type))
     refuse(&r, "its weights may lie beyond the range of f16; cast them to it");
   if (r.refusal) return r.refusal;
 
@@ -229,19 +233,21 @@ const char *recognise_chain(Compilation *c, const Stage *given, Chain *chain, Te
   Rewrite *finishing = rewrite_create(ir);
   finishing->context = &r;
   finishing->before = settle_in_result;
-  PUSH(c->arena, chain->results, store_rewrite(finishing, &stage.stores.items[0]));
-  chain->taken = (Interval){as_hook(&r, r.main.taken.first), as_hook(&r, r.main.taken.end)};
+  PUSH(c->arena, attention->results, store_rewrite(finishing, &stage.stores.items[0]));
+  attention->taken = (IndexBounds){as_hook(&r, r.main.taken.first), as_hook(&r, r.main.taken.end)};
   if (stage.stores.count > 1)
-    chain->results.items[0].value = poison_bad_matrices(ir, chain, chain->results.items[0].value);
-  chain->score = as_hook(&r, r.main.score);
-  chain->rate = r.main.rate;
-  chain->weight = r.main.values ? as_hook(&r, r.main.weight) : NULL;
-  chain->guard = as_hook(&r, r.main.guard);
-  chain->term = as_hook(&r, r.total);
-  if (stage.stores.count > 1) chain->fault = fault_of_a_key(ir, chain, stage.stores.items[1].value);
+    attention->results.items[0].value =
+        poison_bad_matrices(ir, attention, attention->results.items[0].value);
+  attention->score = as_hook(&r, r.main.score);
+  attention->rate = r.main.rate;
+  attention->weight = r.main.values ? as_hook(&r, r.main.weight) : NULL;
+  attention->guard = as_hook(&r, r.main.guard);
+  attention->term = as_hook(&r, r.total);
+  if (stage.stores.count > 1)
+    attention->fault = fault_of_a_key(ir, attention, stage.stores.items[1].value);
   const Expr *dot = held(ir, HELD_DOT);
-  if (chain->score &&
-      (contains(c->arena, chain->weight, dot) || contains(c->arena, chain->term, dot)))
+  if (attention->score &&
+      (contains(c->arena, attention->weight, dot) || contains(c->arena, attention->term, dot)))
     refuse(&r, "its weights need both the dot product and its exponential");
   return r.refusal;
 }

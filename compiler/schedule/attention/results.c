@@ -1,21 +1,21 @@
-// The hooks that store a chain's results.
+// The hooks that store an attention's results.
 #include "compiler/schedule/attention/writer.h"
 
 #include "compiler/ir/linear.h"
 #include "compiler/ir/simplify.h"
 
-static bool is_fixed_in_a_row(Ir *ir, const Chain *chain, const Expr *expr) {
-  return !depends(expr, chain->column) && !contains(ir->arena, expr, held(ir, HELD_PRODUCT));
+static bool is_fixed_in_a_row(Ir *ir, const Attention *attention, const Expr *expr) {
+  return !depends(expr, attention->column) && !contains(ir->arena, expr, held(ir, HELD_PRODUCT));
 }
 
 // Gathers what a row's products are all multiplied or divided by, so that each is multiplied once.
 static const Expr *gather_row_factors(Rewrite *self, const Expr *expr, const Expr *const *args) {
   Ir *ir = self->ir;
-  const Chain *chain = self->context;
+  const Attention *attention = self->context;
   const Expr *product = held(ir, HELD_PRODUCT);
   if (!is_scaling(expr)) return NULL;
   bool is_scaled = args[0]->op == OP_MULTIPLY && args[0]->args[0] == product;
-  if ((args[0] != product && !is_scaled) || !is_fixed_in_a_row(ir, chain, args[1])) return NULL;
+  if ((args[0] != product && !is_scaled) || !is_fixed_in_a_row(ir, attention, args[1])) return NULL;
   if (!is_scaled && expr->op == OP_MULTIPLY) return NULL;
   const Expr *factors[] = {is_scaled ? args[0]->args[1] : ir_real(ir, TYPE_F32, 1), args[1]};
   return times(ir, product, ir_node(ir, expr->op, expr->type, expr->as, 2, factors));
@@ -33,9 +33,9 @@ static const Expr *short_circuit(Rewrite *self, const Expr *expr, const Expr *co
   return simple(ir, OP_OR, args[0], simple(ir, OP_MAXIMUM, index, term));
 }
 
-static const Expr *stored_value(const Writer *writer, const Store *store) {
+static const Expr *stored_value(const HookWriter *writer, const Store *store) {
   Rewrite *gathering = rewrite_create(writer->c->ir);
-  gathering->context = (void *)writer->chain;
+  gathering->context = (void *)writer->attention;
   gathering->after = gather_row_factors;
   const Expr *value = store->value;
   bool store_rounds = value->op == OP_CAST && value->as.target == store->target->type &&
@@ -73,12 +73,12 @@ static const Expr *open_result_hook(Hook *hook, const char *name, const Expr *co
 // `value`, for an element's hook that is about to open. Its row's reductions are run beforehand,
 // since the hook is unrolled for every column.
 static const Expr *with_row_reductions_done(Hook *user, const Expr *rows, const Expr *value) {
-  Writer *writer = user->writer;
+  HookWriter *writer = user->writer;
   Ir *ir = writer->c->ir;
   Rewrite *picking = rewrite_create(ir);
   ExprList nodes = walk_all(ir->arena, &value, 1, outside_reductions, NULL);
   FOR_EACH (node, nodes) {
-    if (!is_reduction(*node) || !is_fixed_in_a_row(ir, writer->chain, *node) ||
+    if (!is_reduction(*node) || !is_fixed_in_a_row(ir, writer->attention, *node) ||
         (*node)->type == TYPE_I64)
       continue;
     Hook hook = hook_start(writer, false);
@@ -94,9 +94,9 @@ static const Expr *with_row_reductions_done(Hook *user, const Expr *rows, const 
   return rewrite(picking, value);
 }
 
-static void write_vectors(Writer *writer, const Expr *rows, const Store *store) {
+static void write_vectors(HookWriter *writer, const Expr *rows, const Store *store) {
   Ir *ir = writer->c->ir;
-  const Expr *column = writer->chain->column;
+  const Expr *column = writer->attention->column;
   Hook hook = hook_start(writer, false);
   const Expr *start = open_lambda(writer->e, "start", hook.row, NULL);
   const Expr *offset = hook_value(&hook, offset_at(ir, store, column, ir_integer(ir, 0)));
@@ -105,7 +105,7 @@ static void write_vectors(Writer *writer, const Expr *rows, const Store *store) 
   hook = hook_start(writer, false);
   const Expr *value = stored_value(writer, store);
   bool is_scaled = value->op == OP_MULTIPLY && value->args[0] == held(ir, HELD_PRODUCT) &&
-                   is_fixed_in_a_row(ir, writer->chain, value->args[1]);
+                   is_fixed_in_a_row(ir, writer->attention, value->args[1]);
   if (!is_scaled) value = with_row_reductions_done(&hook, rows, value);
   const Expr *lambda = is_scaled ? open_result_hook(&hook, "factor", NULL)
                                  : open_result_hook(&hook, "value", column);
@@ -116,14 +116,15 @@ static void write_vectors(Writer *writer, const Expr *rows, const Store *store) 
 
 static void store_in_hook(Hook *hook, const Store *store, const Expr *value) {
   Ir *ir = hook->locals->ir;
-  const Expr *place[] = {hook_value(hook, tensor_offset(ir, store->target, store->subscripts)),
+  const Expr *parts[] = {hook_value(hook, tensor_offset(ir, store->target, store->subscripts)),
                          ir_bool(ir, true)};
   value = hook_value(hook, value);
   assign(hook->writer->e,
-         ir_node(ir, OP_LOAD, value->type, (Payload){.tensor = store->target}, 2, place), value);
+         ir_node(ir, OP_LOAD, value->type, (Payload){.tensor = store->target}, 2, parts), value);
 }
 
-static void write_singly(Writer *writer, const Expr *rows, const Store *store, const Expr *column) {
+static void write_singly(HookWriter *writer, const Expr *rows, const Store *store,
+                         const Expr *column) {
   Ir *ir = writer->c->ir;
   Hook hook = hook_start(writer, false);
   const Expr *value = stored_value(writer, store);
@@ -135,11 +136,11 @@ static void write_singly(Writer *writer, const Expr *rows, const Store *store, c
            call(ir, TYPE_BOOL, column ? ".write_elements" : ".write_rows", rows, write, NULL));
 }
 
-void write_results(Writer *writer, const Expr *rows) {
+void write_results(HookWriter *writer, const Expr *rows) {
   Ir *ir = writer->c->ir;
-  const Chain *chain = writer->chain;
-  FOR_EACH (store, chain->results) {
-    const Expr *column = list_holds(&store->indices, chain->column) ? chain->column : NULL;
+  const Attention *attention = writer->attention;
+  FOR_EACH (store, attention->results) {
+    const Expr *column = list_holds(&store->indices, attention->column) ? attention->column : NULL;
     PUSH(ir->arena, writer->function->written, store->target->buffer);
     if (column && takes_vectors(ir, store, column))
       write_vectors(writer, rows, store);
@@ -148,12 +149,12 @@ void write_results(Writer *writer, const Expr *rows) {
   }
 }
 
-const Expr *element_store_hook(Writer *writer) {
-  const Chain *chain = writer->chain;
+const Expr *element_store_hook(HookWriter *writer) {
+  const Attention *attention = writer->attention;
   Hook hook = hook_start(writer, false);
-  const Expr *lambda = open_result_hook(&hook, "store", chain->column);
-  FOR_EACH (store, chain->results)
-    if (list_holds(&store->indices, chain->column))
+  const Expr *lambda = open_result_hook(&hook, "store", attention->column);
+  FOR_EACH (store, attention->results)
+    if (list_holds(&store->indices, attention->column))
       store_in_hook(&hook, store, stored_value(writer, store));
   hook_end(&hook);
   return lambda;

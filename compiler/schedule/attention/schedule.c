@@ -12,7 +12,7 @@
 #include "compiler/transform/merge.h"
 #include "runtime/base/text.h"
 
-// A chain writes each element of a new tensor once.
+// An attention writes each element of a new tensor once.
 static bool is_plain(const Stage *stage, Core core) {
   const Store *store = &stage->stores.items[0];
   return core.reduction && store->mode == STORE_SET && !store->target->previous &&
@@ -22,30 +22,31 @@ static bool is_plain(const Stage *stage, Core core) {
 
 static bool may_share(const void *a, const void *b) { return !a || !b || a == b; }
 
-static bool has_same_middle(Ir *ir, const Chain *a, const Chain *b) {
+static bool has_same_scores(Ir *ir, const Attention *a, const Attention *b) {
   if (!are_same_lists(a->rows, b->rows) || a->query_axes != b->query_axes || a->key != b->key)
     return false;
   return a->queries.read == b->queries.read && a->keys.read == b->keys.read &&
          a->score == b->score && (a->rate == b->rate || !a->rate || !b->rate) &&
          are_same_keys(ir, a->taken, b->taken) && may_share(a->term, b->term) &&
-         !(a->weight && b->weight) && a->tiling.groups == b->tiling.groups;
+         !(a->weight && b->weight) && a->tiling.on_wgmma == b->tiling.on_wgmma;
 }
 
-// The stage of an earlier chain that can do this one's work too, or null.
-static const Stage *find_host(Compilation *c, StageList placed, const Chain *chain) {
-  Stage own = chain_stage(c->ir, chain);
+// The stage of an earlier attention that can do this one's work too, or null.
+static const Stage *find_host(Compilation *c, StageList placed, const Attention *attention) {
+  Stage own = attention_stage(c->ir, attention);
   for (int at = placed.count - 1; at >= 0; at--) {
     const Stage *earlier = &placed.items[at];
     if (depends_on(c->arena, &own, earlier)) break;
-    if (earlier->schedule == &attention_schedule && has_same_middle(c->ir, earlier->form, chain))
+    if (earlier->schedule == &attention_schedule &&
+        has_same_scores(c->ir, earlier->form, attention))
       return earlier;
   }
   return NULL;
 }
 
 // `guest` takes on the work of `host`, and its parts.
-static void join(Ir *ir, Chain *guest, const Chain *host) {
-  Chain joined = *host;
+static void join(Ir *ir, Attention *guest, const Attention *host) {
+  Attention joined = *host;
   if (guest->rate) joined.rate = guest->rate;
   if (guest->term) joined.term = guest->term;
   if (guest->weight) {
@@ -62,36 +63,37 @@ static void join(Ir *ir, Chain *guest, const Chain *host) {
   *guest = joined;
 }
 
-// The chain's first result is the statement's, and is yet to be split.
-static void add_stages(Compilation *c, Chain *chain, Offer *offer) {
+// The attention's first result is the statement's, and is yet to be split.
+static void add_stages(Compilation *c, Attention *attention, Offer *offer) {
   Ir *ir = c->ir;
-  int parts = choose_parts(c, chain);
-  chain->tiling.teams = choose_teams(c, chain, parts);
-  parts = offer->host ? 1 : parts / chain->tiling.teams;
+  int parts = choose_parts(c, attention);
+  attention->tiling.teams = choose_teams(c, attention, parts);
+  parts = offer->host ? 1 : parts / attention->tiling.teams;
   if (parts > 1)
-    chain->part =
-        ir_index(ir, chain->rows.count + 1, ir_integer(ir, 0), ir_integer(ir, parts), "part");
+    attention->part =
+        ir_index(ir, attention->rows.count + 1, ir_integer(ir, 0), ir_integer(ir, parts), "part");
   Stage combining = {0};
-  if (chain->part) {
-    chain->results.count--, chain->results.capacity--;
-    combining = combine_parts(c, chain, chain->results.items++);
+  if (attention->part) {
+    attention->results.count--, attention->results.capacity--;
+    combining = combine_parts(c, attention, attention->results.items++);
   }
-  PUSH(c->arena, offer->stages, chain_stage(ir, chain));
-  if (chain->part) PUSH(c->arena, offer->stages, combining);
+  PUSH(c->arena, offer->stages, attention_stage(ir, attention));
+  if (attention->part) PUSH(c->arena, offer->stages, combining);
 }
 
-// Null if `stage` can be `chain`, which then lacks only its parts; otherwise why not.
-static const char *refusal_of(Compilation *c, const Stage *stage, Chain *chain, TensorList *made) {
+// Null if `stage` can be `attention`, which then lacks only its parts; otherwise why not.
+static const char *refusal_of(Compilation *c, const Stage *stage, Attention *attention,
+                              TensorList *made) {
   if (stage_reads_overwritten(c->arena, stage))
     return "it reads a tensor that has been overwritten since";
-  chain->variant = tuned_variant(c->facts, stage) % CHAIN_VARIANTS;
-  const char *refusal = recognise_chain(c, stage, chain, made);
+  attention->variant = tuned_variant(c->facts, stage) % ATTENTION_VARIANTS;
+  const char *refusal = recognise_attention(c, stage, attention, made);
   if (refusal) return refusal;
-  chain->tiling = choose_tiling(c, chain);
-  return chain->tiling.rows ? NULL : "its tiles do not fit in shared memory";
+  attention->tiling = choose_tiling(c, attention);
+  return attention->tiling.rows ? NULL : "its tiles do not fit in shared memory";
 }
 
-// Makes two statements of one, if the first would be a chain.
+// Makes two statements of one, if the first would be an attention.
 static const char *store_the_core_first(Compilation *c, const Stage *stage, Core core,
                                         Offer *offer) {
   const Expr *scope[MAX_LEVELS] = {0};
@@ -102,7 +104,7 @@ static const char *store_the_core_first(Compilation *c, const Stage *stage, Core
     Stage filling = defining_stage(c, offer->first.items[0]);
     Stage trial = normalise_domain(c->ir, &filling);
     const char *refusal = trial.stores.count && is_plain(&trial, find_core(c->ir, &trial))
-                              ? refusal_of(c, &trial, NEW(c->arena, Chain), &(TensorList){0})
+                              ? refusal_of(c, &trial, NEW(c->arena, Attention), &(TensorList){0})
                               : "its rows are not a box";
     if (refusal) return refusal;
   }
@@ -112,38 +114,39 @@ static const char *store_the_core_first(Compilation *c, const Stage *stage, Core
   return NULL;
 }
 
-static const char *make_chain(Compilation *c, StageList placed, const Stage *statement,
-                              Offer *offer) {
+static const char *make_attention(Compilation *c, StageList placed, const Stage *statement,
+                                  Offer *offer) {
   Stage own = *statement;
   bool is_checked = own.stores.count > 1 && own.stores.items[1].mode == STORE_FAULT &&
                     own.stores.items[1].indices.count == own.rows.count;
   own.stores.capacity = own.stores.count = 1 + is_checked;
-  Chain *chain = NEW(c->arena, Chain);
-  const char *refusal = refusal_of(c, &own, chain, &offer->first);
+  Attention *attention = NEW(c->arena, Attention);
+  const char *refusal = refusal_of(c, &own, attention, &offer->first);
   if (refusal) return refusal;
   FOR_EACH (tensor, offer->first)
-    (*tensor)->buffer->purpose = "a chain reads this, and cannot work it out on the way";
-  // Groups do so much work for each key that a launch for the check hardly shows.
-  if (chain->tiling.groups) chain->fault = NULL;
+    (*tensor)->buffer->purpose = "fused attention reads this, and cannot work it out on the way";
+  // The wgmma skeleton does so much for each key that a launch for the bounds check hardly shows.
+  if (attention->tiling.on_wgmma) attention->fault = NULL;
   Stage rest = {.rows = statement->rows};
-  for (int i = chain->fault ? 2 : 1; i < statement->stores.count; i++)
+  for (int i = attention->fault ? 2 : 1; i < statement->stores.count; i++)
     PUSH(c->arena, rest.stores, statement->stores.items[i]);
-  offer->host = offer->first.count ? NULL : find_host(c, placed, chain);
-  if (offer->host) join(c->ir, chain, offer->host->form);
-  add_stages(c, chain, offer);
+  offer->host = offer->first.count ? NULL : find_host(c, placed, attention);
+  if (offer->host) join(c->ir, attention, offer->host->form);
+  add_stages(c, attention, offer);
   if (rest.stores.count) PUSH(c->arena, offer->stages, rest);
   return NULL;
 }
 
 // Whether the statement has scores, for queries and keys that are both many, and a second product.
-// Only then does its writer want to know why it is not a chain.
+// Only then does its writer want to know why it is not an attention.
 static bool is_like_attention(Core core) {
   const Expr *key = reduction_index(core.reduction);
   Levels rows = core.reduction->uses & ~key->needs;
   return core.dot.query->uses & rows & ~core.dot.key->uses && rows & ~core.dot.dot->uses;
 }
 
-static void offer_chain(Compilation *c, const Stage *statement, StageList placed, Offers *offers) {
+static void offer_attention(Compilation *c, const Stage *statement, StageList placed,
+                            Offers *offers) {
   // The keys, or the features, may have several indices.
   Stage joined = statement->stores.items[0].value->nesting > 2
                      ? join_nested_reductions(c->ir, statement)
@@ -155,28 +158,29 @@ static void offer_chain(Compilation *c, const Stage *statement, StageList placed
   if (narrow_type(core.dot.query) == TYPE_F32 || narrow_type(core.dot.key) == TYPE_F32)
     refusal = "the factors of its first product are not both f16 or bf16";
   else if (!target_has(&c->facts->target, HAS_MMA))
-    refusal = "chains need sm_80 or later";
+    refusal = "that needs sm_80 or later";
   else if (is_plain(&joined, core))
-    refusal = make_chain(c, placed, &joined, &offer);
+    refusal = make_attention(c, placed, &joined, &offer);
   else
     refusal = store_the_core_first(c, &joined, core, &offer);
   if (!refusal)
     PUSH(c->arena, offers->list, offer);
   else if (is_like_attention(core))
-    offers->refusal = arena_printf(c->arena, "this is not a fused chain, since %s", refusal);
+    offers->refusal = arena_printf(c->arena, "this is not fused attention, since %s", refusal);
 }
 
 // The offer has settled the variant, since the parts of the keys depend on it.
-static Proposal propose_chain(Compilation *c, const Stage *stage, int variant) {
+static Proposal propose_attention(Compilation *c, const Stage *stage, int variant) {
   (void)variant;
-  const Chain *chain = stage->form;
-  return (Proposal){chain, describe_chain(c->arena, chain), CHAIN_VARIANTS,
-                    chain_cost(c, chain, stage), NULL};
+  const Attention *attention = stage->form;
+  return (Proposal){attention, describe_attention(c->arena, attention), ATTENTION_VARIANTS,
+                    attention_cost(c, attention, stage), NULL};
 }
 
 static Function lower_proposal(Compilation *c, const Stage *stage, const Proposal *proposal) {
   (void)proposal;
-  return lower_chain(c, stage);
+  return lower_attention(c, stage);
 }
 
-const Schedule attention_schedule = {"attention", offer_chain, propose_chain, lower_proposal};
+const Schedule attention_schedule = {"attention", offer_attention, propose_attention,
+                                     lower_proposal};

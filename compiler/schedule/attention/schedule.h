@@ -1,4 +1,4 @@
-// The schedule of fused attention and its relatives: see chain.h.
+// The schedule of fused attention and its relatives: see attention.h.
 #ifndef TKC_SCHEDULE_ATTENTION_SCHEDULE_H
 #define TKC_SCHEDULE_ATTENTION_SCHEDULE_H
 

@@ -1,26 +1,27 @@
-// Chooses a chain's skeleton, the size of its tiles, and into how many parts its keys are split.
+// Chooses an attention's skeleton, the size of its tiles, and into how many parts its keys are
+// split.
 #ifndef TKC_SCHEDULE_ATTENTION_TILING_H
 #define TKC_SCHEDULE_ATTENTION_TILING_H
 
-#include "compiler/schedule/attention/chain.h"
+#include "compiler/schedule/attention/attention.h"
 
-enum { CHAIN_VARIANTS = 4 };
+enum { ATTENTION_VARIANTS = 4 };
 
 // Its `rows` are 0 if no tile fits in the GPU's shared memory.
-Tiling choose_tiling(Compilation *c, const Chain *chain);
+AttentionTiling choose_tiling(Compilation *c, const Attention *attention);
 
-// For the chain's tiling. 1 leaves the keys whole.
-int choose_parts(Compilation *c, const Chain *chain);
+// For the attention's tiling. 1 leaves the keys whole.
+int choose_parts(Compilation *c, const Attention *attention);
 
 // How many of those parts one block takes and combines.
-int choose_teams(Compilation *c, const Chain *chain, int parts);
+int choose_teams(Compilation *c, const Attention *attention, int parts);
 
 // For one team.
-int tiling_shared_bytes(const Chain *chain, Tiling tiling);
+int tiling_shared_bytes(const Attention *attention, AttentionTiling tiling);
 
-const char *describe_chain(Arena *arena, const Chain *chain);
+const char *describe_attention(Arena *arena, const Attention *attention);
 
 // How many teams a multiprocessor runs at once.
-int resident_teams(Compilation *c, const Chain *chain);
+int resident_teams(Compilation *c, const Attention *attention);
 
 #endif

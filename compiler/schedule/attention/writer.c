@@ -20,36 +20,36 @@ const Expr *object_parameter(Ir *ir, const char *name) {
   return local_element(ir, local, TYPE_BOOL, (ExprList){0});
 }
 
-static const Expr *const *joined_axes(const Chain *chain) {
-  return list_tail(chain->rows, chain->tiling.joined).items;
+static const Expr *const *joined_axes(const Attention *attention) {
+  return list_tail(attention->rows, attention->tiling.joined).items;
 }
 
-const Expr *chain_row_count(Ir *ir, const Chain *chain) {
-  return point_count(ir, joined_axes(chain), chain->tiling.joined);
+const Expr *attention_row_count(Ir *ir, const Attention *attention) {
+  return point_count(ir, joined_axes(attention), attention->tiling.joined);
 }
 
-// Tiles are counted from a row's first key.
-static const Expr *over_whole_tiles(Ir *ir, const Chain *chain) {
-  const Expr *low = index_low(chain->key), *end = index_end(chain->key);
-  int keys = chain->tiling.keys;
-  if (chain->taken.first == low)
+// The key's index, run on to the end of its last tile. Tiles are counted from a row's first key.
+static const Expr *over_whole_tiles(Ir *ir, const Attention *attention) {
+  const Expr *low = index_low(attention->key), *end = index_end(attention->key);
+  int keys = attention->tiling.keys;
+  if (attention->taken.first == low)
     end = plus(ir, low, scaled(ir, divided_up(ir, minus(ir, end, low), keys), keys));
   else
     end = shifted(ir, end, keys - 1);
-  return ir_index(ir, key_level(chain), low, end, chain->key->name);
+  return ir_index(ir, key_level(attention), low, end, attention->key->name);
 }
 
-Hook hook_start(Writer *writer, bool whole_tiles) {
+Hook hook_start(HookWriter *writer, bool whole_tiles) {
   Ir *ir = writer->c->ir;
-  const Chain *chain = writer->chain;
+  const Attention *attention = writer->attention;
   Hook hook = {writer, writer->e->scope, .locals = rewrite_create(ir)};
-  hook.key_index = whole_tiles ? over_whole_tiles(ir, chain) : chain->key;
-  hook.row = int_parameter(ir, "row", ir_integer(ir, 0), chain_row_count(ir, chain));
+  hook.key_index = whole_tiles ? over_whole_tiles(ir, attention) : attention->key;
+  hook.row = int_parameter(ir, "row", ir_integer(ir, 0), attention_row_count(ir, attention));
   hook.key = int_parameter(ir, "key", index_low(hook.key_index), index_end(hook.key_index));
-  for (int level = 0; level < key_level(chain); level++)
+  for (int level = 0; level < key_level(attention); level++)
     hook.locals->images[level] = writer->batch[level];
-  unflatten(hook.locals, hook.row, joined_axes(chain), chain->tiling.joined);
-  hook.locals->images[key_level(chain)] = hook.key;
+  unflatten(hook.locals, hook.row, joined_axes(attention), attention->tiling.joined);
+  hook.locals->images[key_level(attention)] = hook.key;
   return hook;
 }
 
@@ -80,18 +80,19 @@ const Expr *hook_value(Hook *hook, const Expr *expr) {
 typedef struct {
   const Hook *hook;
   const Expr *pair;
-} Pairing;
+} KeyPairing;
 
 static const Expr *read_in_pairs(Rewrite *self, const Expr *read) {
   Ir *ir = self->ir;
-  const Pairing *pairing = self->context;
-  const Chain *chain = pairing->hook->writer->chain;
+  const KeyPairing *pairing = self->context;
+  const Attention *attention = pairing->hook->writer->attention;
   if (is_reduction(read)) return read;
-  if (read->op != OP_READ || !read->count || read->args[read->count - 1] != chain->key) return NULL;
+  if (read->op != OP_READ || !read->count || read->args[read->count - 1] != attention->key)
+    return NULL;
   const Tensor *tensor = read->as.tensor;
   const Expr *length = tensor->shape[tensor->rank - 1], *key = pairing->hook->key;
-  const Expr *start = minus(ir, tensor_offset(ir, tensor, read->args), chain->key);
-  if (depends(start, chain->key) || known_zeros(start) < 1 || !is_constant(length) ||
+  const Expr *start = minus(ir, tensor_offset(ir, tensor, read->args), attention->key);
+  if (depends(start, attention->key) || known_zeros(start) < 1 || !is_constant(length) ||
       known_zeros(length) < 1 || tensor->buffer->alignment < 2 * type_info[tensor->type].bytes ||
       !is_integer(tensor_holds(ir, tensor, read->args), 1))
     return NULL;
@@ -103,9 +104,9 @@ static const Expr *read_in_pairs(Rewrite *self, const Expr *read) {
 }
 
 const Expr *with_paired_reads(Hook *hook, const Expr *expr, const Expr *pair) {
-  if (known_zeros(hook->writer->chain->taken.first) < 1) return expr;
+  if (known_zeros(hook->writer->attention->taken.first) < 1) return expr;
   Rewrite *pairing = rewrite_create(hook->locals->ir);
-  pairing->context = &(Pairing){hook, pair};
+  pairing->context = &(KeyPairing){hook, pair};
   pairing->before = read_in_pairs;
   return rewrite(pairing, expr);
 }

@@ -1,20 +1,21 @@
-// What writes one hook: a lambda whose parameters stand for a chain's indices and placeholders.
+// What writes one hook: a lambda whose parameters stand for an attention's indices and
+// placeholders.
 #ifndef TKC_SCHEDULE_ATTENTION_WRITER_H
 #define TKC_SCHEDULE_ATTENTION_WRITER_H
 
 #include "compiler/codegen/emit.h"
-#include "compiler/schedule/attention/chain.h"
+#include "compiler/schedule/attention/attention.h"
 
 typedef struct {
   Compilation *c;
-  const Chain *chain;
+  const Attention *attention;
   Emitter *e;
   Function *function;
   const Expr *batch[MAX_LEVELS]; // by level, the value of each axis that a tile does not span
-} Writer;
+} HookWriter;
 
 typedef struct {
-  Writer *writer;
+  HookWriter *writer;
   Scope *around;
   Rewrite *locals;
   const Expr *row, *key; // parameters
@@ -22,7 +23,7 @@ typedef struct {
 } Hook;
 
 // With `whole_tiles`, keys run on to the end of the last tile.
-Hook hook_start(Writer *writer, bool whole_tiles);
+Hook hook_start(HookWriter *writer, bool whole_tiles);
 
 // A parameter that stands for `which`.
 const Expr *hook_takes(Hook *hook, Held which);
@@ -44,12 +45,12 @@ const Expr *int_parameter(Ir *ir, const char *name, const Expr *low, const Expr 
 const Expr *object_parameter(Ir *ir, const char *name);
 
 // The number of rows in one batch.
-const Expr *chain_row_count(Ir *ir, const Chain *chain);
+const Expr *attention_row_count(Ir *ir, const Attention *attention);
 
-// Stores the chain's results from a warp's `rows`.
-void write_results(Writer *writer, const Expr *rows);
+// Stores the attention's results from a warp's `rows`.
+void write_results(HookWriter *writer, const Expr *rows);
 
 // A function of (row, top, total, column, product) that stores every result that has a column.
-const Expr *element_store_hook(Writer *writer);
+const Expr *element_store_hook(HookWriter *writer);
 
 #endif

@@ -12,7 +12,7 @@ enum { PATCH_ROWS = 16, SWIZZLE_BYTES = 128, FARTHEST_CORNER = 0x7fff0000 };
 enum { SHORTEST_INNER_AXIS = 24 };
 
 // A subscript that is linear and stays inside its dimension becomes strides of its indices. Any
-// other is kept as a coordinate, so that the copy engine gives 0 where it leaves the dimension.
+// other is kept as a coordinate, so that TMA gives 0 where it leaves the dimension.
 typedef struct {
   const Tensor *tensor;
   const Expr *const *subscripts;
@@ -94,8 +94,8 @@ static bool continues_in_side(const Product *p, int side, const Expr *outer, con
   return true;
 }
 
-static Tiling depth_from(const Product *p, ExprList indices, int first_inner) {
-  Tiling tiling = {0};
+static TileAxes depth_from(const Product *p, ExprList indices, int first_inner) {
+  TileAxes tiling = {0};
   for (int i = 0; i < first_inner; i++)
     PUSH(p->ir->arena, tiling, tile_axis(p->ir, list_slice(indices, i, i + 1), 1));
   PUSH(p->ir->arena, tiling,
@@ -103,7 +103,7 @@ static Tiling depth_from(const Product *p, ExprList indices, int first_inner) {
   return tiling;
 }
 
-Tiling depth_tiling(const Product *p) {
+TileAxes depth_tiling(const Product *p) {
   Ir *ir = p->ir;
   ExprList depth = p->depth, reordered = {0};
   int first = depth.count - 1;
@@ -122,13 +122,13 @@ Tiling depth_tiling(const Product *p) {
   return depth_from(p, reordered, depth.count - 1);
 }
 
-Tiling side_axes(const Product *p, int side) {
+TileAxes side_axes(const Product *p, int side) {
   Ir *ir = p->ir;
   ExprList indices = p->sides[side].indices;
   const Store *store = &p->stage->stores.items[0];
   Addressing output = addressing_of(ir, store->target, store->subscripts);
   if (!indices.count) return flat_tiling(ir, indices, 1);
-  Tiling axes = {0};
+  TileAxes axes = {0};
   for (int first = 0, end = 1; end <= indices.count; end++) {
     if (end < indices.count) {
       const Expr *outer = indices.items[end - 1], *inner = indices.items[end];
@@ -145,8 +145,8 @@ Tiling side_axes(const Product *p, int side) {
 }
 
 // Doubles one box at a time, wherever that wastes least, and the innermost among equals.
-Tiling with_boxes(Ir *ir, Tiling axes, int length, int least_inner_box) {
-  Tiling tiling = axes;
+TileAxes with_boxes(Ir *ir, TileAxes axes, int length, int least_inner_box) {
+  TileAxes tiling = axes;
   tiling.items = COPY_ARRAY(ir->arena, axes.items, axes.count);
   TileAxis *inner = &tiling.items[tiling.count - 1];
   inner->box = length & (length - 1) ? length : (int)smaller(least_inner_box, length);
@@ -167,11 +167,11 @@ Tiling with_boxes(Ir *ir, Tiling axes, int length, int least_inner_box) {
 typedef struct {
   const Product *p;
   Addressing a;
-  Box *box;
+  TmaBox *box;
   Levels tiled;
-} Builder;
+} BoxBuilder;
 
-static const char *add_dimension(Builder *b, ViewDimension dimension, const Expr *corner) {
+static const char *add_dimension(BoxBuilder *b, ViewDimension dimension, const Expr *corner) {
   View *view = &b->box->view;
   if (view->rank == MAX_MAP_RANK) return "has more than five axes that cannot be joined";
   b->box->corner[view->rank] = corner;
@@ -187,7 +187,7 @@ static bool is_never_empty(const Product *p, const Expr *extent) {
   return extent->range.low > 0;
 }
 
-static const char *add_kept(Builder *b, int d, int box, int step) {
+static const char *add_kept(BoxBuilder *b, int d, int box, int step) {
   Ir *ir = b->p->ir;
   const Tensor *tensor = b->a.tensor;
   const Expr *corner = b->a.subscripts[d];
@@ -201,7 +201,7 @@ static const char *add_kept(Builder *b, int d, int box, int step) {
   return add_dimension(b, dimension, corner);
 }
 
-static const char *add_kept_axis(Builder *b, const TileAxis *axis, int box) {
+static const char *add_kept_axis(BoxBuilder *b, const TileAxis *axis, int box) {
   Ir *ir = b->p->ir;
   const Expr *index = axis->indices.items[0];
   int found = 0, d = 0;
@@ -221,7 +221,7 @@ static const char *add_kept_axis(Builder *b, const TileAxis *axis, int box) {
   return add_kept(b, d, box, (int)step);
 }
 
-static const char *add_axis(Builder *b, const TileAxis *axis, int box) {
+static const char *add_axis(BoxBuilder *b, const TileAxis *axis, int box) {
   Ir *ir = b->p->ir;
   if (levels_of(axis->indices) & b->a.in_kept) return add_kept_axis(b, axis, box);
   const Expr *flat = flat_position(ir, axis->indices), *outer = NULL;
@@ -238,10 +238,10 @@ static const char *add_axis(Builder *b, const TileAxis *axis, int box) {
 }
 
 // The box spans `edges`, the fastest first, and one value of every other index.
-static const char *build_box(const Product *p, Addressing a, Tiling edges, Box *box) {
+static const char *build_box(const Product *p, Addressing a, TileAxes edges, TmaBox *box) {
   Ir *ir = p->ir;
-  *box = (Box){.view = {a.tensor, a.offset, .swizzle_bytes = SWIZZLE_BYTES}};
-  Builder b = {p, a, box, 0};
+  *box = (TmaBox){.view = {a.tensor, a.offset, .swizzle_bytes = SWIZZLE_BYTES}};
+  BoxBuilder b = {p, a, box, 0};
   const char *refusal = NULL;
   FOR_EACH (edge, edges) b.tiled |= levels_of(edge->indices);
   FOR_EACH (edge, edges)
@@ -258,7 +258,7 @@ static const char *build_box(const Product *p, Addressing a, Tiling edges, Box *
 }
 
 // Adds the axes that the first `points` points of a tile span, the innermost first.
-static void add_edges(Ir *ir, Tiling *edges, Tiling tiling, int points) {
+static void add_edges(Ir *ir, TileAxes *edges, TileAxes tiling, int points) {
   for (int i = tiling.count - 1; i >= 0; i--) {
     TileAxis edge = tiling.items[i];
     edge.box = (int)smaller(edge.box, points);
@@ -267,12 +267,12 @@ static void add_edges(Ir *ir, Tiling *edges, Tiling tiling, int points) {
   }
 }
 
-const char *operand_box(const Product *p, const Expr *operand, Tiling side, Tiling depth,
-                        bool along_side, Box *box) {
+const char *operand_box(const Product *p, const Expr *operand, TileAxes side, TileAxes depth,
+                        bool along_side, TmaBox *box) {
   Ir *ir = p->ir;
   const Expr *read = as_read(ir, operand);
   if (!read || read->as.tensor->type != p->format || operand->nesting) return "is computed";
-  Tiling edges = {0};
+  TileAxes edges = {0};
   if (along_side) add_edges(ir, &edges, side, BOX_WIDTH);
   if (along_side) edges.items[0].box = BOX_WIDTH;
   PUSH(ir->arena, edges, depth.items[depth.count - 1]);
@@ -284,38 +284,40 @@ const char *operand_box(const Product *p, const Expr *operand, Tiling side, Tili
   return build_box(p, windows, edges, box) ? refusal : NULL;
 }
 
-const char *patch_box(const Product *p, const Store *store, Tiling rows, Tiling columns, Box *box) {
+const char *patch_box(const Product *p, const Store *store, TileAxes rows, TileAxes columns,
+                      TmaBox *box) {
   Ir *ir = p->ir;
   Addressing a = addressing_of(ir, store->target, store->subscripts);
   if (a.in_kept || columns.items[columns.count - 1].box < BOX_WIDTH) return "is scattered";
-  // A store through the copy engine is clipped only at whole pieces of 16 bytes.
+  // A store through TMA is clipped only at whole pieces of 16 bytes.
   if (known_zeros(columns.items[columns.count - 1].extent) < 3)
     return "has rows that end within a piece";
-  Tiling edges = {0};
+  TileAxes edges = {0};
   add_edges(ir, &edges, columns, BOX_WIDTH);
   add_edges(ir, &edges, rows, PATCH_ROWS);
   return build_box(p, a, edges, box);
 }
 
-bool has_boxes(const Product *p, int side, Tiling tiling, Tiling depth, bool along_side) {
-  Box box;
+bool has_boxes(const Product *p, int side, TileAxes tiling, TileAxes depth, bool along_side) {
+  TmaBox box;
   FOR_EACH (operand, p->sides[side].operands)
     if (operand_box(p, *operand, tiling, depth, along_side, &box)) return false;
   return true;
 }
 
-bool can_copy_side(const Product *p, int side, Tiling depth, bool *along_side) {
-  Tiling axes = side_axes(p, side);
+bool can_copy_side(const Product *p, int side, TileAxes depth, bool *along_side) {
+  TileAxes axes = side_axes(p, side);
   bool is_long = typical_length(p->ir, &axes.items[axes.count - 1]) >= SHORTEST_INNER_AXIS;
-  for (int along = 0; along <= ((is_long || axes.count == 1) && can_turn_operands(p)); along++) {
-    Tiling tiling = with_boxes(p->ir, axes, BOX_WIDTH, along ? BOX_WIDTH : 1);
+  for (int along = 0; along <= ((is_long || axes.count == 1) && can_transpose_operands(p));
+       along++) {
+    TileAxes tiling = with_boxes(p->ir, axes, BOX_WIDTH, along ? BOX_WIDTH : 1);
     *along_side = along;
     if (has_boxes(p, side, tiling, depth, along)) return true;
   }
   return false;
 }
 
-const Expr *box_corner(Spot *spot, const Box *box) {
+const Expr *box_corner(Spot *spot, const TmaBox *box) {
   return ir_node(spot->e->ir, OP_CALL, TYPE_BOOL, (Payload){.function = "tk::corner"},
                  box->view.rank, rewrite_each(spot->at, box->corner, box->view.rank));
 }

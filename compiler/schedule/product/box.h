@@ -1,4 +1,4 @@
-// How the copy engine of sm_90 addresses the tiles of a contraction's operands and outputs.
+// How sm_90's TMA addresses the tiles of a contraction's operands and outputs.
 #ifndef TKC_SCHEDULE_PRODUCT_BOX_H
 #define TKC_SCHEDULE_PRODUCT_BOX_H
 
@@ -9,29 +9,30 @@ enum { BOX_WIDTH = 64 }; // 16-bit elements in a row of shared memory
 typedef struct {
   View view;
   const Expr *corner[MAX_MAP_RANK]; // in the stage's indices
-} Box;
+} TmaBox;
 
 // The depth as axes, the last of which is taken a step at a time.
-Tiling depth_tiling(const Product *p);
+TileAxes depth_tiling(const Product *p);
 
 // A side's indices, joined into as few axes as its operands allow. The boxes are left at 1.
-Tiling side_axes(const Product *p, int side);
+TileAxes side_axes(const Product *p, int side);
 
 // The same with the boxes that cover it in the fewest tiles of `length` points.
-Tiling with_boxes(Ir *ir, Tiling axes, int length, int least_inner_box);
+TileAxes with_boxes(Ir *ir, TileAxes axes, int length, int least_inner_box);
 
-// These give null, or why the copy engine cannot do it, to follow the tensor's name. An operand's
+// These give null, or why TMA cannot do it, to follow the tensor's name. An operand's
 // box is a whole tile or, if it lies `along_side`, BOX_WIDTH of the tile's rows.
-const char *operand_box(const Product *p, const Expr *operand, Tiling side, Tiling depth,
-                        bool along_side, Box *box);
-const char *patch_box(const Product *p, const Store *store, Tiling rows, Tiling columns, Box *box);
+const char *operand_box(const Product *p, const Expr *operand, TileAxes side, TileAxes depth,
+                        bool along_side, TmaBox *box);
+const char *patch_box(const Product *p, const Store *store, TileAxes rows, TileAxes columns,
+                      TmaBox *box);
 
 // Whether each of the side's operands has a box in these tiles.
-bool has_boxes(const Product *p, int side, Tiling tiling, Tiling depth, bool along_side);
+bool has_boxes(const Product *p, int side, TileAxes tiling, TileAxes depth, bool along_side);
 
-// Whether the copy engine can load all the side's operands, and which way they then lie.
-bool can_copy_side(const Product *p, int side, Tiling depth, bool *along_side);
+// Whether TMA can load all the side's operands, and which way they then lie.
+bool can_copy_side(const Product *p, int side, TileAxes depth, bool *along_side);
 
-const Expr *box_corner(Spot *spot, const Box *box);
+const Expr *box_corner(Spot *spot, const TmaBox *box);
 
 #endif

@@ -13,17 +13,20 @@ enum { MOST_UNROLLED_INSTRUCTIONS = 1024, MOST_HOOKS = 8 };
 Tiled *tiled_start(const Product *p, int rows, int columns, int depth) {
   Ir *ir = p->ir;
   Tiled *t = NEW(ir->arena, Tiled);
-  *t = (Tiled){p, flat_tiling(ir, p->batch, 1), flat_tiling(ir, p->depth, depth),
+  *t = (Tiled){p,
+               flat_tiling(ir, p->batch, 1),
+               flat_tiling(ir, p->depth, depth),
                .sides = {flat_tiling(ir, p->sides[LEFT].indices, rows),
                          flat_tiling(ir, p->sides[RIGHT].indices, columns)},
-               .state = "float"};
+               .state = "float",
+               .shape = {.arena = ir->arena}};
   t->e = emitter_start(ir, &t->function.body, TILE_LEVELS);
   FOR_EACH (store, p->stage->stores)
     if (store->target) PUSH(ir->arena, t->function.written, store->target->buffer);
   return t;
 }
 
-int tile_length(Tiling tiling) {
+int tile_length(TileAxes tiling) {
   int length = 1;
   FOR_EACH (axis, tiling) length *= axis->box;
   return length;
@@ -101,13 +104,13 @@ static void store_lanes(Spot *spot, const Store *store, const Expr *element) {
   leave_to(e, around);
 }
 
-static int place_in(const StoreList *list, const Store *store) {
+static int position_in(const StoreList *list, const Store *store) {
   for (int i = 0; list && i < list->count; i++)
     if (list->items[i] == store) return i;
   return -1;
 }
 
-// Every read comes before the first store, which may overwrite it.
+// All the values are worked out before the first store, which may overwrite what they read.
 static void emit_results(Spot *spot, const Stage *stage, const StoreList *handed_back,
                          const Expr *out) {
   Emitter *e = spot->e;
@@ -119,16 +122,16 @@ static void emit_results(Spot *spot, const Stage *stage, const StoreList *handed
     PUSH(ir->arena, values, spot_value(spot, value));
     spot_value(spot, store->condition);
     if (target) rewrite_each(spot->at, store->subscripts, target->rank);
-    int place = place_in(handed_back, store);
+    int position = position_in(handed_back, store);
     const char *name = arena_printf(ir->arena, "%s_out", target ? target->name : "fault");
     PUSH(ir->arena, targets,
-         place >= 0 ? array_item(ir, out, place, spot->lane)
-                    : declare_array(e, local_of_type(ir, name, value->type), value->type,
-                                    (ExprList){&spot->lane, 1, 1}));
+         position >= 0 ? array_item(ir, out, position, spot->lane)
+                       : declare_array(e, local_of_type(ir, name, value->type), value->type,
+                                       (ExprList){&spot->lane, 1, 1}));
   }
   assign_lanes(spot, targets, values);
   FOR_EACH (store, stage->stores)
-    if (place_in(handed_back, store) < 0)
+    if (position_in(handed_back, store) < 0)
       store_lanes(spot, store, targets.items[store - stage->stores.items]);
 }
 
@@ -142,20 +145,20 @@ Point point_parameters(const Tiled *t, const char *column_name, int lanes) {
 
 Spot *spot_at(Tiled *t, Point at, int lanes) {
   Spot *spot = spot_start(&t->e, lanes);
-  spot_place(spot, t->batch, at.batch, ir_integer(t->p->ir, 0));
-  spot_place(spot, t->sides[LEFT], at.row_tile, at.row);
-  spot_place(spot, t->sides[RIGHT], at.column_tile, lanes_from(spot, at.column));
+  spot_locate(spot, t->batch, at.batch, ir_integer(t->p->ir, 0));
+  spot_locate(spot, t->sides[LEFT], at.row_tile, at.row);
+  spot_locate(spot, t->sides[RIGHT], at.column_tile, lanes_from(spot, at.column));
   return spot;
 }
 
-const Expr *emit_finish(Tiled *t, int lanes, const StoreList *handed_back) {
+const Expr *emit_epilogue(Tiled *t, int lanes, const StoreList *handed_back) {
   const Product *p = t->p;
   Ir *ir = p->ir;
   Point at = point_parameters(t, lanes == 2 ? "pair" : "four", lanes);
   const Expr *sums = array_parameter(ir, "sums", p->terms.items[0]->type, t->state, lanes);
   const Expr *out = handed_back ? array_parameter(ir, "out", TYPE_F32, "float", lanes) : NULL;
   Scope *around = t->e.scope;
-  const Expr *hook = open_lambda(&t->e, "finish", at.batch, at.row_tile, at.column_tile, at.row,
+  const Expr *hook = open_lambda(&t->e, "epilogue", at.batch, at.row_tile, at.column_tile, at.row,
                                  at.column, sums, out, NULL);
   Spot *spot = spot_at(t, at, lanes);
   for (int i = 0; i < p->reductions.count; i++) {
@@ -176,17 +179,26 @@ const Expr *withdraw_hook(Tiled *t) {
   return NULL;
 }
 
-bool needs_rolled_finish(const Product *p, int points) {
+bool needs_rolled_epilogue(const Product *p, int points) {
   Arena *arena = p->ir->arena;
   return points * arithmetic_cost(arena, stage_roots(arena, p->stage)) > MOST_UNROLLED_INSTRUCTIONS;
 }
 
-Function tiled_finish(Tiled *t, const char *skeleton, const Expr *const *hooks, int count) {
+SkeletonShape side_shape(const Tiled *t, int side, int length, bool along_side) {
+  SkeletonShape shape = {.arena = t->shape.arena};
+  shape_int(&shape, "length", length);
+  shape_int(&shape, "count", t->p->sides[side].operands.count);
+  shape_bool(&shape, "along_rows", along_side);
+  return shape;
+}
+
+Function call_skeleton(Tiled *t, const char *skeleton, const Expr *const *hooks, int count) {
   Ir *ir = t->p->ir;
   const Expr *args[3 + MOST_HOOKS] = {tiling_count(ir, t->batch), tiling_count(ir, t->sides[LEFT]),
                                       tiling_count(ir, t->sides[RIGHT])};
   for (int i = 0; i < count; i++) args[3 + i] = hooks[i];
-  Payload run = {.function = arena_printf(ir->arena, "%s::run", skeleton)};
+  Payload run = {.function =
+                     arena_printf(ir->arena, "%s::run", instantiate(&t->e, skeleton, t->shape))};
   emit_all(&t->e, args, 3 + count);
   add_statement(&t->e, (Statement){STATEMENT_EVALUATE,
                                    .value = ir_node(ir, OP_CALL, TYPE_BOOL, run, 3 + count, args)});

@@ -2,6 +2,7 @@
 #ifndef TKC_SCHEDULE_PRODUCT_HOOKS_H
 #define TKC_SCHEDULE_PRODUCT_HOOKS_H
 
+#include "compiler/codegen/shape.h"
 #include "compiler/schedule/product/tiling.h"
 
 typedef LIST(const Store *) StoreList;
@@ -9,10 +10,11 @@ typedef LIST(const Store *) StoreList;
 // A contraction cut into tiles, and the kernel that is being built for it.
 typedef struct {
   const Product *p;
-  Tiling batch, depth, sides[SIDES];
+  TileAxes batch, depth, sides[SIDES];
   int spare_tiles[SIDES];   // past the last, which a cluster may reach
-  const Expr *patched_read; // whose values the skeleton hands to `finish` after the sums
+  const Expr *patched_read; // whose values the skeleton hands to `epilogue` after the sums
   const char *state;        // the CUDA type of a running result
+  SkeletonShape shape;
   Function function;
   Emitter e;
 } Tiled;
@@ -20,10 +22,10 @@ typedef struct {
 // With each list of indices taken as one axis.
 Tiled *tiled_start(const Product *p, int rows, int columns, int depth);
 
-int tile_length(Tiling tiling);
+int tile_length(TileAxes tiling);
 const Expr *tile_total(const Tiled *t);
 
-// Parameters of hooks.
+// LoaderParameters of hooks.
 const Expr *counter(Ir *ir, const char *name, const Expr *count);
 const Expr *tile_parameter(const Tiled *t, const char *name, int side);
 
@@ -41,10 +43,10 @@ typedef struct {
 Point point_parameters(const Tiled *t, const char *column_name, int lanes);
 Spot *spot_at(Tiled *t, Point at, int lanes);
 
-// Gives `finish(batch, row tile, column tile, row, run of columns, sums, out)`. It makes the
+// Gives `epilogue(batch, row tile, column tile, row, run of columns, sums, out)`. It makes the
 // stage's stores, but leaves the values of those in `handed_back` in `out`; if that is null, there
 // is no such parameter.
-const Expr *emit_finish(Tiled *t, int lanes, const StoreList *handed_back);
+const Expr *emit_epilogue(Tiled *t, int lanes, const StoreList *handed_back);
 
 // Takes back the last hook, which turned out not to apply. Gives null.
 const Expr *withdraw_hook(Tiled *t);
@@ -53,20 +55,24 @@ const Expr *withdraw_hook(Tiled *t);
 void store_element(Spot *spot, const Store *store, const Expr *value);
 
 // Whether a thread's `points` results would make too much code if they were all unrolled.
-bool needs_rolled_finish(const Product *p, int points);
+bool needs_rolled_epilogue(const Product *p, int points);
 
-// Calls the skeleton with the counts of tiles and then `hooks`, and gives the kernel.
-Function tiled_finish(Tiled *t, const char *skeleton, const Expr *const *hooks, int count);
+// The fields that every skeleton's shape has for a side.
+SkeletonShape side_shape(const Tiled *t, int side, int length, bool along_side);
+
+static inline const char *side_name(int side) { return side == LEFT ? "Left" : "Right"; }
+
+// Runs the skeleton of `t->shape` on the counts of tiles and then `hooks`, and gives the kernel.
+Function call_skeleton(Tiled *t, const char *skeleton, const Expr *const *hooks, int count);
 
 // How much longer a multiprocessor takes for having too few threads to hide their latency.
 double idle_factor(double threads);
 
-// The place of the cost with `rank` below it, or of the highest that is finite. It spoils `costs`.
+// The position of the cost that has `rank` others below it, or of the highest that is finite. It
+// spoils `costs`.
 int nth_cheapest(double *costs, int count, int rank);
 
 // Words for the report, to follow the schedule's name.
 const char *describe_terms(const Product *p);
-
-static inline const char *spelled_bool(bool value) { return value ? "true" : "false"; }
 
 #endif

@@ -9,25 +9,25 @@
 typedef struct {
   const Expr *batch, *tile, *step, *row, *k;
   Spot *spot;
-} Parameters;
+} LoaderParameters;
 
-static Parameters parameters_for(Tiled *t, int side, int lanes, bool along_side) {
+static LoaderParameters parameters_for(Tiled *t, int side, int lanes, bool along_side) {
   Ir *ir = t->p->ir;
   int rows = tile_length(t->sides[side]), depth = tile_length(t->depth);
-  Parameters l = {counter(ir, "batch", tiling_count(ir, t->batch)),
-                  tile_parameter(t, "tile", side),
-                  counter(ir, "step", tiling_count(ir, t->depth)),
-                  counter(ir, side == LEFT ? "row" : "column",
-                          ir_integer(ir, along_side ? rows / lanes : rows)),
-                  counter(ir, "term", ir_integer(ir, along_side ? depth : depth / lanes)),
-                  spot_start(&t->e, lanes)};
-  spot_place(l.spot, t->batch, l.batch, ir_integer(ir, 0));
-  spot_place(l.spot, t->sides[side], l.tile, along_side ? lanes_from(l.spot, l.row) : l.row);
-  spot_place(l.spot, t->depth, l.step, along_side ? l.k : lanes_from(l.spot, l.k));
+  LoaderParameters l = {counter(ir, "batch", tiling_count(ir, t->batch)),
+                        tile_parameter(t, "tile", side),
+                        counter(ir, "step", tiling_count(ir, t->depth)),
+                        counter(ir, side == LEFT ? "row" : "column",
+                                ir_integer(ir, along_side ? rows / lanes : rows)),
+                        counter(ir, "term", ir_integer(ir, along_side ? depth : depth / lanes)),
+                        spot_start(&t->e, lanes)};
+  spot_locate(l.spot, t->batch, l.batch, ir_integer(ir, 0));
+  spot_locate(l.spot, t->sides[side], l.tile, along_side ? lanes_from(l.spot, l.row) : l.row);
+  spot_locate(l.spot, t->depth, l.step, along_side ? l.k : lanes_from(l.spot, l.k));
   return l;
 }
 
-static const Expr *open_loader(Tiled *t, int side, const Parameters *l, const Expr *out) {
+static const Expr *open_loader(Tiled *t, int side, const LoaderParameters *l, const Expr *out) {
   Ir *ir = t->p->ir;
   const char *name = operand_name(ir, t->p->sides[side].operands.items[0]);
   return open_lambda(&t->e, arena_printf(ir->arena, "load_%s", name), l->batch, l->tile, l->step,
@@ -40,7 +40,7 @@ static bool is_gathered(Ir *ir, const Expr *read) {
   return false;
 }
 
-static bool is_linear_in_place(Ir *ir, const Parameters *l, const Expr *offset) {
+static bool is_linear_in_position(Ir *ir, const LoaderParameters *l, const Expr *offset) {
   Linear sum = linear_of(offset);
   for (int i = 0; i < sum.count; i++) {
     const Expr *atom = sum.terms[i].atom;
@@ -56,7 +56,7 @@ static bool is_linear_in_place(Ir *ir, const Parameters *l, const Expr *offset) 
 Loader emit_piece_loader(Tiled *t, int side, int lanes, bool along_side, Type type) {
   Ir *ir = t->p->ir;
   ExprList operands = t->p->sides[side].operands;
-  Parameters l = parameters_for(t, side, lanes, along_side);
+  LoaderParameters l = parameters_for(t, side, lanes, along_side);
   const Expr *out = array_parameter(ir, "out", TYPE_F32, "tk::Piece", 0);
   Scope *around = t->e.scope;
   const Expr *hook = open_loader(t, side, &l, out);
@@ -67,12 +67,11 @@ Loader emit_piece_loader(Tiled *t, int side, int lanes, bool along_side, Type ty
     Run run;
     copies = read && read->as.tensor->type == type && spot_piece(l.spot, read, inside, &run);
     if (!copies) break;
-    even = even && !is_gathered(ir, read) && is_linear_in_place(ir, &l, run.address->args[0]);
+    even = even && !is_gathered(ir, read) && is_linear_in_position(ir, &l, run.address->args[0]);
     assign(&t->e, array_item(ir, out, i, NULL), piece_of(ir, &run));
   }
   leave_to(&t->e, around);
-  return (Loader){copies ? hook : withdraw_hook(t),
-                  even ? "tk::Loading::evenly" : "tk::Loading::copied", lanes, true};
+  return (Loader){copies ? hook : withdraw_hook(t), even ? "evenly" : "copied", lanes, true};
 }
 
 Loader emit_value_loader(Tiled *t, int side, int lanes, bool along_side) {
@@ -80,7 +79,7 @@ Loader emit_value_loader(Tiled *t, int side, int lanes, bool along_side) {
   Ir *ir = p->ir;
   Type type = p->sides[side].operands.items[0]->type;
   Levels depth = levels_of(p->depth);
-  Parameters l = parameters_for(t, side, lanes, along_side);
+  LoaderParameters l = parameters_for(t, side, lanes, along_side);
   const Expr *out = array_parameter(ir, "out", type, type_info[type].cuda, lanes);
   Scope *around = t->e.scope;
   const Expr *hook = open_loader(t, side, &l, out);
@@ -94,5 +93,5 @@ Loader emit_value_loader(Tiled *t, int side, int lanes, bool along_side) {
   }
   assign_lanes(l.spot, targets, values);
   leave_to(&t->e, around);
-  return (Loader){hook, "tk::Loading::computed", lanes, false};
+  return (Loader){hook, "computed", lanes, false};
 }

@@ -1,5 +1,5 @@
 // The hook `load(batch, tile, step, row, k, out)` of the skeletons whose own threads fill their
-// stages. It counts in pieces of `lanes` elements, along K or along the side.
+// slots. It counts in pieces of `lanes` elements, along K or along the side.
 #ifndef TKC_SCHEDULE_PRODUCT_LOADER_H
 #define TKC_SCHEDULE_PRODUCT_LOADER_H
 
@@ -7,7 +7,7 @@
 
 typedef struct {
   const Expr *hook;
-  const char *loading; // a tk::Loading
+  const char *loading; // the name of a tk::Loading
   int lanes;
   bool copies;
 } Loader;

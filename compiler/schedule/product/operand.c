@@ -81,7 +81,7 @@ bool lies_along_side(const Product *p, int side) {
   return across > 0 && (across < deep || deep == 0);
 }
 
-ExprList finish_reads(const Product *p) {
+ExprList epilogue_reads(const Product *p) {
   Arena *arena = p->ir->arena;
   ExprList roots = stage_roots(arena, p->stage), reads = {0};
   ExprList nodes = walk_all(arena, roots.items, roots.count, outside_reductions, NULL);

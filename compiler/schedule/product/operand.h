@@ -23,13 +23,13 @@ double store_stride_along(Ir *ir, const Store *store, const Expr *index);
 // Whether the side's operands lie along its indices rather than along the depth.
 bool lies_along_side(const Product *p, int side);
 
-// Whether the tensor cores can take them that way.
-static inline bool is_turned(const Product *p, int side) {
-  return can_turn_operands(p) && lies_along_side(p, side);
+// Whether they do, and the tensor cores can transpose them.
+static inline bool is_transposed(const Product *p, int side) {
+  return can_transpose_operands(p) && lies_along_side(p, side);
 }
 
 // The epilogue's reads that differ for each row and each column.
-ExprList finish_reads(const Product *p);
+ExprList epilogue_reads(const Product *p);
 
 // Roughly how many instructions the roots take, apart from reductions and subscripts.
 int arithmetic_cost(Arena *arena, ExprList roots);

@@ -42,7 +42,7 @@ static Tensor *packed_tensor(const Product *p, const Expr *operand, ExprList ind
 }
 
 // Windows overlap, so their tensor is copied as it is, but with the depth's dimension last.
-static const Expr *pack_tensor(const Product *p, const Expr *operand, Tiling depth) {
+static const Expr *pack_tensor(const Product *p, const Expr *operand, TileAxes depth) {
   Ir *ir = p->ir;
   const Expr *read = as_read(ir, operand);
   if (!read || read->as.tensor->type != p->format) return NULL;
@@ -60,7 +60,7 @@ static const Expr *pack_tensor(const Product *p, const Expr *operand, Tiling dep
 }
 
 // Adds one index for `row`, which fills its padding too, so that it is written in vectors. Nothing
-// reads what lands there. Gives the place in it of the row's own indices.
+// reads what lands there. Gives the position in it of the row's own indices.
 static const Expr *join_in_whole_vectors(Reindexing *to, ExprList row) {
   Ir *ir = to->rewrite->ir;
   const Expr *vectors = divided_up(ir, point_count(ir, row.items, row.count), ALIGNED_PITCH);
@@ -72,7 +72,7 @@ static const Expr *join_in_whole_vectors(Reindexing *to, ExprList row) {
 }
 
 // One element for each point of the indices, with those of the depth or of the side last.
-static const Expr *pack_values(const Product *p, int side, const Expr *operand, Tiling depth,
+static const Expr *pack_values(const Product *p, int side, const Expr *operand, TileAxes depth,
                                bool along_side) {
   Ir *ir = p->ir;
   ExprList indices = {0}, across = p->sides[side].indices;
@@ -115,7 +115,7 @@ static double source_points(const Product *p, const Expr *operand) {
 }
 
 // A read of the packed operand, or null if it would be too large.
-static const Expr *pack(const Product *p, int side, const Expr *operand, Tiling depth) {
+static const Expr *pack(const Product *p, int side, const Expr *operand, TileAxes depth) {
   Ir *ir = p->ir;
   double points = operand_points(p, side, operand), source = source_points(p, operand);
   const Expr *read = points > source && !operand->nesting ? pack_tensor(p, operand, depth) : NULL;
@@ -124,7 +124,7 @@ static const Expr *pack(const Product *p, int side, const Expr *operand, Tiling 
   bool along;
   if (read && can_copy_side(&with, side, depth, &along)) return read;
   if (source && points > MOST_GROWTH * (source + typical_points(ir, p->stage->rows))) return NULL;
-  along = is_turned(p, side) && points <= source && p->terms.count == 1;
+  along = is_transposed(p, side) && points <= source && p->terms.count == 1;
   return pack_values(p, side, operand, depth, along);
 }
 
@@ -132,13 +132,13 @@ static bool is_worth_packing(const Product *p, int side) {
   const Expr *own = p->sides[side].operands.items[0], *other = p->sides[!side].operands.items[0];
   double points = operand_points(p, side, own);
   double uses = typical_points(p->ir, p->stage->rows) * typical_points(p->ir, p->depth) / points;
-  return own->nesting || !can_turn_operands(p) || uses >= USES_WORTH_PACKING ||
+  return own->nesting || !can_transpose_operands(p) || uses >= USES_WORTH_PACKING ||
          SMALLER_BY * points <= operand_points(p, !side, other) ||
          points <= typical_points(p->ir, p->stage->rows) * MOST_GROWTH;
 }
 
 bool will_be_copied(const Product *p) {
-  Tiling depth = depth_tiling(p);
+  TileAxes depth = depth_tiling(p);
   bool along;
   for (int side = 0; side < SIDES; side++)
     if (!can_copy_side(p, side, depth, &along) && !is_worth_packing(p, side)) return false;
@@ -147,15 +147,15 @@ bool will_be_copied(const Product *p) {
 
 bool pack_operands(const Product *p, Stage *result, TensorList *made) {
   Arena *arena = p->ir->arena;
-  Tiling depth = depth_tiling(p);
+  TileAxes depth = depth_tiling(p);
   bool all = will_be_copied(p), along;
   ExprList olds = {0}, news = {0};
   for (int side = 0; side < SIDES; side++) {
     if (can_copy_side(p, side, depth, &along)) continue;
-    Tiling tiles = with_boxes(p->ir, side_axes(p, side), BOX_WIDTH, 1);
+    TileAxes tiles = with_boxes(p->ir, side_axes(p, side), BOX_WIDTH, 1);
     FOR_EACH (operand, p->sides[side].operands) {
-      Box box;
-      const char *refusal = operand_box(p, *operand, tiles, depth, is_turned(p, side), &box);
+      TmaBox box;
+      const char *refusal = operand_box(p, *operand, tiles, depth, is_transposed(p, side), &box);
       const Expr *read = all || (*operand)->nesting ? pack(p, side, *operand, depth) : NULL;
       if (!read) continue;
       read->as.tensor->buffer->purpose = arena_printf(

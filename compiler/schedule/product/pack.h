@@ -1,4 +1,4 @@
-// An operand that the copy engine cannot address is first packed into scratch, if the product uses
+// An operand that TMA cannot address is first packed into scratch, if the product uses
 // it often enough to repay that. Otherwise the product's own threads load it.
 #ifndef TKC_SCHEDULE_PRODUCT_PACK_H
 #define TKC_SCHEDULE_PRODUCT_PACK_H
@@ -6,7 +6,7 @@
 #include "compiler/schedule/product/product.h"
 #include "compiler/transform/cut.h"
 
-// Whether the copy engine can load both sides, once those that are worth it are packed.
+// Whether TMA can load both sides, once those that are worth it are packed.
 bool will_be_copied(const Product *p);
 
 // False, leaving `result` alone, if no operand is worth packing.

@@ -12,7 +12,7 @@ enum { SHORTEST_TF32_SIDE = 48 }; // below this, memory sets the pace of plain f
 typedef struct {
   ExprList indices;  // that only this side uses; a vector, which is on the left, has none
   ExprList operands; // the largest parts of the terms that do not use the other side's indices
-} Side;
+} ProductSide;
 
 // Each list of indices has the one with the shortest stride last.
 typedef struct {
@@ -22,7 +22,7 @@ typedef struct {
   ExprList reductions, terms; // siblings, each a nest over `depth`
   ExprList others;            // the stage's other reductions
   ExprList batch, depth;
-  Side sides[SIDES];
+  ProductSide sides[SIDES];
   // The type in which the tensor cores take the operands: a 16-bit one that holds them exactly, or
   // f32 for TF32. Term i is then the one left operand times right operand i. Otherwise TYPE_COUNT.
   Type format;
@@ -33,11 +33,11 @@ bool find_product(Compilation *c, const Stage *stage, Product *product, const ch
 
 static inline bool suits_tensor_cores(const Product *p) { return p->format != TYPE_COUNT; }
 
-// How many terms a row of a stage holds, for the tensor cores.
+// How many terms the tensor cores take in one step of a main loop: 128 bytes of them.
 static inline int step_terms(const Product *p) { return 128 / type_info[p->format].bytes; }
 
-// They turn only 16-bit operands, and others must lie along the depth.
-static inline bool can_turn_operands(const Product *p) { return type_is_half(p->format); }
+// The tensor cores transpose only 16-bit operands. TF32 ones must lie along the depth.
+static inline bool can_transpose_operands(const Product *p) { return type_is_half(p->format); }
 
 Product with_sides_swapped(const Product *p);
 

@@ -1,9 +1,9 @@
 #include "compiler/schedule/product/recognise.h"
 
-#include "compiler/schedule/product/group.h"
 #include "compiler/schedule/product/notes.h"
+#include "compiler/schedule/product/registers.h"
 #include "compiler/schedule/product/reshape.h"
-#include "compiler/schedule/product/thread.h"
+#include "compiler/schedule/product/wgmma.h"
 #include "compiler/stage/domain.h"
 
 #include <math.h>
@@ -21,7 +21,7 @@ double shortest_side(const Product *p) {
 static bool suits_one_row(const Product *p) {
   double elements = typical_points(p->ir, p->stage->rows) * typical_points(p->ir, p->depth);
   bool along;
-  return suits_groups(p) && !p->others.count &&
+  return suits_wgmma(p) && !p->others.count &&
          typical_points(p->ir, p->stage->rows) >= LEAST_ONE_ROW &&
          elements >= LEAST_ONE_ROW * LEAST_ONE_ROW &&
          can_copy_side(p, LEFT, depth_tiling(p), &along) &&
@@ -53,7 +53,7 @@ static bool recognise_as_given(Compilation *c, const Stage *stage, Product *p, c
   if (!suits_tensor_cores(p) && move_common_factors(p, moved) &&
       find_product(c, moved, &better, note) && suits_tensor_cores(&better))
     *p = better;
-  if (fills_tiles(p)) return suits_tensor_cores(p) || fits_threads(p);
+  if (fills_tiles(p)) return suits_tensor_cores(p) || fits_registers(p);
   if (!p->sides[LEFT].indices.count) *note = note_on_no_product(c, stage, p->reductions);
   return false;
 }

@@ -1,17 +1,17 @@
 #include "compiler/schedule/product/schedule.h"
 
-#include "compiler/schedule/product/group.h"
+#include "compiler/schedule/product/mma.h"
 #include "compiler/schedule/product/notes.h"
 #include "compiler/schedule/product/pack.h"
 #include "compiler/schedule/product/recognise.h"
+#include "compiler/schedule/product/registers.h"
 #include "compiler/schedule/product/reshape.h"
-#include "compiler/schedule/product/thread.h"
-#include "compiler/schedule/product/warp.h"
+#include "compiler/schedule/product/wgmma.h"
 #include "compiler/stage/domain.h"
 
 #include <math.h>
 
-enum { GROUP_VARIANTS = 8, TYPICAL_TILE = 64, SHORTEST_PART = 256, FEWEST_PARTS = 4 };
+enum { WGMMA_VARIANTS = 8, TYPICAL_TILE = 64, SHORTEST_PART = 256, FEWEST_PARTS = 4 };
 enum { LARGE_TILE = 128 * 256, SHORTEST_LARGE_PART = 1024 };
 
 static bool has_fixed_depth(const Product *p) {
@@ -24,7 +24,7 @@ static int parts_wanted(const Product *p) {
   double tiles = typical_points(p->ir, p->batch);
   for (int side = 0; side < SIDES; side++)
     tiles *= ceil(typical_points(p->ir, p->sides[side].indices) / TYPICAL_TILE);
-  bool has_clusters = suits_groups(p) && will_be_copied(p);
+  bool has_clusters = suits_wgmma(p) && will_be_copied(p);
   // A skinny product is bound by memory, so it needs many blocks' loads in flight.
   int blocks_each = has_clusters ? 1 : shortest_side(p) < TYPICAL_TILE ? 10 : 4;
   double parts = blocks_each * target.multiprocessors / tiles;
@@ -56,7 +56,7 @@ static void offer_tiles(Compilation *c, Stage stage, TensorList made, Offers *of
   bool found;
   while ((found = find_product(c, &stage, &p, &note)) && cut_other_reductions(&p, &changed, &made))
     stage = changed;
-  if (!found || p.others.count || !(suits_tensor_cores(&p) || fits_threads(&p))) return;
+  if (!found || p.others.count || !(suits_tensor_cores(&p) || fits_registers(&p))) return;
   FOR_EACH (term, p.terms)
     if ((*term)->nesting) return;
   if (!suits_tensor_cores(&p)) stage.note = note_on_operands(&p);
@@ -101,39 +101,39 @@ static void offer_products(Compilation *c, const Stage *statement, StageList pla
 
 typedef struct {
   Product product;
-  const GroupShape *on_wgmma; // one of these three is not null
-  const WarpShape *on_mma;
-  const ThreadShape *in_registers;
-} Arrangement;
+  const WgmmaShape *on_wgmma; // one of these three is not null
+  const MmaShape *on_mma;
+  const RegisterShape *in_registers;
+} ProductChoice;
 
 static Proposal propose_product(Compilation *c, const Stage *given, int variant) {
-  Arrangement *chosen = NEW(c->arena, Arrangement);
+  ProductChoice *chosen = NEW(c->arena, ProductChoice);
   Product *p = &chosen->product;
   const char *note = NULL;
   if (!find_product(c, COPY_ARRAY(c->arena, given, 1), p, &note) || p->others.count)
     arena_abandon(c->arena, fail(TK_ERROR_INTERNAL, "a contraction was lost after its offer"));
-  Proposal proposal = {chosen, .variant_count = THREAD_VARIANTS};
+  Proposal proposal = {chosen, .variant_count = REGISTER_VARIANTS};
   if (!suits_tensor_cores(p)) {
-    chosen->in_registers = propose_threads(p, variant % THREAD_VARIANTS, &proposal);
+    chosen->in_registers = propose_registers(p, variant % REGISTER_VARIANTS, &proposal);
     return proposal;
   }
-  GroupShapes shapes = group_shapes(p, GROUP_VARIANTS);
-  proposal.variant_count = shapes.count + (shapes.count ? 1 : WARP_VARIANTS);
+  WgmmaShapes shapes = wgmma_shapes(p, WGMMA_VARIANTS);
+  proposal.variant_count = shapes.count + (shapes.count ? 1 : MMA_VARIANTS);
   variant %= proposal.variant_count;
   if (variant < shapes.count)
-    propose_groups(p, chosen->on_wgmma = &shapes.items[variant], &proposal);
+    propose_wgmma(p, chosen->on_wgmma = &shapes.items[variant], &proposal);
   else
-    chosen->on_mma = propose_warps(p, variant - shapes.count, &proposal);
+    chosen->on_mma = propose_mma(p, variant - shapes.count, &proposal);
   return proposal;
 }
 
 static Function lower_product(Compilation *c, const Stage *stage, const Proposal *proposal) {
   (void)c, (void)stage;
-  const Arrangement *chosen = proposal->parameters;
+  const ProductChoice *chosen = proposal->parameters;
   const Product *p = &chosen->product;
-  return chosen->on_wgmma ? lower_for_groups(p, chosen->on_wgmma)
-         : chosen->on_mma ? lower_for_warps(p, chosen->on_mma)
-                          : lower_for_threads(p, chosen->in_registers);
+  return chosen->on_wgmma ? lower_wgmma(p, chosen->on_wgmma)
+         : chosen->on_mma ? lower_mma(p, chosen->on_mma)
+                          : lower_registers(p, chosen->in_registers);
 }
 
 const Schedule product_schedule = {"product", offer_products, propose_product, lower_product};

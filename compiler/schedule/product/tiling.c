@@ -18,13 +18,13 @@ TileAxis tile_axis(Ir *ir, ExprList indices, int box) {
   return (TileAxis){indices, point_count(ir, indices.items, indices.count), box};
 }
 
-Tiling flat_tiling(Ir *ir, ExprList indices, int box) {
-  Tiling tiling = {0};
+TileAxes flat_tiling(Ir *ir, ExprList indices, int box) {
+  TileAxes tiling = {0};
   PUSH(ir->arena, tiling, tile_axis(ir, indices, box));
   return tiling;
 }
 
-const Expr *tiling_count(Ir *ir, Tiling tiling) {
+const Expr *tiling_count(Ir *ir, TileAxes tiling) {
   const Expr *count = ir_integer(ir, 1);
   FOR_EACH (axis, tiling) count = times(ir, count, divided_up(ir, axis->extent, axis->box));
   return count;
@@ -32,7 +32,7 @@ const Expr *tiling_count(Ir *ir, Tiling tiling) {
 
 double typical_length(Ir *ir, const TileAxis *axis) { return typical_points(ir, axis->indices); }
 
-double typical_tile_count(Ir *ir, Tiling tiling) {
+double typical_tile_count(Ir *ir, TileAxes tiling) {
   double count = 1;
   FOR_EACH (axis, tiling) count *= ceil(typical_length(ir, axis) / axis->box);
   return count;
@@ -129,7 +129,7 @@ Spot *spot_start(Emitter *e, int lanes) {
   return spot;
 }
 
-void spot_place(Spot *spot, Tiling tiling, const Expr *tile, const Expr *within) {
+void spot_locate(Spot *spot, TileAxes tiling, const Expr *tile, const Expr *within) {
   Ir *ir = spot->e->ir;
   for (int i = tiling.count - 1; i >= 0; i--) {
     TileAxis axis = tiling.items[i];

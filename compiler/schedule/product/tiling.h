@@ -13,16 +13,16 @@ typedef struct {
   int box;
 } TileAxis;
 
-typedef LIST(TileAxis) Tiling; // the innermost comes last
+typedef LIST(TileAxis) TileAxes; // the innermost comes last
 
 // Where the indices stand among all their points, with the last as the fastest.
 const Expr *flat_position(Ir *ir, ExprList indices);
 
 TileAxis tile_axis(Ir *ir, ExprList indices, int box);
-Tiling flat_tiling(Ir *ir, ExprList indices, int box);
-const Expr *tiling_count(Ir *ir, Tiling tiling);
+TileAxes flat_tiling(Ir *ir, ExprList indices, int box);
+const Expr *tiling_count(Ir *ir, TileAxes tiling);
 double typical_length(Ir *ir, const TileAxis *axis);
-double typical_tile_count(Ir *ir, Tiling tiling);
+double typical_tile_count(Ir *ir, TileAxes tiling);
 
 typedef struct {
   Levels levels;
@@ -40,7 +40,7 @@ typedef struct {
 Spot *spot_start(Emitter *e, int lanes);
 
 // Gives the tiling's indices their values at point number `within` of tile number `tile`.
-void spot_place(Spot *spot, Tiling tiling, const Expr *tile, const Expr *within);
+void spot_locate(Spot *spot, TileAxes tiling, const Expr *tile, const Expr *within);
 
 // Whether the indices at `levels` are within their ranges. This asks of a vector's one row too.
 #define EVERY_AXIS (~(Levels)0)

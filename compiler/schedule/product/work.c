@@ -27,7 +27,7 @@ Work product_work(const Product *p, Tiles tiles) {
   count_footprints(p->c, &work, find_accesses(p->ir, p->stage));
   double results = typical_points(p->ir, p->stage->rows);
   count_expressions(arena, &work, stage_roots(arena, p->stage), results);
-  work.instructions += 4 * results * (p->stage->stores.count + finish_reads(p).count);
+  work.instructions += 4 * results * (p->stage->stores.count + epilogue_reads(p).count);
   for (int side = 0; side < SIDES; side++) {
     double loaded = work.blocks * tiles.lengths[side] * tiles.depth;
     count_expressions(arena, &work, p->sides[side].operands, loaded);

@@ -1,45 +1,49 @@
 // Contractions without tensor cores: any reduction, of any function of a row's and a column's
 // operands. A block takes one tile, and each thread keeps a small grid of its results in registers.
 
-// COUNT operands of LENGTH rows, STEP terms along K at a time. The hook `load(batch, tile, step,
-// row, k, out[COUNT])` counts in pieces of PIECE elements along K or, if ALONG_ROWS, along the
-// rows. It gives the four values of a computed piece, and says where any other lies.
-template <class T, int LENGTH, int STEP, int COUNT, bool ALONG_ROWS, Loading LOADING, int PIECE>
-struct TiledOperand {
-  static constexpr int ROWS = LENGTH, DEPTH = STEP;
+// One side's share of a slot: TERMS along K of `Side::count` operands, each of `length` rows. The
+// hook `load(batch, tile, step, row, k, out[COUNT])` counts in pieces of `piece` elements along K
+// or, with `along_rows`, along the rows. It gives the four values of a computed piece, and says
+// where any other lies.
+template <class Side, int TERMS> struct RegisterOperand {
+  using T = typename Side::Element;
+  static constexpr int ROWS = Side().length, COUNT = Side().count, PIECE = Side().piece,
+                       DEPTH = TERMS;
+  static constexpr bool ALONG_ROWS = Side().along_rows;
+  static constexpr Loading LOADING = Side().loading;
   static constexpr bool COPIES = LOADING != Loading::computed;
   struct alignas(sizeof(T) < 4 ? 4 : 16) Four {
     T at[4];
   };
 
   // The padding spreads a transposing store over the banks.
-  using Stage = Four[DEPTH][COUNT][ROWS / 4 + !ALONG_ROWS];
+  using Slot = Four[DEPTH][COUNT][ROWS / 4 + !ALONG_ROWS];
   template <int THREADS> struct Fetch {
     using Deal = Dealing<THREADS, ROWS, DEPTH, PIECE, ALONG_ROWS>;
     T values[Deal::TURNS][COUNT][4];
     template <class Load>
-    __device__ __forceinline__ void start(Stage &stage, int batch, int tile, int step, Load load) {
+    __device__ __forceinline__ void start(Slot &slot, int batch, int tile, int step, Load load) {
       if constexpr (COPIES)
         Deal::template copy_each<LOADING, COUNT>(
             batch, tile, step, load, [&](int i, int row, int k, Piece piece) {
-              const unsigned place = shared_address(stage[k][i]) + row * PIECE * sizeof(T);
-              copy_some_async<PIECE * sizeof(T)>(place, piece.first, piece.count * sizeof(T));
+              const unsigned address = shared_address(slot[k][i]) + row * PIECE * sizeof(T);
+              copy_some_async<PIECE * sizeof(T)>(address, piece.first, piece.count * sizeof(T));
             });
       else
         Deal::for_each(
             [&](int turn, int row, int k) { load(batch, tile, step, row, k, values[turn]); });
     }
-    __device__ __forceinline__ void end(Stage &stage) {
+    __device__ __forceinline__ void end(Slot &slot) {
       if constexpr (!COPIES)
         Deal::for_each([&](int turn, int row, int k) {
 #pragma unroll
           for (int i = 0; i < COUNT; i++) {
             const T *own = values[turn][i];
             if constexpr (ALONG_ROWS)
-              stage[k][i][row] = {{own[0], own[1], own[2], own[3]}};
+              slot[k][i][row] = {{own[0], own[1], own[2], own[3]}};
             else
 #pragma unroll
-              for (int j = 0; j < 4; j++) stage[4 * k + j][i][row / 4].at[row % 4] = own[j];
+              for (int j = 0; j < 4; j++) slot[4 * k + j][i][row / 4].at[row % 4] = own[j];
           }
         });
     }
@@ -51,10 +55,10 @@ struct TiledOperand {
     __device__ static int row(int thread, int own) {
       return own / 4 * (4 * ROWS / OWN) + 4 * thread + own % 4;
     }
-    __device__ __forceinline__ void read(const Stage &stage, int k, int thread) {
+    __device__ __forceinline__ void read(const Slot &slot, int k, int thread) {
 #pragma unroll
       for (int i = 0; i < COUNT * OWN / 4; i++) {
-        const Four four = stage[k][i % COUNT][i / COUNT * (ROWS / OWN) + thread];
+        const Four four = slot[k][i % COUNT][i / COUNT * (ROWS / OWN) + thread];
 #pragma unroll
         for (int j = 0; j < 4; j++) values[i / COUNT * 4 + j][i % COUNT] = four.at[j];
       }
@@ -62,28 +66,37 @@ struct TiledOperand {
   };
 };
 
-// Each thread has HIGH x WIDE results, and its loop takes UNROLLED steps at a time. The hooks,
-// besides the operands':
+// The fields of Shape:
+//   Left, Right                   each side, as for RegisterOperand
+//   products                      how many sibling reductions there are
+//   thread_rows, thread_columns   the grid of results that one thread keeps
+//   step_terms, unrolled_steps    terms in a slot, and slots in a turn of the loop
+//   rolled_epilogue               as for WgmmaProduct
+// The hooks, besides the operands':
 //   accumulate(batch, k, left[operands], right[operands], states[PRODUCTS])
-//   finish(batch, row tile, column tile, row, four columns, states[PRODUCTS][4])
-template <class Left, class Right, int PRODUCTS, int HIGH, int WIDE, int UNROLLED, bool ROLLED>
-struct ThreadProduct {
+//   epilogue(batch, row tile, column tile, row, four columns, states[PRODUCTS][4])
+template <class Shape> struct RegisterProduct {
+  using Left = RegisterOperand<typename Shape::Left, Shape().step_terms>;
+  using Right = RegisterOperand<typename Shape::Right, Shape().step_terms>;
+  static constexpr int PRODUCTS = Shape().products, UNROLLED = Shape().unrolled_steps;
+  static constexpr int HIGH = Shape().thread_rows, WIDE = Shape().thread_columns;
+  static constexpr bool ROLLED = Shape().rolled_epilogue;
   static constexpr int ROWS = Left::ROWS, COLUMNS = Right::ROWS, DEPTH = Left::DEPTH;
   static constexpr int ACROSS = COLUMNS / WIDE, THREADS = ROWS / HIGH * ACROSS;
   using Rows = typename Left::template Share<HIGH>;
   using Columns = typename Right::template Share<WIDE>;
   template <class Terms, class LoadLeft, class LoadRight, class State, class Accumulate,
-            class Finish>
-  __device__ __forceinline__ static void run(int batches, int row_tiles, int column_tiles,
-                                             Terms terms, LoadLeft load_left, LoadRight load_right,
-                                             State start, Accumulate accumulate, Finish finish) {
-    struct Stage {
-      typename Left::Stage left;
-      typename Right::Stage right;
+            class Epilogue>
+  __device__ __forceinline__ static void
+  run(int batches, int row_tiles, int column_tiles, Terms terms, LoadLeft load_left,
+      LoadRight load_right, State start, Accumulate accumulate, Epilogue epilogue) {
+    struct Slot {
+      typename Left::Slot left;
+      typename Right::Slot right;
     };
-    extern __shared__ __align__(16) char tk_stages[];
-    Stage *const stages = (Stage *)tk_stages;
-    const TilePlace tile = TileOrder<8>{batches, row_tiles, column_tiles}[blockIdx.x];
+    extern __shared__ __align__(16) char tk_slots[];
+    Slot *const slots = (Slot *)tk_slots;
+    const TileIndex tile = TileOrder<8>{batches, row_tiles, column_tiles}[blockIdx.x];
     const int whole_steps = terms / DEPTH, steps = whole_steps + (terms % DEPTH > 0);
     // A warp's lanes stand 4 by 8, so that its reads of shared memory take one pass each.
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
@@ -100,17 +113,17 @@ struct ThreadProduct {
     // Fetching the last step again is quicker than a branch in the loop.
     auto start_fetch = [&](int step) {
       const int from = min(step, steps - 1);
-      left.start(stages[step & 1].left, tile.batch, tile.row, from, load_left);
-      right.start(stages[step & 1].right, tile.batch, tile.column, from, load_right);
+      left.start(slots[step & 1].left, tile.batch, tile.row, from, load_left);
+      right.start(slots[step & 1].right, tile.batch, tile.column, from, load_right);
     };
     auto end_fetch = [&](int step) {
-      left.end(stages[step & 1].left), right.end(stages[step & 1].right);
+      left.end(slots[step & 1].left), right.end(slots[step & 1].right);
       if constexpr (Left::COPIES || Right::COPIES) commit_copies(), wait_for_copies<0>();
       __syncthreads();
     };
     auto read = [&](int step, int k, int into) {
-      rows[into].read(stages[step & 1].left, k, down);
-      columns[into].read(stages[step & 1].right, k, across);
+      rows[into].read(slots[step & 1].left, k, down);
+      columns[into].read(slots[step & 1].right, k, across);
     };
     auto add_terms = [&](int step, int k, int from) {
 #pragma unroll
@@ -146,8 +159,8 @@ struct ThreadProduct {
       });
 #pragma unroll
       for (int j = 0; j < WIDE / 4; j++)
-        finish(tile.batch, tile.row, tile.column, Rows::row(down, i), j * ACROSS + across,
-               fours[j]);
+        epilogue(tile.batch, tile.row, tile.column, Rows::row(down, i), j * ACROSS + across,
+                 fours[j]);
     }
   }
 };

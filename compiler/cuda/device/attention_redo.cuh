@@ -9,9 +9,9 @@ template <int WIDTH, class T> __device__ unsigned pair_in_row(const T *row, int 
   return WIDTH % 2 && at == WIDTH - 1 ? row[at].bits : __ldg((const unsigned *)(row + at));
 }
 
-// Such a value reaches its column in all sixteen rows, so the upper ones tell. Rows whose maximum
-// is NaN have nothing to mend.
-template <class Shape> __device__ bool are_spoilt(const ChainRows<Shape> &rows) {
+// Whether any product is not finite. A NaN or infinite value spoils its column in all sixteen rows,
+// so the upper eight tell. Rows whose maximum is NaN have nothing to mend.
+template <class Shape> __device__ bool are_spoilt(const AttentionRows<Shape> &rows) {
   float sums[2] = {};
 #pragma unroll
   for (int i = 0; i < rows.SUMS; i += 4)
@@ -20,8 +20,8 @@ template <class Shape> __device__ bool are_spoilt(const ChainRows<Shape> &rows) 
   return __any_sync(~0U, has_top & !(fabsf(sums[0] + sums[1]) < inf()));
 }
 
-// Of a lane's two queries with eight keys, one from each four lanes. The tensor cores round them as
-// they did the first time, so that no score passes its row's maximum.
+// Adds the dot products of a lane's two queries with eight keys, one from each four lanes. The
+// tensor cores round them as they did the first time, so that no score passes its row's maximum.
 template <class Shape, class T>
 __device__ void add_eight_dots(float (&s)[4], const T *upper, const T *lower, const T *key) {
 #pragma unroll 1
@@ -50,20 +50,21 @@ __device__ void add_values(float *sums, const T *values, const float (&weights)[
   }
 }
 
-// For rows that have been stored. The hooks q, k and v give the addresses of rows, and `store` is
-// as for write_elements. The sums are in local memory, so that no loop is unrolled.
+// Comes after the rows have been stored, and stores them again if they were spoilt. The hooks q, k
+// and v give the addresses of rows, and `store` is as for write_elements. The sums are in local
+// memory, so that no loop is unrolled.
 template <class Shape, class Keys, class Q, class K, class V, class Exponent, class Weight,
           class Guard, class Store>
-__device__ void redo_if_spoilt(const ChainRows<Shape> &rows, const Keys &keys, const Q &q,
+__device__ void redo_if_spoilt(const AttentionRows<Shape> &rows, const Keys &keys, const Q &q,
                                const K &k, const V &v, const Exponent &exponent,
                                const Weight &weight, const Guard &guard, const Store &store) {
   if (__builtin_expect(!are_spoilt(rows), 1)) return;
   const int quad = threadIdx.x % 32 / 4;
   const KeyRange needed = needed_keys<16>(keys, rows.upper_row - quad, rows.row_count);
   const KeyRange own[2] = {keys(rows.row(0)), keys(rows.row(1))};
-  // NVRTC would give a bare array the place of the scores, and so take them out of registers too.
+  // NVRTC would let a bare array share storage with the scores, and so evict those from registers.
   struct alignas(16) {
-    float at[ChainRows<Shape>::SUMS];
+    float at[AttentionRows<Shape>::SUMS];
   } sums;
 #pragma unroll 1
   for (float &sum : sums.at) sum = 0;

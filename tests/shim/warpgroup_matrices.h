@@ -1,16 +1,16 @@
-// Host stand-ins for the barriers, the copy engine and wgmma of sm_90. Copies and products are done
+// Host stand-ins for the barriers, TMA and wgmma of sm_90. Copies and products are done
 // as soon as they start.
-#ifndef TKC_SHIM_GROUP_MATRICES_H
-#define TKC_SHIM_GROUP_MATRICES_H
+#ifndef TKC_SHIM_WARPGROUP_MATRICES_H
+#define TKC_SHIM_WARPGROUP_MATRICES_H
 
 namespace shim {
 
-inline char *shared_in(unsigned block, unsigned place) {
-  return in_block(shared_at(0), block) + place;
+inline char *shared_in(unsigned block, unsigned address) {
+  return in_block(shared_at(0), block) + address;
 }
 
-inline unsigned swizzle(unsigned place, unsigned row_bytes) {
-  return row_bytes ? place ^ (place >> 7 & (row_bytes / 16 - 1)) << 4 : place;
+inline unsigned swizzle(unsigned address, unsigned row_bytes) {
+  return row_bytes ? address ^ (address >> 7 & (row_bytes / 16 - 1)) << 4 : address;
 }
 
 struct Phases {
@@ -23,8 +23,8 @@ struct Phases {
   }
 };
 
-inline Phases &phases_in(unsigned block, unsigned place) {
-  return *(Phases *)shared_in(block, place);
+inline Phases &phases_in(unsigned block, unsigned address) {
+  return *(Phases *)shared_in(block, address);
 }
 
 inline unsigned &arrivals_at(int barrier) {
@@ -32,10 +32,10 @@ inline unsigned &arrivals_at(int barrier) {
   return arrivals[cluster_rank()][barrier];
 }
 
-// Calls `use` with each element's place in shared memory, and its address or else null.
+// Calls `use` with each element's address in shared memory, and its address or else null.
 template <class Use>
-void walk_box(const ShimTensorMap &map, const int *corner, unsigned place, Use use) {
-  if (!map.first || place % 128) host->fault("a box has a blank map, or is not aligned");
+void walk_box(const ShimTensorMap &map, const int *corner, unsigned address, Use use) {
+  if (!map.first || address % 128) host->fault("a box has a blank map, or is not aligned");
   if (corner[0] * map.element_bytes % 16) host->fault("a box does not start at 16 bytes");
   unsigned counts[5], total = 1;
   for (int d = 0; d < map.rank; d++) total *= counts[d] = (map.box[d] - 1) / map.steps[d] + 1;
@@ -45,7 +45,7 @@ void walk_box(const ShimTensorMap &map, const int *corner, unsigned place, Use u
       const long long at = corner[d] + (long long)(rest % counts[d] * map.steps[d]);
       element = at < 0 || at >= map.extents[d] ? nullptr : element + at * map.strides[d];
     }
-    use(swizzle(place + number * map.element_bytes, map.swizzle_bytes), element);
+    use(swizzle(address + number * map.element_bytes, map.swizzle_bytes), element);
   }
 }
 
@@ -101,13 +101,13 @@ inline void publish_shared_writes() {}
 template <int PENDING> void wait_for_box_stores() {}
 
 template <int CLUSTER = 1, bool ONCE = false, class Map, class Corner>
-void load_box(unsigned place, const Map &opaque, Corner corner, Mbarrier barrier) {
+void load_box(unsigned address, const Map &opaque, Corner corner, Mbarrier barrier) {
   const auto map = shim::bits<ShimTensorMap>(opaque);
   for (int i = 0; i < CLUSTER; i++) {
     const unsigned block = CLUSTER > 1 ? i : shim::cluster_rank();
     char *memory = shim::shared_in(block, 0);
     int bytes = 0;
-    shim::walk_box(map, corner.at, place, [&](unsigned to, const char *from) {
+    shim::walk_box(map, corner.at, address, [&](unsigned to, const char *from) {
       memcpy(memory + to, from ? from : "\0\0\0\0\0\0\0", map.element_bytes);
       bytes += map.element_bytes;
     });
@@ -116,31 +116,31 @@ void load_box(unsigned place, const Map &opaque, Corner corner, Mbarrier barrier
 }
 
 template <class Map, class Corner>
-void store_box(const Map &opaque, Corner corner, unsigned place) {
+void store_box(const Map &opaque, Corner corner, unsigned address) {
   const auto map = shim::bits<ShimTensorMap>(opaque);
   if (map.extents[0] * map.element_bytes % 16)
     shim::host->fault("a store is clipped only at 16 bytes");
-  shim::walk_box(map, corner.at, place, [&](unsigned from, char *to) {
+  shim::walk_box(map, corner.at, address, [&](unsigned from, char *to) {
     if (to) memcpy(to, shim::shared_at(from), map.element_bytes);
   });
 }
 
-inline void store_shared(unsigned place, const unsigned (&words)[4]) {
-  memcpy(shim::shared_at(place), words, 16);
+inline void store_shared(unsigned address, const unsigned (&words)[4]) {
+  memcpy(shim::shared_at(address), words, 16);
 }
-inline void store_shared_in(unsigned block, unsigned place, const float *four) {
-  memcpy(shim::shared_in(block, place), four, 16);
+inline void store_shared_in(unsigned block, unsigned address, const float *four) {
+  memcpy(shim::shared_in(block, address), four, 16);
 }
-inline void load_shared(unsigned place, float (&four)[4]) {
-  memcpy(four, shim::shared_at(place), 16);
+inline void load_shared(unsigned address, float (&four)[4]) {
+  memcpy(four, shim::shared_at(address), 16);
 }
-inline unsigned load_shared_half(unsigned place) {
-  return *(unsigned short *)shim::shared_at(place);
+inline unsigned load_shared_half(unsigned address) {
+  return *(unsigned short *)shim::shared_at(address);
 }
 
-inline void store_matrices(unsigned place, const unsigned (&words)[4]) {
+inline void store_matrices(unsigned address, const unsigned (&words)[4]) {
   unsigned rows[32];
-  shim::gather(place, rows);
+  shim::gather(address, rows);
   const unsigned lane = shim::host->lane;
   for (int i = 0; i < 4; i++)
     memcpy(shim::shared_at(rows[8 * i + lane / 4] + lane % 4 * 4), &words[i], 4);
@@ -148,7 +148,7 @@ inline void store_matrices(unsigned place, const unsigned (&words)[4]) {
 }
 
 template <class T, int COUNT, class A, template <bool> class Shared, bool B_TRANSPOSED>
-void group_multiply(float (&sums)[COUNT], const A &a, Shared<B_TRANSPOSED> b, bool add) {
+void warpgroup_multiply(float (&sums)[COUNT], const A &a, Shared<B_TRANSPOSED> b, bool add) {
   const int lane = shim::host->lane;
   unsigned rows[2][8], column[8];
   if constexpr (sizeof a == sizeof b) {

@@ -1,4 +1,4 @@
-"""Fused chains: which programs get the schedule, and that they then agree with the evaluator."""
+"""Fused attention: which programs get the schedule, and that they then agree with the evaluator."""
 
 import os
 import re
@@ -12,9 +12,9 @@ import pytest
 from harness import ROOT, TKC
 from toolkit import compile_with_nvrtc
 
-CHAINS = ROOT / "tests/gpu/chains.tk"
+ATTENTIONS = ROOT / "tests/gpu/attentions.tk"
 SAMPLES = ROOT / "samples/attention.tk"
-MASKED = ROOT / "tests/gpu/chain_masks.tk"
+MASKED = ROOT / "tests/gpu/attention_masks.tk"
 
 SPELLINGS = ["normalised_last", "normalised_first", "by_log_sum", "in_one_line", "in_base_two"]
 SPELLINGS += ["queries_scaled", "unrounded", "total_of_rounded"]
@@ -32,7 +32,7 @@ MORE_LAUNCHES += ["after_appending", "over_an_image", "contrastive_loss", "two_d
 SMALL = {"E": "bf16", "B": 1, "H": 2, "S": 70, "T": 140, "D": 32, "C": 32}
 LARGE = SMALL | {"H": 64, "S": 2000, "T": 2000, "D": 128, "C": 128}
 
-# The evaluator rounds each weight after scaling by the row's maximum, and a chain before. That is
+# The evaluator rounds each weight after scaling by the row's maximum, and tkc before. That is
 # one more rounding than `tkc run --verify` allows for.
 TOLERANCES = {"bf16": 2 * 8e-3, "f16": 2 * 1e-3, "f32": 1e-4}
 
@@ -47,7 +47,7 @@ class Call:
 
     @property
     def file(self):
-        files = [CHAINS, SAMPLES, MASKED]
+        files = [ATTENTIONS, SAMPLES, MASKED]
         return next(f for f in files if re.search(rf"kernel {self.kernel}\b", f.read_text()))
 
     @property
@@ -120,7 +120,7 @@ def check(request, cpu):
 def test_is_one_launch_with_no_scratch(tkc, kernel, arch, instruction):
     plan = plan_of(tkc, kernel, arch)
     (schedule,) = launches(plan)
-    assert schedule.startswith(f"chain on {instruction}")
+    assert schedule.startswith(f"fused attention on {instruction}")
     assert scratch_bytes(plan) == 0
     assert ("masked tiles skipped" in schedule) == (kernel in MASKS)
 
@@ -128,13 +128,13 @@ def test_is_one_launch_with_no_scratch(tkc, kernel, arch, instruction):
 @pytest.mark.parametrize("kernel", ["attention", "attention_causal", "attention_window"])
 def test_lengths_may_be_left_to_run_time(tkc, kernel):
     (schedule,) = launches(plan_of(tkc, kernel, B=None, H=None, S=None, T=None))
-    assert schedule.startswith("chain on wgmma")
+    assert schedule.startswith("fused attention on wgmma")
 
 
 @pytest.mark.parametrize("kernel", sorted({*MORE_LAUNCHES, "end_to_end"} - {"two_dots"}))
 def test_scores_are_not_stored(tkc, kernel):
     plan = plan_of(tkc, kernel)
-    assert "chain on" in plan
+    assert "fused attention on" in plan
     assert "2000, 2000]" not in plan
 
 
@@ -146,7 +146,7 @@ def test_scratch_does_not_grow_with_the_square(tkc, heads):
 @pytest.mark.parametrize("kernel", ["attention_decode", "paged"])
 def test_decoding_splits_the_keys_and_shares_them(tkc, kernel):
     plan = plan_of(tkc, kernel, B=2, H=32, G=8, T=8192, N=1024, P=16, M=512)
-    assert re.match(r"chain on .*keys in \d+ parts", launches(plan)[0])
+    assert re.match(r"fused attention on .*keys in \d+ parts", launches(plan)[0])
     assert re.search(r"partial_product \(scratch \[2, 8, 4, \d+, 128\]\)", plan)
 
 
@@ -166,9 +166,9 @@ def test_a_page_table_is_checked_in_the_same_launch(tkc):
         ("two_dots", {}, "a second reduction"),
     ],
 )
-def test_a_chain_that_cannot_fuse_says_why_and_what_it_stores(tkc, kernel, changes, reason):
+def test_attention_that_cannot_fuse_says_why_and_what_it_stores(tkc, kernel, changes, reason):
     plan = plan_of(tkc, kernel, **changes)
-    assert re.search(f"not a fused chain, since .*{reason}", plan)
+    assert re.search(f"not fused attention, since .*{reason}", plan)
     assert "(scratch [64, 2000, 2000])" in plan
 
 
@@ -313,7 +313,7 @@ def test_unwritten_slots_of_a_cache_do_not_count(check, kernel, queries, columns
 )
 def test_a_cache_is_cleared_so_that_nothing_is_redone(tkc, kernel, clears, redoes):
     cuda = tkc(*Call(kernel, LARGE).arguments(), "--arch", "sm_90").stdout
-    assert bool(re.search(r"tk::group_chain<.*true>\(", cuda)) == clears
+    assert ("clears_values = true" in cuda) == clears
     assert ("tk::redo_if_spoilt(" in cuda) == redoes
 
 
@@ -437,13 +437,13 @@ def test_a_page_outside_its_table_is_an_error(device, page, length, tensor):
 @pytest.mark.parametrize(("name", "arch"), [("shim", "80"), ("shim", "90"), ("gpu", "")])
 def test_run_time_sizes_and_strides(request, name, arch, first_seed):
     device = request.getfixturevalue(name)
-    script = [ROOT / "tests/gpu/chain_cases.py", TKC.parent / "libtkc.so", str(first_seed), "4"]
+    script = [ROOT / "tests/gpu/attention_cases.py", TKC.parent / "libtkc.so", str(first_seed), "4"]
     env = os.environ | device.tkc.env | device.env | {"TKC_SHIM_ARCH": arch}
     done = subprocess.run(
         [sys.executable, *script], env=env, capture_output=True, text=True, check=False
     )
     assert done.returncode == 0, done.stderr
-    assert "chain on" in done.stdout
+    assert "fused attention on" in done.stdout
 
 
 @pytest.mark.parametrize("width", [64, 128, 256])

@@ -1,7 +1,7 @@
-"""Seeded chains with run-time sizes and odd strides, as cases of the differential fuzzer.
+"""Seeded attentions with run-time sizes and odd strides, as cases of the differential fuzzer.
 
 Their data are small integers, and their softmax is so steep that each weight is 0 or 1. So results
-are exact in any order. Run as `chain_cases.py LIBTKC FIRST_SEED COUNT`, it prints their plans.
+are exact in any order. Run as `attention_cases.py LIBTKC FIRST_SEED COUNT`, it prints their plans.
 """
 
 import random
@@ -29,7 +29,7 @@ def encode(text):
     return re.sub(r"\w+", lambda word: NAMES.get(word[0], word[0]), text)
 
 
-def chain_case(seed):
+def attention_case(seed):
     chance = random.Random(seed)
     pick, half = chance.choice, chance.choice(["bf16", "f16"])
     queries, keys = pick([(1, 700), (9, 300), (33, 65), (65, 0), (70, 129), (130, 40), (200, 1)])
@@ -43,7 +43,7 @@ def chain_case(seed):
         tensors.append(Tensor(NAMES[name], role, "float", dimensions, type_, layout=layout))
     return Case(
         seed,
-        "chain",
+        "attention",
         {NAMES[name]: size for name, size in sizes.items()},
         tuple(tensors),
         (),
@@ -55,7 +55,7 @@ def chain_case(seed):
 
 if __name__ == "__main__":
     library, first = Library(sys.argv[1]), int(sys.argv[2])
-    for case in map(chain_case, range(first, first + int(sys.argv[3]))):
+    for case in map(attention_case, range(first, first + int(sys.argv[3]))):
         outcome = run_case(library, case, MARGIN_BYTES)
         assert not outcome.failed, f"{outcome.verdict}\n{outcome.details}\n{case}\n{outcome.report}"
         print(outcome.verdict, outcome.report)

@@ -1,5 +1,5 @@
-// Chooses the tiles of tk::ThreadProduct, and fills in its hooks.
-#include "compiler/schedule/product/thread.h"
+// Chooses the tiles of tk::RegisterProduct, and fills in its hooks.
+#include "compiler/schedule/product/registers.h"
 
 #include "compiler/codegen/combiner.h"
 #include "compiler/ir/range.h"
@@ -15,20 +15,20 @@
 enum { LANES = 4, WIDEST_COPY = 16, REGISTERS = 64 * 1024, MOST_REGISTERS = 255 };
 enum { LONGEST_LOOP = 4096, SPARE_REGISTERS = 16, MOST_BLOCKS = 4 };
 
-static const ThreadShape shapes[] = {
+static const RegisterShape shapes[] = {
     {{128, 256}, {8, 16}, 8, 2}, {{128, 128}, {8, 16}, 8, 1}, {{128, 128}, {8, 8}, 8, 1},
     {{64, 128}, {8, 8}, 8, 1},   {{64, 64}, {4, 8}, 16, 1},   {{64, 64}, {4, 4}, 16, 1},
     {{64, 64}, {4, 4}, 8, 1},    {{16, 128}, {4, 4}, 16, 1},  {{128, 32}, {4, 4}, 16, 1},
     {{32, 32}, {4, 4}, 16, 1},   {{32, 32}, {4, 4}, 4, 1},
 };
 
-static int threads_of(const ThreadShape *shape) {
+static int threads_of(const RegisterShape *shape) {
   return shape->lengths[LEFT] / shape->own[LEFT] * shape->lengths[RIGHT] / shape->own[RIGHT];
 }
 
 static int words_of(Type type) { return type_info[type].bytes > 4 ? 2 : 1; }
 
-// In one row of a side, for one term.
+// The 32-bit words of a side's operands, for one row and one term.
 static int operand_words(const Product *p, int side) {
   ExprList operands = p->sides[side].operands;
   return operands.count * words_of(operands.items[0]->type);
@@ -43,7 +43,7 @@ static int term_cost(const Product *p) {
          (fuses ? 0 : p->terms.count * op_info[p->reductions.items[0]->op].cost);
 }
 
-static int registers_needed(const Product *p, const ThreadShape *shape) {
+static int registers_needed(const Product *p, const RegisterShape *shape) {
   Op op = p->reductions.items[0]->op;
   int state = words_of(p->terms.items[0]->type) * (op == OP_ARGMAX || op == OP_ARGMIN ? 3 : 1);
   int registers = SPARE_REGISTERS + shape->own[LEFT] * shape->own[RIGHT] * p->terms.count * state;
@@ -54,7 +54,7 @@ static int registers_needed(const Product *p, const ThreadShape *shape) {
   return registers;
 }
 
-static int shared_bytes(const Product *p, const ThreadShape *shape) {
+static int shared_bytes(const Product *p, const RegisterShape *shape) {
   int words = 0;
   for (int side = 0; side < SIDES; side++)
     words += (shape->lengths[side] + LANES) * operand_words(p, side);
@@ -62,7 +62,7 @@ static int shared_bytes(const Product *p, const ThreadShape *shape) {
 }
 
 // The instructions of the busiest multiprocessor for each term.
-static double estimate(const Product *p, const ThreadShape *shape) {
+static double estimate(const Product *p, const RegisterShape *shape) {
   int points = shape->own[LEFT] * shape->own[RIGHT], cost = term_cost(p);
   double tiles = typical_points(p->ir, p->batch), moves = 0;
   for (int side = 0; side < SIDES; side++) {
@@ -82,14 +82,16 @@ static double estimate(const Product *p, const ThreadShape *shape) {
          (threads * (points * cost + 16.0 / shape->depth) + moves / 2);
 }
 
-bool fits_threads(const Product *p) { return isfinite(estimate(p, &shapes[COUNT_OF(shapes) - 1])); }
+bool fits_registers(const Product *p) {
+  return isfinite(estimate(p, &shapes[COUNT_OF(shapes) - 1]));
+}
 
-static int resident_blocks(const Product *p, const ThreadShape *shape) {
+static int resident_blocks(const Product *p, const RegisterShape *shape) {
   int registers = threads_of(shape) * (registers_needed(p, shape) + SPARE_REGISTERS);
   return (int)smaller(larger(REGISTERS / registers, 1), MOST_BLOCKS);
 }
 
-static Cost cost_in_registers(const Product *p, const ThreadShape *shape) {
+static Cost cost_in_registers(const Product *p, const RegisterShape *shape) {
   Tiles tiles = flat_tiles(p, shape->lengths, shape->depth);
   Work work = product_work(p, tiles);
   double terms = padded_terms(p, tiles), moves = 0;
@@ -105,10 +107,10 @@ static Cost cost_in_registers(const Product *p, const ThreadShape *shape) {
   return cost_of(&p->c->facts->target, &work);
 }
 
-const ThreadShape *propose_threads(const Product *p, int variant, Proposal *proposal) {
+const RegisterShape *propose_registers(const Product *p, int variant, Proposal *proposal) {
   double costs[COUNT_OF(shapes)];
   for (int i = 0; i < COUNT_OF(shapes); i++) costs[i] = estimate(p, &shapes[i]);
-  const ThreadShape *shape = &shapes[nth_cheapest(costs, COUNT_OF(shapes), variant)];
+  const RegisterShape *shape = &shapes[nth_cheapest(costs, COUNT_OF(shapes), variant)];
   proposal->words =
       arena_printf(p->ir->arena, "product in registers%s, tiles of %d x %d, %d x %d to a thread",
                    describe_terms(p), shape->lengths[LEFT], shape->lengths[RIGHT], shape->own[LEFT],
@@ -117,7 +119,7 @@ const ThreadShape *propose_threads(const Product *p, int variant, Proposal *prop
   return shape;
 }
 
-static const Expr *emit_loader(Tiled *t, int side, Text *skeleton) {
+static const Expr *emit_loader(Tiled *t, int side) {
   ExprList operands = t->p->sides[side].operands;
   Type type = operands.items[0]->type;
   bool along = lies_along_side(t->p, side);
@@ -126,9 +128,11 @@ static const Expr *emit_loader(Tiled *t, int side, Text *skeleton) {
   Loader loader = can_copy ? emit_piece_loader(t, side, piece, along, type) : (Loader){0};
   if (can_copy && !loader.hook && piece > 1) loader = emit_piece_loader(t, side, 1, along, type);
   if (!loader.hook) loader = emit_value_loader(t, side, LANES, along);
-  text_printf(skeleton, "tk::TiledOperand<%s, %d, %d, %d, %s, %s, %d>,\n      ",
-              type_info[type].cuda, tile_length(t->sides[side]), tile_length(t->depth),
-              operands.count, spelled_bool(along), loader.loading, loader.lanes);
+  SkeletonShape own = side_shape(t, side, tile_length(t->sides[side]), along);
+  shape_type(&own, "Element", type);
+  shape_enum(&own, "loading", "tk::Loading", loader.loading);
+  shape_int(&own, "piece", loader.lanes);
+  shape_part(&t->shape, side_name(side), own);
   return loader.hook;
 }
 
@@ -146,8 +150,8 @@ static const Expr *emit_accumulate(Tiled *t) {
   Scope *around = t->e.scope;
   const Expr *hook = open_lambda(&t->e, "accumulate", batch, k, arrays[0], arrays[1], sums, NULL);
   Spot *spot = spot_start(&t->e, 1);
-  spot_place(spot, t->batch, batch, zero);
-  spot_place(spot, flat_tiling(ir, p->depth, 1), k, zero);
+  spot_locate(spot, t->batch, batch, zero);
+  spot_locate(spot, flat_tiling(ir, p->depth, 1), k, zero);
   for (int side = 0; side < SIDES; side++)
     for (int i = 0; i < p->sides[side].operands.count; i++)
       rewrite_as(spot->at, p->sides[side].operands.items[i], array_item(ir, arrays[side], i, NULL));
@@ -160,25 +164,26 @@ static const Expr *emit_accumulate(Tiled *t) {
   return hook;
 }
 
-Function lower_for_threads(const Product *p, const ThreadShape *shape) {
-  Ir *ir = p->ir;
+Function lower_registers(const Product *p, const RegisterShape *shape) {
   Tiled *t = tiled_start(p, shape->lengths[LEFT], shape->lengths[RIGHT], shape->depth);
-  Text skeleton = {.arena = ir->arena};
-  text_add(&skeleton, "tk::ThreadProduct<");
   const Expr *hooks[6] = {t->depth.items[0].extent};
-  for (int side = 0; side < SIDES; side++) hooks[1 + side] = emit_loader(t, side, &skeleton);
+  for (int side = 0; side < SIDES; side++) hooks[1 + side] = emit_loader(t, side);
   const Expr *first = p->reductions.items[0];
   hooks[3] = accumulator_declare(&t->e, first, reduction_index(first), (ExprList){0}).state;
   ((Local *)hooks[3]->as.local)->name = "start";
   t->state = hooks[3]->as.local->type;
   hooks[4] = emit_accumulate(t);
-  hooks[5] = emit_finish(t, LANES, NULL);
-  text_printf(&skeleton, "%d, %d, %d, %d, %s>", p->terms.count, shape->own[LEFT], shape->own[RIGHT],
-              shape->unrolled,
-              spelled_bool(needs_rolled_finish(p, shape->own[LEFT] * shape->own[RIGHT])));
+  hooks[5] = emit_epilogue(t, LANES, NULL);
+  shape_int(&t->shape, "products", p->terms.count);
+  shape_int(&t->shape, "thread_rows", shape->own[LEFT]);
+  shape_int(&t->shape, "thread_columns", shape->own[RIGHT]);
+  shape_int(&t->shape, "step_terms", shape->depth);
+  shape_int(&t->shape, "unrolled_steps", shape->unrolled);
+  shape_bool(&t->shape, "rolled_epilogue",
+             needs_rolled_epilogue(p, shape->own[LEFT] * shape->own[RIGHT]));
   t->function.blocks = tile_total(t);
   t->function.threads = threads_of(shape);
   t->function.shared_bytes = shared_bytes(p, shape);
   t->function.resident_blocks = resident_blocks(p, shape);
-  return tiled_finish(t, text_string(&skeleton), hooks, COUNT_OF(hooks));
+  return call_skeleton(t, "tk::RegisterProduct", hooks, COUNT_OF(hooks));
 }

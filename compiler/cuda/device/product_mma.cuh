@@ -1,16 +1,18 @@
 // Matrix products on sm_80 and later, with operands that may lie anywhere or be computed. A block
-// takes one tile; all its threads fill the stages, and all its warps multiply.
+// takes one tile; all its threads fill the slots, and all its warps multiply.
 
-// Operands of LENGTH rows each, side by side in a stage with 128 bytes along K. The hook
-// `load(batch, tile, step, row, k, out[COUNT])` counts in pieces of 16 bytes along K or, if
-// ALONG_ROWS, along the rows. It gives the floats of a computed piece, and says where any other
-// lies. Here K counts 16-bit elements, or halves of TF32 ones.
-template <class T, int LENGTH, int OPERANDS, bool ALONG_ROWS, Loading LOADING>
-struct LoadedOperand {
-  static constexpr int ROWS = LENGTH, COUNT = OPERANDS;
+// One side's share of a slot: 128 bytes along K of `Side::count` operands, each of `length` rows.
+// The hook `load(batch, tile, step, row, k, out[COUNT])` counts in pieces of 16 bytes along K or,
+// with `along_rows`, along the rows. It gives the floats of a computed piece, and says where any
+// other lies. Here K counts 16-bit elements, or halves of TF32 ones.
+template <class T, class Side> struct MmaOperand {
+  static constexpr int ROWS = Side().length, COUNT = Side().count;
+  static constexpr bool ALONG_ROWS = Side().along_rows;
+  static constexpr Loading LOADING = Side().loading;
   static constexpr int BYTES = COUNT * ROWS * 128, PIECE = 16 / sizeof(T);
-  // Of the piece that starts at an element. Across the rows, narrow tiles fold K into 128 bytes.
-  __device__ static unsigned place(unsigned row, unsigned k) {
+  // Where in the slot the piece that starts at an element lies. If memory runs along the rows and
+  // they are under 64, several values of k share 128 bytes.
+  __device__ static unsigned offset(unsigned row, unsigned k) {
     if (!ALONG_ROWS) return swizzled(row, k / 8);
     constexpr unsigned WIDTH = ROWS < 64 ? ROWS : 64;
     const unsigned piece = (row / WIDTH * 64 + k) * (WIDTH / 8) + row % WIDTH / 8;
@@ -20,12 +22,11 @@ struct LoadedOperand {
   template <int THREADS> struct Fetch {
     using Deal = Dealing<THREADS, ROWS, 64, 8, ALONG_ROWS>;
     Pack<T, PIECE> packs[Deal::TURNS][COUNT] = {};
-    __device__ static unsigned place_of(int operand, int row, int k) {
-      return operand * ROWS * 128 + (ALONG_ROWS ? place(8 * row, k) : place(row, 8 * k));
+    __device__ static unsigned offset_of(int operand, int row, int k) {
+      return operand * ROWS * 128 + (ALONG_ROWS ? offset(8 * row, k) : offset(row, 8 * k));
     }
     template <class Load>
-    __device__ __forceinline__ void start(unsigned stage, int batch, int tile, int step,
-                                          Load load) {
+    __device__ __forceinline__ void start(unsigned slot, int batch, int tile, int step, Load load) {
       if constexpr (LOADING == Loading::computed)
         Deal::for_each([&](int turn, int row, int k) {
           float values[COUNT][PIECE];
@@ -36,16 +37,16 @@ struct LoadedOperand {
       else
         Deal::template copy_each<LOADING, COUNT>(
             batch, tile, step, load, [&](int i, int row, int k, Piece piece) {
-              copy_async(stage + place_of(i, row, k), piece.first, sizeof(T) * piece.count);
+              copy_async(slot + offset_of(i, row, k), piece.first, sizeof(T) * piece.count);
             });
     }
     // No store comes between the loads, so they are all in flight together.
-    __device__ __forceinline__ void end(unsigned stage) {
+    __device__ __forceinline__ void end(unsigned slot) {
       if constexpr (LOADING == Loading::computed)
         Deal::for_each([&](int turn, int row, int k) {
 #pragma unroll
           for (int i = 0; i < COUNT; i++)
-            store_shared(stage + place_of(i, row, k), packs[turn][i].words);
+            store_shared(slot + offset_of(i, row, k), packs[turn][i].words);
         });
     }
   };
@@ -56,23 +57,32 @@ struct LoadedOperand {
     unsigned own;
     __device__ explicit Reader(unsigned top) {
       const unsigned within = threadIdx.x % 8, near = threadIdx.x & 8, far = threadIdx.x / 2 & 8;
-      own = place(top + (RIGHT ? far : near) + (ALONG_ROWS ? 0 : within),
-                  (RIGHT ? near : far) + (ALONG_ROWS ? within : 0));
+      own = offset(top + (RIGHT ? far : near) + (ALONG_ROWS ? 0 : within),
+                   (RIGHT ? near : far) + (ALONG_ROWS ? within : 0));
     }
-    // Places are linear in the bits of the row and of k, so most of a move is a constant offset.
-    __device__ void read(unsigned (&words)[4], unsigned stage, int operand, int row, int k) const {
-      const unsigned move = place(row, k);
-      load_matrices<ALONG_ROWS>(words, stage + (own ^ move % 128) + move / 128 * 128 +
+    // Offsets are linear in the bits of the row and of k, so most of a move is a constant offset.
+    __device__ void read(unsigned (&words)[4], unsigned slot, int operand, int row, int k) const {
+      const unsigned move = offset(row, k);
+      load_matrices<ALONG_ROWS>(words, slot + (own ^ move % 128) + move / 128 * 128 +
                                            operand * ROWS * 128);
     }
   };
 };
 
-// The warps stand DOWN by ACROSS. `finish` is as for GroupProduct, with no `out`.
-template <class T, class Left, class Right, int STAGES, int DOWN, int ACROSS, bool ROLLED>
-struct WarpProduct {
+// The fields of Shape:
+//   Element, Left, Right      the operands' type, and each side as for MmaOperand
+//   warp_rows, warp_columns   how the warps stand in the tile
+//   slots, rolled_epilogue    as for WgmmaProduct
+// `epilogue` is as there too, with no `out`.
+template <class Shape> struct MmaProduct {
+  using T = typename Shape::Element;
+  using Left = MmaOperand<T, typename Shape::Left>;
+  using Right = MmaOperand<T, typename Shape::Right>;
+  static constexpr int SLOTS = Shape().slots, DOWN = Shape().warp_rows,
+                       ACROSS = Shape().warp_columns;
+  static constexpr bool ROLLED = Shape().rolled_epilogue;
   static constexpr int ROWS = Left::ROWS, COLUMNS = Right::ROWS, PRODUCTS = Right::COUNT;
-  static constexpr int THREADS = 32 * DOWN * ACROSS, STAGE_BYTES = Left::BYTES + Right::BYTES;
+  static constexpr int THREADS = 32 * DOWN * ACROSS, SLOT_BYTES = Left::BYTES + Right::BYTES;
   static constexpr int HIGH = ROWS / DOWN / 16, WIDE = COLUMNS / ACROSS / 16; // in squares of 16
   using Sums = float[HIGH][WIDE][PRODUCTS][8];
   struct Fragments {
@@ -91,22 +101,22 @@ struct WarpProduct {
     }
   }
 
-  template <class LoadLeft, class LoadRight, class Finish>
+  template <class LoadLeft, class LoadRight, class Epilogue>
   __device__ __forceinline__ static void run(int batches, int row_tiles, int column_tiles,
                                              int steps, LoadLeft load_left, LoadRight load_right,
-                                             Finish finish) {
-    const TilePlace tile = TileOrder<8>{batches, row_tiles, column_tiles}[blockIdx.x];
+                                             Epilogue epilogue) {
+    const TileIndex tile = TileOrder<8>{batches, row_tiles, column_tiles}[blockIdx.x];
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     const int top = warp / ACROSS * HIGH * 16, first = warp % ACROSS * WIDE * 16;
-    auto stage = [](unsigned step) { return dynamic_shared() + step % STAGES * STAGE_BYTES; };
+    auto slot = [](unsigned step) { return dynamic_shared() + step % SLOTS * SLOT_BYTES; };
     typename Left::template Fetch<THREADS> left;
     typename Right::template Fetch<THREADS> right;
     auto start_fetch = [&](int step) {
-      left.start(stage(step), tile.batch, tile.row, step, load_left);
-      right.start(stage(step) + Left::BYTES, tile.batch, tile.column, step, load_right);
+      left.start(slot(step), tile.batch, tile.row, step, load_left);
+      right.start(slot(step) + Left::BYTES, tile.batch, tile.column, step, load_right);
     };
     auto end_fetch = [&](int step) {
-      left.end(stage(step)), right.end(stage(step) + Left::BYTES);
+      left.end(slot(step)), right.end(slot(step) + Left::BYTES);
       commit_copies();
     };
     const typename Left::template Reader<false> rows(top);
@@ -115,30 +125,30 @@ struct WarpProduct {
     auto read = [&](int step, int k) {
       Fragments &into = fragments[k % 2];
 #pragma unroll
-      for (int i = 0; i < HIGH; i++) rows.read(into.left[i], stage(step), 0, 16 * i, 16 * k);
+      for (int i = 0; i < HIGH; i++) rows.read(into.left[i], slot(step), 0, 16 * i, 16 * k);
 #pragma unroll
       for (int j = 0; j < WIDE * PRODUCTS; j++)
-        columns.read(into.right[j % WIDE][j / WIDE], stage(step) + Left::BYTES, j / WIDE,
+        columns.read(into.right[j % WIDE][j / WIDE], slot(step) + Left::BYTES, j / WIDE,
                      j % WIDE * 16, 16 * k);
     };
     Sums sums = {};
 #pragma unroll 1
-    for (int step = 0; step < STAGES - 1; step++) {
+    for (int step = 0; step < SLOTS - 1; step++) {
       if (step < steps) start_fetch(step);
       end_fetch(step);
     }
-    wait_for_copies<STAGES - 2>();
+    wait_for_copies<SLOTS - 2>();
     __syncthreads();
     read(0, 0);
 #pragma unroll 1
     for (int step = 0; step < steps; step++) {
-      const int ahead = step + STAGES - 1;
+      const int ahead = step + SLOTS - 1;
       if (ahead < steps) start_fetch(ahead);
       read(step, 1), multiply(sums, fragments[0]);
       read(step, 2), multiply(sums, fragments[1]);
       read(step, 3), multiply(sums, fragments[0]);
       end_fetch(ahead);
-      wait_for_copies<STAGES - 2>();
+      wait_for_copies<SLOTS - 2>();
       __syncthreads();
       read(step + 1, 0), multiply(sums, fragments[1]);
     }
@@ -154,8 +164,8 @@ struct WarpProduct {
       });
 #pragma unroll
       for (int j = 0; j < WIDE * 4; j++)
-        finish(tile.batch, tile.row, tile.column, top + 16 * i + j % 2 * 8 + lane / 4,
-               first / 2 + j / 2 * 4 + lane % 4, pairs[j]);
+        epilogue(tile.batch, tile.row, tile.column, top + 16 * i + j % 2 * 8 + lane / 4,
+                 first / 2 + j / 2 * 4 + lane % 4, pairs[j]);
     }
   }
 };

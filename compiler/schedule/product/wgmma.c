@@ -1,5 +1,5 @@
-// Fills in the hooks of tk::GroupProduct.
-#include "compiler/schedule/product/group.h"
+// Fills in the hooks of tk::WgmmaProduct.
+#include "compiler/schedule/product/wgmma.h"
 
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
@@ -10,7 +10,7 @@
 
 #include <math.h>
 
-static const char *const teamwork_names[] = {"alone", "halves", "deferring", "turns"};
+static const char *const teamwork_names[] = {"alone", "cooperative", "deferring", "ping_pong"};
 
 static const Expr *typed_parameter(Ir *ir, const char *name, const char *type) {
   Local *local = local_of_type(ir, name, TYPE_U32);
@@ -29,41 +29,42 @@ static double streamed_elements(const Tiled *t, int side) {
   return once ? points : 0;
 }
 
-static const Expr *emit_box_loader(Tiled *t, const GroupShape *shape, int side, bool along) {
+static const Expr *emit_box_loader(Tiled *t, const WgmmaShape *shape, int side, bool along) {
   const Product *p = t->p;
   Ir *ir = p->ir;
   ExprList operands = p->sides[side].operands;
   const Expr *batch = counter(ir, "batch", tiling_count(ir, t->batch));
   const Expr *tile = tile_parameter(t, "tile", side);
   const Expr *step = counter(ir, "step", tiling_count(ir, t->depth));
-  const Expr *place = typed_parameter(ir, "place", "unsigned");
+  const Expr *address = typed_parameter(ir, "address", "unsigned");
   const Expr *full = typed_parameter(ir, "full", "tk::Mbarrier"), *zero = ir_integer(ir, 0);
   const char *name = arena_printf(ir->arena, "load_%s", operand_name(ir, operands.items[0]));
-  // Leaving L2 first gains a fixed time, by sparing what it holds, and loses a little on each byte.
-  // A long stream does better to fetch ahead.
+  // The evict-first hint spares what L2 already holds, which gains a fixed time, and loses a little
+  // on each byte. So a long stream goes without it, and has TMA prefetch into L2 instead.
   double streamed = streamed_elements(t, side);
-  bool leaves_first = streamed >= SHORT_STREAM && streamed <= LONG_STREAM;
+  bool evicts_first = streamed >= SHORT_STREAM && streamed <= LONG_STREAM;
   int sharers = shape->sharing[!side];
   const char *load = sharers > 1    ? arena_printf(ir->arena, "tk::load_box<%d>", sharers)
-                     : leaves_first ? "tk::load_box<1, true>"
+                     : evicts_first ? "tk::load_box<1, true>"
                                     : "tk::load_box";
   Scope *around = t->e.scope;
-  const Expr *hook = open_lambda(&t->e, name, batch, tile, step, place, full, NULL);
+  const Expr *hook = open_lambda(&t->e, name, batch, tile, step, address, full, NULL);
   int length = shape->lengths[side], bytes = 0;
   FOR_EACH (operand, operands) {
-    Box box;
+    TmaBox box;
     operand_box(p, *operand, t->sides[side], t->depth, along, &box);
     box.view.fetches_ahead = streamed > LONG_STREAM;
     const Expr *map = add_view(ir, &t->function.views, box.view);
     for (int row = 0, rows = along ? BOX_WIDTH : length; row < length; row += rows) {
       Spot *spot = spot_start(&t->e, 1);
-      spot_place(spot, t->batch, batch, zero);
-      spot_place(spot, t->sides[side], tile, ir_integer(ir, row));
-      spot_place(spot, t->depth, step, zero);
+      spot_locate(spot, t->batch, batch, zero);
+      spot_locate(spot, t->sides[side], tile, ir_integer(ir, row));
+      spot_locate(spot, t->depth, step, zero);
       const Expr *offset = ir_constant(ir, TYPE_U32, (Value){.integer = bytes});
-      evaluate(&t->e, call(ir, TYPE_BOOL, load, bytes ? ir_op(ir, OP_ADD, place, offset) : place,
-                           map, box_corner(spot, &box), full, NULL));
-      bytes += staged_bytes(rows, along);
+      evaluate(&t->e,
+               call(ir, TYPE_BOOL, load, bytes ? ir_op(ir, OP_ADD, address, offset) : address, map,
+                    box_corner(spot, &box), full, NULL));
+      bytes += bytes_in_slot(rows, along);
     }
   }
   leave_to(&t->e, around);
@@ -71,20 +72,20 @@ static const Expr *emit_box_loader(Tiled *t, const GroupShape *shape, int side, 
 }
 
 static bool all_have_boxes(const Tiled *t, StoreList stores) {
-  Box box;
+  TmaBox box;
   FOR_EACH (store, stores)
     if (patch_box(t->p, *store, t->sides[LEFT], t->sides[RIGHT], &box)) return false;
   return true;
 }
 
-static const Expr *emit_writer(Tiled *t, StoreList stores, bool boxed) {
+static const Expr *emit_writer(Tiled *t, StoreList stores, bool by_tma) {
   Ir *ir = t->p->ir;
   Emitter *e = &t->e;
   Point at = point_parameters(t, "column", 1);
   const Expr *output = counter(ir, "output", ir_integer(ir, stores.count));
   const Expr *what =
-      boxed ? typed_parameter(ir, "place", "unsigned")
-            : local_element(ir, local_of_type(ir, "value", TYPE_F32), TYPE_F32, (ExprList){0});
+      by_tma ? typed_parameter(ir, "address", "unsigned")
+             : local_element(ir, local_of_type(ir, "value", TYPE_F32), TYPE_F32, (ExprList){0});
   Scope *around = e->scope;
   const Expr *hook = open_lambda(e, "write", at.batch, at.row_tile, at.column_tile, output, at.row,
                                  at.column, what, NULL);
@@ -92,8 +93,8 @@ static const Expr *emit_writer(Tiled *t, StoreList stores, bool boxed) {
   Spot *spot = spot_at(t, at, 1);
   for (int i = 0; i < stores.count; i++) {
     open_if(e, simple(ir, OP_EQUAL, output, ir_integer(ir, i)));
-    if (boxed) {
-      Box box;
+    if (by_tma) {
+      TmaBox box;
       patch_box(t->p, stores.items[i], t->sides[LEFT], t->sides[RIGHT], &box);
       evaluate(e, call(ir, TYPE_BOOL, "tk::store_box", add_view(ir, &t->function.views, box.view),
                        box_corner(spot, &box), what, NULL));
@@ -106,7 +107,7 @@ static const Expr *emit_writer(Tiled *t, StoreList stores, bool boxed) {
   return hook;
 }
 
-// Null unless the read comes in aligned pieces.
+// The hook `read`, or null unless `read` comes in aligned pieces of 16 bytes.
 static const Expr *emit_reader(Tiled *t, const Expr *read) {
   enum { PIECE = 8 };
   Ir *ir = t->p->ir;
@@ -123,7 +124,7 @@ static const Expr *emit_reader(Tiled *t, const Expr *read) {
   return aligned ? hook : withdraw_hook(t);
 }
 
-// The first copies would otherwise wait for their maps one after another.
+// Prefetches the tensor maps, for which the first loads would otherwise wait one after another.
 static void emit_prefetch(Tiled *t) {
   Ir *ir = t->p->ir;
   ExprList maps = {0};
@@ -133,16 +134,16 @@ static void emit_prefetch(Tiled *t) {
   evaluate(&t->e, ir_node(ir, OP_CALL, TYPE_BOOL, prefetch, maps.count, maps.items));
 }
 
-static void size_launch(Tiled *t, const GroupShape *shape) {
+static void size_launch(Tiled *t, const WgmmaShape *shape) {
   Ir *ir = t->p->ir;
   int cluster = cluster_size(shape);
   const Expr *clusters = tile_total(t);
   int64_t resident = t->p->c->facts->target.multiprocessors / cluster;
-  // The fewest blocks that need no more waves draw less power, so they run faster.
-  if (is_constant(clusters) && clusters->range.low > resident && shape->parts == 1 &&
-      shape->teamwork != TURNS)
+  // Take the fewest blocks that need no more waves: they draw less power, so the clock runs faster.
+  if (is_constant(clusters) && clusters->range.low > resident && shape->split_k == 1 &&
+      shape->teamwork != PING_PONG)
     resident = divide_up(clusters->range.low, divide_up(clusters->range.low, resident));
-  if (shape->parts == 1) clusters = simple(ir, OP_MIN, clusters, ir_integer(ir, resident));
+  if (shape->split_k == 1) clusters = simple(ir, OP_MIN, clusters, ir_integer(ir, resident));
   t->function.blocks = scaled(ir, clusters, cluster);
   t->function.threads = shape->teamwork == ALONE ? 256 : 384;
   t->function.resident_blocks = 1;
@@ -151,22 +152,21 @@ static void size_launch(Tiled *t, const GroupShape *shape) {
   t->function.arch_specific = true;
 }
 
-static const char *describe(const Product *p, const GroupShape *shape) {
-  static const char *const teamwork[] = {"", "", ", stores deferred", ", two warpgroups in turn"};
+static const char *describe(const Product *p, const WgmmaShape *shape) {
+  static const char *const teamwork[] = {"", "", ", stores deferred", ", ping-pong"};
   Text text = {.arena = p->ir->arena};
-  text_printf(&text, "product by wgmma%s, tiles of %d x %d, %d stages%s", describe_terms(p),
-              shape->lengths[LEFT], shape->lengths[RIGHT], shape->stages,
-              teamwork[shape->teamwork]);
+  text_printf(&text, "product by wgmma%s, tiles of %d x %d, a ring of %d%s", describe_terms(p),
+              shape->lengths[LEFT], shape->lengths[RIGHT], shape->slots, teamwork[shape->teamwork]);
   for (int side = 0; side < SIDES; side++)
     if (shape->sharing[!side] > 1)
       text_printf(&text, ", '%s' shared by %d blocks",
                   operand_name(p->ir, p->sides[side].operands.items[0]), shape->sharing[!side]);
-  if (shape->parts > 1) text_printf(&text, ", the sum split over %d blocks", shape->parts);
+  if (shape->split_k > 1) text_printf(&text, ", split-K over %d blocks", shape->split_k);
   return text_string(&text);
 }
 
 // The shape's own model gives the time, since it knows how the warpgroups overlap.
-void propose_groups(const Product *given, const GroupShape *shape, Proposal *proposal) {
+void propose_wgmma(const Product *given, const WgmmaShape *shape, Proposal *proposal) {
   Product p = shape->swapped ? with_sides_swapped(given) : *given;
   const Target *target = &p.c->facts->target;
   Tiles tiles = {{shape->tile_counts[LEFT], shape->tile_counts[RIGHT]},
@@ -180,40 +180,51 @@ void propose_groups(const Product *given, const GroupShape *shape, Proposal *pro
                           work.memory_bytes, true, work.blocks};
 }
 
-Function lower_for_groups(const Product *given, const GroupShape *shape) {
+static SkeletonShape output_shape(const Tiled *t, StoreList patched, bool by_tma) {
+  SkeletonShape output = {.arena = t->shape.arena};
+  shape_type(&output, "Element", patched.count ? patched.items[0]->target->type : TYPE_BF16);
+  shape_int(&output, "count", patched.count);
+  shape_bool(&output, "by_tma", by_tma);
+  shape_bool(&output, "reads", t->patched_read);
+  return output;
+}
+
+static void add_own_fields(Tiled *t, const WgmmaShape *shape) {
+  int sharers = shape->teamwork == COOPERATIVE || shape->teamwork == DEFERRING ? 256 : 128;
+  int points = shape->lengths[LEFT] * shape->lengths[RIGHT] / sharers;
+  shape_int(&t->shape, "slots", shape->slots);
+  shape_enum(&t->shape, "teamwork", "tk::Teamwork", teamwork_names[shape->teamwork]);
+  shape_int(&t->shape, "cluster_rows", shape->sharing[LEFT]);
+  shape_int(&t->shape, "cluster_columns", shape->sharing[RIGHT]);
+  shape_int(&t->shape, "split_k", shape->split_k);
+  shape_bool(&t->shape, "rolled_epilogue", needs_rolled_epilogue(t->p, points));
+}
+
+Function lower_wgmma(const Product *given, const WgmmaShape *shape) {
   Product p = shape->swapped ? with_sides_swapped(given) : *given;
   Ir *ir = p.ir;
   Tiled *t = tiled_start(&p, 1, 1, 1);
   t->depth = depth_tiling(&p);
-  Text skeleton = {.arena = ir->arena};
-  text_printf(&skeleton, "tk::GroupProduct<%s", type_info[p.format].cuda);
+  shape_type(&t->shape, "Element", p.format);
   bool along[SIDES];
   for (int side = 0; side < SIDES; side++) {
     t->sides[side] = tile_side(&p, side, shape->lengths[side], t->depth, &along[side]);
     t->spare_tiles[side] = shape->sharing[side] - 1;
-    text_printf(&skeleton, ", tk::StagedOperand<%d, %d, %s>", shape->lengths[side],
-                p.sides[side].operands.count, spelled_bool(along[side]));
+    shape_part(&t->shape, side_name(side), side_shape(t, side, shape->lengths[side], along[side]));
   }
   StoreList patched = patched_stores(&p, shape);
-  bool boxed = all_have_boxes(t, patched);
-  int sharers = shape->teamwork == HALVES || shape->teamwork == DEFERRING ? 256 : 128;
-  bool rolled = needs_rolled_finish(&p, shape->lengths[LEFT] * shape->lengths[RIGHT] / sharers);
+  bool by_tma = all_have_boxes(t, patched);
 
   const Expr *hooks[6] = {tiling_count(ir, t->depth)};
   for (int side = 0; side < SIDES; side++)
     hooks[1 + side] = emit_box_loader(t, shape, side, along[side]);
   const Expr *read = shape->teamwork == DEFERRING ? patchable_read(&p, patched) : NULL;
   if (read && (hooks[5] = emit_reader(t, read))) t->patched_read = read;
-  hooks[3] = emit_finish(t, 2, &patched);
-  if (patched.count) hooks[4] = emit_writer(t, patched, boxed);
-  text_printf(&skeleton, ", %d,\n      tk::Teamwork::%s, tk::Cluster<%d, %d, %d>", shape->stages,
-              teamwork_names[shape->teamwork], shape->sharing[LEFT], shape->sharing[RIGHT],
-              shape->parts);
-  text_printf(&skeleton, ", tk::Patches<%s, %d, %s, %s>, %s>",
-              type_info[patched.count ? patched.items[0]->target->type : TYPE_BF16].cuda,
-              patched.count, spelled_bool(boxed), spelled_bool(t->patched_read),
-              spelled_bool(rolled));
+  hooks[3] = emit_epilogue(t, 2, &patched);
+  if (patched.count) hooks[4] = emit_writer(t, patched, by_tma);
+  shape_part(&t->shape, "Output", output_shape(t, patched, by_tma));
+  add_own_fields(t, shape);
   emit_prefetch(t);
   size_launch(t, shape);
-  return tiled_finish(t, text_string(&skeleton), hooks, 4 + !!hooks[4] + !!hooks[5]);
+  return call_skeleton(t, "tk::WgmmaProduct", hooks, 4 + !!hooks[4] + !!hooks[5]);
 }

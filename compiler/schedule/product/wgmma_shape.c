@@ -1,5 +1,5 @@
 // Ranks the shapes of tiles and clusters for sm_90 by a model of their time.
-#include "compiler/schedule/product/group.h"
+#include "compiler/schedule/product/wgmma.h"
 
 #include "compiler/ir/range.h"
 #include "compiler/schedule/product/operand.h"
@@ -8,23 +8,23 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { WIDEST = 256, MOST_SUMS = 128, MOST_STAGES = 16, FEWEST_STAGES = 3, MOST_PARTS = 8 };
+enum { WIDEST = 256, MOST_SUMS = 128, MOST_SLOTS = 16, FEWEST_SLOTS = 3, MOST_SPLIT_K = 8 };
 enum { SHORTEST_SIDE = 33 }; // less would leave most of the 64 rows of an instruction empty
 enum { PATCH_BYTES = 4096, BARRIER_BYTES = 16, STREAMING_RING_BYTES = 150 << 10 };
 
 // Cycles, and bytes in a cycle. These and the factors below are fitted to timings on an H100.
 static const double MEMORY_RATE = 1600, BLOCK_LOAD_RATE = 56, SHORTEST_STEP = 245;
-static const double CLUSTER_START = 400, TILE_END = 300, PARTS_MEET = 3900;
+static const double CLUSTER_START = 400, TILE_END = 300, SPLIT_K_MEETING = 3900;
 
 typedef struct {
   const Product *p;
-  Tiling depth, axes[SIDES];
+  TileAxes depth, axes[SIDES];
   bool along[SIDES];
   double batches, steps, operand_bytes[SIDES], result_bytes;
-  int finish_cost, finish_reads;
+  int epilogue_cost, epilogue_reads;
   bool has_patchable_read, stores_along_rows;
   StoreList patched;
-} Survey;
+} WgmmaSurvey;
 
 static StoreList stores_along_columns(const Product *p) {
   StoreList stores = {0};
@@ -39,21 +39,22 @@ static StoreList stores_along_columns(const Product *p) {
   return stores;
 }
 
-// The last patch of a row may overlap the one before, so its results are worked out twice.
-static bool takes_patches(const Product *p, const GroupShape *shape) {
+// The last patch of a row may overlap the one before. Its results are then worked out twice, which
+// an update in place cannot bear.
+static bool takes_patches(const Product *p, const WgmmaShape *shape) {
   bool overwrites = false;
   FOR_EACH (store, p->stage->stores) overwrites |= store->target && store->target->previous;
   int columns = shape->lengths[RIGHT];
-  return shape->parts == 1 && p->sides[LEFT].indices.count && columns >= BOX_WIDTH &&
+  return shape->split_k == 1 && p->sides[LEFT].indices.count && columns >= BOX_WIDTH &&
          !(overwrites && columns % BOX_WIDTH);
 }
 
-StoreList patched_stores(const Product *p, const GroupShape *shape) {
+StoreList patched_stores(const Product *p, const WgmmaShape *shape) {
   return takes_patches(p, shape) ? stores_along_columns(p) : (StoreList){0};
 }
 
 const Expr *patchable_read(const Product *p, StoreList patched) {
-  ExprList reads = finish_reads(p);
+  ExprList reads = epilogue_reads(p);
   FOR_EACH (read, reads)
     if (patched.count == 1 && (*read)->as.tensor->type == patched.items[0]->target->type &&
         operand_stride_along(p->ir, *read, innermost(p->sides[RIGHT].indices)) == 1)
@@ -61,30 +62,30 @@ const Expr *patchable_read(const Product *p, StoreList patched) {
   return NULL;
 }
 
-static Tiling tiles_of(const Product *p, int side, Tiling axes, int length, bool along) {
+static TileAxes tiles_of(const Product *p, int side, TileAxes axes, int length, bool along) {
   bool has_patches =
       side == RIGHT && typical_length(p->ir, &axes.items[axes.count - 1]) >= BOX_WIDTH;
   return with_boxes(p->ir, axes, length, along || has_patches ? BOX_WIDTH : 1);
 }
 
-Tiling tile_side(const Product *p, int side, int length, Tiling depth, bool *along_side) {
+TileAxes tile_side(const Product *p, int side, int length, TileAxes depth, bool *along_side) {
   can_copy_side(p, side, depth, along_side);
   return tiles_of(p, side, side_axes(p, side), length, *along_side);
 }
 
-static bool survey_product(const Product *p, Survey *s) {
+static bool survey_product(const Product *p, WgmmaSurvey *s) {
   Ir *ir = p->ir;
-  Tiling depth = depth_tiling(p);
-  *s = (Survey){p,
-                depth,
-                .batches = typical_points(ir, p->batch),
-                .steps = typical_tile_count(ir, depth),
-                .finish_cost = arithmetic_cost(ir->arena, stage_roots(ir->arena, p->stage)),
-                .patched = stores_along_columns(p)};
+  TileAxes depth = depth_tiling(p);
+  *s = (WgmmaSurvey){p,
+                     depth,
+                     .batches = typical_points(ir, p->batch),
+                     .steps = typical_tile_count(ir, depth),
+                     .epilogue_cost = arithmetic_cost(ir->arena, stage_roots(ir->arena, p->stage)),
+                     .patched = stores_along_columns(p)};
   ExprList rows = p->sides[LEFT].indices;
   s->stores_along_rows =
       rows.count && store_stride_along(ir, p->stage->stores.items, innermost(rows)) == 1;
-  s->finish_reads = finish_reads(p).count;
+  s->epilogue_reads = epilogue_reads(p).count;
   s->has_patchable_read = patchable_read(p, s->patched);
   s->result_bytes = 2 * typical_points(ir, p->stage->rows);
   for (int side = 0; side < SIDES; side++) {
@@ -97,37 +98,38 @@ static bool survey_product(const Product *p, Survey *s) {
   return true;
 }
 
-static int side_bytes(const Survey *s, const GroupShape *shape, int side) {
-  return s->p->sides[side].operands.count * staged_bytes(shape->lengths[side], s->along[side]);
+static int side_bytes(const WgmmaSurvey *s, const WgmmaShape *shape, int side) {
+  return s->p->sides[side].operands.count * bytes_in_slot(shape->lengths[side], s->along[side]);
 }
 
-static int patch_count(const Survey *s, const GroupShape *shape) {
+static int patch_count(const WgmmaSurvey *s, const WgmmaShape *shape) {
   return takes_patches(s->p, shape) ? s->patched.count : 0;
 }
 
-// Settles the stages. False if too little shared memory is left for them.
-static bool fit_stages(const Survey *s, GroupShape *shape, int longest_ring) {
-  int groups = shape->teamwork == ALONE ? 1 : 2, products = s->p->terms.count;
-  int other = patch_count(s, shape) ? 4 * groups * PATCH_BYTES : 0;
-  if (shape->parts > 1) {
-    int strips = shape->lengths[LEFT] / groups / 64 * shape->lengths[RIGHT] / 8;
-    other += (int)divide_up(strips, shape->parts) * shape->parts * products * groups * 128 * 16;
+// Sets the number of slots in the ring. False if too little shared memory is left for one.
+static bool fit_ring(const WgmmaSurvey *s, WgmmaShape *shape, int longest_ring) {
+  int warpgroups = shape->teamwork == ALONE ? 1 : 2, products = s->p->terms.count;
+  int other = patch_count(s, shape) ? 4 * warpgroups * PATCH_BYTES : 0;
+  if (shape->split_k > 1) {
+    int strips = shape->lengths[LEFT] / warpgroups / 64 * shape->lengths[RIGHT] / 8;
+    other +=
+        (int)divide_up(strips, shape->split_k) * shape->split_k * products * warpgroups * 128 * 16;
   }
-  int stage = side_bytes(s, shape, LEFT) + side_bytes(s, shape, RIGHT) + BARRIER_BYTES;
-  shape->stages = (int)smaller((s->p->c->facts->target.shared_bytes - other) / stage, MOST_STAGES);
-  shape->stages = (int)smaller(shape->stages, larger(longest_ring / stage, FEWEST_STAGES));
-  shape->shared_bytes = shape->stages * stage + other;
-  return shape->stages >= FEWEST_STAGES;
+  int slot = side_bytes(s, shape, LEFT) + side_bytes(s, shape, RIGHT) + BARRIER_BYTES;
+  shape->slots = (int)smaller((s->p->c->facts->target.shared_bytes - other) / slot, MOST_SLOTS);
+  shape->slots = (int)smaller(shape->slots, larger(longest_ring / slot, FEWEST_SLOTS));
+  shape->shared_bytes = shape->slots * slot + other;
+  return shape->slots >= FEWEST_SLOTS;
 }
 
 // How many of the tile's loads straddle lines of the cache: 0 for none, 1 for some, 2 for most.
-static int straddling(const Survey *s, const GroupShape *shape, const double *tile_counts) {
+static int straddling(const WgmmaSurvey *s, const WgmmaShape *shape, const double *tile_counts) {
   int columns = shape->lengths[RIGHT];
   if (!s->along[RIGHT] || tile_counts[RIGHT] == 1) return 0;
   return (columns % BOX_WIDTH != 0) + (columns % (BOX_WIDTH / 2) != 0);
 }
 
-static double step_cycles(const Survey *s, const GroupShape *shape, int straddles) {
+static double step_cycles(const WgmmaSurvey *s, const WgmmaShape *shape, int straddles) {
   double rows = shape->lengths[LEFT], width = shape->lengths[RIGHT] * s->p->terms.count;
   double left = side_bytes(s, shape, LEFT), right = side_bytes(s, shape, RIGHT);
   double multiplying = rows * width / 32;
@@ -136,43 +138,47 @@ static double step_cycles(const Survey *s, const GroupShape *shape, int straddle
       (left / shape->sharing[RIGHT] + (1 + 0.44 * straddles) * right / shape->sharing[LEFT]) /
       BLOCK_LOAD_RATE;
   double step = fmax(fmax(multiplying, in_shared), fmax(loading, SHORTEST_STEP));
-  return (step + 0.01 * loading + 0.08 * in_shared) * (shape->stages < 4 ? 1.1 : 1) *
+  return (step + 0.01 * loading + 0.08 * in_shared) * (shape->slots < 4 ? 1.1 : 1) *
          (shape->sharing[RIGHT] > 1 ? 1.013 : 1);
 }
 
 // How many tiles the busiest multiprocessor takes. A part-filled last wave runs faster, above all
 // in a long launch, which power limits.
-static double wave_count(const Survey *s, const GroupShape *shape, const double *tile_counts) {
+static double wave_count(const WgmmaSurvey *s, const WgmmaShape *shape, const double *tile_counts) {
   double clusters = s->batches;
   for (int side = 0; side < SIDES; side++)
     clusters *= ceil(tile_counts[side] / shape->sharing[side]);
-  // A cluster stays within one group of multiprocessors, and large ones leave some of those over.
+  // A cluster stays within one GPC, and large ones leave some of those over.
   int cluster = cluster_size(shape), multiprocessors = s->p->c->facts->target.multiprocessors;
   double waves = clusters / fmax(floor((cluster > 2 ? 0.9 : 1) * multiprocessors / cluster), 1);
   return ceil(waves) - fmin(0.05 + 0.035 * waves, 0.7) * (ceil(waves) - fmax(waves, 1));
 }
 
-// `loop` is the time of one tile's steps.
-static double busy_cycles(const Survey *s, const GroupShape *shape, double waves, double loop) {
+// The time for which the busiest multiprocessor works. `loop` is the time of one tile's steps.
+static double busy_cycles(const WgmmaSurvey *s, const WgmmaShape *shape, double waves,
+                          double loop) {
   double points = shape->lengths[LEFT] * shape->lengths[RIGHT] / 128.0;
-  int reads = s->finish_reads - (shape->teamwork == DEFERRING && s->has_patchable_read);
-  double computing = TILE_END + points * (0.75 * s->finish_cost + 15 * reads) / shape->parts;
+  int reads = s->epilogue_reads - (shape->teamwork == DEFERRING && s->has_patchable_read);
+  double computing = TILE_END + points * (0.75 * s->epilogue_cost + 15 * reads) / shape->split_k;
   double storing = points *
                    (patch_count(s, shape)  ? 2.8
                     : s->stores_along_rows ? 20
                                            : 8.6) /
-                   shape->parts;
-  if (shape->teamwork == TURNS) {
+                   shape->split_k;
+  if (shape->teamwork == PING_PONG) {
     double ending = 1.9 * (computing + storing);
     return waves * fmax(loop, (loop + ending) / 2) + ending;
   }
   if (shape->teamwork == DEFERRING)
     return waves * (loop + computing + storing / 4) + 0.75 * storing;
-  return waves * (loop + computing + storing + (shape->parts > 1 ? PARTS_MEET + 42 * points : 0));
+  return waves *
+         (loop + computing + storing + (shape->split_k > 1 ? SPLIT_K_MEETING + 42 * points : 0));
 }
 
-// Narrow tiles write short runs, and what several tiles read is sometimes fetched twice.
-static double memory_cycles(const Survey *s, const GroupShape *shape, const double *tile_counts) {
+// The time that the memory needs. Narrow tiles write short runs, and what several tiles read is
+// sometimes fetched twice.
+static double memory_cycles(const WgmmaSurvey *s, const WgmmaShape *shape,
+                            const double *tile_counts) {
   int along = s->stores_along_rows ? LEFT : RIGHT;
   double bytes = s->result_bytes * (tile_counts[along] > 1 ? 1 + 11.0 / shape->lengths[along] : 1);
   for (int side = 0; side < SIDES; side++)
@@ -183,31 +189,31 @@ static double memory_cycles(const Survey *s, const GroupShape *shape, const doub
 
 // A wide cluster with the shortest ring keeps its blocks in step, so they read long runs of each
 // row of a stream together, which the memory serves faster. Narrow tiles would starve it.
-static void widen_cluster(const Survey *s, GroupShape *shape, const double *tile_counts) {
+static void widen_cluster(const WgmmaSurvey *s, WgmmaShape *shape, const double *tile_counts) {
   if (s->p->c->facts->target.largest_cluster < LARGEST_CLUSTER) return;
   for (int side = 0; side < SIDES; side++) {
     if (shape->sharing[side] == 1 || !s->along[side] || shape->lengths[side] < WIDEST ||
         s->operand_bytes[side] <= (double)LONG_STREAM * type_info[s->p->format].bytes)
       continue;
-    GroupShape wide = *shape;
+    WgmmaShape wide = *shape;
     wide.sharing[side] = LARGEST_CLUSTER;
-    fit_stages(s, &wide, 0);
+    fit_ring(s, &wide, 0);
     if (tile_counts[side] >= LARGEST_CLUSTER && wave_count(s, &wide, tile_counts) <= 1)
       *shape = wide;
   }
 }
 
-// Where blocks stream one tile each and mostly wait on memory, their steps hide under it but their
-// ends do not. A long ring then only lets some run ahead, and leaves too few at the end to keep the
-// memory busy.
-static void estimate(const Survey *s, GroupShape *shape, const double *tile_counts) {
+// Sets the shape's cycles. Where each block streams one tile and mostly waits on memory, its steps
+// hide under that wait but its epilogue does not. The ring is then shortened, since a long one lets
+// some blocks run ahead and end early, which leaves too few to keep the memory busy.
+static void estimate(const WgmmaSurvey *s, WgmmaShape *shape, const double *tile_counts) {
   double waves = wave_count(s, shape, tile_counts), moving = memory_cycles(s, shape, tile_counts);
   double loop =
-      ceil(s->steps / shape->parts) * step_cycles(s, shape, straddling(s, shape, tile_counts));
+      ceil(s->steps / shape->split_k) * step_cycles(s, shape, straddling(s, shape, tile_counts));
   double busy = busy_cycles(s, shape, waves, loop), exposed = 0.17 * fmin(busy, moving);
   if (waves <= 1 && busy < moving / 3) {
     exposed = busy_cycles(s, shape, waves, 0.03 * loop);
-    fit_stages(s, shape, STREAMING_RING_BYTES);
+    fit_ring(s, shape, STREAMING_RING_BYTES);
   }
   shape->steps = s->steps;
   for (int side = 0; side < SIDES; side++) shape->tile_counts[side] = tile_counts[side];
@@ -215,45 +221,46 @@ static void estimate(const Survey *s, GroupShape *shape, const double *tile_coun
   if (busy < moving / 2) widen_cluster(s, shape, tile_counts);
 }
 
-static bool can_work_as(const Survey *s, const GroupShape *shape) {
+static bool can_work_as(const WgmmaSurvey *s, const WgmmaShape *shape) {
   int rows = shape->lengths[LEFT], columns = shape->lengths[RIGHT];
   int sums = rows * columns * s->p->terms.count / 128; // of a thread, were it one warpgroup
   switch (shape->teamwork) {
   case ALONE: return rows == 64;
-  case HALVES: return rows > 64 && sums <= 2 * MOST_SUMS;
-  case TURNS: return shape->parts == 1 && sums <= MOST_SUMS;
+  case COOPERATIVE: return rows > 64 && sums <= 2 * MOST_SUMS;
+  case PING_PONG: return shape->split_k == 1 && sums <= MOST_SUMS;
   default:
     return rows > 64 && sums <= 2 * MOST_SUMS && patch_count(s, shape) == 1 &&
-           !needs_rolled_finish(s->p, rows * columns / 256);
+           !needs_rolled_epilogue(s->p, rows * columns / 256);
   }
 }
 
-static void add_clusters(const Survey *s, GroupShape shape, const double *tile_counts,
-                         GroupShapes *shapes) {
+static void add_clusters(const WgmmaSurvey *s, WgmmaShape shape, const double *tile_counts,
+                         WgmmaShapes *shapes) {
   static const int clusters[][3] = {{1, 1, 1}, {2, 1, 1}, {1, 2, 1},
-                                    {1, 1, 2}, {1, 1, 4}, {1, 1, MOST_PARTS}};
+                                    {1, 1, 2}, {1, 1, 4}, {1, 1, MOST_SPLIT_K}};
   for (int i = 0; i < COUNT_OF(clusters); i++) {
     shape.sharing[LEFT] = clusters[i][0];
     shape.sharing[RIGHT] = clusters[i][1];
-    shape.parts = clusters[i][2];
+    shape.split_k = clusters[i][2];
     if (shape.sharing[LEFT] > tile_counts[LEFT] || shape.sharing[RIGHT] > tile_counts[RIGHT] ||
-        (shape.parts > 1 && (s->steps < 2 * shape.parts || s->steps > INT32_MAX / MOST_PARTS)) ||
+        (shape.split_k > 1 &&
+         (s->steps < 2 * shape.split_k || s->steps > INT32_MAX / MOST_SPLIT_K)) ||
         cluster_size(&shape) > s->p->c->facts->target.largest_cluster ||
         (i && s->p->c->facts->target.multiprocessors < 2))
       continue;
-    for (shape.teamwork = ALONE; shape.teamwork <= TURNS; shape.teamwork++) {
-      if (!can_work_as(s, &shape) || !fit_stages(s, &shape, INT32_MAX)) continue;
+    for (shape.teamwork = ALONE; shape.teamwork <= PING_PONG; shape.teamwork++) {
+      if (!can_work_as(s, &shape) || !fit_ring(s, &shape, INT32_MAX)) continue;
       PUSH(s->p->ir->arena, *shapes, shape);
       estimate(s, &shapes->items[shapes->count - 1], tile_counts);
     }
   }
 }
 
-static double tile_count_at(const Survey *s, int side, int length) {
+static double tile_count_at(const WgmmaSurvey *s, int side, int length) {
   return typical_tile_count(s->p->ir, tiles_of(s->p, side, s->axes[side], length, s->along[side]));
 }
 
-static void add_shapes(const Survey *s, bool swapped, GroupShapes *shapes) {
+static void add_shapes(const WgmmaSurvey *s, bool swapped, WgmmaShapes *shapes) {
   int products = s->p->terms.count;
   double across[WIDEST / 8 + 1] = {0}; // tile counts by columns / 8, the same for any rows
   for (int rows = 64; rows <= WIDEST; rows *= 2) {
@@ -264,40 +271,40 @@ static void add_shapes(const Survey *s, bool swapped, GroupShapes *shapes) {
         continue;
       if (rows == 64) across[columns / 8] = tile_count_at(s, RIGHT, columns);
       counts[RIGHT] = across[columns / 8];
-      add_clusters(s, (GroupShape){swapped, .lengths = {rows, columns}}, counts, shapes);
+      add_clusters(s, (WgmmaShape){swapped, .lengths = {rows, columns}}, counts, shapes);
     }
   }
 }
 
-static bool can_load(const Survey *s, const GroupShape *shape) {
+static bool can_load(const WgmmaSurvey *s, const WgmmaShape *shape) {
   for (int side = 0; side < SIDES; side++) {
-    Tiling tiling = tiles_of(s->p, side, s->axes[side], shape->lengths[side], s->along[side]);
+    TileAxes tiling = tiles_of(s->p, side, s->axes[side], shape->lengths[side], s->along[side]);
     if (!has_boxes(s->p, side, tiling, s->depth, s->along[side])) return false;
   }
   return true;
 }
 
-bool suits_groups(const Product *p) {
+bool suits_wgmma(const Product *p) {
   double longest = fmax(typical_points(p->ir, p->sides[LEFT].indices),
                         typical_points(p->ir, p->sides[RIGHT].indices));
   return target_has(&p->c->facts->target, HAS_WGMMA) && suits_tensor_cores(p) &&
          longest >= SHORTEST_SIDE;
 }
 
-GroupShapes group_shapes(const Product *p, int most) {
-  GroupShapes all = {0}, ranked = {0};
-  if (!suits_groups(p)) return all;
-  Survey given, turned;
+WgmmaShapes wgmma_shapes(const Product *p, int most) {
+  WgmmaShapes all = {0}, ranked = {0};
+  if (!suits_wgmma(p)) return all;
+  WgmmaSurvey given, turned;
   if (survey_product(p, &given)) add_shapes(&given, false, &all);
   Product swapped = with_sides_swapped(p);
   if (p->terms.count == 1 && survey_product(&swapped, &turned)) add_shapes(&turned, true, &all);
   while (ranked.count < most) {
-    GroupShape *best = NULL;
+    WgmmaShape *best = NULL;
     FOR_EACH (shape, all)
-      if (shape->stages && (!best || shape->cycles < best->cycles)) best = shape;
+      if (shape->slots && (!best || shape->cycles < best->cycles)) best = shape;
     if (!best) break;
     if (can_load(best->swapped ? &turned : &given, best)) PUSH(p->ir->arena, ranked, *best);
-    best->stages = 0;
+    best->slots = 0;
   }
   return ranked;
 }

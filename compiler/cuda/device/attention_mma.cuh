@@ -1,10 +1,10 @@
-// A fused chain from sm_80 on, with one block for each tile of queries. Operands are copied row by
-// row from wherever their hooks point, so keys may come through a page table. With a single warp
+// Fused attention from sm_80 on, with one block for each tile of queries. Operands are copied row
+// by row from wherever their hooks point, so keys may come through a page table. With a single warp
 // and a deep ring of buffers, this is also the skeleton for decoding.
 
 // As copy_async, and the L2 cache fetches the 256 bytes around `source` at once.
-__device__ inline void copy_async_widely(unsigned place, const void *source, int bytes) {
-  asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(place), "l"(source),
+__device__ inline void copy_async_widely(unsigned address, const void *source, int bytes) {
+  asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(address), "l"(source),
                "r"(bytes)
                : "memory");
 }
@@ -20,26 +20,28 @@ __device__ CheckedKeys<Keys, Check> checked_keys(Keys keys, Check check) {
 template <class Keys> constexpr bool is_checked = false;
 template <class Keys, class Check> constexpr bool is_checked<CheckedKeys<Keys, Check>> = true;
 
-// A block is one team of WARPS warps, or TEAMS single warps that each take a part of its keys.
-template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
+// A block is one team of `Shape::warps`, or `teams` single warps that each take a part of its keys.
+template <class Shape> struct MmaAttention {
+  static constexpr int WARPS = Shape().warps, TEAMS = Shape().teams;
   using T = typename Shape::T;
-  static constexpr int KEYS = Shape::KEYS, STAGES = Shape::STAGES, SLABS = Shape::ROWS / WARPS / 16;
+  static constexpr int KEYS = Shape::KEYS, SLOTS = Shape::SLOTS, SLABS = Shape::ROWS / WARPS / 16;
   static constexpr unsigned TEAM_BYTES =
-      Shape::QUERY_BYTES + STAGES * (Shape::KEY_BYTES + Shape::VALUE_BYTES);
+      Shape::QUERY_BYTES + SLOTS * (Shape::KEY_BYTES + Shape::VALUE_BYTES);
   const int team = TEAMS > 1 ? warp_number() : 0, thread = threadIdx.x % (32 * WARPS);
   const unsigned queries = dynamic_shared() + team * TEAM_BYTES,
                  keys = queries + Shape::QUERY_BYTES;
-  const unsigned values = keys + STAGES * Shape::KEY_BYTES;
+  const unsigned values = keys + SLOTS * Shape::KEY_BYTES;
   const int lane = thread % 32, own_row = thread / 32 * SLABS * 16;
   int first_row, row_count;
-  ChainRows<Shape> slabs[SLABS];
+  AttentionRows<Shape> slabs[SLABS];
 
   // Starts to copy the rows from `first` on, with zeros from `end` on. Eight lanes take a row.
   template <int ROWS, int WIDTH, class Source>
   __device__ void copy_rows(unsigned buffer, const Source &source, int first, int end) const {
     constexpr int AT_ONCE = 4 * WARPS, TURNS = ROWS / AT_ONCE;
     const int row = thread / 8, piece = thread % 8;
-    // An address may take a look-up, so the eight lanes each find that of another turn.
+    // A row's address may take a look-up in a page table. So each of the eight lanes finds the
+    // address for a different turn, and they exchange them.
     const T *found[(TURNS + 7) / 8];
 #pragma unroll
     for (int turn = 0; turn < TURNS; turn += 8) {
@@ -63,7 +65,7 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
 
   // Afterwards the oldest copy is there for all to read, and the buffer before it is free.
   __device__ static void wait_for_oldest_copy() {
-    wait_for_copies<2 * STAGES - 2>();
+    wait_for_copies<2 * SLOTS - 2>();
     if constexpr (WARPS > 1)
       __syncthreads();
     else
@@ -112,13 +114,13 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
 
   // Each team leaves its rows in its own buffers, from which the first takes them.
   template <class Exponent> __device__ void join_teams(const Exponent &exponent) {
-    constexpr int PIECES = ChainRows<Shape>::SUMS / 4;
+    constexpr int PIECES = AttentionRows<Shape>::SUMS / 4;
     static_assert(512 * (1 + PIECES) <= TEAM_BYTES, "the rows do not fit");
-    ChainRows<Shape> &rows = slabs[0];
-    const unsigned place = queries + 16 * lane;
+    AttentionRows<Shape> &rows = slabs[0];
+    const unsigned address = queries + 16 * lane;
     auto leave = [&](int piece, float a, float b, float c, float d) {
-      store_shared(place + 512 * piece, {__float_as_uint(a), __float_as_uint(b), __float_as_uint(c),
-                                         __float_as_uint(d)});
+      store_shared(address + 512 * piece, {__float_as_uint(a), __float_as_uint(b),
+                                           __float_as_uint(c), __float_as_uint(d)});
     };
     __syncwarp();
     if (team) {
@@ -132,7 +134,7 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
 #pragma unroll 1
     for (int other = 1; other < TEAMS && !team; other++) {
       float four[4], shrink[2] = {1, 1};
-      load_shared(place + other * TEAM_BYTES + 512 * PIECES, four);
+      load_shared(address + other * TEAM_BYTES + 512 * PIECES, four);
 #pragma unroll
       for (int r = 0; r < 2; r++) {
         if constexpr (is_hook<Exponent>) {
@@ -145,7 +147,7 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
       }
 #pragma unroll
       for (int i = 0; i < 4 * PIECES; i++) {
-        if (i % 4 == 0) load_shared(place + other * TEAM_BYTES + 128 * i, four);
+        if (i % 4 == 0) load_shared(address + other * TEAM_BYTES + 128 * i, four);
         rows.product[i] =
             fmaf(four[i % 4], shrink[rows.side(i)], rows.product[i] * rows.shrink[rows.side(i)]);
       }
@@ -159,12 +161,13 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
     KeyRange needed = needed_keys<Shape::ROWS>(range, first_row, row_count);
     if constexpr (TEAMS > 1) needed = key_part<TEAMS, KEYS>(needed, team);
     const int tiles = needed.tiles(KEYS);
-    // Memory is a little faster forwards. Backwards, a row tends to meet its maximum sooner.
+    // Decoding walks the keys forwards, which memory serves a little faster. Other shapes walk
+    // backwards, where a row tends to meet its maximum sooner.
     auto start_of = [&](int tile) {
       return needed.first + (WARPS == 1 ? tile : tiles - 1 - tile) * KEYS;
     };
-    auto key_buffer = [&](unsigned tile) { return keys + tile % STAGES * Shape::KEY_BYTES; };
-    auto value_buffer = [&](unsigned tile) { return values + tile % STAGES * Shape::VALUE_BYTES; };
+    auto key_buffer = [&](unsigned tile) { return keys + tile % SLOTS * Shape::KEY_BYTES; };
+    auto value_buffer = [&](unsigned tile) { return values + tile % SLOTS * Shape::VALUE_BYTES; };
     auto copy_keys = [&](int tile) {
       if (tile < tiles)
         copy_rows<KEYS, Shape::FEATURES>(key_buffer(tile), k, start_of(tile), needed.end);
@@ -178,9 +181,9 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
     };
     if (tiles) copy_rows<Shape::ROWS, Shape::FEATURES>(queries, q, first_row, row_count);
 #pragma unroll 1
-    for (int tile = 0; tile < STAGES; tile++) {
+    for (int tile = 0; tile < SLOTS; tile++) {
       copy_keys(tile);
-      if (tile < STAGES - 1) copy_values(tile);
+      if (tile < SLOTS - 1) copy_values(tile);
     }
 #pragma unroll
     for (int slab = 0; slab < SLABS; slab++)
@@ -190,7 +193,7 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
       typename Shape::Scores s[SLABS] = {};
       typename Shape::Weights weights[SLABS];
       wait_for_oldest_copy();
-      copy_values(tile + STAGES - 1);
+      copy_values(tile + SLOTS - 1);
       if constexpr (is_checked<Keys>) {
 #pragma unroll
         for (int key = 0; key < KEYS; key += 32 * WARPS)
@@ -198,7 +201,7 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
       }
       find_dots(s, key_buffer(tile));
       wait_for_oldest_copy();
-      copy_keys(tile + STAGES);
+      copy_keys(tile + SLOTS);
 #pragma unroll
       for (int slab = 0; slab < SLABS; slab++) {
         if (slabs[slab].template weigh<false>(s[slab], start_of(tile), range, exponent, hooks...))
@@ -209,7 +212,7 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
     }
 #pragma unroll
     for (int slab = 0; slab < SLABS; slab++) {
-      slabs[slab].finish(exponent);
+      slabs[slab].join_lanes(exponent);
       if constexpr (is_hook<Exponent>) slabs[slab].shrink_products();
     }
     if constexpr (TEAMS > 1) join_teams(exponent);
@@ -224,10 +227,10 @@ template <class Shape, int WARPS, int TEAMS> struct ChainWarp {
 
 // Calls work(tile, batch) once. The last queries go first, since a causal mask leaves them most
 // keys.
-template <class Shape, int WARPS, int TEAMS, class Work>
-__device__ void warp_chain(int row_count, const Work &work) {
+template <class Given, class Work> __device__ void mma_attention(int row_count, const Work &work) {
+  using Shape = AttentionShape<Given>;
   const unsigned tiles = (row_count + Shape::ROWS - 1) / Shape::ROWS;
-  ChainWarp<Shape, WARPS, TEAMS> tile;
+  MmaAttention<Shape> tile;
   tile.first_row = (tiles - 1 - blockIdx.x % tiles) * Shape::ROWS, tile.row_count = row_count;
   work(tile, int(blockIdx.x / tiles));
 }

@@ -1,14 +1,14 @@
-// A chain is a product of queries with keys, element-wise work on it, and up to three reductions
-// over the keys: a maximum, a total, and a product with values. It runs as one launch, in which the
-// middle stays in registers.
-#ifndef TKC_SCHEDULE_ATTENTION_CHAIN_H
-#define TKC_SCHEDULE_ATTENTION_CHAIN_H
+// Attention, in the wide sense used here, is a product of queries with keys, element-wise work on
+// it, and up to three reductions over the keys: a maximum, a total, and a product with values. It
+// runs as one launch, in which the scores stay in registers.
+#ifndef TKC_SCHEDULE_ATTENTION_ATTENTION_H
+#define TKC_SCHEDULE_ATTENTION_ATTENTION_H
 
 #include "compiler/schedule/attention/mask.h"
 #include "compiler/schedule/attention/schedule.h"
 #include "compiler/transform/cut.h"
 
-// What the skeleton works out. Each stands in a chain's expressions as a placeholder.
+// What the skeleton works out. Each stands in an attention's expressions as a placeholder.
 typedef enum { HELD_DOT, HELD_EXPONENTIAL, HELD_TOP, HELD_TOTAL, HELD_PRODUCT, HELD_COUNT } Held;
 
 const Expr *held(Ir *ir, Held which);
@@ -23,14 +23,14 @@ static inline int matrix_width(Matrix matrix) {
 }
 
 typedef struct {
-  bool groups; // warpgroups fed by the copy engine; otherwise warps that copy for themselves
-  int joined;  // how many of the last row axes make up the rows of a tile
-  int rows, keys, stages, warps;
-  int teams;          // of `warps` each, in one block, which share out its keys
-  bool holds_queries; // in the registers of the groups
-  int pieces;         // 16-bit floats to a weight
-  const char *note;   // why there are no groups, where there could have been
-} Tiling;
+  bool on_wgmma;                // warpgroups fed by TMA; otherwise warps that copy for themselves
+  int joined;                   // how many of the last row axes make up the rows of a tile
+  int rows, keys, slots, warps; // of a tile; of the rings for keys and values; of a team
+  int teams;                    // of `warps` each, in one block, which share out its keys
+  bool holds_queries;           // in the registers of the warpgroups
+  int pieces;                   // 16-bit floats to a weight
+  const char *note;             // why wgmma is not used, on a GPU that has it
+} AttentionTiling;
 
 typedef struct {
   int variant;
@@ -38,7 +38,7 @@ typedef struct {
   int query_axes; // how many are the queries'
   const Expr *column, *part; // at the next two levels, or null
   const Expr *key;           // at the level after those, over a box around `taken`
-  Interval taken;            // the keys of a row
+  IndexBounds taken;         // the keys of a row
   Type type;                 // of the matrices
   Matrix queries, keys, values;
 
@@ -52,13 +52,13 @@ typedef struct {
   const Expr *fault;                  // to report for each key, or null
   LIST(Store) results;                // their values are of the top, the total and the product
   const Tensor *partials[HELD_COUNT]; // if the keys are split, what each part leaves
-  Tiling tiling;
-} Chain;
+  AttentionTiling tiling;
+} Attention;
 
-static inline int key_level(const Chain *chain) { return chain->rows.count + 2; }
+static inline int key_level(const Attention *attention) { return attention->rows.count + 2; }
 
-static inline ExprList query_indices(const Chain *chain) {
-  return list_tail(chain->rows, chain->query_axes);
+static inline ExprList query_indices(const Attention *attention) {
+  return list_tail(attention->rows, attention->query_axes);
 }
 
 static inline bool depends(const Expr *expr, const Expr *index) {
@@ -66,15 +66,16 @@ static inline bool depends(const Expr *expr, const Expr *index) {
 }
 
 // Whether `expr` differs between the rows of a tile.
-static inline bool varies_in_a_tile(const Chain *chain, const Expr *expr) {
-  int count = chain->rows.count;
-  return expr->uses & (level_bit(count) - level_bit(count - chain->tiling.joined));
+static inline bool varies_in_a_tile(const Attention *attention, const Expr *expr) {
+  int count = attention->rows.count;
+  return expr->uses & (level_bit(count) - level_bit(count - attention->tiling.joined));
 }
 
-// `op` of `body`, which is in terms of the chain's key, over `keys`.
-const Expr *reduce_keys(Ir *ir, const Chain *chain, Op op, Interval keys, const Expr *body);
+// `op` of `body`, which is in terms of the attention's key, over `keys`.
+const Expr *reduce_keys(Ir *ir, const Attention *attention, Op op, IndexBounds keys,
+                        const Expr *body);
 
-// Whether it is a product, or a quotient that a reciprocal may give.
+// Whether `expr` is a product, or a quotient that a reciprocal may give.
 static inline bool is_scaling(const Expr *expr) {
   return expr->op == OP_MULTIPLY || (expr->op == OP_DIVIDE && !expr->as.decisive);
 }
@@ -82,7 +83,7 @@ static inline bool is_scaling(const Expr *expr) {
 // Whether `part` occurs in `expr`, which may be null.
 bool contains(Arena *arena, const Expr *expr, const Expr *part);
 
-// The chain written out as a claimed stage, from which later passes learn what it reads and costs.
-Stage chain_stage(Ir *ir, const Chain *chain);
+// The attention written out as a stage, from which later passes learn what it reads and costs.
+Stage attention_stage(Ir *ir, const Attention *attention);
 
 #endif

@@ -1,31 +1,32 @@
-// A fused chain on sm_90. Each block stays resident and takes tiles of queries in turn. One warp
-// fetches through the copy engine; each other warpgroup owns 64 queries, and weighs one tile of
+// Fused attention on sm_90. Each block stays resident and takes tiles of queries in turn. One warp
+// fetches through TMA; each other warpgroup owns 64 queries, and weighs one tile of
 // keys while the tensor cores multiply the values of the tile before.
 
 // Where a tile of an operand starts. The first coordinate runs along its rows.
-template <int RANK> struct Boxes {
+template <int RANK> struct MatrixBoxes {
   const TensorMap &map;
   Corner<RANK> corner;
 };
 
-template <class... At> __device__ Boxes<sizeof...(At)> boxes_at(const TensorMap &map, At... at) {
+template <class... At>
+__device__ MatrixBoxes<sizeof...(At)> boxes_at(const TensorMap &map, At... at) {
   return {map, {{int(at)...}}};
 }
 
-template <class Shape> struct ChainBuffers {
-  static constexpr int STAGES = Shape::STAGES;
+template <class Shape> struct AttentionBuffers {
+  static constexpr int SLOTS = Shape::SLOTS;
   const unsigned queries = dynamic_shared(), keys = queries + Shape::QUERY_BYTES;
-  const unsigned values = keys + STAGES * Shape::KEY_BYTES;
-  Ring<1> query_ring = {values + STAGES * Shape::VALUE_BYTES};
-  Ring<STAGES> key_ring = {query_ring.barriers + 16},
-               value_ring = {key_ring.barriers + 16 * STAGES};
+  const unsigned values = keys + SLOTS * Shape::KEY_BYTES;
+  Ring<1> query_ring = {values + SLOTS * Shape::VALUE_BYTES};
+  Ring<SLOTS> key_ring = {query_ring.barriers + 16}, value_ring = {key_ring.barriers + 16 * SLOTS};
   int first_row = 0, row_count = 0; // of the tile in hand, and of its whole batch
 };
 
-// Both roles run the same generated code, of which the fetcher needs only the operands.
-template <class Shape> struct ChainFetcher : ChainBuffers<Shape> {
+// The warp that starts the TMA loads. It runs the same generated code as the consumers, and ignores
+// every hook but those of the operands.
+template <class Shape> struct AttentionProducer : AttentionBuffers<Shape> {
   template <int ROWS, unsigned BYTES, int SLOTS, int RANK>
-  __device__ static void fetch(Ring<SLOTS> &ring, unsigned buffers, Boxes<RANK> from) {
+  __device__ static void fetch(Ring<SLOTS> &ring, unsigned buffers, MatrixBoxes<RANK> from) {
     ring.wait_until_empty();
     if (elect_one()) {
       ring.full(ring.slot).arrive_expecting(BYTES);
@@ -55,19 +56,19 @@ template <class Shape> struct ChainFetcher : ChainBuffers<Shape> {
   template <class Write> __device__ void write(const Write &) const {}
 };
 
-// Queries held in registers free their buffer for the next tile, and spare reads of shared memory.
-// CLEARS is for values that go on past the last key, as in a cache with slots yet to be written.
-template <class Shape, bool HOLDS_QUERIES, bool CLEARS> struct ChainGroup : ChainBuffers<Shape> {
+// A warpgroup that multiplies and weighs 64 queries.
+template <class Shape> struct AttentionConsumer : AttentionBuffers<Shape> {
+  static constexpr bool HOLDS_QUERIES = Shape().holds_queries, CLEARS = Shape().clears_values;
   using T = typename Shape::T;
-  static constexpr int KEYS = Shape::KEYS, GROUPS = Shape::ROWS / 64;
-  const int warp = warp_number() - 4, group = warp / 4;
-  ChainRows<Shape> rows;
+  static constexpr int KEYS = Shape::KEYS, WARPGROUPS = Shape::ROWS / 64;
+  const int warp = warp_number() - 4, warpgroup = warp / 4;
+  AttentionRows<Shape> rows;
   HeldOperand held[HOLDS_QUERIES ? Shape::FEATURE_STEPS : 1];
 
-  // The groups take turns to start their products, so that one weighs while another multiplies.
-  __device__ void wait_for_turn() const { NamedBarrier<256>{1 + group}.wait(); }
+  // Ping-pong: the warpgroups start their products in turn, so one weighs while another multiplies.
+  __device__ void wait_for_turn() const { NamedBarrier<256>{1 + warpgroup}.wait(); }
   __device__ void pass_turn() const {
-    NamedBarrier<256>{group == GROUPS - 1 ? 1 : 2 + group}.arrive();
+    NamedBarrier<256>{warpgroup == WARPGROUPS - 1 ? 1 : 2 + warpgroup}.arrive();
   }
 
   template <int SLOTS> __device__ static void release(Ring<SLOTS> &ring) {
@@ -85,50 +86,51 @@ template <class Shape, bool HOLDS_QUERIES, bool CLEARS> struct ChainGroup : Chai
   }
 
   __device__ void start_dots(typename Shape::Scores &s) const {
-    const auto q = SharedOperand<false>::at(this->queries + group * 64 * 128);
+    const auto q = SharedOperand<false>::at(this->queries + warpgroup * 64 * 128);
     const auto k = SharedOperand<false>::at(this->keys + this->key_ring.slot * Shape::KEY_BYTES);
     begin_products();
 #pragma unroll
     for (int step = 0; step < Shape::FEATURE_STEPS; step++) {
       const auto right = k.moved(step / 4 * KEYS * 128).along_k(step % 4);
       if constexpr (HOLDS_QUERIES)
-        group_multiply<T>(s, held[step], right, step > 0);
+        warpgroup_multiply<T>(s, held[step], right, step > 0);
       else
-        group_multiply<T>(s, q.moved(step / 4 * Shape::ROWS * 128).along_k(step % 4), right,
-                          step > 0);
+        warpgroup_multiply<T>(s, q.moved(step / 4 * Shape::ROWS * 128).along_k(step % 4), right,
+                              step > 0);
     }
     commit_products();
   }
 
-  // Each group clears the whole rest of the tile, so that it waits for no other.
+  // Zeroes the values from `key` on. Each warpgroup does all of that, so that it waits for no
+  // other.
   __device__ void clear_values_from(int key) const {
-    const unsigned place = this->values + this->value_ring.slot * Shape::VALUE_BYTES;
+    const unsigned address = this->values + this->value_ring.slot * Shape::VALUE_BYTES;
     this->value_ring.wait_until_full();
 #pragma unroll 1
     for (int at = key * 128 + threadIdx.x % 128 * 16; at < KEYS * 128; at += 128 * 16) {
 #pragma unroll
       for (unsigned box = 0; box < Shape::VALUE_BYTES; box += KEYS * 128)
-        store_shared(place + box + at, {0, 0, 0, 0});
+        store_shared(address + box + at, {0, 0, 0, 0});
     }
     publish_shared_writes();
     __syncwarp();
-    NamedBarrier<128>{1 + GROUPS + group}.wait();
+    NamedBarrier<128>{1 + WARPGROUPS + warpgroup}.wait();
   }
 
   __device__ void start_product(const typename Shape::Weights &weights) {
-    const unsigned place = this->values + this->value_ring.slot * Shape::VALUE_BYTES;
-    const auto v = SharedOperand<true>::at(place, KEYS * 128);
+    const unsigned address = this->values + this->value_ring.slot * Shape::VALUE_BYTES;
+    const auto v = SharedOperand<true>::at(address, KEYS * 128);
     this->value_ring.wait_until_full();
     settle(rows.product);
     begin_products();
 #pragma unroll
     for (int i = 0; i < Shape::PIECES * KEYS / 16; i++)
-      group_multiply<T>(rows.product, weights[i % Shape::PIECES][i / Shape::PIECES],
-                        v.along_k(i / Shape::PIECES), true);
+      warpgroup_multiply<T>(rows.product, weights[i % Shape::PIECES][i / Shape::PIECES],
+                            v.along_k(i / Shape::PIECES), true);
     commit_products();
   }
 
-  __device__ void finish_product() {
+  __device__ void wait_for_product() {
     wait_for_products<0>();
     settle(rows.product);
     release(this->value_ring);
@@ -172,15 +174,15 @@ template <class Shape, bool HOLDS_QUERIES, bool CLEARS> struct ChainGroup : Chai
       // This branch also keeps the assembler from waiting for the product before the exponentials.
       if (start > needed.first) this->key_ring.wait_until_full();
       if constexpr (is_hook<V>) {
-        finish_product();
+        wait_for_product();
         rows.round_weights(weights, s);
         if (shrinks) rows.shrink_products();
       }
     }
     if constexpr (!HOLDS_QUERIES) release(this->query_ring);
     if constexpr (is_hook<V>) start_product(weights);
-    rows.finish(exponent);
-    if constexpr (is_hook<V>) finish_product();
+    rows.join_lanes(exponent);
+    if constexpr (is_hook<V>) wait_for_product();
     if constexpr (is_hook<Exponent>) rows.shrink_products();
   }
   template <class Write> __device__ void write(const Write &write) const { write(rows); }
@@ -200,28 +202,34 @@ __device__ void take_query_tiles(Role &role, int batches, int row_count, const W
   }
 }
 
-// Calls work(tile, batch) for each tile of queries that falls to this block.
-template <class Shape, bool PAIRED, bool HOLDS_QUERIES, bool CLEARS, class Work>
-__device__ void group_chain(int batches, int row_count, const Work &work) {
-  constexpr int GROUPS = Shape::ROWS / 64;
+// Calls work(tile, batch) for each tile of queries that falls to this block. The shape's other
+// fields:
+//   pairs_tiles     as for take_query_tiles
+//   holds_queries   in registers, which frees their buffer early and spares reads of shared memory
+//   clears_values   for values that go on past the last key, as in a cache that is not yet full
+template <class Given, class Work>
+__device__ void wgmma_attention(int batches, int row_count, const Work &work) {
+  using Shape = AttentionShape<Given>;
+  constexpr bool PAIRED = Given().pairs_tiles;
+  constexpr int WARPGROUPS = Shape::ROWS / 64;
   if (threadIdx.x == 0) {
-    const ChainBuffers<Shape> buffers;
-    buffers.query_ring.start(1, 4 * GROUPS);
-    buffers.key_ring.start(1, 4 * GROUPS);
-    buffers.value_ring.start(1, 4 * GROUPS);
+    const AttentionBuffers<Shape> buffers;
+    buffers.query_ring.start(1, 4 * WARPGROUPS);
+    buffers.key_ring.start(1, 4 * WARPGROUPS);
+    buffers.value_ring.start(1, 4 * WARPGROUPS);
   }
   publish_mbarriers();
   const int warp = warp_number();
   if (warp < 4) {
-    lower_register_limit<GROUPS == 2 ? 24 : 32>();
-    ChainFetcher<Shape> fetcher;
-    if (warp == 0) take_query_tiles<Shape::ROWS, PAIRED>(fetcher, batches, row_count, work);
+    lower_register_limit<WARPGROUPS == 2 ? 24 : 32>();
+    AttentionProducer<Shape> producer;
+    if (warp == 0) take_query_tiles<Shape::ROWS, PAIRED>(producer, batches, row_count, work);
   } else {
-    raise_register_limit<GROUPS == 2 ? 240 : GROUPS == 3 ? 160 : 112>();
+    raise_register_limit<WARPGROUPS == 2 ? 240 : WARPGROUPS == 3 ? 160 : 112>();
     // Without the shuffle the assembler may work out each lane's own addresses of the buffers.
-    ChainGroup<Shape, HOLDS_QUERIES, CLEARS> group = {{__shfl_sync(~0U, dynamic_shared(), 0)}};
-    if (group.group == GROUPS - 1) group.pass_turn();
-    take_query_tiles<Shape::ROWS, PAIRED>(group, batches, row_count, work);
-    if (group.group == 0) group.wait_for_turn();
+    AttentionConsumer<Shape> warpgroup = {{__shfl_sync(~0U, dynamic_shared(), 0)}};
+    if (warpgroup.warpgroup == WARPGROUPS - 1) warpgroup.pass_turn();
+    take_query_tiles<Shape::ROWS, PAIRED>(warpgroup, batches, row_count, work);
+    if (warpgroup.warpgroup == 0) warpgroup.wait_for_turn();
   }
 }

@@ -1,5 +1,5 @@
-// Chooses the tiles of tk::WarpProduct, and fills in its hooks.
-#include "compiler/schedule/product/warp.h"
+// Chooses the tiles of tk::MmaProduct, and fills in its hooks.
+#include "compiler/schedule/product/mma.h"
 
 #include "compiler/ir/linear.h"
 #include "compiler/ir/range.h"
@@ -13,29 +13,29 @@
 
 #include <math.h>
 
-enum { ROW_BYTES = 128, PIECES = 8, MOST_SUMS = 128, STAGES = 3 };
+enum { ROW_BYTES = 128, PIECES = 8, MOST_SUMS = 128, SLOTS = 3 };
 
 // The share of the tensor cores' rate that mma.sync reaches where wgmma is needed for all of it.
 static const double SHARE_OF_WGMMA = 0.5;
 
-static const WarpShape shapes[] = {
+static const MmaShape shapes[] = {
     {{128, 256}, {2, 4}}, {{128, 128}, {2, 2}}, {{128, 128}, {2, 4}}, {{128, 64}, {4, 2}},
     {{64, 128}, {2, 4}},  {{64, 64}, {2, 2}},   {{32, 64}, {1, 4}},   {{64, 32}, {4, 1}},
     {{16, 64}, {1, 4}},   {{64, 16}, {4, 1}},   {{32, 32}, {2, 2}},   {{32, 16}, {2, 1}},
     {{16, 16}, {1, 1}},
 };
 
-static int threads_of(const WarpShape *shape) {
+static int threads_of(const MmaShape *shape) {
   return 32 * shape->warps[LEFT] * shape->warps[RIGHT];
 }
 
-static int stage_bytes(const Product *p, const WarpShape *shape) {
+static int slot_bytes(const Product *p, const MmaShape *shape) {
   return ROW_BYTES * (shape->lengths[LEFT] + p->terms.count * shape->lengths[RIGHT]);
 }
 
 // Computing operands or a long epilogue needs half of the registers.
 static int most_sums(const Product *p) {
-  bool is_simple = !needs_rolled_finish(p, MOST_SUMS);
+  bool is_simple = !needs_rolled_epilogue(p, MOST_SUMS);
   for (int side = 0; side < SIDES; side++)
     FOR_EACH (operand, p->sides[side].operands) {
       const Expr *read = as_read(p->ir, *operand);
@@ -45,40 +45,40 @@ static int most_sums(const Product *p) {
 }
 
 // The work of the busiest multiprocessor: each tile's products, and its loads.
-static double estimate(const Product *p, const WarpShape *shape, int most) {
+static double estimate(const Product *p, const MmaShape *shape, int most) {
   Target target = p->c->facts->target;
   int sums = shape->lengths[LEFT] * shape->lengths[RIGHT] * p->terms.count;
-  if (sums > most * threads_of(shape) || 2 * stage_bytes(p, shape) > target.shared_bytes)
+  if (sums > most * threads_of(shape) || 2 * slot_bytes(p, shape) > target.shared_bytes)
     return INFINITY;
   double tiles = typical_points(p->ir, p->batch);
   for (int side = 0; side < SIDES; side++)
     tiles *= ceil(typical_points(p->ir, p->sides[side].indices) / shape->lengths[side]);
   double each = ceil(tiles / target.multiprocessors);
-  return each * idle_factor(each * threads_of(shape)) * (sums + stage_bytes(p, shape) / 2.0);
+  return each * idle_factor(each * threads_of(shape)) * (sums + slot_bytes(p, shape) / 2.0);
 }
 
-// Whether a copy of 16 bytes at a time can bring it, as far as its strides show.
+// Whether cp.async can bring the side's operand 16 bytes at a time, as far as its strides show.
 static bool is_copied(const Product *p, int side) {
   const Expr *read = as_read(p->ir, p->sides[side].operands.items[0]);
-  const Expr *along = innermost(is_turned(p, side) ? p->sides[side].indices : p->depth);
+  const Expr *along = innermost(is_transposed(p, side) ? p->sides[side].indices : p->depth);
   if (!read || read->as.tensor->type != p->format) return false;
   Access access = access_at(p->ir, read->as.tensor, read->args);
   return stride_along(p->ir, &access, along) == 1 &&
          start_alignment(p->ir, &access, (ExprList){&along, 1, 1}) >= VECTOR_BYTES;
 }
 
-static Cost cost_on_warps(const Product *p, const WarpShape *shape) {
+static Cost cost_on_mma(const Product *p, const MmaShape *shape) {
   const Target *target = &p->c->facts->target;
   Tiles tiles = flat_tiles(p, shape->lengths, step_terms(p));
   Work work = product_work(p, tiles);
   double steps = tiles.depth / step_terms(p);
   work.threads = threads_of(shape);
   work.resident_blocks =
-      (int)fmin(target->shared_bytes / (2.0 * stage_bytes(p, shape)), 512.0 / work.threads);
+      (int)fmin(target->shared_bytes / (2.0 * slot_bytes(p, shape)), 512.0 / work.threads);
   work.mma_operations = 2 * padded_terms(p, tiles) * p->terms.count;
   work.mma_efficiency =
       (target->mma_rate > 2048 ? SHARE_OF_WGMMA : 0.8) * 2 / type_info[p->format].bytes;
-  work.round_trips = 2 + steps / STAGES;
+  work.round_trips = 2 + steps / SLOTS;
   for (int side = 0; side < SIDES; side++) {
     double loaded =
         work.blocks * shape->lengths[side] * tiles.depth * p->sides[side].operands.count;
@@ -89,57 +89,60 @@ static Cost cost_on_warps(const Product *p, const WarpShape *shape) {
   return cost_of(target, &work);
 }
 
-const WarpShape *propose_warps(const Product *p, int variant, Proposal *proposal) {
+const MmaShape *propose_mma(const Product *p, int variant, Proposal *proposal) {
   double costs[COUNT_OF(shapes)];
   int most = most_sums(p);
   for (int i = 0; i < COUNT_OF(shapes); i++) costs[i] = estimate(p, &shapes[i], most);
-  const WarpShape *shape = &shapes[nth_cheapest(costs, COUNT_OF(shapes), variant)];
+  const MmaShape *shape = &shapes[nth_cheapest(costs, COUNT_OF(shapes), variant)];
   proposal->words = arena_printf(p->ir->arena, "product by mma.sync%s, tiles of %d x %d",
                                  describe_terms(p), shape->lengths[LEFT], shape->lengths[RIGHT]);
-  proposal->cost = cost_on_warps(p, shape);
+  proposal->cost = cost_on_mma(p, shape);
   return shape;
 }
 
-static Loader emit_loader(Tiled *t, int side, Text *skeleton) {
+static Loader emit_loader(Tiled *t, int side) {
   const Product *p = t->p;
-  bool along = is_turned(p, side);
+  bool along = is_transposed(p, side);
   int piece = step_terms(p) / PIECES;
   Loader loader = emit_piece_loader(t, side, piece, along, p->format);
   if (!loader.hook) loader = emit_value_loader(t, side, piece, along);
-  text_printf(skeleton, ",\n      tk::LoadedOperand<%s, %d, %d, %s, %s>", type_info[p->format].cuda,
-              tile_length(t->sides[side]), p->sides[side].operands.count, spelled_bool(along),
-              loader.loading);
+  SkeletonShape own = side_shape(t, side, tile_length(t->sides[side]), along);
+  shape_enum(&own, "loading", "tk::Loading", loader.loading);
+  shape_part(&t->shape, side_name(side), own);
   return loader;
 }
 
-Function lower_for_warps(const Product *p, const WarpShape *shape) {
+Function lower_mma(const Product *p, const MmaShape *shape) {
   Ir *ir = p->ir;
   int rows = shape->lengths[LEFT], columns = shape->lengths[RIGHT];
   Tiled *t = tiled_start(p, rows, columns, step_terms(p));
   // Pieces that straddled two values of an outer index would need a division for each element.
-  if (!(is_turned(p, LEFT) && is_turned(p, RIGHT)) &&
+  if (!(is_transposed(p, LEFT) && is_transposed(p, RIGHT)) &&
       known_zeros(index_extent(ir, innermost(p->depth))) < __builtin_ctz(step_terms(p) / PIECES))
     t->depth = depth_tiling(p);
-  Text skeleton = {.arena = ir->arena}, words = {.arena = ir->arena};
-  text_printf(&skeleton, "tk::WarpProduct<%s", type_info[p->format].cuda);
+  Text words = {.arena = ir->arena};
+  shape_type(&t->shape, "Element", p->format);
   const Expr *hooks[4] = {tiling_count(ir, t->depth)};
-  int stages = (int)smaller(STAGES, p->c->facts->target.shared_bytes / stage_bytes(p, shape));
-  if (hooks[0]->range.high <= 2) stages = 2;
+  int slots = (int)smaller(SLOTS, p->c->facts->target.shared_bytes / slot_bytes(p, shape));
+  if (hooks[0]->range.high <= 2) slots = 2;
   for (int side = 0; side < SIDES; side++) {
-    Loader loader = emit_loader(t, side, &skeleton);
+    Loader loader = emit_loader(t, side);
     hooks[1 + side] = loader.hook;
     if (loader.copies) continue;
-    stages = 2; // the loads of one step end within it, so more blocks are worth more than stages
+    slots = 2; // the loads of one step end within it, so more blocks are worth more than slots
     text_printf(&words, ", '%s' loaded through registers",
                 operand_name(ir, p->sides[side].operands.items[0]));
   }
-  hooks[3] = emit_finish(t, 2, NULL);
-  text_printf(&skeleton, ", %d, %d, %d, %s>", stages, shape->warps[LEFT], shape->warps[RIGHT],
-              spelled_bool(needs_rolled_finish(p, rows * columns / threads_of(shape))));
+  hooks[3] = emit_epilogue(t, 2, NULL);
+  shape_int(&t->shape, "slots", slots);
+  shape_int(&t->shape, "warp_rows", shape->warps[LEFT]);
+  shape_int(&t->shape, "warp_columns", shape->warps[RIGHT]);
+  shape_bool(&t->shape, "rolled_epilogue",
+             needs_rolled_epilogue(p, rows * columns / threads_of(shape)));
   t->function.blocks = tile_total(t);
   t->function.threads = threads_of(shape);
   t->function.resident_blocks = 1; // or the assembler spills to fit more
-  t->function.shared_bytes = stages * stage_bytes(p, shape);
+  t->function.shared_bytes = slots * slot_bytes(p, shape);
   t->function.remarks = text_string(&words);
-  return tiled_finish(t, text_string(&skeleton), hooks, COUNT_OF(hooks));
+  return call_skeleton(t, "tk::MmaProduct", hooks, COUNT_OF(hooks));
 }

@@ -1,5 +1,5 @@
-// What both skeletons of a fused chain do between and after their two products. The compiler writes
-// the hooks:
+// What both skeletons of fused attention do between and after their two products. The compiler
+// writes the hooks:
 //   keys(row)                   the KeyRange that the row reduces over
 //   score(dot, row, key, pair)  what a softmax takes the maximum of
 //   weight(x, row, key, pair)   what multiplies the key's values
@@ -7,13 +7,17 @@
 // Here x is the key's exponential or, without a softmax, its dot product. A lane holds keys two at
 // a time, of which `pair` is the first.
 
-// A block takes ROWS queries against KEYS keys at a time, with STAGES buffers each for keys and
-// values. A weight goes to the tensor cores as the sum of PIECES 16-bit floats.
-template <class T_, int FEATURES_, int COLUMNS_, int ROWS_, int KEYS_, int STAGES_, int PIECES_>
-struct ChainShape {
-  using T = T_;
-  static constexpr int FEATURES = FEATURES_, COLUMNS = COLUMNS_, ROWS = ROWS_, KEYS = KEYS_;
-  static constexpr int STAGES = STAGES_, PIECES = PIECES_;
+// A Shape's constants, and what follows from them. The fields that both skeletons have:
+//   Element             the type of the queries, keys and values
+//   features, columns   the width of queries and keys, and that of values
+//   rows, keys          how many queries a block takes, and against how many keys at a time
+//   slots               buffers for keys, and as many for values
+//   pieces              a weight goes to the tensor cores as the sum of this many 16-bit floats
+template <class Given> struct AttentionShape : Given {
+  using T = typename Given::Element;
+  static constexpr int FEATURES = Given().features, COLUMNS = Given().columns;
+  static constexpr int ROWS = Given().rows, KEYS = Given().keys;
+  static constexpr int SLOTS = Given().slots, PIECES = Given().pieces;
   static constexpr int FEATURE_STEPS = (FEATURES + 15) / 16, COLUMN_STEPS = (COLUMNS + 15) / 16;
   static constexpr unsigned QUERY_BYTES = (FEATURES + 63) / 64 * ROWS * 128;
   static constexpr unsigned KEY_BYTES = (FEATURES + 63) / 64 * KEYS * 128;
@@ -22,7 +26,7 @@ struct ChainShape {
   using Weights = HeldOperand[PIECES][KEYS / 16];
 };
 
-// Stands for a part that the chain does not have.
+// Stands for a hook that the program has no use for.
 struct NoHook {};
 
 // The hook that gives its first argument.
@@ -40,7 +44,8 @@ template <> constexpr bool changes<Unchanged> = false;
 template <class Score> struct Softmax {
   Score score;
   float scale, rate;
-  // A scale of this kind keeps the scores' order, so it is left to the exponent's multiply-add.
+  // A moderate positive scale keeps the scores' order, so the maximum can be taken without it, and
+  // it is left to the exponent's multiply-add.
   __device__ bool defers_scale() const { return scale > 0x1p-40f && scale < 0x1p40f; }
   __device__ float unit() const { return defers_scale() ? scale : 1; }
   __device__ float gain() const { return unit() * rate; }
@@ -55,7 +60,8 @@ __device__ inline float fast_tanh(float x) {
   return x;
 }
 
-// The hooks of both keys in a pair make the same load, so it is made once. A plain load would first
+// Reads one of two neighbours, such as a bias for a pair of keys. Both keys' hooks make the same
+// load, so the compiler makes it once. A plain load would first
 // be narrowed to the half that each uses.
 template <class T> __device__ auto one_of_two(const T *row, int pair, bool second) {
   const auto bits = __ldg((const decltype(access_type<2 * sizeof(T)>()) *)(row + pair));
@@ -97,7 +103,7 @@ struct KeyRange {
   }
 };
 
-// No tensor with keys past the limit fits in memory.
+// The bounds are clamped to fit an int. No tensor with keys past the limit fits in memory.
 template <class First, class End> __device__ KeyRange key_range(First first, End end) {
   auto clamped = [](auto key) {
     constexpr decltype(key) LIMIT = 0x7fff0000;
@@ -138,19 +144,20 @@ __device__ inline void transpose_quad(unsigned (&words)[4]) {
   }
 }
 
-// Sixteen rows of a chain, in one warp. Four lanes share two rows, eight apart.
-template <class Shape> struct ChainRows {
+// The running state of sixteen queries, in one warp. Four lanes share two rows, eight apart.
+template <class Shape> struct AttentionRows {
   using T = typename Shape::T;
   using Scores = typename Shape::Scores;
   static constexpr int SCORES = Shape::KEYS / 2, SUMS = 8 * Shape::COLUMN_STEPS;
   int upper_row, row_count;
   KeyRange unmasked;      // the keys that all sixteen rows take
-  float top[2], total[2]; // of this lane's keys alone, until finish()
+  float top[2], total[2]; // of this lane's keys alone, until join_lanes()
   float reference[2];     // what exponentials are taken against; it lags a little behind the top
   float shrink[2];        // what the products so far have yet to be multiplied by
   float product[SUMS ? SUMS : 1];
 
-  // Pieces of f16 are of exponentials, which are lifted so that small ones keep their digits.
+  // Weights that are cut into pieces of f16 are exponentials. They are first multiplied by this, so
+  // that the low pieces of small ones do not underflow.
   __device__ static constexpr float lift() {
     return Shape::PIECES > 1 && !is_bf16<T> ? 0x1p15f : 1;
   }
@@ -274,7 +281,7 @@ template <class Shape> struct ChainRows {
 
   // Joins the lanes, and takes the total from the reference to the true maximum. The products are
   // to follow by shrink_products().
-  template <class Exponent> __device__ void finish(const Exponent &exponent) {
+  template <class Exponent> __device__ void join_lanes(const Exponent &exponent) {
 #pragma unroll
     for (int r = 0; r < 2; r++) {
       total[r] = reduce_lanes<4>(total[r], Sum());
@@ -318,7 +325,8 @@ template <class Shape> struct ChainRows {
     });
   }
 
-  // The same for a product times its row's factor, which NVRTC would compile for each element.
+  // As write_vectors, for a product times a factor of its row. The factor is written once here, as
+  // NVRTC would otherwise compile it again for each element.
   template <class Start, class Factor>
   __device__ void write_scaled(const Start &start, const Factor &factor) const {
     const float factors[2] = {factor(row(0), top[0], total[0]), factor(row(1), top[1], total[1])};

@@ -1,0 +1,301 @@
+// Matrix products on sm_90. Each block stays on its multiprocessor and takes tiles in turn. One
+// thread keeps a ring of slots filled through TMA, and warpgroups multiply from it.
+
+// One side's share of a slot: 128 bytes along K of `Side::count` operands, each of `length` rows.
+// With `along_rows`, memory runs along those rows and not along K.
+template <class Side> struct TmaOperand {
+  static constexpr int ROWS = Side().length, COUNT = Side().count;
+  static constexpr bool TRANSPOSED = Side().along_rows;
+  static constexpr int BYTES = COUNT * 128 * (TRANSPOSED ? (ROWS + 63) / 64 * 64 : ROWS);
+};
+
+enum class Teamwork {
+  alone,       // one warpgroup takes every tile
+  cooperative, // two take half of each tile's rows
+  deferring,   // the same, and they send a tile's patches during the next tile's first steps
+  ping_pong,   // two take whole tiles in turn, so one's epilogue hides under the other's products
+};
+
+// The fields of Shape:
+//   Element, Left, Right          the operands' type, and each side as for TmaOperand
+//   Output                        as for Patches
+//   slots, teamwork               the length of the ring, and how the warpgroups share tiles
+//   cluster_rows, cluster_columns how many blocks share the right operand, or else the left one
+//   split_k                       or else how many take one tile, and a part of K each
+//   rolled_epilogue               whether the epilogue is a loop, to keep the code short
+// The hooks:
+//   load_left(batch, row tile, step, address, barrier), and load_right with the column tile
+//   epilogue(batch, row tile, column tile, row, column pair, sums[PRODUCTS][2], out[outputs][2])
+//   write(batch, row tile, column tile, output, row, column, a patch's address or an element)
+//   read(batch, row tile, column tile, row, eight columns, piece), whose values follow the sums
+// The right operands of sibling PRODUCTS lie side by side in a slot, and are multiplied as one.
+template <class Shape> struct WgmmaProduct {
+  using T = typename Shape::Element;
+  using Left = TmaOperand<typename Shape::Left>;
+  using Right = TmaOperand<typename Shape::Right>;
+  using Output = Patches<typename Shape::Output>;
+  static constexpr Teamwork TEAMWORK = Shape().teamwork;
+  static constexpr int SLOTS = Shape().slots, SPLIT_K = Shape().split_k;
+  static constexpr int DOWN = Shape().cluster_rows, ACROSS = Shape().cluster_columns;
+  static constexpr bool ROLLED = Shape().rolled_epilogue;
+  static constexpr int ROWS = Left::ROWS, COLUMNS = Right::ROWS, PRODUCTS = Right::COUNT;
+  static constexpr int SHARING = DOWN * ACROSS, CLUSTER = SHARING * SPLIT_K;
+  static constexpr int WARPGROUPS = TEAMWORK == Teamwork::alone ? 1 : 2;
+  static constexpr bool PING_PONG = TEAMWORK == Teamwork::ping_pong,
+                        DEFERS = TEAMWORK == Teamwork::deferring;
+  static constexpr int SHARERS = PING_PONG ? 1 : WARPGROUPS, SLABS = ROWS / SHARERS / 64;
+  static constexpr int SLOT_BYTES = Left::BYTES + Right::BYTES, OUTPUTS = Output::OUTPUTS;
+  static constexpr int BARRIERS = SLOTS * SLOT_BYTES + 4 * WARPGROUPS * Output::BYTES;
+  static constexpr int PATCH = OUTPUTS || COLUMNS % 64 == 0 ? 64 : COLUMNS & -COLUMNS;
+  static constexpr int PATCHES_ACROSS = (COLUMNS + PATCH - 1) / PATCH;
+  static constexpr int PATCHES = SLABS * PATCHES_ACROSS;
+  using Sums = float[SLABS][PRODUCTS * COLUMNS / 2];
+  using Order = TileOrder<16 / DOWN>;
+  // The last patch of a row may overlap the one before it.
+  __device__ static int patch_column(int patch) {
+    const int column = patch % PATCHES_ACROSS * PATCH;
+    return column + PATCH > COLUMNS ? COLUMNS - PATCH : column;
+  }
+
+  __device__ static int patch_row(int patch) { return patch / PATCHES_ACROSS * 64; }
+  __device__ static TileIndex own_tile(Order order, int number) {
+    const TileIndex tile = order[number];
+    return {tile.batch, tile.row * DOWN + int(blockIdx.x % DOWN),
+            tile.column * ACROSS + int(blockIdx.x % ACROSS)};
+  }
+
+  template <class LoadLeft, class LoadRight>
+  __device__ __forceinline__ static void produce(Order order, Ring<SLOTS> ring, int first, int end,
+                                                 LoadLeft load_left, LoadRight load_right) {
+#pragma unroll 1
+    for (int number = blockIdx.x / CLUSTER; number < order.count(); number += gridDim.x / CLUSTER) {
+      const TileIndex tile = own_tile(order, number);
+#pragma unroll 1
+      for (int step = first; step < end; step++, ring.advance()) {
+        const unsigned slot = dynamic_shared() + ring.slot * SLOT_BYTES;
+        const Mbarrier full = ring.full(ring.slot);
+        const bool my_turn = (step ^ blockIdx.x) % SHARING == 0; // to fetch for the cluster
+        ring.wait_until_empty();
+        full.arrive_expecting(SLOT_BYTES);
+        if (ACROSS == 1 || my_turn) load_left(tile.batch, tile.row, step, slot, full);
+        if (DOWN == 1 || my_turn)
+          load_right(tile.batch, tile.column, step, slot + Left::BYTES, full);
+      }
+    }
+    // The cluster's other blocks release slots at this block's barriers, so it must outlive that.
+#pragma unroll 1
+    for (int i = 0; SHARING > 1 && i < SLOTS; i++, ring.advance()) ring.wait_until_empty();
+  }
+
+  __device__ static void release(Ring<SLOTS> ring, unsigned slot) {
+    const unsigned lane = threadIdx.x % 32;
+    if (SHARING == 1 && lane == 0) ring.empty(slot).arrive();
+    if (SHARING > 1 && lane < SHARING) ring.empty(slot).arrive_in(lane);
+  }
+
+  __device__ __forceinline__ static void multiply(Sums &sums, unsigned slot, int top, bool add) {
+    allow_wide_wgmma();
+    const auto left = SharedOperand<Left::TRANSPOSED>::at(slot + top * 128);
+    const auto right = SharedOperand<Right::TRANSPOSED>::at(slot + Left::BYTES);
+    begin_products();
+#pragma unroll
+    for (int k = 0; k < 4; k++)
+#pragma unroll
+      for (int slab = 0; slab < SLABS; slab++)
+        warpgroup_multiply<T>(sums[slab], left.moved(slab * 64 * 128).along_k(k), right.along_k(k),
+                              add || k);
+    commit_products();
+  }
+
+  // Runs the epilogue on one patch, and leaves its 16-bit results in `words`. `row` is the first of
+  // this warp's rows in the tile. `words` start as the patch that was read, if there is one.
+  template <class Epilogue>
+  __device__ __forceinline__ static void patch_epilogue(const Sums &sums, TileIndex tile, int row,
+                                                        int patch, unsigned (*words)[16],
+                                                        Epilogue epilogue) {
+    const int lane = threadIdx.x % 32;
+    float pairs[PATCH / 4][PRODUCTS + Output::INPUTS][2];
+    with_constant<PATCHES>(patch, [&](int chosen) {
+#pragma unroll
+      for (int i = 0; i < PRODUCTS * PATCH / 2; i++) {
+        const int product = i / (PATCH / 2), sum = i % (PATCH / 2);
+        const float value =
+            sums[chosen / PATCHES_ACROSS][(product * COLUMNS + patch_column(chosen)) / 2 + sum];
+        // CUDA 13.0 serialises the products if a lone sum goes straight to a 16-bit store.
+        pairs[sum / 2][product][sum % 2] = OUTPUTS ? value : value + 0.0f;
+      }
+    });
+#pragma unroll
+    for (int i = 0; i < PATCH / 4; i++) {
+      float out[OUTPUTS + !OUTPUTS][2];
+      if constexpr (Output::INPUTS) {
+        pairs[i][PRODUCTS][0] = Output::Element::low(words[0][i]);
+        pairs[i][PRODUCTS][1] = Output::Element::high(words[0][i]);
+      }
+      epilogue(tile.batch, tile.row, tile.column, row + patch_row(patch) + i % 2 * 8 + lane / 4,
+               patch_column(patch) / 2 + i / 2 * 4 + lane % 4, pairs[i], out);
+#pragma unroll
+      for (int o = 0; o < OUTPUTS; o++) words[o][i] = Output::Element::pair(out[o][0], out[o][1]);
+    }
+  }
+
+  // Under split-K, the cluster's blocks deal out the tile in strips of 8 columns. Each sends the
+  // others its sums for their strips, and adds up its own strips in the blocks' order.
+  template <class Epilogue>
+  __device__ __forceinline__ static void split_k_epilogue(const Sums &sums, TileIndex tile, int row,
+                                                          Epilogue epilogue) {
+    constexpr int STRIPS = SLABS * COLUMNS / 8, THREADS = 128 * WARPGROUPS;
+    const int lane = threadIdx.x % 32, own = blockIdx.x % SPLIT_K;
+    auto address = [](int strip, int product, int block) {
+      const int slot = (strip / SPLIT_K * PRODUCTS + product) * SPLIT_K + block;
+      return dynamic_shared() + BARRIERS + 16 * (SLOTS + slot * THREADS + threadIdx.x - 128);
+    };
+#pragma unroll
+    for (int i = 0; i < STRIPS * PRODUCTS; i++) {
+      const int strip = i / PRODUCTS, product = i % PRODUCTS;
+      store_shared_in(strip % SPLIT_K, address(strip, product, own),
+                      sums[strip * 8 / COLUMNS] + (product * COLUMNS + strip * 8 % COLUMNS) / 2);
+    }
+    sync_cluster();
+#pragma unroll 2
+    for (int strip = own; strip < STRIPS; strip += SPLIT_K) {
+      float pairs[2][PRODUCTS][2] = {}, part[4], out[1][2];
+#pragma unroll
+      for (int i = 0; i < PRODUCTS * SPLIT_K; i++) {
+        load_shared(address(strip, i / SPLIT_K, i % SPLIT_K), part);
+#pragma unroll
+        for (int j = 0; j < 4; j++) pairs[j / 2][i / SPLIT_K][j % 2] += part[j];
+      }
+#pragma unroll
+      for (int i = 0; i < 2; i++)
+        epilogue(tile.batch, tile.row, tile.column,
+                 row + strip * 8 / COLUMNS * 64 + i * 8 + lane / 4,
+                 strip * 8 % COLUMNS / 2 + lane % 4, pairs[i], out);
+    }
+  }
+
+  template <class Epilogue, class Write, class Read>
+  __device__ __forceinline__ static void consume(Order order, Ring<SLOTS> ring, int warp, int steps,
+                                                 Epilogue epilogue, Write write, Read read) {
+    const int warpgroup = warp / 4, top = PING_PONG ? 0 : warpgroup * SLABS * 64,
+              row = top + warp % 4 * 16;
+    const int stride = gridDim.x / CLUSTER;
+    const NamedBarrier<256> my_turn{1 + warpgroup}, next_turn{2 - warpgroup};
+    Output patches{dynamic_shared() + SLOTS * SLOT_BYTES + warp * Output::BYTES};
+    TileIndex finished = {};
+    auto send = [&](int patch, int part, int output) {
+      if constexpr (OUTPUTS > 0)
+        patches.send(part, finished, output, row + patch_row(patch), patch_column(patch), write);
+    };
+    constexpr int PARTS = Output::PARTS, HELD = PATCHES * PARTS;
+    unsigned held[DEFERS ? PATCHES : 1][16] = {}, sent = HELD;
+    auto send_held = [&] {
+      if (sent % PARTS == 0) {
+        unsigned words[16];
+        with_constant<DEFERS ? PATCHES : 1>(sent / PARTS, [&](int chosen) {
+#pragma unroll
+          for (int i = 0; i < 16; i++) words[i] = held[chosen][i];
+        });
+        patches.gather(words);
+      }
+      send(sent / PARTS, sent % PARTS, 0);
+      sent++;
+    };
+    if (PING_PONG && warpgroup == 1) next_turn.arrive();
+#pragma unroll 1
+    for (int number = blockIdx.x / CLUSTER, owner = 0; number < order.count();
+         number += stride, owner ^= 1) {
+      const TileIndex tile = own_tile(order, number);
+      if (PING_PONG && owner != warpgroup) {
+        ring.skip(steps);
+        continue;
+      }
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9
+      Sums sums = {}; // ptxas serialises the products unless the sums are set and settled here
+#pragma unroll
+      for (int slab = 0; slab < SLABS; slab++) settle(sums[slab]);
+#else
+      Sums sums;
+#endif
+      unsigned previous = 0;
+      // Once the last tile's patches have left, their registers take this one's input, a patch in
+      // every other step.
+      int fetched = Output::INPUTS ? 0 : PATCHES + 1;
+      auto fetch_next = [&] {
+        if constexpr (Output::INPUTS) {
+          with_constant<PATCHES>(fetched - 1, [&](int chosen) { patches.receive(held[chosen]); });
+          if (fetched < PATCHES)
+            patches.fetch(tile, row + patch_row(fetched), patch_column(fetched), read);
+          fetched++;
+        }
+      };
+      if (PING_PONG) my_turn.wait();
+#pragma unroll 1
+      for (int step = 0; step < steps; step++, ring.advance()) {
+        ring.wait_until_full();
+        multiply(sums, dynamic_shared() + ring.slot * SLOT_BYTES, top, step > 0);
+        wait_for_products<1>();
+        if (step > 0) release(ring, previous);
+        previous = ring.slot;
+        if constexpr (DEFERS) {
+          if (sent < HELD)
+            send_held();
+          else if (fetched <= PATCHES && step % 2 == 0)
+            fetch_next();
+        }
+      }
+      if (PING_PONG && number + stride < order.count()) next_turn.arrive();
+      wait_for_products<0>();
+      if (steps > 0) release(ring, previous);
+#pragma unroll
+      for (int slab = 0; slab < SLABS; slab++) settle(sums[slab]);
+#pragma unroll
+      for (int i = 0; steps == 0 && i < SLABS * PRODUCTS * COLUMNS / 2; i++)
+        sums[i % SLABS][i / SLABS] = 0;
+      if constexpr (SPLIT_K > 1) split_k_epilogue(sums, tile, row, epilogue);
+      if (SPLIT_K > 1) break;
+      if constexpr (DEFERS)
+        while (steps < HELD && sent < HELD) send_held();
+      if constexpr (Output::INPUTS)
+        while (fetched <= PATCHES) fetch_next();
+      finished = tile;
+      sent = 0;
+#pragma unroll(ROLLED ? 1 : PATCHES)
+      for (int patch = 0; patch < PATCHES; patch++) {
+        unsigned words[OUTPUTS + !OUTPUTS][16];
+        patch_epilogue(sums, tile, row, patch, DEFERS ? &held[patch] : words, epilogue);
+        if constexpr (OUTPUTS && !DEFERS) {
+#pragma unroll
+          for (int output = 0; output < OUTPUTS; output++) {
+            patches.gather(words[output]);
+#pragma unroll 1
+            for (int part = 0; part < PARTS; part++) send(patch, part, output);
+          }
+        }
+      }
+    }
+    if constexpr (DEFERS)
+      while (sent < HELD) send_held();
+    wait_for_box_stores<0>();
+  }
+
+  template <class LoadLeft, class LoadRight, class Epilogue, class Write = int, class Read = int>
+  __device__ __forceinline__ static void run(int batches, int row_tiles, int column_tiles,
+                                             int steps, LoadLeft load_left, LoadRight load_right,
+                                             Epilogue epilogue, Write write = 0, Read read = 0) {
+    const Order order{batches, (row_tiles + DOWN - 1) / DOWN, (column_tiles + ACROSS - 1) / ACROSS};
+    const Ring<SLOTS> ring{dynamic_shared() + BARRIERS};
+    const int warp = warp_number(), part = blockIdx.x % SPLIT_K;
+    const int first = steps * part / SPLIT_K, end = steps * (part + 1) / SPLIT_K;
+    if (threadIdx.x == 0) ring.start(1, 4 * SHARERS * SHARING);
+    publish_mbarriers<CLUSTER>();
+    if (warp < 4) {
+      if constexpr (WARPGROUPS == 2) lower_register_limit<40>();
+      if (warp == 0 && elect_one()) produce(order, ring, first, end, load_left, load_right);
+      if constexpr (SPLIT_K > 1) __syncwarp(), sync_cluster();
+    } else {
+      if constexpr (WARPGROUPS == 2) raise_register_limit<232>();
+      consume(order, ring, warp - 4, end - first, epilogue, write, read);
+    }
+  }
+};

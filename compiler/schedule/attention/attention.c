@@ -1,0 +1,69 @@
+#include "compiler/schedule/attention/attention.h"
+
+#include "compiler/codegen/emit.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/stage/domain.h"
+
+const Expr *held(Ir *ir, Held which) {
+  static const char *const names[] = {"dot", "exponential", "top", "total", "product"};
+  return call(ir, TYPE_F32, names[which], NULL);
+}
+
+bool contains(Arena *arena, const Expr *expr, const Expr *part) {
+  ExprList nodes = walk(arena, expr);
+  return list_holds(&nodes, part);
+}
+
+const Expr *reduce_keys(Ir *ir, const Attention *attention, Op op, IndexBounds keys,
+                        const Expr *body) {
+  const Expr *key = ir_index(ir, key_level(attention), keys.first, keys.end, "key");
+  return simple(ir, op, key, substitute(ir, body, attention->key, key));
+}
+
+static const Expr *over_keys(Ir *ir, const Attention *attention, Op op, const Expr *body) {
+  return reduce_keys(ir, attention, op, attention->taken, body);
+}
+
+static Rewrite *definitions(Ir *ir, const Attention *attention) {
+  Rewrite *with = rewrite_create(ir);
+  const Expr *terms = times(ir, attention->queries.read, attention->keys.read);
+  rewrite_as(with, held(ir, HELD_DOT), simple(ir, OP_SUM, attention->keys.along, terms));
+  if (attention->score) {
+    const Expr *score = rewrite(with, attention->score),
+               *top = over_keys(ir, attention, OP_MAXIMUM, score);
+    rewrite_as(with, held(ir, HELD_TOP), top);
+    rewrite_as(with, held(ir, HELD_EXPONENTIAL), simple(ir, OP_EXP, minus(ir, score, top)));
+  }
+  if (attention->term)
+    rewrite_as(with, held(ir, HELD_TOTAL),
+               over_keys(ir, attention, OP_SUM, rewrite(with, attention->term)));
+  if (attention->weight) {
+    const Expr *value =
+        substitute(ir, attention->values.read, attention->values.along, attention->column);
+    const Expr *weighted = times(ir, rewrite(with, attention->weight), value);
+    rewrite_as(with, held(ir, HELD_PRODUCT), over_keys(ir, attention, OP_SUM, weighted));
+  }
+  return with;
+}
+
+Stage attention_stage(Ir *ir, const Attention *attention) {
+  Stage stage = {
+      .schedule = &attention_schedule, .form = attention, .note = attention->tiling.note};
+  Rewrite *defining = definitions(ir, attention);
+  FOR_EACH (result, attention->results) {
+    Reindexing to = reindexing_start(ir);
+    FOR_EACH (index, result->indices) reindexing_keep(&to, *index);
+    Store store = store_rewrite(defining, result);
+    store = store_rewrite(to.rewrite, &store);
+    store.indices = stage.rows = to.indices;
+    PUSH(ir->arena, stage.stores, store);
+  }
+  if (attention->fault) {
+    Store check = stage.stores.items[0];
+    check.mode = STORE_FAULT, check.target = NULL, check.subscripts = NULL;
+    check.value = over_keys(ir, attention, OP_MAXIMUM, attention->fault);
+    PUSH(ir->arena, stage.stores, check);
+  }
+  stage.rows.capacity = stage.rows.count = attention->rows.count + (attention->part != NULL);
+  return stage;
+}
