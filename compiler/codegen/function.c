@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/combiner.h"
 #include "compiler/codegen/exchange.h"
+#include "compiler/codegen/in_place.h"
 #include "compiler/codegen/passes.h"
 #include "compiler/codegen/prefetch.h"
 #include "compiler/ir/simplify.h"
@@ -252,6 +253,7 @@ static void emit_rows(Tile *tile, const Expr *exchanged, OutputList outputs) {
   if (layout->lookahead) look_ahead(tile, number);
   place_block(tile, number);
   if (exchanged) exchange_read(tile, exchanged);
+  load_row_constants(tile);
   ExprList columns = stage_columns(ir->arena, &tile->stage);
   if (!layout->resident || columns.count != 1) {
     emit_passes(tile, NULL, outputs);
@@ -276,6 +278,7 @@ Function lower_stage(Compilation *c, const Stage *stage, const Layout *layout) {
   Tile tile = {c, ir, layout, .e = &e, .results.arena = c->arena};
   const Expr *exchanged;
   join_axes(&tile, stage, &exchanged);
+  find_hazards(&tile, stage, &function);
   tile.column_block_count = blocks_for_a_row(ir, stage, layout);
   int64_t most_blocks = function.blocks->range.high;
   tile.block =

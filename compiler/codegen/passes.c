@@ -1,5 +1,6 @@
 #include "compiler/codegen/passes.h"
 
+#include "compiler/codegen/in_place.h"
 #include "compiler/codegen/loads.h"
 #include "compiler/codegen/prefix.h"
 #include "compiler/codegen/reductions.h"
@@ -197,6 +198,7 @@ static OutputList outputs_along(const Tile *tile, OutputList outputs, const Expr
 
 void emit_passes(Tile *tile, Place *resident, OutputList outputs) {
   reduce_rows(tile, resident);
+  load_before_stores(tile, resident);
   ExprList columns = stage_columns(tile->ir->arena, &tile->stage);
   FOR_EACH (column, columns) {
     OutputList along = outputs_along(tile, outputs, *column);

@@ -51,7 +51,8 @@ typedef struct {
   int shared_bytes;    // of dynamic shared memory
   bool arch_specific;  // needs sm_90a
   const char *remarks; // for the plan's words: what only lowering finds out; or null
-  LIST(const Buffer *) written;
+  BufferList written;
+  BufferList contended; // threads read what others replace, so accesses must not cross a barrier
   ViewList views;
 } Function;
 

@@ -7,6 +7,7 @@
 
 #include "compiler/codegen/emit.h"
 #include "compiler/codegen/layout.h"
+#include "compiler/stage/hazard.h"
 
 // The levels of the loops, outermost first. Axis number MAX_AXES is the column.
 enum {
@@ -43,10 +44,11 @@ typedef struct {
   const Expr *peeled, *peeled_column; // the layout's, in these rows
   const Expr *row_shift;              // how early the last axis starts, or null
   Place rows;
-  ExprMap results; // of what is `done`: row reductions, and a read through shared memory
+  ExprMap results; // of what is `done`: row reductions, and reads that were made early
   ExprList done;
   const struct Staging *staging; // or null
   int cluster_merges;            // so far
+  Hazard hazard;
 } Tile;
 
 Place place_start(Ir *ir);

@@ -36,8 +36,10 @@ static void print_parameter(Compilation *c, const Argument *argument, const char
   if (argument->view) {
     text_printf(text, "const __grid_constant__ tk::TensorMap %s%s", argument->name, end);
   } else if (argument->buffer) {
-    text_printf(text, "%s%s *__restrict__ %s%s", argument->written ? "" : "const ",
-                type_info[argument->buffer->first->type].cuda, argument->name, end);
+    // __restrict__ would let the CUDA compiler move an access across a barrier.
+    text_printf(text, "%s%s *%s%s%s", argument->written ? "" : "const ",
+                type_info[argument->buffer->first->type].cuda,
+                argument->contended ? "" : "__restrict__ ", argument->name, end);
     describe_buffer(c, argument->buffer, text);
   } else if (argument->value) {
     text_printf(text, "%s %s%s", type_info[argument->value->type].cuda, argument->name, end);

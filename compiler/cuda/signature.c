@@ -33,7 +33,8 @@ static Argument buffer_argument(const Search *search, const Buffer *buffer) {
     argument.kind = ARGUMENT_SCRATCH;
     argument.order = SCRATCH * GROUP + buffer->first->number;
   }
-  FOR_EACH (written, search->function->written) argument.written |= *written == buffer;
+  argument.written = holds_buffer(search->function->written, buffer);
+  argument.contended = holds_buffer(search->function->contended, buffer);
   return argument;
 }
 

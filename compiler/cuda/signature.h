@@ -9,10 +9,10 @@ typedef struct {
   PlanArgumentKind kind;
   int order;
   const char *name;
-  const Buffer *buffer; // of a tensor or of scratch
-  const Expr *value;    // of a scalar or an integer
-  const View *view;     // if the buffer is passed as a tensor map
-  bool written;
+  const Buffer *buffer;    // of a tensor or of scratch
+  const Expr *value;       // of a scalar or an integer
+  const View *view;        // if the buffer is passed as a tensor map
+  bool written, contended; // see Function
 } Argument;
 
 typedef LIST(Argument) Signature;

@@ -1,6 +1,7 @@
 #include "compiler/plan/candidate.h"
 
 #include "compiler/plan/estimate.h"
+#include "compiler/plan/in_place.h"
 #include "compiler/plan/offers.h"
 #include "compiler/plan/place.h"
 #include "compiler/plan/totals.h"
@@ -8,7 +9,6 @@
 #include "compiler/stage/print.h"
 #include "compiler/stage/verify.h"
 #include "compiler/transform/dead.h"
-#include "compiler/transform/overwrite.h"
 #include "compiler/transform/poison.h"
 
 static StageList join_epilogues_pass(const Planner *planner, StageList stages) {
@@ -17,10 +17,6 @@ static StageList join_epilogues_pass(const Planner *planner, StageList stages) {
 
 static StageList drop_dead_stores_pass(const Planner *planner, StageList stages) {
   return drop_dead_stores(planner->c, stages);
-}
-
-static StageList copy_pass(const Planner *planner, StageList stages) {
-  return copy_what_is_still_read(planner->c, stages);
 }
 
 static StageList poison_pass(const Planner *planner, StageList stages) {
@@ -36,7 +32,7 @@ static const struct {
     {"drop dead stores", drop_dead_stores_pass},
     {"share column reductions", share_column_reductions},
     {"split stages", split_stages},
-    {"copy what is overwritten", copy_pass},
+    {"protect what is overwritten", protect_what_is_still_read},
     {"poison bad gathers", poison_pass},
 };
 

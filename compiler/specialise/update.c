@@ -1,8 +1,9 @@
 #include "compiler/specialise/update.h"
 
-#include "compiler/ir/linear.h"
 #include "compiler/ir/simplify.h"
+#include "compiler/specialise/narrow.h"
 #include "compiler/stage/domain.h"
+#include "compiler/stage/hazard.h"
 
 static Op reduction_of(Update update) {
   return update == UPDATE_ADD ? OP_SUM : update == UPDATE_MAX ? OP_MAXIMUM : OP_MINIMUM;
@@ -12,14 +13,8 @@ static Op reduction_of(Update update) {
 static Levels recoverable_levels(const Tensor *update) {
   Levels found = 0;
   for (int i = 0; i < update->rank; i++) {
-    Linear sum = linear_of(update->subscripts[i]);
-    for (int j = 0; j < sum.count; j++) {
-      const Expr *atom = sum.terms[j].atom;
-      int varying = 0;
-      for (int k = 0; k < sum.count; k++) varying += sum.terms[k].atom->uses != 0;
-      bool wraps = sum.terms[j].factor > INT16_MAX || sum.terms[j].factor < INT16_MIN;
-      if (atom->op == OP_INDEX && varying == 1 && !wraps) found |= atom->uses;
-    }
+    const Expr *index = recoverable_index(update->subscripts[i]);
+    if (index) found |= index->uses;
   }
   return found;
 }
@@ -60,17 +55,6 @@ static Stage reducing_stage(Compilation *c, const Tensor *update, Store store, L
   return only_store(c, store);
 }
 
-static Stage converting_stage(Compilation *c, const Tensor *from, const Tensor *to) {
-  ExprList indices = spanning_indices(c->ir, to);
-  const Expr *value = simple_cast(c->ir, to->type, ir_read(c->ir, from, indices.items));
-  return only_store(c, (Store){.target = to,
-                               .indices = indices,
-                               .subscripts = indices.items,
-                               .value = value,
-                               .condition = ir_bool(c->ir, true)});
-}
-
-// Atomics work on 32 bits or more, and a sum is rounded only once, so others go through scratch.
 static int add_atomic_stages(Compilation *c, const Tensor *update, Store store, StageList *stages) {
   Type type = type_is_float(update->type) ? store.value->type : type_info[update->type].computed;
   if (type == TYPE_BOOL) type = TYPE_I32;
@@ -81,14 +65,7 @@ static int add_atomic_stages(Compilation *c, const Tensor *update, Store store, 
     PUSH(c->arena, *stages, only_store(c, store));
     return stages->count - 1;
   }
-  Tensor *before = scratch_tensor(c, update->name, type, update->rank, update->shape);
-  Tensor *after = arena_copy(c->arena, before, sizeof *before);
-  after->number = c->tensor_count++;
-  after->previous = before;
-  store.target = after;
-  PUSH(c->arena, *stages, converting_stage(c, update->previous, before));
-  PUSH(c->arena, *stages, only_store(c, store));
-  PUSH(c->arena, *stages, converting_stage(c, after, update));
+  add_widened_scatter(c, update, store, stages);
   return stages->count - 2;
 }
 
@@ -104,6 +81,7 @@ int add_update_stages(Compilation *c, const Tensor *update, StageList *stages) {
   for (int i = 0; i < update->rank; i++) needed |= update->subscripts[i]->needs;
   if (update->update != UPDATE_ASSIGN && needed != kept)
     return add_atomic_stages(c, update, store, stages);
+  store.may_collide = __builtin_popcountll(kept) < update->indices.count;
   PUSH(c->arena, *stages,
        update->update == UPDATE_ASSIGN ? only_store(c, store)
                                        : reducing_stage(c, update, store, kept));

@@ -23,6 +23,14 @@ typedef struct Buffer {
   const Tensor *latest;       // the last overwriting version that has been placed, or null
 } Buffer;
 
+typedef LIST(const Buffer *) BufferList;
+
+static inline bool holds_buffer(BufferList list, const Buffer *buffer) {
+  FOR_EACH (item, list)
+    if (*item == buffer) return true;
+  return false;
+}
+
 typedef enum {
   STORE_SET,
   STORE_ATOMIC, // combined with what is there by `combine`

@@ -1,8 +1,8 @@
 #include "compiler/transform/merge.h"
 
+#include "compiler/stage/hazard.h"
 #include "compiler/stage/scan.h"
 #include "compiler/transform/cut.h"
-#include "compiler/transform/overwrite.h"
 #include "compiler/transform/rows.h"
 
 #include <math.h>
@@ -110,7 +110,7 @@ bool merge_stages(Compilation *c, StageList stages, int at, const Stage *stateme
   FOR_EACH (store, earlier.stores) PUSH(c->arena, merged.stores, *store);
   FOR_EACH (store, later.stores) PUSH(c->arena, merged.stores, *store);
   FOR_EACH (store, merged.stores)
-    if (!overwrites_safely(c->arena, &merged, store)) return false;
+    if (!overwrites_safely(c->ir, &merged, store)) return false;
   if (stage_has_scans(c->ir, &merged) && stage_columns(c->arena, &merged).count > 1) return false;
   *result = merged;
   return true;

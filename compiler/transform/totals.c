@@ -3,9 +3,9 @@
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/domain.h"
+#include "compiler/stage/hazard.h"
 #include "compiler/stage/scan.h"
 #include "compiler/transform/merge.h"
-#include "compiler/transform/overwrite.h"
 #include "compiler/transform/rows.h"
 #include "runtime/base/text.h"
 
@@ -94,7 +94,7 @@ bool keep_totals(Compilation *c, Stage *along_rows, Stage *down_columns) {
     rewrite_as(leaving, *reduction, rest);
   }
   FOR_EACH (store, along.stores)
-    if (!overwrites_safely(c->arena, &along, store)) return false;
+    if (!overwrites_safely(c->ir, &along, store)) return false;
   *along_rows = along;
   *down_columns = stage_rewrite(leaving, &down);
   return true;

@@ -41,6 +41,9 @@ Layout row_layout(const Survey *survey);
 // Whether streaming would go through the row more than once.
 bool needs_row_again(const Survey *survey);
 
+// Whether a row's threads overwrite what each other read, so that only row_layout will do.
+bool must_hold_rows(const Survey *survey);
+
 // The longest row that row_layout holds in registers.
 int64_t longest_resident_row(const Survey *survey);
 

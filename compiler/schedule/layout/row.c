@@ -4,6 +4,7 @@
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/layout/layouts.h"
 #include "compiler/stage/domain.h"
+#include "compiler/stage/hazard.h"
 #include "compiler/stage/online.h"
 #include "compiler/stage/scan.h"
 
@@ -53,7 +54,12 @@ int64_t longest_resident_row(const Survey *survey) {
          (can_use_clusters(survey) ? survey->c->facts->target.largest_cluster : 1);
 }
 
+bool must_hold_rows(const Survey *survey) {
+  return stage_hazard(survey->c->ir, survey->stage) == HAZARD_ALONG_ROW;
+}
+
 bool needs_row_again(const Survey *survey) {
+  if (must_hold_rows(survey)) return true;
   Arena *arena = survey->c->arena;
   const Stage *stage = survey->stage;
   ExprList reductions = row_reductions(arena, stage);
@@ -276,7 +282,7 @@ Layout row_layout(const Survey *survey) {
   int64_t vectors = divide_up(length + (layout.peeled ? vector - 1 : 0), vector);
   bool holds = again ? vectors * vector <= longest_resident_row(survey)
                      : vectors <= (int64_t)variant.threads * slots / axis.serial;
-  if (length && (holds || stage->groups)) {
+  if (length && (holds || stage->groups || must_hold_rows(survey))) {
     if (fixed_points(ir, axis.indices))
       slots = power_of_two_for(rows * (double)vectors / threads_to_fill(c), slots);
     hold_row(survey, vectors, slots, variant, &layout);

@@ -46,6 +46,7 @@ bool goes_down_columns(const Survey *survey) {
 
 static Layout choose_layout(const Survey *survey) {
   Layout layout = !survey->column             ? map_layout(survey)
+                  : must_hold_rows(survey)    ? row_layout(survey)
                   : paired_rows(survey).count ? pairwise_layout(survey)
                   : goes_down_columns(survey) ? column_layout(survey)
                                               : row_layout(survey);

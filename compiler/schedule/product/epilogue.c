@@ -2,7 +2,7 @@
 
 #include "compiler/schedule/product/recognise.h"
 #include "compiler/stage/domain.h"
-#include "compiler/transform/overwrite.h"
+#include "compiler/stage/hazard.h"
 
 enum { MOST_JOINED_STORES = 8 };
 
@@ -57,7 +57,7 @@ static bool join(Compilation *c, Stage *earlier, Stage later) {
     PUSH(c->arena, joined.stores, *store);
   }
   FOR_EACH (store, joined.stores)
-    if (!overwrites_safely(c->arena, &joined, store)) return false;
+    if (!overwrites_safely(c->ir, &joined, store)) return false;
   if (!recognise_statement(c, &joined, &together) || together.format != alone.format ||
       together.others.count > alone.others.count)
     return false;

@@ -308,6 +308,30 @@ def sequences(g):
             )
 
 
+def overwrites(g):
+    """Rows that read what they replace, and updates of a few rows of a large table."""
+    row, column = g.indices(2, g.budget / 4)
+    kind = g.pick("float", "float", "int")
+    target = g.parameter("inout", kind, [row.extent, column.extent])
+    if g.chance(0.4):
+        few = g.index(g.size(max(g.value(row.extent) / 8, 1)))
+        slot = g.read(g.subscripts_into(row.extent, [few.extent]), [few])
+        value = g.expression(kind, [few, column], 0)
+        if g.chance(0.5):
+            value = formula("({} + {})", value, g.old_read(target, [few, column]))
+        condition = g.expression("bool", [few], 1) if g.chance(0.3) else None
+        g.update(target, [slot, column], g.pick("+=", "max="), value, [few, column], condition)
+        return
+    picked = g.read(g.subscripts_into(column.extent, [row.extent]), [row])
+    n, end = column.name, column.extent
+    places = (column, picked, f"{end} - 1 - {n}", f"({n} + {end} // 2) % ({end})")
+    parts = [replace(g.read(target, [row, g.pick(*places)]), rounds=True) for _ in range(2)]
+    if g.chance(0.6):
+        (other,) = g.fresh([column])
+        parts[1] = g.reduce("max", [other], replace(g.read(target, [row, other]), rounds=True))
+    g.define(target, [row, column], formula("({} + {})", *parts))
+
+
 def idioms(g):
     """Integer arithmetic, dense with the patterns that NVIDIA's compilers merge or narrow."""
     row, column = g.index(g.size(256, least=40)), g.index(g.pick("2", "3", "4", "8", "32"))

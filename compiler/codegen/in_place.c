@@ -1,0 +1,52 @@
+#include "compiler/codegen/in_place.h"
+
+#include "compiler/codegen/loads.h"
+#include "compiler/stage/access.h"
+
+void find_hazards(Tile *tile, const Stage *stage, Function *function) {
+  FOR_EACH (store, stage->stores) {
+    Hazard hazard = store_hazard(tile->ir, stage, store);
+    if (hazard != HAZARD_NONE) PUSH(tile->ir->arena, function->contended, store->target->buffer);
+    if (hazard > tile->hazard) tile->hazard = hazard;
+  }
+  if (tile->hazard > (tile->layout->resident ? HAZARD_ALONG_ROW : HAZARD_IN_ROW))
+    arena_abandon(tile->ir->arena, fail(TK_ERROR_INTERNAL, "'%s' would be overwritten too early",
+                                        stage_name(stage)));
+}
+
+static void load_constants(Tile *tile, Place *resident, bool has_reduced) {
+  Arena *arena = tile->ir->arena;
+  ExprList roots = stage_roots(arena, &tile->stage), reads = {0};
+  ExprList nodes = walk_all(arena, roots.items, roots.count, outside_reductions, NULL);
+  FOR_EACH (node, nodes)
+    if ((*node)->op == OP_READ && !((*node)->needs & ~stage_row_levels(&tile->stage)) &&
+        !map_get(&tile->results, *node) && (has_reduced || !(*node)->nesting))
+      PUSH(arena, reads, *node);
+  Place place = place_copy(tile);
+  load_reads(tile, &place, reads);
+  FOR_EACH (read, reads) {
+    map_put(&tile->results, *read, placed(&place, *read));
+    PUSH(arena, tile->done, *read);
+    if (resident) place_settle(resident, *read, placed(&place, *read));
+  }
+}
+
+void load_row_constants(Tile *tile) {
+  if (tile->hazard) load_constants(tile, NULL, false);
+}
+
+static const char *row_barrier(const Layout *layout) {
+  if (layout->cluster) return "tk::sync_cluster";
+  int span = layout->column_slowest ? block_threads(layout) : layout->column.threads;
+  return WARP % span == 0 ? "__syncwarp" : "__syncthreads";
+}
+
+void load_before_stores(Tile *tile, Place *resident) {
+  if (!tile->hazard) return;
+  add_comment(tile->e, "Load all that the row reads of what it overwrites");
+  load_constants(tile, resident, true);
+  if (tile->hazard == HAZARD_ALONG_ROW)
+    load_reads(tile, resident, stage_roots(tile->ir->arena, &tile->stage));
+  if (tile->layout->column.threads > 1 || tile->layout->cluster)
+    evaluate(tile->e, call(tile->ir, TYPE_BOOL, row_barrier(tile->layout), NULL));
+}

@@ -1,0 +1,112 @@
+#include "compiler/plan/in_place.h"
+
+#include "compiler/plan/estimate.h"
+#include "compiler/transform/merge.h"
+#include "compiler/transform/overwrite.h"
+
+#include <math.h>
+
+typedef struct {
+  const Planner *planner;
+  int tensor_count; // when the pass began; these two are by the numbers below it
+  int *last_reader;
+  const Tensor **copies;
+  bool has_copied;
+  StageList done;
+} Protector;
+
+static double time_of(const Planner *planner, Stage stage) {
+  return stage.stores.count ? launch_time(planner, (StageList){&stage, 1, 1}) : 0;
+}
+
+static void copy_old_version(Protector *p, const Tensor *old) {
+  Stage copying;
+  p->copies[old->number] = copy_before(p->planner->c, old, &copying);
+  p->has_copied = true;
+  if (copying.stores.count) PUSH(p->planner->c->arena, p->done, copying);
+}
+
+static Stage reading_copies(const Protector *p, const Stage *stage) {
+  return p->has_copied ? read_copies(p->planner->c->ir, stage, p->copies, p->tensor_count) : *stage;
+}
+
+static double time_with_a_copy(const Planner *planner, const Stage *stage, const Tensor *old) {
+  Stage copying;
+  copy_before(planner->c, old, &copying);
+  return time_of(planner, copying) + time_of(planner, *stage);
+}
+
+// The gathering may share the launch of the stage before it, which often reads the same elements.
+typedef struct {
+  Stage gathering, scattering;
+  bool replaces_last;
+  double time; // that it adds
+} Gather;
+
+static Gather try_gathering(const Protector *p, const Stage *stage, const Store *writer) {
+  const Planner *planner = p->planner;
+  StageList two = gather_then_scatter(planner->c, stage, writer);
+  if (!two.count || stage_hazard(planner->c->ir, two.items) == HAZARD_ANYWHERE)
+    return (Gather){.time = INFINITY};
+  Gather gather = {two.items[0], two.items[1], .time = time_of(planner, two.items[0])};
+  Stage merged;
+  const Stage *last = p->done.count ? &p->done.items[p->done.count - 1] : NULL;
+  if (planner->fuses && last && !last->groups &&
+      !depends_on(planner->c->arena, &gather.gathering, last) &&
+      merge_stages(planner->c, p->done, p->done.count - 1, &gather.gathering, &gather.gathering,
+                   &merged)) {
+    double added = time_of(planner, merged) - time_of(planner, *last);
+    if (added < gather.time) gather = (Gather){merged, gather.scattering, true, added};
+  }
+  gather.time += time_of(planner, gather.scattering);
+  return gather;
+}
+
+// Gives what is left of the stage, in which this writer is safe.
+static Stage remove_hazard(Protector *p, const Stage *stage, const Store *writer) {
+  const Planner *planner = p->planner;
+  const Tensor *old = writer->target->previous;
+  Stage holding;
+  double copied = time_with_a_copy(planner, stage, old);
+  double held =
+      hold_rows(planner->c->ir, stage, writer, &holding) ? time_of(planner, holding) : INFINITY;
+  Gather gather = try_gathering(p, stage, writer);
+  if (held <= fmin(copied, gather.time)) return holding;
+  if (!is_clear_gain(gather.time, copied)) {
+    copy_old_version(p, old);
+    return reading_copies(p, stage);
+  }
+  p->done.count -= gather.replaces_last;
+  PUSH(planner->c->arena, p->done, gather.gathering);
+  return gather.scattering;
+}
+
+static const Store *unsafe_store(Ir *ir, const Stage *stage) {
+  FOR_EACH (store, stage->stores)
+    if (!overwrites_safely(ir, stage, store)) return store;
+  return NULL;
+}
+
+StageList protect_what_is_still_read(const Planner *planner, StageList stages) {
+  Compilation *c = planner->c;
+  Protector p = {planner, c->tensor_count, NEW_ARRAY(c->arena, int, c->tensor_count),
+                 .copies = NEW_ARRAY(c->arena, const Tensor *, c->tensor_count)};
+  for (int i = 0; i < stages.count; i++) {
+    ExprList reads = stage_reads(c->arena, &stages.items[i]);
+    FOR_EACH (read, reads) p.last_reader[(*read)->as.tensor->number] = i;
+  }
+  for (int i = 0; i < stages.count; i++) {
+    FOR_EACH (store, stages.items[i].stores) {
+      const Tensor *old = store->target ? store->target->previous : NULL;
+      if (old && p.last_reader[old->number] > i) copy_old_version(&p, old);
+    }
+    Stage stage = reading_copies(&p, &stages.items[i]);
+    for (int left = stage.stores.count; left; left--) {
+      const Store *writer = unsafe_store(c->ir, &stage);
+      if (!writer) break;
+      stage = remove_hazard(&p, &stage, writer);
+    }
+    PUSH(c->arena, p.done, stage);
+  }
+  return p.done;
+}
