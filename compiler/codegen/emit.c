@@ -105,7 +105,7 @@ static const Expr *held_value(const Emitter *e, const Expr *expr) {
   return value;
 }
 
-void open_loop(Emitter *e, const Expr *index, bool unrolled) {
+Statement *open_loop(Emitter *e, const Expr *index, bool unrolled) {
   const Expr *low = emit(e, index_low(index)), *end = emit(e, index_end(index));
   if (end->count) end = bind(e, local_like(e->ir, "end", end), TYPE_I64, end, !end->needs);
   bool narrow = range_fits(low->range, TYPE_I32) && range_fits(end->range, TYPE_I32);
@@ -115,8 +115,10 @@ void open_loop(Emitter *e, const Expr *index, bool unrolled) {
   local->invented = index->as.number < e->free_level;
   Statement *loop = add_statement(
       e, (Statement){STATEMENT_FOR, local, .unrolled = unrolled, .value = low, .end = end});
+  loop->extent = minus(e->ir, index_end(index), index_low(index));
   open_scope(e, &loop->body);
   map_put(&e->scope->values, index, local_element(e->ir, local, TYPE_I64, (ExprList){0}));
+  return loop;
 }
 
 void open_unrolled(Emitter *e, ExprList loops, ExprList roots_to_hoist) {
@@ -181,7 +183,8 @@ static const Expr *emit_reduction(Emitter *e, const Expr *reduction) {
     term = substitute(ir, reduction_body(reduction), old, index);
   }
   Scope *stretch = e->scope;
-  open_loop(e, index, is_constant(extent) && extent->range.high <= e->longest_unrolled);
+  open_loop(e, index, is_constant(extent) && extent->range.high <= e->longest_unrolled)->reduces =
+      true;
   e->free_level++;
   accumulator_step(e, &accumulator, term, index);
   e->free_level = free_level;

@@ -53,7 +53,7 @@ const Expr *call(Ir *ir, Type type, const char *function, ...) __attribute__((se
 const Expr *spelled(Ir *ir, Type type, const char *text);
 
 // Each opens a scope, which leave_to closes. An `if` that is always true opens none.
-void open_loop(Emitter *e, const Expr *index, bool unrolled);
+Statement *open_loop(Emitter *e, const Expr *index, bool unrolled);
 void open_unrolled(Emitter *e, ExprList loops, ExprList roots_to_hoist);
 void open_if(Emitter *e, const Expr *condition);
 

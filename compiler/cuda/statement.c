@@ -80,8 +80,10 @@ static void print_governed(Printer *printer, Body body, int depth) {
 
 static void print_loop(Printer *printer, const Statement *loop, int depth) {
   Text *text = printer->text;
-  if (loop->unrolled) {
-    text_add(text, "#pragma unroll\n");
+  if (loop->unrolled || loop->most_copies) {
+    text_add(text, "#pragma unroll");
+    if (loop->most_copies) text_printf(text, " %d", loop->most_copies);
+    text_add(text, "\n");
     indent(printer, depth);
   }
   const char *name = name_local(printer, loop->local);

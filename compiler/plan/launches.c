@@ -1,6 +1,7 @@
 #include "compiler/plan/launches.h"
 
 #include "compiler/codegen/prune.h"
+#include "compiler/codegen/unroll.h"
 #include "compiler/cuda/names.h"
 #include "compiler/ir/formula.h"
 #include "compiler/plan/estimate.h"
@@ -22,6 +23,7 @@ static void add_launch(Compilation *c, Stage stage, Names *names, LaunchList *la
   Launch launch = {stage, schedule->lower(c, &stage, &proposal),
                    .symbol = launch_symbol(names, c->kernel->name, stage_name(&stage))};
   prune(&launch.function.body);
+  limit_unrolling(launch.function.body);
   const char *remarks = launch.function.remarks;
   launch.is = (LaunchFacts){.name = stage_name(&stage),
                             .schedule = schedule->name,

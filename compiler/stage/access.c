@@ -195,16 +195,21 @@ int points_in_registers(Ir *ir, AccessList accesses, const Expr *index, int want
   return wanted;
 }
 
-// About how many instructions the node adds to the code.
-static int code_size(const Stage *stage, const Expr *node) {
+int operation_size(const Expr *node) {
   bool divides = node->op == OP_FLOOR_DIVIDE || node->op == OP_MODULO;
-  if (divides && node->needs && !is_constant(node->args[1])) return LOOP_SIZE;
+  if (divides && !is_constant(node->args[1])) return LOOP_SIZE;
+  return op_info[node->op].cost * (node->type == TYPE_F64 ? 3 : 1);
+}
+
+// About how many instructions the node adds to the code of each point.
+static int code_size(const Stage *stage, const Expr *node) {
   if (is_reduction(node) && !is_row_reduction(stage, node)) {
     // The CUDA compiler unrolls a loop over a run-time size further.
     const Expr *end = index_end(reduction_index(node));
     return is_constant(end) || end->needs ? LOOP_SIZE : 5 * LOOP_SIZE;
   }
-  return op_info[node->op].cost * (node->type == TYPE_F64 ? 3 : 1);
+  bool divides_sizes = (node->op == OP_FLOOR_DIVIDE || node->op == OP_MODULO) && !node->needs;
+  return divides_sizes ? op_info[node->op].cost : operation_size(node);
 }
 
 int affordable_points(Arena *arena, const Stage *stage, int wanted) {

@@ -58,6 +58,9 @@ double bytes_read_along(Ir *ir, AccessList accesses, const Expr *index);
 // How many of `wanted` steps of `index` one thread may load at once, and not run out of registers.
 int points_in_registers(Ir *ir, AccessList accesses, const Expr *index, int wanted);
 
+// About how many instructions one operation comes to, without its operands.
+int operation_size(const Expr *node);
+
 // How many of `wanted` points one thread may take before its unrolled code grows too long.
 int affordable_points(Arena *arena, const Stage *stage, int wanted);
 

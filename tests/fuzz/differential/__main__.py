@@ -21,8 +21,8 @@ from programs import THEMES, generate
 from shrink import shrink
 from worker import Worker
 
-BUDGETS = {"shim": 12_000, "gpu": 200_000}  # points in a statement's loops
-ARCHITECTURES = {"shim": ["75", "90", "80", "90"], "gpu": [""]}
+BUDGETS = {"shim": 12_000, "gpu": 200_000, "nvrtc": 200_000}  # points in a statement's loops
+ARCHITECTURES = {"shim": ["75", "90", "80", "90"], "gpu": [""], "nvrtc": ["90", "80"]}
 
 # What a plan may do, and the words that its report then holds.
 PLANS = {
@@ -43,14 +43,14 @@ PLANS = {
 def parse_options():
     parser = argparse.ArgumentParser(prog="differential", description=__doc__)
     add = parser.add_argument
-    add("--device", choices=BUDGETS, default="shim")
+    add("--device", choices=BUDGETS, default="shim", help="nvrtc only compiles, and times that")
     add("--build", type=Path, default="build", help="the folder with libtkc.so and shim/")
     add("--seed", type=int, default=0, help="of the first program; the rest follow on")
     add("--count", type=int, default=1000, help="how many programs to run")
     add("--seconds", type=float, help="stop after this long")
     add("--theme", choices=[theme.__name__ for theme in THEMES], help="make only this kind")
     add("--budget", type=int, help="the most points in one statement's loops")
-    add("--arch", nargs="+", help="the shim's architectures, such as 90; seeds take turns")
+    add("--arch", nargs="+", help="such as 90, but not on a GPU; seeds take turns")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     add("--failures", type=int, default=5, help="stop after this many")
     add("--shrink", type=float, default=120, metavar="SECONDS", help="for each failure")
@@ -196,7 +196,7 @@ def main():
         margin, library = set_environment(options, folder), options.build.resolve() / "libtkc.so"
         architectures = options.arch or ARCHITECTURES[options.device]
         teams = [
-            [Worker(library, margin, folder, arch) for arch in architectures]
+            [Worker(library, margin, folder, options.device, arch) for arch in architectures]
             for _ in range(options.jobs)
         ]
         campaign.run(teams)

@@ -7,6 +7,7 @@ from case import NAME
 BOUNDS = 3
 TENSOR, INT, FLOAT, BOOL, SIZE, TYPE, DYNAMIC = 1, 2, 3, 4, 64, 65, 66
 HOST, GPU = 1, 2
+CUDA, CUBIN, PLAN, JSON = 0, 2, 4, 8
 TYPE_CODES = {"i": 0, "u": 1, "f": 2, "bf": 4, "bool": 6}
 
 
@@ -28,6 +29,7 @@ Tensor = structure(
     offset=c.c_uint64,
 )
 Argument = structure(kind=c.c_int, name=c.c_char_p, value=c.c_int64, unused=c.c_int64)
+EmitOptions = structure(size=c.c_size_t, kind=c.c_int, arch=c.c_char_p, name=c.c_char_p)
 PlanInfo = structure(
     launches=c.c_int,
     checks_bounds=c.c_bool,
@@ -129,6 +131,18 @@ class Kernel:
             for there, _, _ in copies:
                 self.library.c.tk_device_free(device, there)
         return memories
+
+    def emit(self, kind, arch):
+        """For tensors as aligned as a launch's. An empty `arch` stands for that of GPU 0."""
+        arguments = self.arguments([1 << 32] * len(self.arrays), GPU, 0)
+        arch = f"sm_{arch}".encode() if arch else None
+        options = c.byref(EmitOptions(c.sizeof(EmitOptions), kind, arch))
+        results = c.byref(output := c.c_void_p()), c.byref(size := c.c_size_t())
+        self.call("tk_emit", self.program, self.kernel, *arguments, options, *results)
+        try:
+            return c.string_at(output, size.value)
+        finally:
+            self.library.c.tk_free(output)
 
     def describe(self):
         """The plan's report and its CUDA, once it has been launched."""

@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from arrays import Array
-from library import BOUNDS, Kernel, TkError
+from library import BOUNDS, CUDA, PLAN, Kernel, TkError
+from planning import slow_to_compile, slower_than_unfused
 
 JITTERS = 32
 LAST_PLACE = {"f16": 2**-10, "bf16": 2**-7, "f32": 2**-23, "f64": 2**-52}
@@ -153,4 +154,21 @@ def run_case(library, case, margin):
             outcome.report, outcome.cuda = kernel.describe()
             return outcome
     except TkError as error:
+        return Outcome(f"an error from {error.function}", True, str(error))
+
+
+def plan_case(library, case, arch, times_nvrtc):
+    """Judges the plan, and launches nothing."""
+    try:
+        with Kernel(library, case, [Array(case, each) for each in case.parameters()]) as kernel:
+            outcome = Outcome("planned")
+            if details := slower_than_unfused(kernel, arch):
+                outcome = Outcome("a plan slower than the unfused one", True, details)
+            elif details := times_nvrtc and slow_to_compile(kernel, arch):
+                outcome = Outcome("a slow compilation", True, details)
+            outcome.report, outcome.cuda = (kernel.emit(k, arch).decode() for k in (PLAN, CUDA))
+            return outcome
+    except TkError as error:
+        if error.status == BOUNDS:  # the sizes alone show it
+            return Outcome("bounds error")
         return Outcome(f"an error from {error.function}", True, str(error))
