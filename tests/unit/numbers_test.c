@@ -9,6 +9,12 @@ static const char source[] =
     "kernel columns(x: f32[N, M]) -> (y: f32[M]) { y[m] = sum[n](x[n, m]) }\n"
     "kernel running(x: f32[N, M]) -> (y: f32[N, M]) { y[n, m] = sum[k <= n](x[k, m]) }\n"
     "kernel gram(x: f32[N, M]) -> (y: f32[M, M]) { y[i, j] = sum[n](x[n, i] * x[n, j]) }\n"
+    "kernel grams(x: f32[B, N, M]) -> (y: f32[B, M, M]) {\n"
+    "  y[b, i, j] = sum[n](x[b, n, i] * x[b, n, j])\n"
+    "}\n"
+    "kernel half_grams(x: bf16[B, N, M]) -> (y: f32[B, M, 16]) {\n"
+    "  y[b, i, j] = sum[n](x[b, n, i] * x[b, n, j])\n"
+    "}\n"
     "kernel pick(x: f32[N], at: i32[M]) -> (y: f32[M], total: f32[M], padded: f32[M]) {\n"
     "  y[m] = x[at[m]]\n"
     "  total[m] = sum[at[m] <= p < at[m] + 2](x[p])\n"
@@ -68,6 +74,36 @@ START_TEST(a_product_of_run_time_depth_does_not_drift) {
 }
 END_TEST
 
+// With the batch left to run time too, there seem to be enough results to keep the sum whole.
+START_TEST(a_product_of_run_time_size_does_not_drift) {
+  enum { SIDE = 16, DEPTH = ELEMENTS / SIDE };
+  float *x = upload_tenths(), *y = upload(0, NULL, sizeof(float[SIDE][SIDE]));
+  OK(tk_launch(kernel_of(source, "grams"),
+               ARGS(TENSOR(GPU(0), TK_F32, x, 1, DEPTH, SIDE),
+                    TENSOR(GPU(0), TK_F32, y, 1, SIDE, SIDE), tk_dynamic_arg("B"),
+                    tk_dynamic_arg("N")),
+               NULL));
+  expect_near(y, 0.01 * DEPTH, 2e-5);
+}
+END_TEST
+
+START_TEST(a_vast_product_on_the_tensor_cores_does_not_drift) {
+  enum { DEPTH = (1 << 18) + 100, NEARLY_A_TENTH = 0x3dcd };
+  const int side = _i ? 48 : 16; // for wgmma on sm_90, and for mma.sync
+  const size_t count = (size_t)DEPTH * side;
+  uint16_t *halves = malloc(count * sizeof *halves);
+  for (size_t i = 0; i < count; i++) halves[i] = NEARLY_A_TENTH;
+  void *x = upload(0, halves, count * sizeof *halves);
+  float *y = upload(0, NULL, sizeof(float[48][16]));
+  free(halves);
+  OK(tk_launch(kernel_of(source, "half_grams"),
+               ARGS(TENSOR(GPU(0), TK_BF16, x, 1, DEPTH, side),
+                    TENSOR(GPU(0), TK_F32, y, 1, side, 16), tk_dynamic_arg("B")),
+               NULL));
+  expect_near(y, 0x1.9ap-4 * 0x1.9ap-4 * DEPTH, 1e-4);
+}
+END_TEST
+
 START_TEST(a_bad_gather_gives_nan) {
   float *x = upload(0, (float[]){1, 2, 4}, 12), *y = upload(0, NULL, 36), found[3][3];
   int32_t *at = upload(0, (int32_t[]){1, -100, 2}, 12);
@@ -104,6 +140,8 @@ Suite *numbers_suite(void) {
   TCase *tests = add_api_case(suite, "numbers", true);
   tcase_add_test(tests, sums_of_run_time_length_do_not_drift);
   tcase_add_test(tests, a_product_of_run_time_depth_does_not_drift);
+  tcase_add_test(tests, a_product_of_run_time_size_does_not_drift);
+  tcase_add_loop_test(tests, a_vast_product_on_the_tensor_cores_does_not_drift, 0, 2);
   tcase_add_test(tests, a_bad_gather_gives_nan);
   tcase_add_loop_test(tests, a_bad_gather_gives_nan_on_the_tensor_cores, 0, 3);
   return suite;

@@ -27,6 +27,33 @@ template <int COUNT, class Use> __device__ __forceinline__ void with_constant(in
     if (i == chosen) use(i);
 }
 
+// A running f32 sum loses its terms' digits once it has very many of them. So every STEPS steps, if
+// that is not 0, a main loop stops and moves a thread's COUNT sums to these totals in local memory.
+template <int STEPS, int COUNT> struct Subtotals {
+  volatile float totals[COUNT];
+
+  // Where the main loop next stops.
+  __device__ static int stop(int step, int steps) {
+    return STEPS ? step + min(steps - step, STEPS) : steps;
+  }
+
+  // What the addition rounds away stays in the sums, as in Kahan's summation.
+  __device__ __forceinline__ void take(float *sums, int step) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+      const float before = step > STEPS ? totals[i] : 0, after = before + sums[i];
+      totals[i] = after;
+      sums[i] = fabsf(after) < inf() ? sums[i] - (after - before) : 0;
+    }
+  }
+
+  __device__ __forceinline__ void give_back(float *sums, int steps) const {
+    if (steps <= STEPS) return;
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) sums[i] += totals[i];
+  }
+};
+
 // Where a run of an operand's elements lies. What follows its first `count` elements is 0.
 struct Piece {
   const char *first;

@@ -73,6 +73,7 @@ template <class T, class Side> struct MmaOperand {
 //   Element, Left, Right      the operands' type, and each side as for MmaOperand
 //   warp_rows, warp_columns   how the warps stand in the tile
 //   slots, rolled_epilogue    as for WgmmaProduct
+//   subtotal_steps            as for Subtotals
 // `epilogue` is as there too, with no `out`.
 template <class Shape> struct MmaProduct {
   using T = typename Shape::Element;
@@ -80,6 +81,7 @@ template <class Shape> struct MmaProduct {
   using Right = MmaOperand<T, typename Shape::Right>;
   static constexpr int SLOTS = Shape().slots, DOWN = Shape().warp_rows,
                        ACROSS = Shape().warp_columns;
+  static constexpr int SUBTOTAL_STEPS = Shape().subtotal_steps;
   static constexpr bool ROLLED = Shape().rolled_epilogue;
   static constexpr int ROWS = Left::ROWS, COLUMNS = Right::ROWS, PRODUCTS = Right::COUNT;
   static constexpr int THREADS = 32 * DOWN * ACROSS, SLOT_BYTES = Left::BYTES + Right::BYTES;
@@ -140,18 +142,25 @@ template <class Shape> struct MmaProduct {
     wait_for_copies<SLOTS - 2>();
     __syncthreads();
     read(0, 0);
+    Subtotals<SUBTOTAL_STEPS, sizeof sums / 4> subtotals;
 #pragma unroll 1
-    for (int step = 0; step < steps; step++) {
-      const int ahead = step + SLOTS - 1;
-      if (ahead < steps) start_fetch(ahead);
-      read(step, 1), multiply(sums, fragments[0]);
-      read(step, 2), multiply(sums, fragments[1]);
-      read(step, 3), multiply(sums, fragments[0]);
-      end_fetch(ahead);
-      wait_for_copies<SLOTS - 2>();
-      __syncthreads();
-      read(step + 1, 0), multiply(sums, fragments[1]);
+    for (int step = 0;;) {
+#pragma unroll 1
+      for (const int stop = subtotals.stop(step, steps); step < stop; step++) {
+        const int ahead = step + SLOTS - 1;
+        if (ahead < steps) start_fetch(ahead);
+        read(step, 1), multiply(sums, fragments[0]);
+        read(step, 2), multiply(sums, fragments[1]);
+        read(step, 3), multiply(sums, fragments[0]);
+        end_fetch(ahead);
+        wait_for_copies<SLOTS - 2>();
+        __syncthreads();
+        read(step + 1, 0), multiply(sums, fragments[1]);
+      }
+      if (!SUBTOTAL_STEPS || step >= steps) break;
+      subtotals.take(sums[0][0][0], step);
     }
+    if constexpr (SUBTOTAL_STEPS) subtotals.give_back(sums[0][0][0], steps);
 #pragma unroll(ROLLED ? 1 : HIGH)
     for (int i = 0; i < HIGH; i++) {
       float pairs[WIDE * 4][PRODUCTS][2];

@@ -72,6 +72,7 @@ template <class Side, int TERMS> struct RegisterOperand {
 //   thread_rows, thread_columns   the grid of results that one thread keeps
 //   step_terms, unrolled_steps    terms in a slot, and slots in a turn of the loop
 //   rolled_epilogue               as for WgmmaProduct
+//   subtotal_steps                as for Subtotals
 // The hooks, besides the operands':
 //   accumulate(batch, k, left[operands], right[operands], states[PRODUCTS])
 //   epilogue(batch, row tile, column tile, row, four columns, states[PRODUCTS][4])
@@ -80,6 +81,7 @@ template <class Shape> struct RegisterProduct {
   using Right = RegisterOperand<typename Shape::Right, Shape().step_terms>;
   static constexpr int PRODUCTS = Shape().products, UNROLLED = Shape().unrolled_steps;
   static constexpr int HIGH = Shape().thread_rows, WIDE = Shape().thread_columns;
+  static constexpr int SUBTOTAL_STEPS = Shape().subtotal_steps;
   static constexpr bool ROLLED = Shape().rolled_epilogue;
   static constexpr int ROWS = Left::ROWS, COLUMNS = Right::ROWS, DEPTH = Left::DEPTH;
   static constexpr int ACROSS = COLUMNS / WIDE, THREADS = ROWS / HIGH * ACROSS;
@@ -137,18 +139,25 @@ template <class Shape> struct RegisterProduct {
     };
     if (steps > 0) start_fetch(0), end_fetch(0);
     read(0, 0, 0);
+    Subtotals<SUBTOTAL_STEPS, HIGH * WIDE * PRODUCTS> subtotals;
+#pragma unroll 1
+    for (int step = 0;;) {
 #pragma unroll UNROLLED
-    for (int step = 0; step < whole_steps; step++) {
-      start_fetch(step + 1);
+      for (const int stop = subtotals.stop(step, whole_steps); step < stop; step++) {
+        start_fetch(step + 1);
 #pragma unroll
-      for (int k = 0; k < DEPTH; k++) {
-        if (k == DEPTH - 1) end_fetch(step + 1);
-        read(step + (k + 1) / DEPTH, (k + 1) % DEPTH, (k + 1) % 2);
-        add_terms(step, k, k % 2);
+        for (int k = 0; k < DEPTH; k++) {
+          if (k == DEPTH - 1) end_fetch(step + 1);
+          read(step + (k + 1) / DEPTH, (k + 1) % DEPTH, (k + 1) % 2);
+          add_terms(step, k, k % 2);
+        }
       }
+      if (!SUBTOTAL_STEPS || step >= whole_steps) break;
+      if constexpr (SUBTOTAL_STEPS) subtotals.take(states[0][0], step);
     }
 #pragma unroll 1
     for (int k = 0; k < terms % DEPTH; k++) read(whole_steps, k, 0), add_terms(whole_steps, k, 0);
+    if constexpr (SUBTOTAL_STEPS) subtotals.give_back(states[0][0], whole_steps);
 #pragma unroll(ROLLED ? 1 : HIGH)
     for (int i = 0; i < HIGH; i++) {
       State fours[WIDE / 4][PRODUCTS][4];

@@ -23,6 +23,7 @@ enum class Teamwork {
 //   cluster_rows, cluster_columns how many blocks share the right operand, or else the left one
 //   split_k                       or else how many take one tile, and a part of K each
 //   rolled_epilogue               whether the epilogue is a loop, to keep the code short
+//   subtotal_steps                as for Subtotals
 // The hooks:
 //   load_left(batch, row tile, step, address, barrier), and load_right with the column tile
 //   epilogue(batch, row tile, column tile, row, column pair, sums[PRODUCTS][2], out[outputs][2])
@@ -37,6 +38,7 @@ template <class Shape> struct WgmmaProduct {
   static constexpr Teamwork TEAMWORK = Shape().teamwork;
   static constexpr int SLOTS = Shape().slots, SPLIT_K = Shape().split_k;
   static constexpr int DOWN = Shape().cluster_rows, ACROSS = Shape().cluster_columns;
+  static constexpr int SUBTOTAL_STEPS = Shape().subtotal_steps;
   static constexpr bool ROLLED = Shape().rolled_epilogue;
   static constexpr int ROWS = Left::ROWS, COLUMNS = Right::ROWS, PRODUCTS = Right::COUNT;
   static constexpr int SHARING = DOWN * ACROSS, CLUSTER = SHARING * SPLIT_K;
@@ -230,19 +232,28 @@ template <class Shape> struct WgmmaProduct {
         }
       };
       if (PING_PONG) my_turn.wait();
+      Subtotals<SUBTOTAL_STEPS, sizeof sums / 4> subtotals;
 #pragma unroll 1
-      for (int step = 0; step < steps; step++, ring.advance()) {
-        ring.wait_until_full();
-        multiply(sums, dynamic_shared() + ring.slot * SLOT_BYTES, top, step > 0);
-        wait_for_products<1>();
-        if (step > 0) release(ring, previous);
-        previous = ring.slot;
-        if constexpr (DEFERS) {
-          if (sent < HELD)
-            send_held();
-          else if (fetched <= PATCHES && step % 2 == 0)
-            fetch_next();
+      for (int step = 0;;) {
+#pragma unroll 1
+        for (const int stop = subtotals.stop(step, steps); step < stop; step++, ring.advance()) {
+          ring.wait_until_full();
+          multiply(sums, dynamic_shared() + ring.slot * SLOT_BYTES, top, step > 0);
+          wait_for_products<1>();
+          if (step > 0) release(ring, previous);
+          previous = ring.slot;
+          if constexpr (DEFERS) {
+            if (sent < HELD)
+              send_held();
+            else if (fetched <= PATCHES && step % 2 == 0)
+              fetch_next();
+          }
         }
+        if (!SUBTOTAL_STEPS || step >= steps) break;
+        wait_for_products<0>();
+#pragma unroll
+        for (int slab = 0; slab < SLABS; slab++) settle(sums[slab]);
+        subtotals.take(sums[0], step);
       }
       if (PING_PONG && number + stride < order.count()) next_turn.arrive();
       wait_for_products<0>();
@@ -252,6 +263,7 @@ template <class Shape> struct WgmmaProduct {
 #pragma unroll
       for (int i = 0; steps == 0 && i < SLABS * PRODUCTS * COLUMNS / 2; i++)
         sums[i % SLABS][i / SLABS] = 0;
+      if constexpr (SUBTOTAL_STEPS) subtotals.give_back(sums[0], steps);
       if constexpr (SPLIT_K > 1) split_k_epilogue(sums, tile, row, epilogue);
       if (SPLIT_K > 1) break;
       if constexpr (DEFERS)

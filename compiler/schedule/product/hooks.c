@@ -4,11 +4,15 @@
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/product/operand.h"
+#include "compiler/stage/domain.h"
 #include "runtime/base/text.h"
 
 #include <math.h>
 
 enum { MOST_UNROLLED_INSTRUCTIONS = 1024, MOST_HOOKS = 8 };
+
+// Either kind of subtotal takes 1024 roundings, since the tensor cores round four times in a step.
+enum { LONGEST_UNBROKEN_SUM = 1 << 16, SUBTOTAL_TERMS = 1024, TENSOR_CORE_SUBTOTAL_STEPS = 256 };
 
 Tiled *tiled_start(const Product *p, int rows, int columns, int depth) {
   Ir *ir = p->ir;
@@ -192,11 +196,22 @@ SkeletonShape side_shape(const Tiled *t, int side, int length, bool along_side) 
   return shape;
 }
 
+// How often the skeleton moves its sums aside, so that a vast depth does not make them drift; or 0.
+static int subtotal_steps(const Tiled *t) {
+  const Product *p = t->p;
+  if (p->reductions.items[0]->op != OP_SUM || p->terms.items[0]->type != TYPE_F32 ||
+      point_count(p->ir, p->depth.items, p->depth.count)->range.high <= LONGEST_UNBROKEN_SUM)
+    return 0;
+  return suits_tensor_cores(p) ? TENSOR_CORE_SUBTOTAL_STEPS
+                               : SUBTOTAL_TERMS / tile_length(t->depth);
+}
+
 Function call_skeleton(Tiled *t, const char *skeleton, const Expr *const *hooks, int count) {
   Ir *ir = t->p->ir;
   const Expr *args[3 + MOST_HOOKS] = {tiling_count(ir, t->batch), tiling_count(ir, t->sides[LEFT]),
                                       tiling_count(ir, t->sides[RIGHT])};
   for (int i = 0; i < count; i++) args[3 + i] = hooks[i];
+  shape_int(&t->shape, "subtotal_steps", subtotal_steps(t));
   Payload run = {.function =
                      arena_printf(ir->arena, "%s::run", instantiate(&t->e, skeleton, t->shape))};
   emit_all(&t->e, args, 3 + count);
