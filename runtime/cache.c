@@ -23,8 +23,11 @@ typedef struct {
   Hash key, checksum;
 } Header;
 
-static const char *const suffixes[] = {
-    [CACHE_CUBIN] = ".tkcubin", [CACHE_NOTE] = ".tknote", [CACHE_TUNING] = ".tktuning"};
+static const char *const suffixes[] = {[CACHE_CUBIN] = ".tkcubin",
+                                       [CACHE_NOTE] = ".tknote",
+                                       [CACHE_TUNING] = ".tktuned",
+                                       [CACHE_TUNING_1] = ".tktuning",
+                                       [CACHE_MIGRATED] = ".tkmigrated"};
 static const char draft_suffix[] = ".tkdraft-";
 
 static Header header_of(Hash key, const void *contents, size_t size) {
@@ -100,8 +103,11 @@ typedef struct {
   const char *name;
   uint64_t bytes;
   struct timespec used;
-  bool cubin, tuning, draft;
+  CacheKind kind; // CACHE_KINDS for a draft
 } File;
+
+static bool is_draft(const File *file) { return file->kind == CACHE_KINDS; }
+static bool stays(const File *file) { return file->kind >= CACHE_TUNING && !is_draft(file); }
 
 typedef struct {
   DIR *folder;
@@ -114,11 +120,9 @@ static tk_status list_files(Arena *arena, void *context) {
   Survey *survey = context;
   for (struct dirent *entry; (entry = readdir(survey->folder));) {
     const char *name = entry->d_name, *suffix = name + strspn(name, "0123456789abcdef");
-    File file = {.cubin = !strcmp(suffix, suffixes[CACHE_CUBIN]),
-                 .tuning = !strcmp(suffix, suffixes[CACHE_TUNING]),
-                 .draft = !strncmp(suffix, draft_suffix, strlen(draft_suffix))};
-    bool ours = file.draft;
-    for (int kind = 0; kind < COUNT_OF(suffixes); kind++) ours |= !strcmp(suffix, suffixes[kind]);
+    File file = {0};
+    while (file.kind < CACHE_KINDS && strcmp(suffix, suffixes[file.kind]) != 0) file.kind++;
+    bool ours = !is_draft(&file) || !strncmp(suffix, draft_suffix, strlen(draft_suffix));
     struct stat facts;
     if (!ours || suffix != name + KEY_DIGITS || fstatat(dirfd(survey->folder), name, &facts, 0))
       continue;
@@ -160,10 +164,10 @@ static void trim(const char *directory) {
   uint64_t limit = byte_limit();
   if (start_survey(directory, &survey) == TK_OK && survey.files.count) {
     qsort(survey.files.items, survey.files.count, sizeof(File), by_last_use);
-    FOR_EACH (file, survey.files) limit += file->tuning ? file->bytes : 0;
+    FOR_EACH (file, survey.files) limit += stays(file) ? file->bytes : 0;
     FOR_EACH (file, survey.files)
-      if ((survey.bytes > limit && !file->tuning) ||
-          (file->draft && file->used.tv_sec < time(NULL) - ABANDONED_SECONDS))
+      if ((survey.bytes > limit && !stays(file)) ||
+          (is_draft(file) && file->used.tv_sec < time(NULL) - ABANDONED_SECONDS))
         remove_file(&survey, file);
   }
   end_survey(&survey);
@@ -179,7 +183,12 @@ tk_status cache_describe(CacheUse *use) {
   *use = (CacheUse){.byte_limit = byte_limit()};
   TRY(require_directory(use->directory));
   tk_status status = start_survey(use->directory, &survey);
-  FOR_EACH (file, survey.files) use->cubins += file->cubin;
+  uint64_t counts[CACHE_KINDS + 1] = {0};
+  FOR_EACH (file, survey.files) counts[file->kind]++;
+  use->cubins = counts[CACHE_CUBIN];
+  use->tunings = counts[CACHE_TUNING];
+  if (counts[CACHE_TUNING_1] > counts[CACHE_MIGRATED])
+    use->old_tunings = counts[CACHE_TUNING_1] - counts[CACHE_MIGRATED];
   use->bytes = survey.bytes;
   end_survey(&survey);
   return status;

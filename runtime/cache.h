@@ -9,7 +9,15 @@
 #include <limits.h>
 #include <stdbool.h>
 
-typedef enum { CACHE_CUBIN, CACHE_NOTE, CACHE_TUNING } CacheKind;
+typedef enum {
+  CACHE_CUBIN,
+  CACHE_NOTE,
+  // These cannot be rebuilt, so they stay until the cache is cleared.
+  CACHE_TUNING,
+  CACHE_TUNING_1, // a record of version 1
+  CACHE_MIGRATED, // empty, and under the key of such a record
+  CACHE_KINDS
+} CacheKind;
 
 bool cache_read(CacheKind kind, Hash key, Bytes *contents);
 
@@ -19,6 +27,7 @@ bool cache_write(CacheKind kind, Hash key, const void *contents, size_t size);
 typedef struct {
   char directory[PATH_MAX];
   uint64_t cubins, bytes, byte_limit;
+  uint64_t tunings, old_tunings; // the second are of version 1, and not migrated
 } CacheUse;
 
 tk_status cache_describe(CacheUse *use);

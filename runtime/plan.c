@@ -88,6 +88,8 @@ Plan plan_copy(Arena *arena, const Plan *plan) {
     launch->symbol = copy_string(arena, launch->symbol);
     launch->is.name = copy_string(arena, launch->is.name);
     launch->is.words = copy_string(arena, launch->is.words);
+    launch->is.knob = copy_string(arena, launch->is.knob);
+    launch->is.parameters = copy_string(arena, launch->is.parameters);
     if (launch->is.note) launch->is.note = copy_string(arena, launch->is.note);
     copy_steps(arena, &launch->blocks);
     PlanArgument *arguments = COPY_ARRAY(arena, launch->arguments, launch->argument_count);

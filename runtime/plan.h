@@ -69,11 +69,13 @@ typedef struct {
 
 // What a launch is and is estimated to do. Sizes that are left to run time are guessed.
 typedef struct {
-  const char *name;     // of the first tensor that it stores
-  const char *schedule; // its family
-  const char *words;    // the schedule's parameters
-  const char *note;     // why it is there, or what would make it faster; or null
-  int variant_count;    // that a tuner may ask for, this one included
+  const char *name;       // of the first tensor that it stores
+  const char *schedule;   // its family
+  const char *words;      // the schedule's chief parameters
+  const char *note;       // why it is there, or what would make it faster; or null
+  const char *knob;       // the name by which a tuner chooses its variant
+  const char *parameters; // all that tell that variant from the others, in words
+  int variant, variant_count;
   bool tensor_cores;
   double operations, bytes, microseconds;
 } LaunchFacts;
@@ -97,7 +99,6 @@ typedef struct {
   Formula workspace_bytes;   // aligned to 256 bytes; its contents on entry do not matter
   const char *const *faults; // the whole message for each bounds error that a launch may report
   int fault_count;
-  int candidate_count; // how many variants of it a tuner may ask for, this one included
   const char *report;  // each launch's schedule and cost, in words
   double operations;   // floating-point operations and bytes that the mathematics needs at least;
   double bytes;        // 0 if a size is left to run time

@@ -2,10 +2,11 @@
 #include "compiler/api/aim.h"
 #include "compiler/api/aot/launcher.h"
 #include "compiler/api/binding/memory.h"
-#include "compiler/api/binding/specialise.h"
 #include "compiler/api/json.h"
+#include "compiler/api/records/follow.h"
 #include "compiler/cuda/unit.h"
 #include "compiler/ir/print.h"
+#include "runtime/cache.h"
 #include "runtime/cubin.h"
 
 #include <stdio.h>
@@ -23,6 +24,7 @@ typedef struct {
   Arena *arena;
   AimList aims;
   Launchers launchers;
+  bool lacks_a_record; // of tuning, for some kernel
   Text text;
   Bytes compiled, output; // on the heap, for tk_emit to free or hand over
 } Emission;
@@ -98,7 +100,9 @@ static tk_status lower(Arena *arena, void *context) {
   Facts facts = facts_of(arena, lowering->binding, lowering->target);
   tk_emit_kind kind = lowering->emission->options.kind;
   facts.explains = kind == TK_EMIT_STAGES || kind == TK_EMIT_JSON;
-  TRY(lower_binding(arena, lowering->binding, &facts, lowering->plan));
+  bool has_record;
+  TRY(lower_as_tuned(arena, lowering->binding, &facts, lowering->plan, &has_record));
+  lowering->emission->lacks_a_record |= !has_record;
   return arena_run(lowering->emission->arena, keep_plan, lowering->plan);
 }
 
@@ -160,6 +164,14 @@ static tk_status compile(Emission *emission, Build *build) {
   return TK_OK;
 }
 
+// A record of version 1 whose code is no longer generated cannot be traced to its kernel.
+static void add_note_on_old_records(Text *text) {
+  CacheUse use;
+  if (cache_describe(&use) == TK_OK && use.old_tunings)
+    text_add(text, "tuning: the cache has records of version 1, and none fits this code; if one "
+                   "was for this call, it has lapsed\n");
+}
+
 static tk_status write_text(Emission *emission) {
   Text *text = &emission->text;
   Build *only = emission->launchers.builds.items;
@@ -169,7 +181,10 @@ static tk_status write_text(Emission *emission) {
     text_add(text, cuda_unit(emission->arena, join(emission, only, TK_EMIT_CUDA)));
     break;
   case TK_EMIT_PLAN:
-  case TK_EMIT_STAGES: text_add(text, join(emission, only, emission->options.kind)); break;
+    text_add(text, join(emission, only, TK_EMIT_PLAN));
+    if (emission->lacks_a_record) add_note_on_old_records(text);
+    break;
+  case TK_EMIT_STAGES: text_add(text, join(emission, only, TK_EMIT_STAGES)); break;
   case TK_EMIT_JSON:
     write_plans_as_json(text, emission->kernels, only->plans, emission->kernel_count);
     break;

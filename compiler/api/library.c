@@ -33,7 +33,11 @@ tk_status tk_cache_describe(tk_cache_info *info) {
   CacheUse use;
   REQUIRE(info);
   TRY(cache_describe(&use));
-  tk_cache_info ours = {.entries = use.cubins, .bytes = use.bytes, .byte_limit = use.byte_limit};
+  tk_cache_info ours = {.entries = use.cubins,
+                        .bytes = use.bytes,
+                        .byte_limit = use.byte_limit,
+                        .tuning_records = use.tunings,
+                        .unmigrated_records = use.old_tunings};
   snprintf(ours.directory, sizeof ours.directory, "%s", use.directory);
   return write_struct(info, &ours, sizeof ours, "tk_cache_info");
 }

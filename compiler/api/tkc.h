@@ -174,7 +174,7 @@ typedef enum tk_arg_kind {
   TK_ARG_ALLOCATOR,
   TK_ARG_COMPILE_HOOK,
   TK_ARG_INTERRUPT,
-  TK_ARG_DITHER /* as.integer, unless 0, seeds noise in tk_evaluate_elements' 16-bit roundings */
+  TK_ARG_DITHER
 } tk_arg_kind;
 
 typedef struct tk_arg {
@@ -272,6 +272,14 @@ static inline tk_arg tk_allocator_arg(tk_allocator *allocate, void *context) {
   tk_arg arg = tk_blank_arg(TK_ARG_ALLOCATOR, NULL);
   arg.as.allocator.allocate = allocate;
   arg.as.allocator.context = context;
+  return arg;
+}
+
+/* Setting: unless 0, seeds noise of one rounding error in each 16-bit rounding that
+ * tk_evaluate_elements makes on the way, which shows how far those roundings can move a result. */
+static inline tk_arg tk_dither_arg(int64_t seed) {
+  tk_arg arg = tk_blank_arg(TK_ARG_DITHER, NULL);
+  arg.as.integer = seed;
   return arg;
 }
 
@@ -402,10 +410,11 @@ typedef struct tk_tuning {
   bool saved; /* false if the disk cache could not be written */
 } tk_tuning;
 
-/* Times the schedules' candidates for such a call, and checks each one's results against the
- * default's. It writes only to copies, so outputs may be left out. Later launches, prepared plans
- * and generated code take the winner, in other processes too; a plan that is already prepared stays
- * as it is. `options` and `tuning` may be null. */
+/* Times the variants of each launch of such a call in turn, with the others at their best so far,
+ * and checks each such candidate's results against the default's. It writes only to copies, so
+ * outputs may be left out. Later launches, prepared plans and generated code take the winner, in
+ * other processes too; a plan that is already prepared stays as it is. `options` and `tuning` may
+ * be null. */
 tk_status tk_tune(tk_kernel *kernel, const tk_arg *args, int count, tk_stream stream,
                   const tk_tune_options *options, tk_tuning *tuning);
 
@@ -542,6 +551,8 @@ typedef struct tk_cache_info {
   char directory[4096]; /* TKC_CACHE_DIR, else $XDG_CACHE_HOME/tkc, else ~/.cache/tkc */
   uint64_t entries, bytes;
   uint64_t byte_limit; /* TKC_CACHE_MB; past it, the code that was used longest ago goes */
+  uint64_t tuning_records;
+  uint64_t unmigrated_records; /* of version 1: no call has found them yet, or they have lapsed */
 } tk_cache_info;
 
 tk_status tk_cache_describe(tk_cache_info *info);

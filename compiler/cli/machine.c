@@ -51,6 +51,11 @@ int command_cache(const Options *options) {
     printf("%s: removed %s\n", cache.directory, held);
   } else {
     printf("%s: %s of at most %.0f\n", cache.directory, held, (double)cache.byte_limit / (1 << 20));
+    if (cache.tuning_records)
+      printf("tuning records: %llu\n", (unsigned long long)cache.tuning_records);
+    if (cache.unmigrated_records)
+      printf("tuning records of version 1 that are unused so far, or have lapsed: %llu\n",
+             (unsigned long long)cache.unmigrated_records);
   }
   return EXIT_SUCCESS;
 }

@@ -111,7 +111,7 @@ static size_t narrow_suspects(const Sample *sample, int seed, double tolerance, 
   const Call *call = sample->call;
   tk_arg args[(unsigned)call->arg_count + 1];
   memcpy(args, call->args, (size_t)call->arg_count * sizeof *args);
-  args[call->arg_count] = (tk_arg){.kind = TK_ARG_DITHER, .as.integer = seed};
+  args[call->arg_count] = tk_dither_arg(seed);
   int64_t *positions = allocate(count, sizeof *positions);
   for (size_t i = 0; i < count; i++) positions[i] = sample->positions[suspects[i].index];
   Array dithered = array_create((tk_shape){sample->expected.shape.type, 1, {(int64_t)count}});

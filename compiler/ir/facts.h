@@ -16,13 +16,21 @@ typedef struct {
   int alignment;              // of element 0 in bytes: a power of two from the element's size to 16
 } TensorFacts;
 
+// One choice among a schedule's variants, which tuning may change. Most launches have their own.
+typedef struct {
+  const char *name; // null stands for every knob
+  int variant;
+} Knob;
+
+typedef LIST(Knob) Knobs;
+
 typedef struct {
   const Quantity *sizes;      // one for each size of the kernel
   const TensorFacts *tensors; // one for each parameter; a scalar's is unused
   Target target;
   bool fast_math;
   bool explains; // the plan is to hold its stages after each pass, and the unfused plan's time
-  int candidate; // which of the schedules' variants to take; 0 is the default
+  Knobs knobs;   // any other is at variant 0
 } Facts;
 
 #endif

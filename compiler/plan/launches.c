@@ -18,22 +18,27 @@ static Stage zeroing_stage(Compilation *c, const Tensor *scratch) {
 
 static void add_launch(Compilation *c, Stage stage, Names *names, LaunchList *launches) {
   const Schedule *schedule = schedule_of(&stage);
-  Proposal proposal = schedule->propose(c, &stage, tuned_variant(c->facts, &stage));
+  const char *symbol = launch_symbol(names, c->kernel->name, stage_name(&stage));
+  Proposal proposal = schedule->propose(c, &stage, tuned_variant(c->facts, symbol));
+  const char *knob = proposal.knob ? proposal.knob : symbol;
   if (proposal.zeroed) add_launch(c, zeroing_stage(c, proposal.zeroed), names, launches);
-  Launch launch = {stage, schedule->lower(c, &stage, &proposal),
-                   .symbol = launch_symbol(names, c->kernel->name, stage_name(&stage))};
+  Launch launch = {stage, schedule->lower(c, &stage, &proposal), .symbol = symbol};
   prune(&launch.function.body);
   limit_unrolling(launch.function.body);
   const char *remarks = launch.function.remarks;
-  launch.is = (LaunchFacts){.name = stage_name(&stage),
-                            .schedule = schedule->name,
-                            .words = JOIN(c->arena, proposal.words, remarks ? remarks : ""),
-                            .note = stage.note,
-                            .variant_count = proposal.variant_count,
-                            .tensor_cores = proposal.cost.tensor_cores,
-                            .operations = proposal.cost.operations,
-                            .bytes = proposal.cost.bytes,
-                            .microseconds = proposal.cost.microseconds};
+  launch.is = (LaunchFacts){
+      .name = stage_name(&stage),
+      .schedule = schedule->name,
+      .words = JOIN(c->arena, proposal.words, remarks ? remarks : ""),
+      .note = stage.note,
+      .knob = knob,
+      .parameters = JOIN(c->arena, proposal.words, proposal.details ? proposal.details : ""),
+      .variant = tuned_variant(c->facts, knob),
+      .variant_count = proposal.variant_count,
+      .tensor_cores = proposal.cost.tensor_cores,
+      .operations = proposal.cost.operations,
+      .bytes = proposal.cost.bytes,
+      .microseconds = proposal.cost.microseconds};
   PUSH(c->arena, *launches, launch);
 }
 
@@ -45,14 +50,11 @@ void write_launches(const Candidate *candidate, Plan *plan) {
   const Expr *workspace = lay_out_scratch(c, launches);
   Text kernels = {.arena = c->arena};
   PlanLaunch *planned = NEW_ARRAY(c->arena, PlanLaunch, launches.count);
-  plan->candidate_count = 1;
   for (int i = 0; i < launches.count; i++) {
     if (i) text_add(&kernels, "\n");
     planned[i] = cuda_function(c, launches, i, &kernels);
     plan->arch_specific |= launches.items[i].function.arch_specific;
     plan->microseconds += planned[i].is.microseconds;
-    if (plan->candidate_count < planned[i].is.variant_count)
-      plan->candidate_count = planned[i].is.variant_count;
   }
   plan->kernels = text_string(&kernels);
   plan->launches = planned;

@@ -7,6 +7,8 @@
 #include "compiler/codegen/statement.h"
 #include "compiler/schedule/cost.h"
 
+#include <string.h>
+
 // What could take a statement's place in the graph.
 typedef struct {
   TensorList first; // scratch that must be filled before
@@ -26,10 +28,13 @@ typedef struct {
 // One way to run a stage as it stands.
 typedef struct {
   const void *parameters; // the schedule's own
-  const char *words;      // those, for people and for tuning records
+  const char *words;      // the chief of those, for people
   int variant_count;      // of the stage, this one included
   Cost cost;
   const Tensor *zeroed; // scratch that must hold zeros when the launch starts, or null
+  // Tuning records name a variant by its words and these, so no two may have both the same.
+  const char *details; // or null
+  const char *knob;    // if the variant was settled at the offer, by which; else null
 } Proposal;
 
 typedef struct Schedule {
@@ -52,10 +57,11 @@ static inline void offer_stage(Arena *arena, Offers *offers, TensorList first, S
   PUSH(arena, offers->list, offer);
 }
 
-// The variant that tuning has chosen for the stage, or 0.
-static inline int tuned_variant(const Facts *facts, const Stage *stage) {
-  (void)stage;
-  return facts->candidate;
+// The variant that tuning has chosen, or 0.
+static inline int tuned_variant(const Facts *facts, const char *knob) {
+  FOR_EACH (it, facts->knobs)
+    if (!it->name || !strcmp(it->name, knob)) return it->variant;
+  return 0;
 }
 
 #endif

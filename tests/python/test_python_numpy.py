@@ -153,6 +153,11 @@ def test_kernel_shows_itself():
     assert pool.parameters[1] == tkc.Parameter("y", "output", "f32", ("N // W",))
     assert set(pool.sizes) == {"W", "N"} and kernels.scale.type_variables == ("T",)
     assert "__global__" in pool.cuda() and "stores y" in pool.plan(W=2, N=64)
+    assert " on h200" in pool.plan(W=2, N=64, gpu="h200")
+    with pytest.raises(tkc.ArgumentError, match="`h900` is no GPU"):
+        pool.cuda(gpu="h900")
+    with pytest.raises(tkc.ArgumentError, match="'gpu'"):
+        pool.plan(gpu=90)
     assert "const double *" in kernels.scale.cuda(x=np.ones(8))
     assert "const double *" not in kernels.scale.cuda(T="f32")
     assert copy.deepcopy(kernels).pool is pool

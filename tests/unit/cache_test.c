@@ -1,5 +1,4 @@
 // The disk cache, alone and under whole processes.
-#include "compiler/api/tuning/record.h"
 #include "runtime/cache.h"
 #include "runtime/cubin.h"
 #include "tests/shim/shim.h"
@@ -99,35 +98,19 @@ START_TEST(the_entries_used_longest_ago_go_first) {
 }
 END_TEST
 
-// The file is as release db14f50 wrote it.
 START_TEST(a_tuning_record_stays_until_it_is_cleared) {
-  static const uint64_t stored[] = {0x100636b74,
-                                    0x34eeb28891d840e7,
-                                    0xfa56829e02d3a244,
-                                    0xb303d5689024a5cb,
-                                    0x41d4ee34c183a22d,
-                                    0x1,
-                                    0x3,
-                                    0x4727b81b5757a97,
-                                    0x3ba510c2b910f48d};
   static char large[400 << 10];
-  const Plan usual = {.kernels = "usual", .candidate_count = 4};
-  const Target target = {.arch = 90, .multiprocessors = 132, .shared_bytes = 232448};
   char path[PATH_MAX];
-  TuningRecord record;
   setenv("TKC_CACHE_MB", "1", 1);
-  ck_assert_int_eq(mkdir(getenv("TKC_CACHE_DIR"), 0700), 0);
-  find_files("fa56829e02d3a24434eeb28891d840e7.tktuning", path);
-  int file = creat(path, 0600);
-  ck_assert(write(file, stored, sizeof stored) == sizeof stored && !close(file));
+  ck_assert(cache_write(_i, key(0), contents, sizeof contents));
+  ck_assert_int_eq(find_files("*", path), 1);
   set_age(path, 1000);
   for (int number = 1; number <= 4; number++)
     cache_write(CACHE_CUBIN, key(number), large, sizeof large);
+  ck_assert_int_eq(access(path, R_OK), 0);
   ck_assert_int_eq(find_files("*.tkcubin", path), 2);
-  ck_assert(tuning_read(&usual, target, &record) && record.candidate == 3);
-  ck_assert(tuning_names(&record, &(Plan){.kernels = "winner"}));
   OK(tk_cache_clear());
-  ck_assert(!tuning_read(&usual, target, &record));
+  ck_assert_int_eq(find_files("*", path), 0);
 }
 END_TEST
 
@@ -305,7 +288,7 @@ Suite *cache_suite(void) {
   tcase_add_test(tests, every_flipped_bit_and_every_truncation_is_a_miss);
   tcase_add_test(tests, the_cache_is_private);
   tcase_add_test(tests, the_entries_used_longest_ago_go_first);
-  tcase_add_test(tests, a_tuning_record_stays_until_it_is_cleared);
+  tcase_add_loop_test(tests, a_tuning_record_stays_until_it_is_cleared, CACHE_TUNING, CACHE_KINDS);
   tcase_add_test(tests, clearing_spares_other_files);
   tcase_add_test(tests, thirty_two_processes_share_a_cold_cache);
   tcase_add_loop_test(tests, a_damaged_entry_is_rebuilt, 0, 4);

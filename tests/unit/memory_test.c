@@ -66,7 +66,7 @@ static tk_status reflect(void) {
 
 static tk_status emit(tk_emit_kind kind) {
   char *output;
-  tk_emit_options options = {sizeof options, kind, "sm_75", "k"};
+  tk_emit_options options = {sizeof options, kind, "sm_75", "k", NULL};
   TRY(compile());
   TRY(tk_emit(NULL, kernel(), CALL(CPU), &options, &output, NULL));
   tk_free(output);

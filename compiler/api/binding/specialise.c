@@ -1,9 +1,7 @@
 #include "compiler/api/binding/specialise.h"
 
 #include "compiler/api/binding/memory.h"
-#include "compiler/api/tuning/record.h"
 #include "compiler/plan/plan.h"
-#include "runtime/base/text.h"
 
 #include <inttypes.h>
 
@@ -63,8 +61,7 @@ Facts facts_of(Arena *arena, const Binding *binding, Target target) {
   return (Facts){.sizes = sizes,
                  .tensors = tensors,
                  .target = target,
-                 .fast_math = kernel->program->fast_math,
-                 .candidate = AS_TUNED};
+                 .fast_math = kernel->program->fast_math};
 }
 
 // A tensor's word holds its alignment, then a bit if strides follow, then one for each known
@@ -140,28 +137,10 @@ tk_status require_layouts(const Binding *binding, const Facts *facts) {
   return TK_OK;
 }
 
-static tk_status lower_candidate(Arena *arena, const Binding *binding, const Facts *facts,
-                                 Plan *plan) {
+tk_status lower_binding(Arena *arena, const Binding *binding, const Facts *facts, Plan *plan) {
   Ir *ir = NEW(arena, Ir);
   const Kernel *kernel;
   ir->arena = arena;
   TRY(kernel_at_types(binding->kernel, binding->types, ir, &kernel));
   return plan_kernel(ir, kernel, facts, plan);
-}
-
-tk_status lower_binding(Arena *arena, const Binding *binding, const Facts *facts, Plan *plan) {
-  if (facts->candidate != AS_TUNED) return lower_candidate(arena, binding, facts, plan);
-  Facts chosen = *facts;
-  TuningRecord record;
-  Plan tuned;
-  chosen.candidate = 0;
-  TRY(lower_candidate(arena, binding, &chosen, plan));
-  if (!tuning_read(plan, facts->target, &record) || !record.candidate) return TK_OK;
-  chosen.candidate = (int)record.candidate;
-  if (lower_candidate(arena, binding, &chosen, &tuned) != TK_OK || !tuning_names(&record, &tuned))
-    return TK_OK;
-  *plan = tuned;
-  plan->report = arena_printf(arena, "%s  tuned: this is candidate %d, as the cache records\n",
-                              tuned.report, chosen.candidate);
-  return TK_OK;
 }

@@ -17,9 +17,6 @@ tk_status bind_for_gpu(Binding *binding, unsigned roles, int *device);
 
 // Each of the rest takes a binding that has been through bind_layouts.
 
-// A candidate that stands for the one that tuning chose, if it did, and else the default.
-enum { AS_TUNED = -1 };
-
 Facts facts_of(Arena *arena, const Binding *binding, Target target);
 
 // The types and facts, packed: calls with equal keys share a plan. It gives the number of words.

@@ -1,13 +1,15 @@
 #include "compiler/api/plans/plan.h"
 
 #include "compiler/api/aim.h"
+#include "compiler/api/records/follow.h"
 #include "compiler/cuda/unit.h"
 #include "runtime/cubin.h"
 
 typedef struct {
   const Binding *binding;
   Context *context;
-  int candidate, largest_cluster;
+  const Knobs *knobs;
+  int largest_cluster;
   tk_plan *made;
 } Request;
 
@@ -25,7 +27,6 @@ static tk_status keep_request(Arena *kept, void *context) {
   Target target;
   TRY(aim_at_gpu(&request->context->gpu, &target));
   plan->facts = facts_of(kept, binding, target);
-  plan->facts.candidate = request->candidate;
   int *largest = &plan->facts.target.largest_cluster;
   if (*largest > request->largest_cluster) *largest = request->largest_cluster;
   return TK_OK;
@@ -47,7 +48,11 @@ static tk_status keep_plan(Arena *kept, void *context) {
 static tk_status lower(Arena *arena, void *context) {
   const Request *request = context;
   tk_plan *plan = request->made;
-  TRY(lower_binding(arena, request->binding, &plan->facts, &plan->plan));
+  Facts facts = plan->facts;
+  bool has_record;
+  if (request->knobs) facts.knobs = *request->knobs;
+  TRY(request->knobs ? lower_binding(arena, request->binding, &facts, &plan->plan)
+                     : lower_as_tuned(arena, request->binding, &facts, &plan->plan, &has_record));
   return arena_run(&plan->arena, keep_plan, plan);
 }
 
@@ -73,8 +78,9 @@ static tk_status compile(Request *request) {
 }
 
 // Only loaded code can be asked whether its clusters fit. If they do not, it is made again.
-tk_status plan_create(const Binding *binding, Context *context, int candidate, tk_plan **plan) {
-  Request request = {binding, context, candidate, LARGEST_CLUSTER, NULL};
+tk_status plan_create(const Binding *binding, Context *context, const Knobs *knobs,
+                      tk_plan **plan) {
+  Request request = {binding, context, knobs, LARGEST_CLUSTER, NULL};
   for (*plan = NULL;;) {
     if (!(request.made = calloc(1, sizeof(tk_plan)))) return out_of_host_memory();
     tk_status status = compile(&request);

@@ -26,8 +26,9 @@ struct tk_plan {
   tk_plan_info is;
 };
 
-// A plan that is in no table. `context` is current. Destroying null does nothing.
-tk_status plan_create(const Binding *binding, Context *context, int candidate, tk_plan **plan);
+// A plan that is in no table. Null `knobs` stand for those of its tuning record. `context` is
+// current. Destroying null does nothing.
+tk_status plan_create(const Binding *binding, Context *context, const Knobs *knobs, tk_plan **plan);
 void plan_destroy(tk_plan *plan);
 
 // Loads a plan whose context is gone in `context`, which is current.

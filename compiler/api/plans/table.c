@@ -120,7 +120,7 @@ static tk_status add(PlanTable *table, const Binding *binding, Context *context,
                      tk_plan **plan) {
   tk_plan *made;
   if ((*plan = search(table, key))) return TK_OK;
-  TRY(plan_create(binding, context, AS_TUNED, &made));
+  TRY(plan_create(binding, context, NULL, &made));
   tk_status status = insert(table, key, made);
   if (status == TK_OK)
     *plan = made;

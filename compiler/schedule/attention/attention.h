@@ -33,6 +33,7 @@ typedef struct {
 } AttentionTiling;
 
 typedef struct {
+  const char *knob; // by which tuning chooses the variant
   int variant;
   ExprList rows;  // the batch's axes, then the queries', which keys and values do not depend on
   int query_axes; // how many are the queries'

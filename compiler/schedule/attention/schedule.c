@@ -86,9 +86,13 @@ static const char *refusal_of(Compilation *c, const Stage *stage, Attention *att
                               TensorList *made) {
   if (stage_reads_overwritten(c->arena, stage))
     return "it reads a tensor that has been overwritten since";
-  attention->variant = tuned_variant(c->facts, stage) % ATTENTION_VARIANTS;
   const char *refusal = recognise_attention(c, stage, attention, made);
   if (refusal) return refusal;
+  // Two that may share a launch have the same queries and keys, and so the same knob.
+  attention->knob =
+      arena_printf(c->arena, "attention of '%s' and '%s'", attention->queries.read->as.tensor->name,
+                   attention->keys.read->as.tensor->name);
+  attention->variant = tuned_variant(c->facts, attention->knob) % ATTENTION_VARIANTS;
   attention->tiling = choose_tiling(c, attention);
   return attention->tiling.rows ? NULL : "its tiles do not fit in shared memory";
 }
@@ -173,8 +177,12 @@ static void offer_attention(Compilation *c, const Stage *statement, StageList pl
 static Proposal propose_attention(Compilation *c, const Stage *stage, int variant) {
   (void)variant;
   const Attention *attention = stage->form;
-  return (Proposal){attention, describe_attention(c->arena, attention), ATTENTION_VARIANTS,
-                    attention_cost(c, attention, stage), NULL};
+  const char *details =
+      arena_printf(c->arena, "; a ring of %d%s", attention->tiling.slots,
+                   attention->tiling.holds_queries ? ", queries in registers" : "");
+  return (Proposal){attention,          describe_attention(c->arena, attention),
+                    ATTENTION_VARIANTS, attention_cost(c, attention, stage),
+                    .details = details, .knob = attention->knob};
 }
 
 static Function lower_proposal(Compilation *c, const Stage *stage, const Proposal *proposal) {

@@ -76,6 +76,21 @@ static const char *describe_layout(Arena *arena, const Layout *layout) {
   return text_string(&text);
 }
 
+static void add_axis_shape(Text *text, const char *lead, Axis axis) {
+  text_printf(text, "%s%d x %d x %d", lead, axis.serial, axis.threads, axis.vector);
+}
+
+static const char *detail_layout(Arena *arena, const Layout *layout) {
+  Text text = {.arena = arena};
+  add_axis_shape(&text, "; slots x threads x vector of ", layout->column);
+  for (int i = 0; i < layout->axis_count; i++)
+    add_axis_shape(&text, i ? " by " : " along a row and ", layout->rows[i]);
+  if (layout->turned_blocks) text_add(&text, ", blocks turned");
+  if (layout->lookahead) text_printf(&text, ", prefetching %d blocks ahead", layout->lookahead);
+  if (layout->totals_ahead) text_printf(&text, ", totalling %d tiles ahead", layout->totals_ahead);
+  return text_string(&text);
+}
+
 // Gives the number of tensors that it cuts out.
 static int offer_shaped(Compilation *c, const Stage *statement, Stage shaped, CutRule rule,
                         int unwanted_count, Offers *offers) {
@@ -146,8 +161,12 @@ static Proposal propose_layout(Compilation *c, const Stage *stage, int variant) 
   if (layout->staged && layout->column.vector >= 4 &&
       search_by_groups(c->ir, &chosen->stage, layout->column.vector))
     layout->column.vector = 1;
-  return (Proposal){chosen, describe_layout(c->arena, layout), *survey.variant_count, cost,
-                    layout->tile_sums};
+  return (Proposal){chosen,
+                    describe_layout(c->arena, layout),
+                    *survey.variant_count,
+                    cost,
+                    layout->tile_sums,
+                    .details = detail_layout(c->arena, layout)};
 }
 
 static Function lower_layout(Compilation *c, const Stage *stage, const Proposal *proposal) {

@@ -96,6 +96,8 @@ const MmaShape *propose_mma(const Product *p, int variant, Proposal *proposal) {
   const MmaShape *shape = &shapes[nth_cheapest(costs, COUNT_OF(shapes), variant)];
   proposal->words = arena_printf(p->ir->arena, "product by mma.sync%s, tiles of %d x %d",
                                  describe_terms(p), shape->lengths[LEFT], shape->lengths[RIGHT]);
+  proposal->details =
+      arena_printf(p->ir->arena, "; %d x %d warps", shape->warps[LEFT], shape->warps[RIGHT]);
   proposal->cost = cost_on_mma(p, shape);
   return shape;
 }

@@ -115,6 +115,7 @@ const RegisterShape *propose_registers(const Product *p, int variant, Proposal *
       arena_printf(p->ir->arena, "product in registers%s, tiles of %d x %d, %d x %d to a thread",
                    describe_terms(p), shape->lengths[LEFT], shape->lengths[RIGHT], shape->own[LEFT],
                    shape->own[RIGHT]);
+  proposal->details = arena_printf(p->ir->arena, "; steps of %d terms", shape->depth);
   proposal->cost = cost_in_registers(p, shape);
   return shape;
 }

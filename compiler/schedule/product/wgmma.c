@@ -174,6 +174,7 @@ void propose_wgmma(const Product *given, const WgmmaShape *shape, Proposal *prop
                  shape->steps * step_terms(&p)};
   Work work = product_work(&p, tiles);
   proposal->words = describe(&p, shape);
+  proposal->details = shape->swapped ? "; sides swapped" : NULL;
   proposal->cost = (Cost){LAUNCH_MICROSECONDS + fmax(shape->cycles / target->megahertz,
                                                      work.memory_bytes / target->memory_rate),
                           work.operations + 2 * padded_terms(&p, tiles) * p.terms.count,

@@ -1,0 +1,60 @@
+#include "compiler/api/records/meaning.h"
+
+#include "runtime/base/text.h"
+
+typedef struct {
+  Arena *arena;
+  const File *file;
+  bool *is_reached; // by the function's number
+  LIST(const FunctionSyntax *) reached;
+} Calls;
+
+// In `node`, its siblings after it, and all below them.
+static void find_calls(Calls *calls, const Node *node) {
+  for (; node; node = node->next) {
+    find_calls(calls, node_children(node));
+    int function = node->kind == NODE_CALL ? calls->file->names.items[node->name].function : -1;
+    if (function < 0 || calls->is_reached[function]) continue;
+    calls->is_reached[function] = true;
+    PUSH(calls->arena, calls->reached, &calls->file->functions.items[function]);
+  }
+}
+
+static void find_calls_in_statements(Calls *calls, const Statement *statement) {
+  for (; statement; statement = statement->next) {
+    const Node *parts[] = {statement->target, statement->value, statement->binders,
+                           statement->condition};
+    for (int i = 0; i < COUNT_OF(parts); i++) find_calls(calls, parts[i]);
+  }
+}
+
+// Outside comments, all that is not visible ASCII is space or a byte-order mark.
+static Hash hash_tokens(Arena *arena, const Source *source, int start, int end) {
+  Text tokens = {.arena = arena};
+  bool in_comment = false;
+  for (const char *at = source->text + start; at < source->text + end; at++) {
+    in_comment = *at == '#' || (in_comment && *at != '\n' && *at != '\r');
+    if (!in_comment && *at > ' ' && *at <= '~') text_append(&tokens, at, 1);
+  }
+  return hash_string((Hash){0}, text_string(&tokens));
+}
+
+Hash hash_meaning(Arena *arena, const tk_kernel *kernel) {
+  const File *file = kernel->program->file;
+  const KernelSyntax *syntax = &file->kernels.items[kernel->number];
+  Calls calls = {arena, file, .is_reached = NEW_ARRAY(arena, bool, file->functions.count)};
+  for (const ParameterSyntax *it = syntax->parameters; it; it = it->next)
+    find_calls(&calls, it->type);
+  find_calls_in_statements(&calls, syntax->statements);
+  Hash sum = hash_tokens(arena, file->source, syntax->span.start, syntax->span.end);
+  // The hashes are added, so that the order in which the functions are met does not matter.
+  for (int i = 0; i < calls.reached.count; i++) {
+    const FunctionSyntax *function = calls.reached.items[i];
+    find_calls_in_statements(&calls, function->lets);
+    find_calls(&calls, function->value);
+    Hash own =
+        hash_tokens(arena, file->source, function->name->span.start, function->value->span.end);
+    sum = (Hash){sum.low + own.low, sum.high + own.high};
+  }
+  return sum;
+}
