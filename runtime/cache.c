@@ -2,6 +2,7 @@
 
 #include "runtime/base/arena.h"
 #include "runtime/base/text.h"
+#include "runtime/call.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -52,12 +53,7 @@ static bool entry_path(const char *directory, Hash key, const char *suffix, cons
                   key.low, suffix, more) < PATH_MAX;
 }
 
-static uint64_t byte_limit(void) {
-  const char *given = setting("TKC_CACHE_MB");
-  char *end = NULL;
-  uint64_t megabytes = given ? strtoull(given, &end, 10) : 0;
-  return (given && !*end && megabytes <= UINT32_MAX ? megabytes : DEFAULT_MEGABYTES) << 20;
-}
+static uint64_t byte_limit(void) { return megabytes_setting("TKC_CACHE_MB", DEFAULT_MEGABYTES); }
 
 // ---- Reading ----
 

@@ -42,3 +42,10 @@ bool switched_on(const char *variable) {
 }
 
 tk_status out_of_host_memory(void) { return fail(TK_ERROR_OUT_OF_MEMORY, "out of host memory"); }
+
+uint64_t megabytes_setting(const char *variable, uint64_t otherwise) {
+  const char *given = getenv(variable);
+  char *end = NULL;
+  uint64_t megabytes = given && *given ? strtoull(given, &end, 10) : 0;
+  return (end && !*end && megabytes <= UINT32_MAX ? megabytes : otherwise) << 20;
+}

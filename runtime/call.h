@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 typedef struct {
   const char *function, *file;
@@ -29,5 +30,8 @@ tk_status find_functions(void *library, const char *path, const char *const *nam
 bool switched_on(const char *variable);
 
 tk_status out_of_host_memory(void);
+
+// The bytes that a variable of the environment gives in MiB, or `otherwise` if it gives no number.
+uint64_t megabytes_setting(const char *variable, uint64_t otherwise);
 
 #endif

@@ -105,9 +105,21 @@ static tk_status launch_one(const PlanLaunch *launch, CUfunction function, const
   return launch_settle(status, launch->symbol, run->stream, run->capturing);
 }
 
+static tk_status launch_loop(const PlanLaunch *body, const CUfunction *functions, Run run) {
+  Call call = *run.call;
+  int64_t passes = formula_value(body->passes, &call);
+  run.call = &call;
+  for (call.pass = 0; call.pass < passes; call.pass++)
+    for (int i = 0; i < body->repeated; i++) TRY(launch_one(&body[i], functions[i], &run));
+  return TK_OK;
+}
+
 static tk_status launch_all(const LoadedPlan *loaded, const Run *run) {
-  for (int i = 0; i < loaded->plan->launch_count; i++)
-    TRY(launch_one(&loaded->plan->launches[i], loaded->functions[i], run));
+  const PlanLaunch *launches = loaded->plan->launches;
+  for (int i = 0; i < loaded->plan->launch_count;
+       i += launches[i].repeated ? launches[i].repeated : 1)
+    TRY(launches[i].repeated ? launch_loop(&launches[i], &loaded->functions[i], *run)
+                             : launch_one(&launches[i], loaded->functions[i], run));
   if (run->fault && driver.synchronous && !run->capturing)
     return faults_after_wait(loaded->module.context->device, &run->stream);
   return TK_OK;

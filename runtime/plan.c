@@ -37,6 +37,7 @@ static int64_t run_steps(Formula formula, const Call *call) {
     if (step->op <= FORMULA_STRIDE) {
       below[depth++] = top;
       top = step->op == FORMULA_CONSTANT ? step->value
+            : step->op == FORMULA_PASS   ? call->pass
             : step->op == FORMULA_SIZE
                 ? call->sizes[step->value]
                 : operand_stride(&call->operands[step->value], step->dimension);
@@ -92,6 +93,7 @@ Plan plan_copy(Arena *arena, const Plan *plan) {
     launch->is.parameters = copy_string(arena, launch->is.parameters);
     if (launch->is.note) launch->is.note = copy_string(arena, launch->is.note);
     copy_steps(arena, &launch->blocks);
+    copy_steps(arena, &launch->passes);
     PlanArgument *arguments = COPY_ARRAY(arena, launch->arguments, launch->argument_count);
     for (int i = 0; i < launch->argument_count; i++) copy_argument(arena, &arguments[i]);
     launch->arguments = arguments;

@@ -14,6 +14,7 @@
 typedef enum {
   FORMULA_CONSTANT, // pushes `value`
   FORMULA_SIZE,     // pushes the kernel's size number `value`
+  FORMULA_PASS,     // pushes the number of the loop's pass
   FORMULA_STRIDE,   // pushes the stride, in elements, of `dimension` of parameter number `value`
   FORMULA_ADD,      // the rest pop two and push one
   FORMULA_SUBTRACT,
@@ -89,6 +90,8 @@ typedef struct {
   int cluster;      // the blocks in one, which its code fixes; or 0
   const PlanArgument *arguments;
   int argument_count;
+  int repeated;   // if not 0, so many launches from this one on are a loop
+  Formula passes; // of that loop
 } PlanLaunch;
 
 typedef struct {
@@ -120,6 +123,7 @@ typedef struct {
 typedef struct {
   int64_t *sizes;
   Operand *operands;
+  int64_t pass; // of the loop that is being launched
 } Call;
 
 // 0 for a dimension of under two elements, whose stride never matters.

@@ -31,6 +31,8 @@ static void add_launch(Text *text, const PlanLaunch *launch) {
   text_printf(text, "\"tensor_cores\": %s,\n     ", launch->is.tensor_cores ? "true" : "false");
   add_count(text, "blocks", launch->blocks);
   text_printf(text, "\"threads\": %d, ", launch->threads);
+  if (launch->repeated) text_printf(text, "\"loop_launches\": %d, ", launch->repeated);
+  if (launch->repeated) add_count(text, "loop_passes", launch->passes);
   add_figure(text, "operations", launch->is.operations);
   add_figure(text, "bytes", launch->is.bytes);
   add_figure(text, "estimated_us", launch->is.microseconds);

@@ -56,6 +56,8 @@ const char *spell_formula(Arena *arena, Formula formula, const char *const *size
       text_add(&text, spellings[formula.steps[op].op][notation].opening);
     if (step->op == FORMULA_SIZE)
       text_add(&text, sizes[step->value]);
+    else if (step->op == FORMULA_PASS)
+      text_add(&text, "pass");
     else
       text_printf(&text, "%" PRId64, step->value);
   }

@@ -6,8 +6,8 @@
 
 typedef enum { NOTATION_PYTHON, NOTATION_C } Notation;
 
-// `sizes` has the text of each size. The formula holds no stride. C calls the helpers of
-// launcher.inc, and its arithmetic stops at INT64_MAX as formula_value's does.
+// `sizes` has the text of each size. The formula holds no stride, and a loop's number is `pass`. C
+// calls the helpers of launcher.inc, and its arithmetic stops at INT64_MAX as formula_value's does.
 const char *spell_formula(Arena *arena, Formula formula, const char *const *sizes,
                           Notation notation);
 

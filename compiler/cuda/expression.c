@@ -275,6 +275,7 @@ static Code special(const Context *context, const Expr *expr, Code *args) {
   switch (expr->op) {
   case OP_CONSTANT: return constant(arena, expr);
   case OP_SIZE:
+  case OP_GIVEN:
   case OP_SCALAR:
   case OP_STRIDE: return (Code){argument_name(context->signature, NULL, expr), ATOM, is_i64};
   case OP_CAST: return cast(arena, expr, args[0]);

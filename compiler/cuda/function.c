@@ -16,6 +16,11 @@ static void print_heading(Compilation *c, LaunchList launches, int number, Text 
   if (function->shared_bytes)
     text_printf(text, ", with %d bytes of dynamic shared memory", function->shared_bytes);
   text_printf(text, ".%s\n", function->arch_specific ? " It needs sm_90a." : "");
+  if (!launch->repeated) return;
+  text_printf(text, "// Repeat the %d launches from here, for each `slice` from 0 to below ",
+              launch->repeated);
+  print_expr(text, c->kernel, launch->passes);
+  text_add(text, ".\n");
 }
 
 static void describe_buffer(Compilation *c, const Buffer *buffer, Text *text) {
@@ -43,6 +48,10 @@ static void print_parameter(Compilation *c, const Argument *argument, const char
     describe_buffer(c, argument->buffer, text);
   } else if (argument->value) {
     text_printf(text, "%s %s%s", type_info[argument->value->type].cuda, argument->name, end);
+    const Expr *formula =
+        argument->value->op == OP_GIVEN ? argument->value->as.given->formula : NULL;
+    if (formula) text_add(text, " // ");
+    if (formula) print_expr(text, c->kernel, formula);
   } else {
     text_printf(text, "int *%s%s // left alone unless there is one", argument->name, end);
   }
@@ -81,6 +90,9 @@ PlanLaunch cuda_function(Compilation *c, LaunchList launches, int number, Text *
   text_add(text, "}\n");
   return (PlanLaunch){.symbol = launch->symbol,
                       .is = launch->is,
+                      .repeated = launch->repeated,
+                      .passes =
+                          launch->repeated ? formula_of(c->arena, launch->passes) : (Formula){0},
                       .blocks = formula_of(c->arena, function->blocks),
                       .threads = function->threads,
                       .shared_bytes = function->shared_bytes,

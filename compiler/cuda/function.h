@@ -10,6 +10,8 @@ typedef struct {
   Function function;
   const char *symbol;
   LaunchFacts is;
+  int repeated; // see PlanLaunch
+  const Expr *passes;
 } Launch;
 
 typedef LIST(Launch) LaunchList;

@@ -20,7 +20,7 @@ const char *argument_name(const Signature *signature, const Buffer *buffer, cons
 }
 
 // Groups come in this order, and within one, the members by their numbers.
-enum { DECLARED, SCRATCH, VIEWS, SIZES, STRIDES, FAULT, GROUP = 1 << 24 };
+enum { DECLARED, SCRATCH, VIEWS, SIZES, STRIDES, GIVEN, FAULT, GROUP = 1 << 24 };
 
 static void add(Search *search, Argument argument) {
   if (argument.view || !argument_name(&search->signature, argument.buffer, argument.value))
@@ -49,6 +49,9 @@ static void add_leaf(Search *search, const Expr *expr) {
   } else if (expr->op == OP_SIZE) {
     add(search, (Argument){ARGUMENT_INTEGER, SIZES * GROUP + number, kernel->sizes.items[number],
                            .value = expr});
+  } else if (expr->op == OP_GIVEN) {
+    add(search, (Argument){ARGUMENT_INTEGER, GIVEN * GROUP + (expr->as.given->formula != NULL),
+                           expr->as.given->name, .value = expr});
   } else if (expr->op == OP_STRIDE) {
     int parameter = expr->as.stride.parameter, dimension = expr->as.stride.dimension;
     const char *name = arena_printf(search->c->arena, "%s_stride%d",

@@ -18,6 +18,14 @@ typedef struct {
   int64_t low, high;
 } Range;
 
+// An i64 that a launch is given.
+typedef struct {
+  const char *name;
+  Range range;
+  int zeros;                  // it is a multiple of 2^zeros
+  const struct Expr *formula; // in the sizes; null for the number of a loop's pass
+} Given;
+
 typedef union {
   Value value;
   int number;
@@ -32,6 +40,7 @@ typedef union {
     int parameter;
     int16_t dimension, zeros; // it is a multiple of 2^zeros
   } stride;
+  const Given *given;
   const struct Local *local;
   const char *function;
   uint64_t bits; // zero this before setting a narrower member

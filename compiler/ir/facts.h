@@ -28,6 +28,7 @@ typedef struct {
   const Quantity *sizes;      // one for each size of the kernel
   const TensorFacts *tensors; // one for each parameter; a scalar's is unused
   Target target;
+  int64_t free_scratch_bytes; // that one tensor may take, beyond a multiple of the arguments'
   bool fast_math;
   bool explains; // the plan is to hold its stages after each pass, and the unfused plan's time
   Knobs knobs;   // any other is at variant 0

@@ -12,6 +12,7 @@ static FormulaStep step_of(Arena *arena, const Expr *expr) {
   switch (expr->op) {
   case OP_CONSTANT: return (FormulaStep){FORMULA_CONSTANT, 0, expr->as.value.integer};
   case OP_SIZE: return (FormulaStep){FORMULA_SIZE, 0, expr->as.number};
+  case OP_GIVEN: return (FormulaStep){.op = FORMULA_PASS};
   case OP_STRIDE:
     return (FormulaStep){FORMULA_STRIDE, expr->as.stride.dimension, expr->as.stride.parameter};
   case OP_ADD: return (FormulaStep){.op = FORMULA_ADD};
@@ -36,6 +37,8 @@ Formula formula_of(Arena *arena, const Expr *expr) {
   PUSH(arena, pending, (Visit){expr, false});
   while (pending.count) {
     Visit visit = pending.items[--pending.count];
+    if (visit.expr->op == OP_GIVEN && visit.expr->as.given->formula)
+      visit.expr = visit.expr->as.given->formula;
     FormulaStep step = step_of(arena, visit.expr);
     if (visit.expr->count && !visit.entered) {
       PUSH(arena, pending, (Visit){visit.expr, true});

@@ -97,6 +97,7 @@ typedef enum {
   X(ARGMIN, "argmin", 2, REDUCTION, 3) /* gives i64 */                                             \
   /* The checker makes none of the rest. */                                                        \
   X(STRIDE, "stride", 0, SPECIAL, 0)     /* as.stride, known only at run time */                   \
+  X(GIVEN, "given", 0, SPECIAL, 0)       /* as.given, which the host works out for each launch */  \
   X(POSITION, "position", 2, SPECIAL, 0) /* args[0], which lies from 0 to below args[1] */         \
   X(LOAD, "load", 2, SPECIAL, 2)         /* of as.tensor at offset args[0] if args[1], else 0 */   \
   X(ADDRESS, "address", 1, SPECIAL, 0)   /* of as.tensor at offset args[0] */                      \

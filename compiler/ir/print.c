@@ -87,6 +87,7 @@ static void print_atom(Printer *printer, const Expr *expr, int depth) {
   case OP_CONSTANT: print_constant(text, expr); return;
   case OP_SIZE: text_add(text, kernel->sizes.items[expr->as.number]); return;
   case OP_SCALAR: text_add(text, kernel->parameters.items[expr->as.number].name); return;
+  case OP_GIVEN: text_add(text, expr->as.given->name); return;
   case OP_INDEX: print_index(printer, expr); return;
   case OP_STRIDE:
     text_printf(text, "stride(%s, %d)", kernel->parameters.items[expr->as.stride.parameter].name,

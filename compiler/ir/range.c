@@ -75,6 +75,7 @@ static Range range_of(const Expr *expr) {
   switch (expr->op) {
   case OP_CONSTANT: return (Range){expr->as.value.integer, expr->as.value.integer};
   case OP_SIZE: return (Range){0, LARGEST_RUN_TIME_SIZE};
+  case OP_GIVEN: return expr->as.given->range;
   case OP_READ:
   case OP_LOAD: return whole(expr->as.tensor->type);
   case OP_LOCAL: return expr->as.local->range;
@@ -103,6 +104,7 @@ static int64_t zeros_of(const Expr *expr) {
   case OP_CONSTANT:
     return expr->as.value.integer ? __builtin_ctzll((uint64_t)expr->as.value.integer) : 64;
   case OP_STRIDE: return expr->as.stride.zeros;
+  case OP_GIVEN: return expr->as.given->zeros;
   case OP_NEGATE: return args[0]->zeros;
   case OP_MULTIPLY: return smaller(args[0]->zeros + args[1]->zeros, 64);
   case OP_ADD:

@@ -2,7 +2,6 @@
 
 #include "compiler/plan/estimate.h"
 #include "compiler/plan/in_place.h"
-#include "compiler/plan/offers.h"
 #include "compiler/plan/place.h"
 #include "compiler/plan/totals.h"
 #include "compiler/schedule/product/epilogue.h"
@@ -53,7 +52,6 @@ tk_status make_candidate(Ir *ir, const Kernel *kernel, const Facts *facts, const
   TRY(specialise(c, storing, &candidate->stages));
   TRY(end_pass(candidate, "specialise"));
   candidate->statements = candidate->stages;
-  candidate->scratch_limit = planner.scratch_limit = scratch_limit_of(c, candidate->stages);
   for (int i = 0; i < COUNT_OF(passes); i++) {
     candidate->stages = passes[i].run(&planner, candidate->stages);
     TRY(end_pass(candidate, passes[i].name));

@@ -11,11 +11,10 @@ typedef struct {
   StageList statements; // as specialised
   StageList stages;     // one for each launch
   double time;          // in microseconds
-  double scratch_limit;
-  Text trace; // the graph after each pass, if the facts ask for that
+  Text trace;           // the graph after each pass, if the facts ask for that
 } Candidate;
 
-// `planner` lacks its compilation and its limit, which come from the `kernel` and the `facts`.
+// `planner` lacks its compilation, which comes from the `kernel` and the `facts`.
 tk_status make_candidate(Ir *ir, const Kernel *kernel, const Facts *facts, const Storing *storing,
                          Planner planner, Candidate *candidate);
 

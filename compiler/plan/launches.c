@@ -8,6 +8,7 @@
 #include "compiler/plan/least.h"
 #include "compiler/plan/report.h"
 #include "compiler/plan/scratch.h"
+#include "compiler/plan/slices.h"
 
 static Stage zeroing_stage(Compilation *c, const Tensor *scratch) {
   Tensor *zeroed = arena_copy(c->arena, scratch, sizeof *scratch);
@@ -42,11 +43,29 @@ static void add_launch(Compilation *c, Stage stage, Names *names, LaunchList *la
   PUSH(c->arena, *launches, launch);
 }
 
+static void add_loop(Compilation *c, const Stage *loop, Names *names, LaunchList *launches) {
+  int first = launches->count;
+  for (int i = 0; i < loop->body_count; i++) add_launch(c, loop->body[i], names, launches);
+  for (Launch *launch = launches->items + first; launch < launches->items + launches->count;
+       launch++) {
+    launch->is.operations *= typical_passes(loop);
+    launch->is.bytes *= typical_passes(loop);
+    launch->is.microseconds *= typical_passes(loop);
+  }
+  launches->items[first].repeated = launches->count - first;
+  launches->items[first].passes = loop->passes;
+}
+
 void write_launches(const Candidate *candidate, Plan *plan) {
   Compilation *c = candidate->c;
   LaunchList launches = {0};
   Names *names = names_create(c->arena);
-  FOR_EACH (stage, candidate->stages) add_launch(c, *stage, names, &launches);
+  FOR_EACH (stage, candidate->stages) {
+    if (stage->body)
+      add_loop(c, stage, names, &launches);
+    else
+      add_launch(c, *stage, names, &launches);
+  }
   const Expr *workspace = lay_out_scratch(c, launches);
   Text kernels = {.arena = c->arena};
   PlanLaunch *planned = NEW_ARRAY(c->arena, PlanLaunch, launches.count);

@@ -2,6 +2,7 @@
 
 #include "compiler/schedule/cost.h"
 #include "compiler/stage/domain.h"
+#include "compiler/stage/limit.h"
 
 #include <math.h>
 
@@ -11,9 +12,6 @@ enum {
   MOST_INNER_LOOPS = 2,
   FEW_INSTRUCTIONS = 8,
 };
-
-// A let may be far larger than anything in memory, if few of its elements are read.
-static const double MOST_STORED_POINTS = 0x1p31;
 
 // Neighbouring points of a thread share about this much of the work that they repeat.
 static const double SHARED_BY_NEIGHBOURS = 0.5;
@@ -47,21 +45,17 @@ static double instructions_again(Ir *ir, const Expr *value, Levels moved) {
   return instructions;
 }
 
-static double fixed_points_of(const Tensor *let) {
-  double points = 1;
-  FOR_EACH (index, let->indices)
-    if (is_constant(index_end(*index))) points *= (double)index_end(*index)->as.value.integer;
-  return points;
-}
-
 LetGuess guess_for_let(Compilation *c, const Tensor *let, const Usage *usage, double demand) {
   const Target *target = &c->facts->target;
-  if (fixed_points_of(let) > MOST_STORED_POINTS) return LET_NEVER_STORED;
+  // A let may be far larger than anything in memory, if few of its elements are read.
+  bool fits = fits_scratch(c, let);
+  if (!fits && is_constant(tensor_elements(c->ir, let))) return LET_NEVER_STORED;
   if (let->value->nesting > MOST_CHAINED_REDUCTIONS) return LET_ALWAYS_STORED;
   if (usage->reads.count == 1 && !usage->displaced && !let->value->nesting &&
       !type_is_half(let->type))
     return LET_NEVER_STORED;
   if (swells(let, usage, walk(c->arena, let->value))) return LET_ALWAYS_STORED;
+  if (!fits) return LET_NEVER_STORED;
   double instructions = instructions_again(c->ir, let->value, usage->displaced);
   if (!let->value->nesting && instructions <= FEW_INSTRUCTIONS && !type_is_half(let->type))
     return LET_NEVER_STORED;

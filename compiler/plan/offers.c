@@ -1,34 +1,12 @@
 #include "compiler/plan/offers.h"
 
+#include "compiler/plan/slices.h"
 #include "compiler/schedule/attention/schedule.h"
 #include "compiler/schedule/layout/schedule.h"
 #include "compiler/schedule/product/schedule.h"
-#include "compiler/stage/access.h"
 #include "compiler/transform/branches.h"
 #include "compiler/transform/contract.h"
 #include "compiler/transform/cut.h"
-
-#include <math.h>
-
-// Scratch may take this much for one tensor, beyond twice what the arguments take.
-static const double FREE_SCRATCH_BYTES = 1 << 30;
-
-double scratch_limit_of(const Compilation *c, StageList statements) {
-  double *bytes = NEW_ARRAY(c->arena, double, c->kernel->parameters.count),
-         limit = FREE_SCRATCH_BYTES;
-  FOR_EACH (statement, statements) {
-    AccessList accesses = find_accesses(c->ir, statement);
-    FOR_EACH (access, accesses)
-      if (access->tensor->buffer->parameter >= 0)
-        bytes[access->tensor->buffer->parameter] = tensor_bytes(c->ir, access->tensor);
-  }
-  for (int i = 0; i < c->kernel->parameters.count; i++) limit += 2 * bytes[i];
-  return limit;
-}
-
-bool fits_scratch(const Planner *planner, const Tensor *tensor) {
-  return tensor_bytes(planner->c->ir, tensor) <= planner->scratch_limit;
-}
 
 typedef void OfferSource(const Planner *planner, const Stage *statement, StageList placed,
                          Offers *offers);
@@ -80,17 +58,23 @@ static void lay_out(const Planner *planner, const Stage *statement, StageList pl
   layout_schedule.offer(planner->c, statement, placed, offers);
 }
 
+static void work_in_slices(const Planner *planner, const Stage *statement, StageList placed,
+                           Offers *offers) {
+  (void)placed;
+  if (offers->vast) offer_slices(planner, statement, offers->vast, offers);
+}
+
 // With no scratch that is past the limit, however slow that is.
 static void lay_out_within_limit(const Planner *planner, const Stage *statement, StageList placed,
                                  Offers *offers) {
   (void)placed;
-  if (offers->scratch_was_refused)
-    offer_layout_within(planner->c, statement, planner->scratch_limit, offers);
+  if (offers->vast) offer_layout_within_limit(planner->c, statement, offers);
 }
 
 static OfferSource *const sources[OFFER_SOURCES] = {
-    reuse_what_is_stored, contract_cheaply, fuse_attention,   part_branches,
-    tile_products,        lay_out,          store_invariants, lay_out_within_limit,
+    reuse_what_is_stored, contract_cheaply, fuse_attention,
+    part_branches,        tile_products,    lay_out,
+    store_invariants,     work_in_slices,   lay_out_within_limit,
 };
 
 void make_offers(const Planner *planner, int source, const Stage *statement, StageList placed,

@@ -5,15 +5,9 @@
 #include "compiler/plan/planner.h"
 
 // They are asked in order, the likeliest to win first. One at least makes an offer that fits.
-enum { OFFER_SOURCES = 8 };
+enum { OFFER_SOURCES = 9 };
 
 void make_offers(const Planner *planner, int source, const Stage *statement, StageList placed,
                  Offers *offers);
-
-// Whether scratch may hold it. A size that is left to run time may make it vast.
-bool fits_scratch(const Planner *planner, const Tensor *tensor);
-
-// For Planner.scratch_limit.
-double scratch_limit_of(const Compilation *c, StageList statements);
 
 #endif

@@ -5,6 +5,7 @@
 #include "compiler/plan/offers.h"
 #include "compiler/stage/access.h"
 #include "compiler/stage/domain.h"
+#include "compiler/stage/limit.h"
 #include "compiler/transform/merge.h"
 
 #include <math.h>
@@ -47,6 +48,7 @@ static bool merge_backward(const Planner *planner, StageList *stages, const Stag
   for (int at = earlier.count - 1; at >= 0; at--) {
     Stage merged, *host = &earlier.items[at];
     if (merge_stages(planner->c, earlier, at, statement, shaped, &merged) &&
+        !(planner->keeps_rows && !merged.rows.count && (host->rows.count || shaped->rows.count)) &&
         !is_clear_gain(stage_time(planner, host) + stage_time(planner, shaped),
                        stage_time(planner, &merged))) {
       *host = merged;
@@ -98,10 +100,13 @@ static Outcome try_offer(const Planner *planner, StageList placed, const Offer *
 }
 
 // The least that an offer's scratch costs; infinite if a tensor is past the limit.
-static double scratch_time(const Planner *planner, const Offer *offer) {
+static double scratch_time(const Planner *planner, const Offer *offer, const Tensor **vast) {
   double time = 0;
   FOR_EACH (tensor, offer->first) {
-    if (!fits_scratch(planner, *tensor)) return INFINITY;
+    if (!fits_scratch(planner->c, *tensor)) {
+      if (!*vast) *vast = *tensor;
+      return INFINITY;
+    }
     time += round_trip_time(&planner->c->facts->target, tensor_bytes(planner->c->ir, *tensor));
   }
   return time;
@@ -131,9 +136,7 @@ static void place(const Planner *planner, StageList *stages, const Stage *given)
     FOR_EACH (offer, offers.list) {
       bool has_one = isfinite(best.time);
       if (has_one && !may_try_alternatives(planner)) break;
-      double scratch = scratch_time(planner, offer);
-      offers.scratch_was_refused |= isinf(scratch);
-      if (scratch >= best.time) continue;
+      if (scratch_time(planner, offer, &offers.vast) >= best.time) continue;
       Outcome outcome = try_offer(planner, placed, offer);
       if (!has_one || is_clear_gain(outcome.time, best.time)) best = outcome;
     }

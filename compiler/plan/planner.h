@@ -7,8 +7,9 @@
 typedef struct {
   Compilation *c;
   bool fuses; // false for the unfused plan, which stores each reduction and merges nothing
-  double scratch_limit; // in bytes, of one tensor
-  int *effort;          // estimates that may still go to alternatives; below 0, first offers win
+  bool is_in_slice;
+  bool keeps_rows; // a stage with many rows is not merged into a reduction of them all
+  int *effort;     // estimates that may still go to alternatives; below 0, first offers win
 } Planner;
 
 static inline bool may_try_alternatives(const Planner *planner) { return *planner->effort > 0; }

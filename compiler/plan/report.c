@@ -40,6 +40,12 @@ static void add_work(Text *text, double bytes, double operations) {
 }
 
 static void report_launch(Compilation *c, const Launch *launch, int number, Text *text) {
+  if (launch->repeated) {
+    text_printf(text, "launches %d to %d work in slices, to bound their scratch: ", number + 1,
+                number + launch->repeated);
+    print_expr(text, c->kernel, launch->passes);
+    text_add(text, " passes\n");
+  }
   text_printf(text, "launch %d: %s\n  ", number + 1, launch->is.words);
   print_expr(text, c->kernel, launch->function.blocks);
   text_printf(text, " block%s of %d threads\n", is_integer(launch->function.blocks, 1) ? "" : "s",

@@ -1,6 +1,7 @@
 #include "compiler/plan/scratch.h"
 
 #include "compiler/cuda/signature.h"
+#include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/access.h"
 
@@ -104,26 +105,35 @@ static const Expr *place_slots(Ir *ir, Slots *slots, const Expr *end) {
   return end;
 }
 
-// The buffers that each launch is the first to take.
+// A loop's first pass has the longest slice.
+static const Expr *in_first_pass(Rewrite *self, const Expr *expr) {
+  return expr->op == OP_GIVEN && !expr->as.given->formula ? ir_integer(self->ir, 0) : NULL;
+}
+
+// The buffers that each launch is the first to take. One that a loop takes lives all through it.
 static Lifetimes *find_lifetimes(Compilation *c, LaunchList launches) {
   Ir *ir = c->ir;
   Lifetimes *born = NEW_ARRAY(c->arena, Lifetimes, launches.count);
   Lifetime **by_tensor = NEW_ARRAY(c->arena, Lifetime *, c->tensor_count);
-  for (int i = 0; i < launches.count; i++) {
+  Rewrite *longest = rewrite_create(ir);
+  longest->before = in_first_pass;
+  for (int i = 0, first = 0, last = -1; i < launches.count; i++) {
+    if (i > last) first = i, last = i + (int)larger(launches.items[i].repeated, 1) - 1;
     Signature signature = find_signature(c, &launches.items[i].function, names_create(c->arena));
     FOR_EACH (argument, signature) {
       if (argument->kind != ARGUMENT_SCRATCH) continue;
       const Tensor *tensor = argument->buffer->first;
       Lifetime **lifetime = &by_tensor[tensor->number];
       if (!*lifetime) {
-        const Expr *bytes = scaled(ir, tensor_elements(ir, tensor), type_info[tensor->type].bytes);
+        const Expr *bytes = scaled(ir, rewrite(longest, tensor_elements(ir, tensor)),
+                                   type_info[tensor->type].bytes);
         *lifetime = NEW(c->arena, Lifetime);
         (*lifetime)->buffer = (Buffer *)argument->buffer;
         (*lifetime)->bytes =
             scaled(ir, divided_up(ir, bytes, SCRATCH_ALIGNMENT), SCRATCH_ALIGNMENT);
-        PUSH(c->arena, born[i], *lifetime);
+        PUSH(c->arena, born[first], *lifetime);
       }
-      (*lifetime)->last_launch = i;
+      (*lifetime)->last_launch = last;
     }
   }
   return born;

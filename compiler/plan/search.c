@@ -2,11 +2,15 @@
 
 #include "compiler/plan/least.h"
 #include "compiler/plan/lets.h"
+#include "compiler/stage/domain.h"
 
 #include <math.h>
 
 // In estimates of one stage, so that planning takes time in proportion to a kernel's length.
 enum { EFFORT_FOR_A_CANDIDATE = 200, EFFORT_FOR_A_STATEMENT = 6, EFFORT_FOR_THE_SEARCH = 1500 };
+
+// Even the unfused plan stores a let only if this share of it is read.
+static const double MOSTLY_READ = 0.1;
 
 typedef struct {
   LetGuess guess;
@@ -19,9 +23,9 @@ typedef struct {
   const Kernel *kernel;
   const Facts *facts;
   Storing storing;
-  Let *lets;            // by tensor number, as the candidate that is being made has them
-  bool stores_all;      // it stores each let that it can
-  double scratch_limit; // once the first candidate has found it
+  Let *lets;       // by tensor number, as the candidate that is being made has them
+  bool stores_all; // it stores each let that it can
+  bool keeps_rows; // see Planner
   int spent;
 } Search;
 
@@ -36,7 +40,7 @@ static bool should_store(void *context, Compilation *c, const Tensor *tensor, do
   if (!is_free(let))
     let->is_stored = let->guess == LET_ALWAYS_STORED;
   else if (search->stores_all)
-    let->is_stored = let->bytes <= search->scratch_limit && demand >= let->bytes / 64;
+    let->is_stored = demand >= MOSTLY_READ * typical_points(c->ir, tensor->indices);
   else if (is_new)
     let->is_stored = let->guess == LET_LIKELY_STORED;
   return let->is_stored;
@@ -46,7 +50,8 @@ static tk_status try_lets(Search *search, bool fuses, Candidate *candidate) {
   int allowed = EFFORT_FOR_A_CANDIDATE + EFFORT_FOR_A_STATEMENT * search->kernel->tensors.count;
   int effort = allowed;
   TRY(make_candidate(search->ir, search->kernel, search->facts, &search->storing,
-                     (Planner){.fuses = fuses, .effort = &effort}, candidate));
+                     (Planner){.fuses = fuses, .keeps_rows = search->keeps_rows, .effort = &effort},
+                     candidate));
   search->spent += allowed - effort;
   return TK_OK;
 }
@@ -74,7 +79,7 @@ static double storing_time(const Search *search, const Let *let) {
 
 // `least` is what the mathematics needs, which bounds what any change can gain.
 static bool may_gain(const Search *search, const Let *let, double time, double least) {
-  if (!is_free(let) || (!let->is_stored && let->bytes > search->scratch_limit)) return false;
+  if (!is_free(let)) return false;
   double least_then = fmax(least, let->is_stored ? 0 : storing_time(search, let));
   return is_clear_gain(1.15 * least_then, time);
 }
@@ -100,11 +105,21 @@ static tk_status try_storing_all(Search *search, Leader *leader, bool fuses, dou
   return TK_OK;
 }
 
+// A map that has been merged into a grand total cannot keep the totals of columns for later stages.
+static tk_status try_keeping_rows(Search *search, Leader *leader, double least) {
+  double before = leader->candidate.time, time;
+  if (leader->candidate.statements.count < 3 || !is_clear_gain(1.3 * least, before)) return TK_OK;
+  search->keeps_rows = true;
+  TRY(challenge(search, leader, true, &time));
+  search->keeps_rows = leader->candidate.time < before;
+  return TK_OK;
+}
+
 // The least that a plan could take which stores every let.
 static double time_of_storing_all(const Search *search, int *count) {
   double time = 0;
   for (const Let *let = search->lets; let < search->lets + search->kernel->tensors.count; let++) {
-    if (!is_free(let) || let->is_stored || let->bytes > search->scratch_limit) continue;
+    if (!is_free(let) || let->is_stored) continue;
     time += storing_time(search, let);
     ++*count;
   }
@@ -124,13 +139,13 @@ tk_status find_best_candidate(Ir *ir, const Kernel *kernel, const Facts *facts, 
   TRY(try_lets(&search, true, &leader.candidate));
   const Candidate first = leader.candidate;
   search.lets = COPY_ARRAY(ir->arena, leader.lets, kernel->tensors.count);
-  search.scratch_limit = first.scratch_limit;
 
   int free_lets = 0;
   double least = least_time(first.c, first.statements, false), time;
   bool storing_may_pay = fmax(least, time_of_storing_all(&search, &free_lets)) < first.time;
   if (storing_may_pay && free_lets > 1 && first.time > 1.5 * least)
     TRY(try_storing_all(&search, &leader, true, &time));
+  TRY(try_keeping_rows(&search, &leader, least));
   TRY(reverse_choices(&search, &leader, least));
   bool has_fused = free_lets || first.statements.count > 1 || search.spent > 1;
   if ((storing_may_pay && has_fused) || facts->explains)

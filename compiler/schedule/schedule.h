@@ -20,9 +20,9 @@ typedef struct {
 
 typedef struct {
   LIST(Offer) list;
-  const char *refusal;      // why a schedule that nearly suited made none
-  bool is_settled;          // the last of these is needed for accuracy, so no other may be taken
-  bool scratch_was_refused; // an earlier offer needed too much
+  const char *refusal; // why a schedule that nearly suited made none
+  bool is_settled; // the last of these suits sizes far from the guessed ones, so no other is tried
+  const Tensor *vast; // the first scratch that was past the limit, or null
 } Offers;
 
 // One way to run a stage as it stands.

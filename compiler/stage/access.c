@@ -128,6 +128,15 @@ double stride_along(Ir *ir, const Access *access, const Expr *index) {
   return rate_of(ir, access->offset, index, 0);
 }
 
+double steps_at_one_place(Ir *ir, const Access *access, const Expr *index) {
+  Linear sum = linear_of(access->offset);
+  double fastest = 0;
+  for (int i = 0; i < sum.count; i++)
+    if (sum.terms[i].atom->uses & index->uses)
+      fastest = fmax(fastest, atom_rate(ir, sum.terms[i].atom, index, 0));
+  return fastest && fastest < 1 ? 1 / fastest : 1;
+}
+
 bool lies_along(Ir *ir, const Access *access, const Expr *index) {
   double stride = stride_along(ir, access, index);
   return stride > 0 && stride <= 1;

@@ -40,6 +40,9 @@ FootprintList find_footprints(Ir *ir, AccessList accesses);
 // How many elements the access moves with each step of `index`; 0 if it stays put.
 double stride_along(Ir *ir, const Access *access, const Expr *index);
 
+// For how many steps of `index` it stays at one element, as under `//`.
+double steps_at_one_place(Ir *ir, const Access *access, const Expr *index);
+
 // Whether the steps of `index` keep to neighbouring elements.
 bool lies_along(Ir *ir, const Access *access, const Expr *index);
 

@@ -13,6 +13,7 @@ static bool is_formula_op(const Expr *expr) {
   switch (expr->op) {
   case OP_CONSTANT:
   case OP_SIZE:
+  case OP_GIVEN:
   case OP_STRIDE:
   case OP_MIN:
   case OP_MAX: return true;
@@ -42,6 +43,7 @@ bool has_no_points(Ir *ir, ExprList indices) {
 static double at_guessed_sizes(const Expr *expr, int depth) {
   if (is_constant(expr)) return (double)expr->as.value.integer;
   if (expr->op == OP_SIZE) return GUESSED_SIZE;
+  if (expr->op == OP_GIVEN) return expr->as.given->formula ? GUESSED_SIZE : 0;
   if (expr->op == OP_INDEX) return at_guessed_sizes(index_end(expr), depth + 1);
   if (expr->count != 2 || is_reduction(expr) || expr->op == OP_READ || depth == DEEPEST_GUESS)
     return NAN;

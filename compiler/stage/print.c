@@ -38,5 +38,11 @@ void print_stages(Text *text, const Kernel *kernel, StageList stages) {
     text_add(text, "]\n");
     FOR_EACH (store, stage->stores) print_store(&listing, stage, store);
     listing_add_parts(&listing, "      where ");
+    if (!stage->body) continue;
+    text_add(text, "  which takes ");
+    print_expr(text, kernel, stage->passes);
+    text_add(text, " passes of {\n");
+    print_stages(text, kernel, (StageList){(Stage *)stage->body, stage->body_count, 0});
+    text_add(text, "  }\n");
   }
 }

@@ -48,7 +48,7 @@ typedef struct {
   bool may_collide; // two points may have the same subscripts
 } Store;
 
-typedef struct {
+typedef struct Stage {
   ExprList rows; // each runs from 0 to an extent that is known at launch
   LIST(Store) stores;
   int groups;                      // if a store is a total, how many groups the rows are dealt into
@@ -56,6 +56,11 @@ typedef struct {
   const struct Schedule *schedule; // null leaves it to the layouts
   const void *form;                // what that schedule has found in it, or null
   const struct Division *division; // the planner's estimate, or null
+
+  // If not null, these stages do the work of its stores, and are launched so many times.
+  const struct Stage *body;
+  int body_count;
+  const Expr *passes;
 
   // Once rows are joined, a reduction over some of them seems to need all. These truly do.
   const ExprMap *row_reductions;

@@ -60,15 +60,22 @@ static const char *fault_of_stage(const Compilation *c, const Stage *stage, cons
   return NULL;
 }
 
+static const char *fault_in_order(const Compilation *c, const Stage *stage, bool *written) {
+  const char *fault = fault_of_stage(c, stage, written);
+  for (int i = 0; i < stage->body_count && !fault; i++)
+    fault = fault_in_order(c, &stage->body[i], written);
+  FOR_EACH (store, stage->stores)
+    if (store->target) written[store->target->number] = true;
+  return fault;
+}
+
 tk_status verify_stages(const Compilation *c, StageList stages, const char *pass) {
   bool *written = NEW_ARRAY(c->arena, bool, c->tensor_count);
   FOR_EACH (stage, stages) {
-    const char *rule = fault_of_stage(c, stage, written);
+    const char *rule = fault_in_order(c, stage, written);
     if (rule)
       return fail(TK_ERROR_INTERNAL, "after `%s`, stage %d of '%s' breaks a rule: %s", pass,
                   (int)(stage - stages.items) + 1, c->kernel->name, rule);
-    FOR_EACH (store, stage->stores)
-      if (store->target) written[store->target->number] = true;
   }
   return TK_OK;
 }

@@ -4,6 +4,7 @@
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/domain.h"
 #include "compiler/stage/exact.h"
+#include "compiler/stage/limit.h"
 #include "compiler/stage/scan.h"
 #include "compiler/transform/rows.h"
 
@@ -153,11 +154,9 @@ static const Expr *cut_by_rule(Rewrite *self, const Expr *expr) {
   Box box;
   if (!find_box(ir, moved, scope, &box)) return NULL;
   bool repeated = repeats_of(self, expr) > 1 || is_any_scan(ir, moved, scope);
-  // Nothing bounds the scratch for one that is long at run time, and has rows that may be many.
-  bool is_bounded = is_constant(point_count(ir, box.to.indices.items, box.to.indices.count)) ||
-                    is_constant(index_end(reduction_index(expr)));
-  if ((!repeated && (cutter->rule.only_repeated || !is_bounded)) ||
-      typical_points(ir, box.to.indices) * type_info[expr->type].bytes > cutter->rule.most_bytes)
+  if ((!repeated && cutter->rule.only_repeated) ||
+      (cutter->rule.within_limit &&
+       !fits_scratch(cutter->c, scratch_for(cutter->c, "", box.to.indices, moved))))
     return NULL;
   const Expr *read = read_of_box(cutter->c, moved, &box, cutter->made);
   cutter->lacks_a_tensor |= !read;

@@ -14,7 +14,7 @@ const Expr *cut_out(Compilation *c, const Expr *expr, const Expr *const *scope, 
 
 typedef struct {
   bool only_repeated; // a reduction that each point has to itself stays a loop in its thread
-  double most_bytes;  // so does one whose tensor would be larger
+  bool within_limit;  // so does one that is too large for scratch
 } CutRule;
 
 // Cuts out the long reductions that the stage's rows do not share. With a null `made` it only

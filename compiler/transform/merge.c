@@ -5,8 +5,6 @@
 #include "compiler/transform/cut.h"
 #include "compiler/transform/rows.h"
 
-#include <math.h>
-
 enum { MOST_STORES = 24 };
 
 static bool share_a_target(const Stage *a, const Stage *b) {
@@ -72,7 +70,7 @@ static bool forward(Compilation *c, const Stage *producer, const Stage *statemen
   FOR_EACH (store, forwarded.stores)
     if (store->value->nesting > MOST_CHAINED_REDUCTIONS) return false;
   *shaped = choose_rows(c->ir, &forwarded);
-  return cut_reductions(c, shaped, (CutRule){false, INFINITY}, NULL) &&
+  return cut_reductions(c, shaped, (CutRule){0}, NULL) &&
          !reads_results(c->arena, shaped, producer);
 }
 

@@ -190,9 +190,15 @@ static void write_launches(const Writer *writer, int build) {
   int function = 0;
   for (int k = 0; k < writer->number; k++)
     function += writer->launchers->builds.items[build].plans[k].launch_count;
+  const PlanLaunch *loop_end = NULL;
   if (plan->fault_count) text_add(writer->text, "    if (!fault) return TK_INVALID_VALUE;\n");
   for (const PlanLaunch *launch = plan->launches; launch < plan->launches + plan->launch_count;
        launch++) {
+    if (launch->repeated) {
+      loop_end = launch + launch->repeated;
+      text_printf(writer->text, "    for (int64_t pass = 0; !error && pass < %s; pass++) {\n",
+                  spell(writer, launch->passes));
+    }
     Text arguments = {.arena = writer->text->arena};
     for (int i = 0; i < launch->argument_count; i++) {
       const PlanArgument *argument = &launch->arguments[i];
@@ -206,6 +212,7 @@ static void write_launches(const Writer *writer, int build) {
                 "stream, (void *[]){\n",
                 function++, spell(writer, launch->blocks), launch->threads, launch->shared_bytes);
     text_printf(writer->text, "%s          NULL});\n", text_string(&arguments));
+    if (launch + 1 == loop_end) text_add(writer->text, "    }\n");
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "compiler/api/binding/memory.h"
 #include "compiler/plan/plan.h"
+#include "runtime/call.h"
 
 #include <inttypes.h>
 
@@ -61,6 +62,7 @@ Facts facts_of(Arena *arena, const Binding *binding, Target target) {
   return (Facts){.sizes = sizes,
                  .tensors = tensors,
                  .target = target,
+                 .free_scratch_bytes = (int64_t)megabytes_setting("TKC_SCRATCH_MB", 1024),
                  .fast_math = kernel->program->fast_math};
 }
 

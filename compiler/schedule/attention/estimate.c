@@ -21,9 +21,10 @@ static double keys_for_a_tile(Ir *ir, const Attention *attention) {
   double all = typical_extent(ir, attention->key), keys = all;
   if (!is_rectangular(ir->arena, taken)) {
     const Expr *read = substitute(ir, attention->keys.read, attention->key, taken);
-    keys = fmin(expected_trips(ir, taken, read) +
-                    (attention->tiling.rows + attention->tiling.keys) / 2.0,
-                all);
+    double trips = expected_trips(ir, taken, read);
+    // Through a table of pages, nothing shows how long a sequence is.
+    if (is_led_by_data(ir->arena, taken->args, 2)) trips = fmax(trips, all / 2);
+    keys = fmin(trips + (attention->tiling.rows + attention->tiling.keys) / 2.0, all);
   }
   return fmax(keys, attention->tiling.keys);
 }
@@ -56,5 +57,8 @@ Cost attention_cost(Compilation *c, const Attention *attention, const Stage *sta
   FOR_EACH (node, nodes)
     if ((*node)->op != OP_CALL) count_node(&work, *node, scores / 2);
   count_footprints(c, &work, find_accesses(ir, stage));
+  work.memory_bytes =
+      fmax(work.memory_bytes,
+           work.l2_bytes / tiles * typical_points(ir, list_slice(attention->rows, 0, batch_axes)));
   return cost_of(target, &work);
 }

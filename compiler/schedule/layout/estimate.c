@@ -21,6 +21,8 @@ enum {
   L1_HITS_IN_A_TRIP = 20, // as long as one round trip to memory
 };
 
+static const double ISSUE_OF_A_LOAD = 0.4; // in turns of L1, beside those that move its data
+
 // A loop around a node: the row's column, or a reduction that one thread runs.
 typedef struct Loop {
   const struct Loop *outer;
@@ -93,8 +95,8 @@ static double runs_of(const Counter *counter, const Loop *around, Levels needs) 
 typedef struct {
   double stride; // in bytes
   double length; // in one block
-  int threads;
-  int vector; // negative if its lanes must be loaded singly
+  int threads;   // negative if they share one element
+  int vector;    // negative if its lanes must be loaded singly
 } Direction;
 
 enum { MOST_DIRECTIONS = 2 * MAX_LEVELS };
@@ -127,10 +129,15 @@ static void add_directions(Ir *ir, const Access *access, Axis axis, double lengt
     const Expr *index = axis.indices.items[i];
     double extent = fmax(last_extent ? last_extent : typical_extent(ir, index), 1);
     double own = i ? fmin(threads, ceil(extent / axis.vector)) : threads;
-    bool is_even = keeps_lanes_even(access->offset, index);
-    directions->all[directions->count++] =
-        (Direction){stride_along(ir, access, index) * access->element_bytes,
-                    fmin(fmax(length, 1), extent), (int)own, is_even ? axis.vector : -axis.vector};
+    double steps = steps_at_one_place(ir, access, index);
+    Direction direction = {stride_along(ir, access, index) * access->element_bytes,
+                           fmin(fmax(length, 1), extent), (int)own, axis.vector};
+    if (!keeps_lanes_even(access->offset, index)) direction.vector = -axis.vector;
+    // It moves seldom but far, so it touches few sectors, and those are no run.
+    if (direction.stride * steps > SECTOR_BYTES && steps > axis.vector)
+      direction =
+          (Direction){direction.stride * steps, ceil(direction.length / steps), -(int)own, 1};
+    directions->all[directions->count++] = direction;
     length /= extent;
     threads = fmax(threads / own, 1);
   }
@@ -171,8 +178,9 @@ static double wavefronts_for_a_warp(const Directions *directions, double bytes_e
   double bytes = bytes_each, runs = 1;
   for (int i = 0, left = WARP; i < directions->count && left > 1; i++) {
     Direction direction = directions->all[i];
-    int threads = (int)fmax(fmin(direction.threads, left), 1);
+    int threads = (int)fmax(fmin(abs(direction.threads), left), 1);
     left /= threads;
+    if (direction.threads < 0) continue;
     double step = direction.stride * abs(direction.vector);
     if (step < LINE_BYTES || step <= bytes)
       bytes += step * (threads - 1);
@@ -180,7 +188,7 @@ static double wavefronts_for_a_warp(const Directions *directions, double bytes_e
       runs *= threads;
   }
   double lines = fmin(fmin(runs * ceil(bytes / LINE_BYTES), WARP), ceil(whole / LINE_BYTES));
-  return fmax(lines / 2, fmin(lines, ceil(WARP * bytes_each / LINE_BYTES)));
+  return fmax(lines / 2, fmin(lines, WARP * bytes_each / LINE_BYTES)) + ISSUE_OF_A_LOAD;
 }
 
 // Reads a few elements apart share one window of loads. Says whether an earlier one has paid for
@@ -188,7 +196,7 @@ static double wavefronts_for_a_warp(const Directions *directions, double bytes_e
 static bool shares_a_window(Counter *counter, const Access *access, double width) {
   Ir *ir = counter->ir;
   int64_t constant = linear_of(access->offset).constant;
-  if (!access->read || access->in_loop || access->read->nesting) return false;
+  if (!access->read || width == 1 || access->read->nesting) return false;
   const Expr *start =
       shifted(ir, access->offset, constant / (int64_t)fmax(2 * width, 4) - constant);
   const Expr *key = address_of(ir, access->tensor, start);
@@ -238,7 +246,7 @@ static double count_access(Counter *counter, const Loop *around, Access access, 
   if (shares_a_window(counter, &access, width)) return 0;
   if (access.read && access.read == layout->exchanged) lines = 3;
   double wavefronts = runs / width / WARP * lines;
-  if (layout->staged && access.read && lines == 1) wavefronts /= 2;
+  if (layout->staged && access.read && lines < 2) wavefronts /= 2;
   counter->work.wavefronts += wavefronts;
   counter->work.instructions += runs * 2 / width;
 
@@ -293,7 +301,7 @@ static double share_of_integer_work(const Expr *expr) {
   if (expr->type != TYPE_I64 && (expr->type != TYPE_BOOL || type_is_float(expr->args[0]->type)))
     return 1;
   bool is_linear = expr->op == OP_ADD || expr->op == OP_SUBTRACT || expr->op == OP_MULTIPLY;
-  return is_linear ? 0.2 : 0.5;
+  return is_linear ? 0.2 : expr->op == OP_FLOOR_DIVIDE || expr->op == OP_MODULO ? 1.5 : 0.5;
 }
 
 // The nodes that only one side of the outermost choice by indices needs. A warp mostly takes one

@@ -112,13 +112,13 @@ static void offer_layouts(Compilation *c, const Stage *given, StageList placed, 
   (void)placed;
   const Stage *statement = respelled(c, given);
   Stage shaped = choose_rows(c->ir, statement);
-  int cut = offer_shaped(c, statement, shaped, (CutRule){false, INFINITY}, -1, offers);
-  if (cut) offer_shaped(c, statement, shaped, (CutRule){true, INFINITY}, cut, offers);
+  int cut = offer_shaped(c, statement, shaped, (CutRule){false, false}, -1, offers);
+  if (cut) offer_shaped(c, statement, shaped, (CutRule){true, false}, cut, offers);
 }
 
-void offer_layout_within(Compilation *c, const Stage *given, double bytes, Offers *offers) {
+void offer_layout_within_limit(Compilation *c, const Stage *given, Offers *offers) {
   const Stage *statement = respelled(c, given);
-  offer_shaped(c, statement, choose_rows(c->ir, statement), (CutRule){false, bytes}, -1, offers);
+  offer_shaped(c, statement, choose_rows(c->ir, statement), (CutRule){false, true}, -1, offers);
 }
 
 // A layout, and the stage as it suits that.

@@ -6,7 +6,7 @@
 
 extern const Schedule layout_schedule;
 
-// An offer that cuts out no tensor of over `bytes`.
-void offer_layout_within(Compilation *c, const Stage *given, double bytes, Offers *offers);
+// An offer that cuts out no tensor which is too large for scratch.
+void offer_layout_within_limit(Compilation *c, const Stage *given, Offers *offers);
 
 #endif

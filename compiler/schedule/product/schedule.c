@@ -20,6 +20,10 @@ static bool has_fixed_depth(const Product *p) {
 
 // How many parts of the depth it would take to give every multiprocessor work.
 static int parts_wanted(const Product *p) {
+  // With the results unbounded too, the parts could outgrow the operands.
+  if (!has_fixed_depth(p) &&
+      !is_constant(point_count(p->ir, p->stage->rows.items, p->stage->rows.count)))
+    return 1;
   Target target = p->c->facts->target;
   double tiles = typical_points(p->ir, p->batch);
   for (int side = 0; side < SIDES; side++)
@@ -28,7 +32,7 @@ static int parts_wanted(const Product *p) {
   // A skinny product is bound by memory, so it needs many blocks' loads in flight.
   int blocks_each = has_clusters ? 1 : shortest_side(p) < TYPICAL_TILE ? 10 : 4;
   double parts = blocks_each * target.multiprocessors / tiles;
-  // A sum whose length is left to run time may be vast, and would then drift if it were kept whole.
+  // A sum whose length is left to run time may be vast.
   if (has_fixed_depth(p)) parts = fmin(parts, typical_points(p->ir, p->depth) / SHORTEST_PART);
   return parts < (has_clusters ? FEWEST_PARTS * LARGEST_CLUSTER : FEWEST_PARTS) ? 1 : (int)parts;
 }

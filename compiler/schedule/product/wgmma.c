@@ -10,6 +10,9 @@
 
 #include <math.h>
 
+// Of the multiplying or the waiting on memory, whichever is shorter.
+static const double UNHIDDEN_SHARE = 0.15;
+
 static const char *const teamwork_names[] = {"alone", "cooperative", "deferring", "ping_pong"};
 
 static const Expr *typed_parameter(Ir *ir, const char *name, const char *type) {
@@ -175,10 +178,12 @@ void propose_wgmma(const Product *given, const WgmmaShape *shape, Proposal *prop
   Work work = product_work(&p, tiles);
   proposal->words = describe(&p, shape);
   proposal->details = shape->swapped ? "; sides swapped" : NULL;
-  proposal->cost = (Cost){LAUNCH_MICROSECONDS + fmax(shape->cycles / target->megahertz,
-                                                     work.memory_bytes / target->memory_rate),
-                          work.operations + 2 * padded_terms(&p, tiles) * p.terms.count,
-                          work.memory_bytes, true, work.blocks};
+  double busy = shape->busy_cycles / target->megahertz,
+         moving = work.memory_bytes / target->memory_rate;
+  proposal->cost =
+      (Cost){LAUNCH_MICROSECONDS + fmax(busy, moving) + UNHIDDEN_SHARE * fmin(busy, moving),
+             work.operations + 2 * padded_terms(&p, tiles) * p.terms.count, work.memory_bytes, true,
+             work.blocks};
 }
 
 static SkeletonShape output_shape(const Tiled *t, StoreList patched, bool by_tma) {

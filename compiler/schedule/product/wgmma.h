@@ -18,7 +18,8 @@ typedef struct {
   int split_k;        // how many share the depth instead
   Teamwork teamwork;
   int slots, shared_bytes;
-  double cycles; // an estimate
+  double cycles;      // an estimate for an H100, which ranks the shapes
+  double busy_cycles; // of those, what the busiest multiprocessor would take with no wait on memory
   double tile_counts[SIDES], steps;
 } WgmmaShape;
 

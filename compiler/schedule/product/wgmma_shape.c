@@ -217,6 +217,7 @@ static void estimate(const WgmmaSurvey *s, WgmmaShape *shape, const double *tile
   }
   shape->steps = s->steps;
   for (int side = 0; side < SIDES; side++) shape->tile_counts[side] = tile_counts[side];
+  shape->busy_cycles = busy + (cluster_size(shape) > 1 ? CLUSTER_START : 0);
   shape->cycles = fmax(busy, moving) + exposed + (cluster_size(shape) > 1 ? CLUSTER_START : 0);
   if (busy < moving / 2) widen_cluster(s, shape, tile_counts);
 }

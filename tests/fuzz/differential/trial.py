@@ -137,6 +137,8 @@ def launch_twice(kernel, device):
 
 
 def run_case(library, case, margin):
+    # With no free scratch, even small programs work in slices.
+    os.environ["TKC_SCRATCH_MB"] = "0" if case.seed % 5 == 4 else ""
     arrays = [Array(case, tensor, margin) for tensor in case.parameters()]
     try:
         with Kernel(library, case, arrays) as kernel:

@@ -1,0 +1,40 @@
+#include "compiler/stage/limit.h"
+
+#include <math.h>
+
+enum { LARGE_SIZE = 1 << 20, SMALL_SIZE = 64, TIMES_THE_ARGUMENTS = 4 };
+
+typedef struct {
+  const Facts *facts;
+  ExprList own; // the nodes of the tensor's shape
+} Guess;
+
+static const Expr *guess_size(Rewrite *self, const Expr *expr) {
+  const Guess *guess = self->context;
+  if (expr->op == OP_GIVEN)
+    return expr->as.given->formula ? rewrite(self, expr->as.given->formula)
+                                   : ir_integer(self->ir, 0);
+  if (expr->op != OP_SIZE) return NULL;
+  Quantity size = guess->facts->sizes[expr->as.number];
+  return ir_integer(self->ir, size.known                      ? size.value
+                              : list_holds(&guess->own, expr) ? LARGE_SIZE
+                                                              : SMALL_SIZE);
+}
+
+static double bytes_of(Rewrite *guessing, Type type, const Expr *const *shape, int rank) {
+  double bytes = type_info[type].bytes;
+  for (int i = 0; i < rank; i++) bytes *= fmax((double)rewrite(guessing, shape[i])->range.high, 0);
+  return bytes;
+}
+
+bool fits_scratch(const Compilation *c, const Tensor *tensor) {
+  Guess guess = {c->facts, walk_all(c->arena, tensor->shape, tensor->rank, NULL, NULL)};
+  Rewrite guessing = {c->ir, &guess, guess_size, .done.arena = c->arena};
+  double excess = bytes_of(&guessing, tensor->type, tensor->shape, tensor->rank) -
+                  (double)c->facts->free_scratch_bytes;
+  FOR_EACH (parameter, c->kernel->parameters)
+    if (excess > 0)
+      excess -= TIMES_THE_ARGUMENTS *
+                bytes_of(&guessing, parameter->type, parameter->shape, parameter->rank);
+  return excess <= 0;
+}
