@@ -28,6 +28,12 @@ static bool is_exact_within(const Expr *value, Type half, int depth) {
 
 bool is_exact_in(const Expr *value, Type half) { return is_exact_within(value, half, 0); }
 
+Type common_half(const Expr *a, const Expr *b) {
+  for (Type half = TYPE_F16; half <= TYPE_BF16; half++)
+    if (is_exact_in(a, half) && is_exact_in(b, half)) return half;
+  return TYPE_COUNT;
+}
+
 Type narrowest_type(const Expr *value) {
   for (Type type = TYPE_I8; value->type == TYPE_I32 && type < TYPE_I32; type++)
     if (range_fits(value->range, type)) return type;

@@ -8,6 +8,14 @@
 // Whether rounding `value` to the 16-bit type `half` would never change it.
 bool is_exact_in(const Expr *value, Type half);
 
+// A 16-bit type that holds both values exactly, or TYPE_COUNT.
+Type common_half(const Expr *a, const Expr *b);
+
+// The same for the two factors of `term`; TYPE_COUNT if it is no product.
+static inline Type half_of_term(const Expr *term) {
+  return term->op == OP_MULTIPLY ? common_half(term->args[0], term->args[1]) : TYPE_COUNT;
+}
+
 // The smallest stored type that holds `value` and is computed as its type. A value that f16 and
 // bf16 both hold, such as a small integer, keeps f32 rather than be tied to one.
 Type narrowest_type(const Expr *value);

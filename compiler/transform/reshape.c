@@ -3,6 +3,7 @@
 #include "compiler/ir/linear.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/domain.h"
+#include "compiler/transform/divide.h"
 #include "compiler/transform/rows.h"
 
 enum { LARGEST_WINDOW = 128, LONGEST_STEP = 4, MOST_UNROLLED_NODES = 8192, MOST_DIVISIONS = 8 };
@@ -73,25 +74,6 @@ Stage unroll_windows(Ir *ir, const Stage *statement) {
   return stage_rewrite(unrolling, statement);
 }
 
-static Stage divide_row(Ir *ir, const Stage *statement, const Expr *row, const Expr *size) {
-  const Expr *zero = ir_integer(ir, 0);
-  Reindexing to = reindexing_start(ir);
-  FOR_EACH (index, statement->rows) {
-    if (*index != row) {
-      reindexing_keep(&to, *index);
-      continue;
-    }
-    int level = row->as.number;
-    const Expr *group =
-        ir_index(ir, level, zero, simple(ir, OP_FLOOR_DIVIDE, index_end(row), size), "group");
-    const Expr *within = ir_index(ir, level + 1, zero, size, row->name);
-    PUSH(ir->arena, to.indices, group);
-    PUSH(ir->arena, to.indices, within);
-    to.rewrite->images[level] = plus(ir, times(ir, group, size), within);
-  }
-  return reindexing_apply(&to, statement, to.indices.count);
-}
-
 // Whether a reduction, or what an earlier statement defined, varies with every row but `within`.
 static bool shares_a_result(Arena *arena, const Stage *statement, const Expr *within) {
   ExprList roots = stage_roots(arena, statement);
@@ -108,20 +90,15 @@ static bool shares_a_result(Arena *arena, const Stage *statement, const Expr *wi
 }
 
 Stage separate_groups(Ir *ir, const Stage *statement) {
-  if (statement->stores.items[0].indices.count != statement->rows.count ||
-      statement->rows.count >= MAX_RANK)
-    return *statement;
+  if (statement->stores.items[0].indices.count != statement->rows.count) return *statement;
   ExprList roots = stage_roots(ir->arena, statement);
   ExprList nodes = walk_all(ir->arena, roots.items, roots.count, NULL, NULL);
   int tried = 0;
   FOR_EACH (node, nodes) {
-    if ((*node)->op != OP_FLOOR_DIVIDE) continue;
-    const Expr *row = (*node)->args[0], *size = (*node)->args[1];
-    if (!list_holds(&statement->rows, row) || !is_constant(size) || size->range.low < 2 ||
-        !is_integer(simple(ir, OP_MODULO, index_end(row), size), 0) || tried++ >= MOST_DIVISIONS)
-      continue;
-    Stage divided = divide_row(ir, statement, row, size);
-    if (shares_a_result(ir->arena, &divided, divided.rows.items[row->as.number + 1]))
+    RowGroups groups = groups_made_by(ir, statement, *node);
+    if (!groups.row || (*node)->op != OP_FLOOR_DIVIDE || tried++ >= MOST_DIVISIONS) continue;
+    Stage divided = divide_row(ir, statement, groups);
+    if (shares_a_result(ir->arena, &divided, divided.rows.items[groups.row->as.number + 1]))
       return normalise_domain(ir, &divided);
   }
   return *statement;

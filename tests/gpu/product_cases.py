@@ -130,6 +130,10 @@ FORMS = {
         "a: h[M, K]; q: i8[N, K]; u: h[N, (K + 31) // 32] -> c: o[M, N]",
         "c[m, n] = sum[k](a[m, k] * h(q[n, k] * u[n, k // 32]))",
     ),
+    "nibbles": (
+        "a: h[M, K]; q: u8[N, (K + 1) // 2]; v: f32[M] -> c: f32[M, N]",
+        "c[m, n] = sum[k](a[m, k] * ((q[n, k // 2] >> k % 2 * 4 & 15) - 8)) / (abs(v[m]) + 1)",
+    ),
     "masked": (
         f"{OPERANDS} -> c: o[M, N]",
         "c[m, n] = sum[k]((k <= m ? a[m, k] : 0) * b[k, n])",

@@ -159,7 +159,7 @@ def test_a_page_table_is_checked_in_the_same_launch(tkc):
 @pytest.mark.parametrize(
     ("kernel", "changes", "reason"),
     [
-        ("normalised_last", {"E": "f32"}, "not both f16 or bf16"),
+        ("normalised_last", {"E": "f32"}, "not both f16 or both bf16"),
         ("normalised_last", {"D": 512}, "not from 8 to 256 wide"),
         ("normalised_last", {"D": None}, "left to run time"),
         ("normalised_last", {"arch": "sm_75"}, "sm_80 or later"),

@@ -124,6 +124,13 @@ def test_compiles_cleanly_with_no_spill(tkc, name, arch):
     assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}, log
 
 
+def test_hooks_convert_fields_and_share_divisors_as_layouts_do(tkc):
+    cuda = emit(tkc, "cuda", form("nibbles"), {"M": 16, "N": 14336, "K": 256})
+    product = next(each for each in cuda.split("__global__") if "Product<tk_shape>" in each)
+    assert "tk::field_to_float(" in product
+    assert "tk::divide(" in product
+
+
 def test_only_fast_math_allows_tf32(tkc):
     assert "--fast-math" in emit(tkc, "plan", form("single"), SQUARE)
     assert "by wgmma in TF32" in emit(tkc, "plan", form("single"), SQUARE, "--fast-math")

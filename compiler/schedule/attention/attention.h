@@ -4,9 +4,10 @@
 #ifndef TKC_SCHEDULE_ATTENTION_ATTENTION_H
 #define TKC_SCHEDULE_ATTENTION_ATTENTION_H
 
-#include "compiler/schedule/attention/mask.h"
 #include "compiler/schedule/attention/schedule.h"
+#include "compiler/stage/exact.h"
 #include "compiler/transform/cut.h"
+#include "compiler/transform/mask.h"
 
 // What the skeleton works out. Each stands in an attention's expressions as a placeholder.
 typedef enum { HELD_DOT, HELD_EXPONENTIAL, HELD_TOP, HELD_TOTAL, HELD_PRODUCT, HELD_COUNT } Held;

@@ -36,7 +36,7 @@ const Expr *fault_of_a_key(Ir *ir, const Attention *attention, const Expr *fault
     const Expr *expr = *node;
     if (!is_reduction(expr)) continue;
     if (expr->op != OP_MAXIMUM || expr->type != TYPE_U32 || expr->needs & ~batch ||
-        !are_same_keys(ir, index_bounds(reduction_index(expr)), attention->taken) ||
+        !are_same_bounds(ir, index_bounds(reduction_index(expr)), attention->taken) ||
         !passes_on(fault, expr, 0))
       return NULL;
     rewrite_as(without_keys, expr, ir_constant(ir, TYPE_U32, (Value){.integer = 0}));

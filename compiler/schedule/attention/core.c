@@ -3,6 +3,7 @@
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/attention/factor.h"
 #include "compiler/stage/domain.h"
+#include "compiler/transform/divide.h"
 
 enum { DEEPEST = 4 };
 
@@ -54,35 +55,19 @@ Core find_core(Ir *ir, const Stage *stage) {
   return best;
 }
 
-// How many neighbours along `index` share their keys, or after how many the keys repeat; else 0.
-static int64_t group_size(ExprList in_keys, const Expr *index) {
+// Divides each row whose neighbours share their keys, or along which the keys repeat. The last row
+// goes first, so that the others keep their levels.
+static Stage split_groups(Ir *ir, const Stage *given) {
+  ExprList in_keys = walk(ir->arena, find_core(ir, given).dot.key);
+  RowGroups of_row[MAX_LEVELS] = {0};
   FOR_EACH (node, in_keys) {
-    const Expr *expr = *node, *end = index_end(index);
-    if ((expr->op != OP_FLOOR_DIVIDE && expr->op != OP_MODULO) || expr->args[0] != index) continue;
-    int64_t size = is_constant(expr->args[1]) ? expr->args[1]->as.value.integer : 0;
-    if (size > 1 && is_constant(end) && end->as.value.integer % size == 0) return size;
+    RowGroups groups = groups_made_by(ir, given, *node);
+    if (groups.row && !of_row[groups.row->as.number].row) of_row[groups.row->as.number] = groups;
   }
-  return 0;
-}
-
-static Stage split_groups(Ir *ir, const Stage *stage) {
-  ExprList in_keys = walk(ir->arena, find_core(ir, stage).dot.key);
-  Reindexing to = reindexing_start(ir);
-  FOR_EACH (row, stage->rows) {
-    const Expr *zero = ir_integer(ir, 0);
-    int64_t size = to.indices.count < MAX_RANK / 2 ? group_size(in_keys, *row) : 0;
-    if (!size) {
-      reindexing_keep(&to, *row);
-      continue;
-    }
-    const Expr *groups = divided(ir, index_end(*row), size);
-    const Expr *group = ir_index(ir, to.indices.count, zero, groups, "group");
-    const Expr *member = ir_index(ir, to.indices.count + 1, zero, ir_integer(ir, size), "member");
-    PUSH(ir->arena, to.indices, group);
-    PUSH(ir->arena, to.indices, member);
-    to.rewrite->images[(*row)->as.number] = plus(ir, scaled(ir, group, size), member);
-  }
-  return reindexing_apply(&to, stage, to.indices.count);
+  Stage stage = *given;
+  for (int level = MAX_RANK / 2 - 1; level >= 0 && stage.rows.count < MAX_RANK; level--)
+    if (of_row[level].row) stage = divide_row(ir, &stage, of_row[level]);
+  return stage;
 }
 
 // The last index that the sum's terms have and its dot product lacks.

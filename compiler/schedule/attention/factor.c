@@ -39,7 +39,7 @@ static const Expr *own_key(Ir *ir, const Attention *attention, const Expr *reduc
 Factored factor_maximum(Ir *ir, const Attention *attention, const Expr *maximum) {
   const Expr *body, *key = own_key(ir, attention, maximum, &body);
   Factored found = {.taken = index_bounds(key)};
-  found.score = substitute(ir, unmasked_score(ir, body, key, &found.taken), key, attention->key);
+  found.score = substitute(ir, unmasked_value(ir, body, key, &found.taken), key, attention->key);
   return found;
 }
 
@@ -103,7 +103,7 @@ static const Expr *at_the_top(Factoring *f, const Expr *exponent, int depth) {
 static const Expr *strip_exponential(Factoring *f, const Expr *power, Path path) {
   Ir *ir = f->ir;
   IndexBounds taken = f->found.taken;
-  const Expr *exponent = unmasked_score(ir, power->args[0], f->key, &taken);
+  const Expr *exponent = unmasked_value(ir, power->args[0], f->key, &taken);
   if (f->top && !f->found.score && power->op != OP_SIGMOID && may_pass_masks(f, path)) {
     f->found.rate = power->op == OP_EXP2 ? 0.6931471805599453 : 1;
     const Expr *highest = at_the_top(f, substitute(ir, exponent, f->key, f->attention->key), 0);
@@ -221,7 +221,7 @@ Factored factor_sum(Ir *ir, const Attention *attention, const Expr *sum, bool on
     f.top = *node;
     f.of_top = factor_maximum(ir, attention, f.top);
     Factored found = factor_body(f, body);
-    if (found.score && are_same_keys(ir, found.taken, f.of_top.taken) &&
+    if (found.score && are_same_bounds(ir, found.taken, f.of_top.taken) &&
         !needs_more_dots(&f, found.weight))
       return found;
   }

@@ -217,10 +217,8 @@ static Hooks accumulate(HookWriter *writer, const Expr *tile) {
   Hooks hooks = {.keys = keys_hook(writer)};
   add_matrix_hooks(writer, &hooks, attention->tiling.on_wgmma);
   hooks.softmax = softmax_hook(writer);
-  const Expr *unrounded = attention->weight;
-  if (unrounded && unrounded->op == OP_CAST && unrounded->as.target == attention->type &&
-      unrounded->args[0]->type == TYPE_F32)
-    unrounded = unrounded->args[0];
+  const Expr *unrounded =
+      attention->weight ? before_rounding(attention->weight, attention->type) : NULL;
   hooks.weight = element_hook(writer, "weight", unrounded, given_to_weights(attention));
   const Expr *term = element_hook(writer, "term", attention->term, given_to_weights(attention));
   evaluate(writer->e, call(writer->c->ir, TYPE_BOOL, ".accumulate", tile, hooks.keys, hooks.q,

@@ -4,14 +4,8 @@
 #include "compiler/ir/prove.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/domain.h"
-#include "compiler/stage/exact.h"
 
 enum { BOX_WIDTH = 64, SWIZZLE_BYTES = 128, STEP_WIDTH = 16 };
-
-Type narrow_type(const Expr *expr) {
-  Type type = narrowest_type(expr);
-  return type_is_half(type) ? type : TYPE_F32;
-}
 
 // The one dimension that `index` steps through, an element at a time; else -1.
 static int dimension_along(Ir *ir, const Expr *read, const Expr *index) {

@@ -4,9 +4,6 @@
 
 #include "compiler/schedule/attention/attention.h"
 
-// The 16-bit type that holds every value of `expr` exactly, or TYPE_F32.
-Type narrow_type(const Expr *expr);
-
 // Whether `matrix.read` is a read whose rows can be copied 16 bytes at a time.
 bool lies_in_rows(Ir *ir, Matrix matrix);
 

@@ -85,7 +85,7 @@ static const Expr *held_part(Recogniser *r, const Expr *reduction, Factored *fac
   if (!sums && (reduction->op != OP_MAXIMUM || !main->score)) return NULL;
   Factored own = sums ? factor_sum(ir, r->attention, reduction, main->score != NULL)
                       : factor_maximum(ir, r->attention, reduction);
-  if (own.score != main->score || !are_same_keys(ir, own.taken, main->taken)) return NULL;
+  if (own.score != main->score || !are_same_bounds(ir, own.taken, main->taken)) return NULL;
   if (!sums) return held(ir, HELD_TOP);
   if (own.score && own.rate != main->rate) return NULL;
   *factored = own;
@@ -137,7 +137,7 @@ static const Expr *repacked(Recogniser *r, Matrix matrix) {
 static Matrix take_matrix(Recogniser *r, const Expr *expr, const Expr *along, const char *role) {
   Ir *ir = r->c->ir;
   const Expr *width = index_extent(ir, along);
-  if (narrow_type(expr) == TYPE_F32 || narrow_type(expr) != r->attention->type)
+  if (!is_exact_in(expr, r->attention->type))
     refuse(r, arena_printf(ir->arena,
                            "its matrices must all be f16 or all bf16, and its %s are not", role));
   if (!is_constant(width) || !is_constant(index_low(along)))
@@ -154,7 +154,7 @@ static Matrix take_matrix(Recogniser *r, const Expr *expr, const Expr *along, co
     refuse(r, arena_printf(ir->arena, "its %s would need a copy that is larger than its scores",
                            role));
   if (!lies_in_rows(ir, matrix)) matrix.read = repacked(r, matrix);
-  if (!lies_in_rows(ir, matrix) || narrow_type(matrix.read) != r->attention->type)
+  if (!lies_in_rows(ir, matrix) || !is_exact_in(matrix.read, r->attention->type))
     refuse(r, arena_printf(ir->arena, "its %s cannot be copied into rows", role));
   return matrix;
 }
@@ -162,7 +162,11 @@ static Matrix take_matrix(Recogniser *r, const Expr *expr, const Expr *along, co
 static void take_matrices(Recogniser *r) {
   Attention *attention = r->attention;
   const Expr *feature = reduction_index(r->dot.dot), *values = r->main.values;
-  attention->type = narrow_type(r->dot.query);
+  attention->type = common_half(r->dot.query, r->dot.key);
+  if (attention->type == TYPE_COUNT) {
+    refuse(r, "its queries and keys are not both f16 or both bf16");
+    return;
+  }
   attention->queries = take_matrix(r, r->dot.query, feature, "queries");
   attention->keys = take_matrix(r, r->dot.key, feature, "keys");
   if (!attention->column) return;
@@ -186,7 +190,7 @@ static void box_the_key(Recogniser *r, const Expr *index) {
 // result of that type.
 static bool fits_the_tensor_cores(const Recogniser *r, Type result) {
   const Expr *weight = r->main.weight;
-  return r->attention->type == TYPE_BF16 || narrow_type(weight) == TYPE_F16 ||
+  return r->attention->type == TYPE_BF16 || is_exact_in(weight, TYPE_F16) ||
          (weight == held(r->c->ir, HELD_EXPONENTIAL) &&
           (result == TYPE_F16 || r->c->facts->fast_math));
 }
@@ -225,7 +229,8 @@ const char *recognise_attention(Compilation *c, const Stage *given, Attention *a
   r.dot = find_dot(ir, r.main.score ? r.main.score : r.main.weight, attention->key);
   if (!r.dot.dot) return "its second product is not one of weights with a matrix";
   take_matrices(&r);
-  if (attention->column && !fits_the_tensor_cores(&r, stage.stores.items[0].target->type))
+  if (!r.refusal && attention->column &&
+      !fits_the_tensor_cores(&r, stage.stores.items[0].target->type))
     refuse(&r, "its weights may lie beyond the range of f16; cast them to it");
   if (r.refusal) return r.refusal;
 

@@ -37,12 +37,10 @@ static const Expr *stored_value(const HookWriter *writer, const Store *store) {
   Rewrite *gathering = rewrite_create(writer->c->ir);
   gathering->context = (void *)writer->attention;
   gathering->after = gather_row_factors;
-  const Expr *value = store->value;
-  bool store_rounds = value->op == OP_CAST && value->as.target == store->target->type &&
-                      type_is_half(value->as.target) && value->args[0]->type == TYPE_F32;
   Rewrite *shortening = rewrite_create(writer->c->ir);
   shortening->after = short_circuit;
-  return rewrite(shortening, rewrite(gathering, store_rounds ? value->args[0] : value));
+  return rewrite(shortening,
+                 rewrite(gathering, before_rounding(store->value, store->target->type)));
 }
 
 static const Expr *offset_at(Ir *ir, const Store *store, const Expr *column, const Expr *at) {

@@ -27,7 +27,7 @@ static bool has_same_scores(Ir *ir, const Attention *a, const Attention *b) {
     return false;
   return a->queries.read == b->queries.read && a->keys.read == b->keys.read &&
          a->score == b->score && (a->rate == b->rate || !a->rate || !b->rate) &&
-         are_same_keys(ir, a->taken, b->taken) && may_share(a->term, b->term) &&
+         are_same_bounds(ir, a->taken, b->taken) && may_share(a->term, b->term) &&
          !(a->weight && b->weight) && a->tiling.on_wgmma == b->tiling.on_wgmma;
 }
 
@@ -159,8 +159,8 @@ static void offer_attention(Compilation *c, const Stage *statement, StageList pl
   if (!core.reduction) return;
   Offer offer = {0};
   const char *refusal;
-  if (narrow_type(core.dot.query) == TYPE_F32 || narrow_type(core.dot.key) == TYPE_F32)
-    refusal = "the factors of its first product are not both f16 or bf16";
+  if (common_half(core.dot.query, core.dot.key) == TYPE_COUNT)
+    refusal = "the factors of its first product are not both f16 or both bf16";
   else if (!target_has(&c->facts->target, HAS_MMA))
     refusal = "that needs sm_80 or later";
   else if (is_plain(&joined, core))

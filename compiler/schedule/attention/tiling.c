@@ -44,8 +44,7 @@ static int hook_registers(const Attention *attention) {
 
 // A weight that the program does not round must keep more digits than the product is stored with.
 static int weight_pieces(const Compilation *c, const Attention *attention) {
-  if (!attention->weight || narrow_type(attention->weight) == attention->type ||
-      c->facts->fast_math)
+  if (!attention->weight || is_exact_in(attention->weight, attention->type) || c->facts->fast_math)
     return 1;
   FOR_EACH (result, attention->results) {
     if (depends(result->subscripts[result->target->rank - 1], attention->column) ||

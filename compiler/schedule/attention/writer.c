@@ -1,5 +1,6 @@
 #include "compiler/schedule/attention/writer.h"
 
+#include "compiler/codegen/values.h"
 #include "compiler/ir/linear.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
@@ -61,20 +62,17 @@ const Expr *hook_takes(Hook *hook, Held which) {
   return local;
 }
 
-// Guards are worked out while the indices' ranges can still settle them.
-static const Expr *read_as_load(Rewrite *self, const Expr *expr, const Expr *const *args) {
-  if (expr->op != OP_READ) return NULL;
-  const Tensor *tensor = expr->as.tensor;
-  const Expr *parts[] = {tensor_offset(self->ir, tensor, args),
-                         tensor_holds(self->ir, tensor, args)};
-  return ir_node(self->ir, OP_LOAD, expr->type, expr->as, COUNT_OF(parts), parts);
+static const Expr *lower_node(Rewrite *self, const Expr *expr) {
+  return expr->op == OP_READ ? lower_read(self, expr, NULL) : lower_arithmetic_in_hook(self, expr);
 }
 
 const Expr *hook_value(Hook *hook, const Expr *expr) {
   Rewrite *loading = rewrite_create(hook->locals->ir);
-  loading->after = read_as_load;
-  loading->images[hook->key_index->as.number] = hook->key_index;
-  return rewrite(hook->locals, rewrite(loading, expr));
+  loading->before = lower_node;
+  // Guards are proved over all the keys that the hook may be given.
+  Rewrite *widening = rewrite_create(hook->locals->ir);
+  widening->images[hook->key_index->as.number] = hook->key_index;
+  return rewrite(hook->locals, rewrite(loading, rewrite(widening, expr)));
 }
 
 typedef struct {

@@ -6,12 +6,6 @@
 #include "compiler/stage/access.h"
 #include "compiler/stage/domain.h"
 
-Type half_of_term(const Expr *term) {
-  for (Type half = TYPE_F16; term->op == OP_MULTIPLY && half <= TYPE_BF16; half++)
-    if (is_exact_in(term->args[0], half) && is_exact_in(term->args[1], half)) return half;
-  return TYPE_COUNT;
-}
-
 const Expr *main_read(Ir *ir, const Expr *operand) {
   ExprList nodes = walk(ir->arena, operand);
   const Expr *best = NULL;

@@ -5,9 +5,6 @@
 #include "compiler/schedule/product/product.h"
 #include "compiler/stage/exact.h"
 
-// The 16-bit type that holds both factors of `term`, or TYPE_COUNT.
-Type half_of_term(const Expr *term);
-
 // The read under `operand` that has the most elements, or null.
 const Expr *main_read(Ir *ir, const Expr *operand);
 

@@ -3,42 +3,19 @@
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/domain.h"
+#include "compiler/transform/divide.h"
 #include "runtime/base/text.h"
 
 enum { PART_UNIT = 64, RUN_TIME_PART = 1024, MOST_FACTORS = 8 };
 
-static Stage with_row_split(Compilation *c, const Stage *stage, const Expr *row, int64_t length) {
-  Ir *ir = c->ir;
-  Reindexing to = reindexing_start(ir);
-  FOR_EACH (index, stage->rows) {
-    if (*index != row) {
-      reindexing_keep(&to, *index);
-      continue;
-    }
-    const Expr *zero = ir_integer(ir, 0), *groups = divided(ir, index_end(row), length);
-    const Expr *group = ir_index(ir, to.indices.count, zero, groups, "group");
-    const Expr *member =
-        ir_index(ir, to.indices.count + 1, zero, ir_integer(ir, length), row->name);
-    PUSH(c->arena, to.indices, group);
-    PUSH(c->arena, to.indices, member);
-    to.rewrite->images[row->as.number] = plus(ir, scaled(ir, group, length), member);
-  }
-  return reindexing_apply(&to, stage, to.indices.count);
-}
-
 bool split_grouped_row(Compilation *c, const Stage *stage, Stage *result) {
   const Store *store = &stage->stores.items[0];
-  if (!store->value->nesting || store->indices.count != stage->rows.count ||
-      stage->rows.count == MAX_RANK)
-    return false;
+  if (!store->value->nesting || store->indices.count != stage->rows.count) return false;
   ExprList nodes = walk(c->arena, store->value);
   FOR_EACH (node, nodes) {
-    if ((*node)->op != OP_FLOOR_DIVIDE && (*node)->op != OP_MODULO) continue;
-    const Expr *row = (*node)->args[0], *length = (*node)->args[1];
-    if (!list_holds(&stage->rows, row) || !is_constant(length) || length->range.low < 2 ||
-        !is_integer(modulo(c->ir, index_end(row), length->range.low), 0))
-      continue;
-    *result = with_row_split(c, stage, row, length->range.low);
+    RowGroups groups = groups_made_by(c->ir, stage, *node);
+    if (!groups.row) continue;
+    *result = divide_row(c->ir, stage, groups);
     return true;
   }
   return false;

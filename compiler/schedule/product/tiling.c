@@ -1,5 +1,6 @@
 #include "compiler/schedule/product/tiling.h"
 
+#include "compiler/codegen/values.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/domain.h"
 #include "runtime/base/text.h"
@@ -114,9 +115,7 @@ static const Expr *load_read(Rewrite *self, const Expr *expr, const Expr *const 
   if (spot_run(spot, tensor, expr->args, ir_bool(self->ir, true), &run) &&
       (run.width > 2 || !(run.from || run.to)))
     return load_run(spot->e, expr, &run);
-  const Expr *parts[] = {access_offset(spot, tensor, expr->args),
-                         access_guard(spot, tensor, expr->args)};
-  return ir_node(self->ir, OP_LOAD, expr->type, expr->as, 2, parts);
+  return lower_read(self, expr, spot_inside(spot, expr->uses));
 }
 
 Spot *spot_start(Emitter *e, int lanes) {
@@ -125,6 +124,7 @@ Spot *spot_start(Emitter *e, int lanes) {
   const Expr *lane = ir_index(ir, LANE_LEVELS, ir_integer(ir, 0), ir_integer(ir, lanes), "lane");
   *spot = (Spot){e, rewrite_create(ir), .lane = lane};
   spot->at->context = spot;
+  spot->at->before = lower_arithmetic_in_hook;
   spot->at->after = load_read;
   return spot;
 }
