@@ -76,7 +76,7 @@ END_TEST
 
 // With the batch left to run time too, there seem to be enough results to keep the sum whole.
 START_TEST(a_product_of_run_time_size_does_not_drift) {
-  enum { SIDE = 16, DEPTH = ELEMENTS / SIDE };
+  enum { SIDE = 16, DEPTH = 16384 };
   float *x = upload_tenths(), *y = upload(0, NULL, sizeof(float[SIDE][SIDE]));
   OK(tk_launch(kernel_of(source, "grams"),
                ARGS(TENSOR(GPU(0), TK_F32, x, 1, DEPTH, SIDE),
@@ -87,20 +87,21 @@ START_TEST(a_product_of_run_time_size_does_not_drift) {
 }
 END_TEST
 
+// One running sum would lose every term after the first, which is 2^24. Only its subtotal may.
 START_TEST(a_vast_product_on_the_tensor_cores_does_not_drift) {
-  enum { DEPTH = (1 << 18) + 100, NEARLY_A_TENTH = 0x3dcd };
-  const int side = _i ? 48 : 16; // for wgmma on sm_90, and for mma.sync
-  const size_t count = (size_t)DEPTH * side;
+  enum { DEPTH = 33000, BF16_4096 = 0x4580, BF16_EIGHTH = 0x3e00 };
+  const size_t side = _i ? 40 : 16, count = DEPTH * side; // for wgmma on sm_90, and for mma.sync
   uint16_t *halves = malloc(count * sizeof *halves);
-  for (size_t i = 0; i < count; i++) halves[i] = NEARLY_A_TENTH;
+  for (size_t i = 0; i < count; i++) halves[i] = i < side ? BF16_4096 : BF16_EIGHTH;
   void *x = upload(0, halves, count * sizeof *halves);
-  float *y = upload(0, NULL, sizeof(float[48][16]));
+  float *y = upload(0, NULL, sizeof(float[40][16]));
   free(halves);
   OK(tk_launch(kernel_of(source, "half_grams"),
                ARGS(TENSOR(GPU(0), TK_BF16, x, 1, DEPTH, side),
-                    TENSOR(GPU(0), TK_F32, y, 1, side, 16), tk_dynamic_arg("B")),
+                    TENSOR(GPU(0), TK_F32, y, 1, side, 16), tk_dynamic_arg("B"),
+                    tk_dynamic_arg("N")),
                NULL));
-  expect_near(y, 0x1.9ap-4 * 0x1.9ap-4 * DEPTH, 1e-4);
+  expect_near(y, 0x1p24 + DEPTH / 64.0, 2e-5);
 }
 END_TEST
 
