@@ -94,6 +94,7 @@ Plan plan_copy(Arena *arena, const Plan *plan) {
     if (launch->is.note) launch->is.note = copy_string(arena, launch->is.note);
     copy_steps(arena, &launch->blocks);
     copy_steps(arena, &launch->passes);
+    copy_steps(arena, &launch->most_blocks);
     PlanArgument *arguments = COPY_ARRAY(arena, launch->arguments, launch->argument_count);
     for (int i = 0; i < launch->argument_count; i++) copy_argument(arena, &arguments[i]);
     launch->arguments = arguments;

@@ -70,11 +70,13 @@ typedef struct {
 
 // What a launch is and is estimated to do. Sizes that are left to run time are guessed.
 typedef struct {
-  const char *name;       // of the first tensor that it stores
-  const char *schedule;   // its family
-  const char *words;      // the schedule's chief parameters
-  const char *note;       // why it is there, or what would make it faster; or null
-  const char *knob;       // the name by which a tuner chooses its variant
+  const char *name;     // of the first tensor that it stores
+  const char *schedule; // its family
+  const char *words;    // the schedule's chief parameters
+  const char *note;     // why it is there, or what would make it faster; or null
+  const char
+      *shortfall;   // a constant: which faster instructions of the GPU it does not use; or null
+  const char *knob; // the name by which a tuner chooses its variant
   const char *parameters; // all that tell that variant from the others, in words
   int variant, variant_count;
   bool tensor_cores;
@@ -84,10 +86,12 @@ typedef struct {
 typedef struct {
   LaunchFacts is;
   const char *symbol;
-  Formula blocks;   // a one-dimensional grid; the launch is skipped if it is not positive
-  int threads;      // in a one-dimensional block
-  int shared_bytes; // dynamic shared memory
-  int cluster;      // the blocks in one, which its code fixes; or 0
+  Formula blocks;      // a one-dimensional grid; the launch is skipped if it is not positive
+  Formula most_blocks; // has steps if the blocks are persistent, and any whole clusters up to this
+                       // will do
+  int threads;         // in a one-dimensional block
+  int shared_bytes;    // dynamic shared memory
+  int cluster;         // the blocks in one, which its code fixes; or 0
   const PlanArgument *arguments;
   int argument_count;
   int repeated;   // if not 0, so many launches from this one on are a loop

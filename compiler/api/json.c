@@ -36,10 +36,11 @@ static void add_launch(Text *text, const PlanLaunch *launch) {
   add_figure(text, "operations", launch->is.operations);
   add_figure(text, "bytes", launch->is.bytes);
   add_figure(text, "estimated_us", launch->is.microseconds);
-  if (launch->is.note)
-    text_printf(text, "\"notes\": [\"%s\"]}", launch->is.note);
-  else
-    text_add(text, "\"notes\": []}");
+  const char *note = launch->is.note, *shortfall = launch->is.shortfall;
+  text_add(text, "\"notes\": [");
+  if (note) text_printf(text, "\"%s\"%s", note, shortfall ? ", " : "");
+  if (shortfall) text_printf(text, "\"%s\"", shortfall);
+  text_add(text, "]}");
 }
 
 static void add_kernel(Text *text, const tk_kernel *kernel, const Plan *plan) {

@@ -48,6 +48,9 @@ struct Statement {
 typedef struct {
   Body body;
   const Expr *blocks;
+  // If not null, the blocks are persistent: any number of whole clusters up to this many blocks
+  // does all the work, and one block for each multiprocessor is best.
+  const Expr *most_blocks;
   int threads;
   int resident_blocks; // how many should fit on a multiprocessor, or 0 to leave it open
   int cluster;         // blocks in a cluster, or 0

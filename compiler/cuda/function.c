@@ -94,6 +94,9 @@ PlanLaunch cuda_function(Compilation *c, LaunchList launches, int number, Text *
                       .passes =
                           launch->repeated ? formula_of(c->arena, launch->passes) : (Formula){0},
                       .blocks = formula_of(c->arena, function->blocks),
+                      .most_blocks = function->most_blocks
+                                         ? formula_of(c->arena, function->most_blocks)
+                                         : (Formula){0},
                       .threads = function->threads,
                       .shared_bytes = function->shared_bytes,
                       .cluster = function->cluster,

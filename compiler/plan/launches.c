@@ -17,6 +17,17 @@ static Stage zeroing_stage(Compilation *c, const Tensor *scratch) {
   return defining_stage(c, zeroed);
 }
 
+// Faster instructions are not missed where mma.sync, at about a quarter of their rate, keeps up
+// with memory.
+static const char *shortfall_of(const Target *target, Cost cost) {
+  double slower_rate = target->mma_rate / 4.0 * target->multiprocessors * target->megahertz;
+  if (!cost.tensor_cores || !target_has(target, HAS_TCGEN05) ||
+      cost.operations / slower_rate < cost.bytes / target->memory_rate)
+    return NULL;
+  return "tkc does not use this GPU's tcgen05 instructions, which are several times as fast as "
+         "mma.sync";
+}
+
 static void add_launch(Compilation *c, Stage stage, Names *names, LaunchList *launches) {
   const Schedule *schedule = schedule_of(&stage);
   const char *symbol = launch_symbol(names, c->kernel->name, stage_name(&stage));
@@ -32,6 +43,7 @@ static void add_launch(Compilation *c, Stage stage, Names *names, LaunchList *la
       .schedule = schedule->name,
       .words = JOIN(c->arena, proposal.words, remarks ? remarks : ""),
       .note = stage.note,
+      .shortfall = shortfall_of(&c->facts->target, proposal.cost),
       .knob = knob,
       .parameters = JOIN(c->arena, proposal.words, proposal.details ? proposal.details : ""),
       .variant = tuned_variant(c->facts, knob),

@@ -57,6 +57,7 @@ static void report_launch(Compilation *c, const Launch *launch, int number, Text
   add_time(text, launch->is.microseconds);
   text_add(text, "\n");
   if (launch->is.note) text_printf(text, "  note: %s\n", launch->is.note);
+  if (launch->is.shortfall) text_printf(text, "  note: %s\n", launch->is.shortfall);
 }
 
 static bool has_run_time_sizes(const Compilation *c) {

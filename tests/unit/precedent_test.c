@@ -74,7 +74,8 @@ static void roll_sample(Sample *sample, tk_kernel *kernel, Dice *dice) {
           formula_value(kernel->parameters[p].dimensions[d].formula, &wanted.call);
     roll_tensor(sample, p, shape, dice);
   }
-  sample->args[0] = slips(dice) ? (tk_arg){TK_ARG_NONE, NULL, {NULL}} : tk_float_arg(dice->own);
+  sample->args[0] =
+      slips(dice) ? (tk_arg){TK_ARG_NONE, NULL, {NULL}} : tk_float_arg(dice->own % 1000);
   sample->count = PARAMETERS;
   for (int i = 0; i < COUNT_OF(settings); i++)
     if (roll(dice, 2)) sample->args[sample->count++] = settings[i];

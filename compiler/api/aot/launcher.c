@@ -185,6 +185,13 @@ static void write_map(const Writer *writer, const PlanArgument *argument, const 
                 map->dimensions[d].box, map->dimensions[d].step, d + 1 < map->rank ? "," : "});");
 }
 
+// Persistent blocks are as many as the GPU that runs them has multiprocessors.
+static const char *spell_blocks(const Writer *writer, const PlanLaunch *launch) {
+  if (!launch->most_blocks.count) return spell(writer, launch->blocks);
+  return arena_printf(writer->text->arena, "tk_persistent(%s, module->multiprocessors, %d)",
+                      spell(writer, launch->most_blocks), launch->cluster ? launch->cluster : 1);
+}
+
 static void write_launches(const Writer *writer, int build) {
   const Plan *plan = plan_in(writer, build);
   int function = 0;
@@ -210,7 +217,7 @@ static void write_launches(const Writer *writer, int build) {
     text_printf(writer->text,
                 "    if (!error)\n      error = tk_start(module->functions[%d], %s, %d, %d, "
                 "stream, (void *[]){\n",
-                function++, spell(writer, launch->blocks), launch->threads, launch->shared_bytes);
+                function++, spell_blocks(writer, launch), launch->threads, launch->shared_bytes);
     text_printf(writer->text, "%s          NULL});\n", text_string(&arguments));
     if (launch + 1 == loop_end) text_add(writer->text, "    }\n");
   }
@@ -326,6 +333,7 @@ static void define_loading(Text *text, const Launchers *launchers, const char *p
       "int %1$s_load(%1$s_module **module) {\n"
       "  %1$s_module *made = calloc(1, sizeof *made);\n"
       "  int error = made ? tk_pick(tk_builds, %2$d, &made->build) : TK_NO_MEMORY;\n"
+      "  if (!error) error = tk_count_multiprocessors(&made->multiprocessors);\n"
       "  if (!error) error = tk_load(&tk_builds[made->build], &made->code, made->functions);\n"
       "  if (error) free(made);\n"
       "  *module = error ? NULL : made;\n"
@@ -349,7 +357,7 @@ void write_launcher_source(Text *text, const Launchers *launchers) {
     if (count > most) most = count;
   }
   text_printf(text,
-              "struct %s_module {\n  int build;\n  struct CUmod_st *code;\n"
+              "struct %s_module {\n  int build, multiprocessors;\n  struct CUmod_st *code;\n"
               "  struct CUfunc_st *functions[%d];\n};\n\n",
               prefix, most);
   for (int k = 0; k < launchers->exports.count; k++) {

@@ -98,6 +98,16 @@ TK_HELPER int tk_pick(const tk_build *builds, int count, int *picked) {
   return TK_NO_BINARY_FOR_GPU;
 }
 
+TK_HELPER int tk_count_multiprocessors(int *count) {
+  int device, error = cuCtxGetDevice(&device);
+  return error ? error : cuDeviceGetAttribute(count, 16, device);
+}
+
+/* A block for each multiprocessor, in whole clusters, but no more than there is work for. */
+TK_HELPER int64_t tk_persistent(int64_t most_blocks, int multiprocessors, int cluster) {
+  return tk_min(most_blocks, tk_max(multiprocessors / cluster, 1) * cluster);
+}
+
 TK_HELPER int tk_load(const tk_build *build, struct CUmod_st **code, struct CUfunc_st **functions) {
   int error = cuModuleLoadData(code, build->cubin);
   if (error) return error;

@@ -341,6 +341,7 @@ Function lower_attention(Compilation *c, const Stage *stage) {
   if (matrix_width(attention->values) > WIDEST_NARROW_WGMMA)
     evaluate(&e, call(ir, TYPE_BOOL, "tk::allow_wide_wgmma", NULL));
   evaluate(&e, call(ir, TYPE_BOOL, skeleton, batches, rows, work, NULL));
+  function.most_blocks = function.blocks;
   function.blocks =
       simple(ir, OP_MIN, function.blocks, ir_integer(ir, c->facts->target.multiprocessors));
   return function;

@@ -57,14 +57,17 @@ static double estimate(const Product *p, const MmaShape *shape, int most) {
   return each * idle_factor(each * threads_of(shape)) * (sums + slot_bytes(p, shape) / 2.0);
 }
 
-// Whether cp.async can bring the side's operand 16 bytes at a time, as far as its strides show.
-static bool is_copied(const Product *p, int side) {
-  const Expr *read = as_read(p->ir, p->sides[side].operands.items[0]);
+bool suits_async_copy(const Product *p, int side) {
   const Expr *along = innermost(is_transposed(p, side) ? p->sides[side].indices : p->depth);
-  if (!read || read->as.tensor->type != p->format) return false;
-  Access access = access_at(p->ir, read->as.tensor, read->args);
-  return stride_along(p->ir, &access, along) == 1 &&
-         start_alignment(p->ir, &access, (ExprList){&along, 1, 1}) >= VECTOR_BYTES;
+  FOR_EACH (operand, p->sides[side].operands) {
+    const Expr *read = as_read(p->ir, *operand);
+    if (!read || read->as.tensor->type != p->format) return false;
+    Access access = access_at(p->ir, read->as.tensor, read->args);
+    if (stride_along(p->ir, &access, along) != 1 ||
+        start_alignment(p->ir, &access, (ExprList){&along, 1, 1}) < VECTOR_BYTES)
+      return false;
+  }
+  return true;
 }
 
 static Cost cost_on_mma(const Product *p, const MmaShape *shape) {
@@ -83,8 +86,8 @@ static Cost cost_on_mma(const Product *p, const MmaShape *shape) {
     double loaded =
         work.blocks * shape->lengths[side] * tiles.depth * p->sides[side].operands.count;
     work.wavefronts += loaded * (1 + shape->warps[!side]) / step_terms(p);
-    work.instructions += loaded * (is_copied(p, side) ? 1 : 8);
-    if (!is_copied(p, side)) work.round_trips = 2 + steps;
+    work.instructions += loaded * (suits_async_copy(p, side) ? 1 : 8);
+    if (!suits_async_copy(p, side)) work.round_trips = 2 + steps;
   }
   return cost_of(target, &work);
 }

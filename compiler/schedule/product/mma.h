@@ -11,6 +11,9 @@ typedef struct {
   int lengths[SIDES], warps[SIDES];
 } MmaShape;
 
+// Whether cp.async can bring the side's operands 16 bytes at a time, as far as their strides show.
+bool suits_async_copy(const Product *p, int side);
+
 // Sets the proposal's words and cost. Variant 0 is the likeliest to be fastest.
 const MmaShape *propose_mma(const Product *p, int variant, Proposal *proposal);
 

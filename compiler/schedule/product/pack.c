@@ -2,6 +2,7 @@
 
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/product/box.h"
+#include "compiler/schedule/product/mma.h"
 #include "compiler/schedule/product/operand.h"
 #include "compiler/schedule/product/reshape.h"
 #include "compiler/stage/domain.h"
@@ -137,30 +138,43 @@ static bool is_worth_packing(const Product *p, int side) {
          points <= typical_points(p->ir, p->stage->rows) * MOST_GROWTH;
 }
 
+// cp.async takes each piece's own address, so it brings gathered rows and windows that TMA cannot.
+static bool is_copied_as_it_is(const Product *p, int side, TileAxes depth) {
+  bool along;
+  return can_copy_side(p, side, depth, &along) ||
+         (!target_has(&p->c->facts->target, HAS_WGMMA) && suits_async_copy(p, side));
+}
+
+static const char *reason_to_pack(const Product *p, int side, const Expr *operand, TileAxes depth) {
+  TileAxes tiles = with_boxes(p->ir, side_axes(p, side), BOX_WIDTH, 1);
+  TmaBox box;
+  if (!target_has(&p->c->facts->target, HAS_WGMMA) && as_read(p->ir, operand) &&
+      as_read(p->ir, operand)->as.tensor->type == p->format)
+    return "does not lie in aligned pieces of 16 bytes";
+  const char *refusal = operand_box(p, operand, tiles, depth, is_transposed(p, side), &box);
+  return refusal ? refusal : "does not lie as its tiles do";
+}
+
 bool will_be_copied(const Product *p) {
   TileAxes depth = depth_tiling(p);
-  bool along;
   for (int side = 0; side < SIDES; side++)
-    if (!can_copy_side(p, side, depth, &along) && !is_worth_packing(p, side)) return false;
+    if (!is_copied_as_it_is(p, side, depth) && !is_worth_packing(p, side)) return false;
   return true;
 }
 
 bool pack_operands(const Product *p, Stage *result, TensorList *made) {
   Arena *arena = p->ir->arena;
   TileAxes depth = depth_tiling(p);
-  bool all = will_be_copied(p), along;
+  bool all = will_be_copied(p);
   ExprList olds = {0}, news = {0};
   for (int side = 0; side < SIDES; side++) {
-    if (can_copy_side(p, side, depth, &along)) continue;
-    TileAxes tiles = with_boxes(p->ir, side_axes(p, side), BOX_WIDTH, 1);
+    if (is_copied_as_it_is(p, side, depth)) continue;
     FOR_EACH (operand, p->sides[side].operands) {
-      TmaBox box;
-      const char *refusal = operand_box(p, *operand, tiles, depth, is_transposed(p, side), &box);
       const Expr *read = all || (*operand)->nesting ? pack(p, side, *operand, depth) : NULL;
       if (!read) continue;
-      read->as.tensor->buffer->purpose = arena_printf(
-          arena, "packed for the tensor cores, since '%s' %s", operand_name(p->ir, *operand),
-          refusal ? refusal : "does not lie as its tiles do");
+      read->as.tensor->buffer->purpose =
+          arena_printf(arena, "packed for the tensor cores, since '%s' %s",
+                       operand_name(p->ir, *operand), reason_to_pack(p, side, *operand, depth));
       PUSH(arena, *made, read->as.tensor);
       PUSH(arena, olds, *operand);
       PUSH(arena, news, read);

@@ -146,7 +146,10 @@ static void size_launch(Tiled *t, const WgmmaShape *shape) {
   if (is_constant(clusters) && clusters->range.low > resident && shape->split_k == 1 &&
       shape->teamwork != PING_PONG)
     resident = divide_up(clusters->range.low, divide_up(clusters->range.low, resident));
-  if (shape->split_k == 1) clusters = simple(ir, OP_MIN, clusters, ir_integer(ir, resident));
+  if (shape->split_k == 1) {
+    t->function.most_blocks = scaled(ir, clusters, cluster);
+    clusters = simple(ir, OP_MIN, clusters, ir_integer(ir, resident));
+  }
   t->function.blocks = scaled(ir, clusters, cluster);
   t->function.threads = shape->teamwork == ALONE ? 256 : 384;
   t->function.resident_blocks = 1;
