@@ -42,7 +42,7 @@ static void add_launch(Compilation *c, Stage stage, Names *names, LaunchList *la
       .name = stage_name(&stage),
       .schedule = schedule->name,
       .words = JOIN(c->arena, proposal.words, remarks ? remarks : ""),
-      .note = stage.note,
+      .note = stage.refusal ? stage.refusal : stage.note,
       .shortfall = shortfall_of(&c->facts->target, proposal.cost),
       .knob = knob,
       .parameters = JOIN(c->arena, proposal.words, proposal.details ? proposal.details : ""),

@@ -84,7 +84,8 @@ static void carry_out(const Planner *planner, StageList *stages, StageList place
 typedef struct {
   StageList stages;
   StoredValues stored;
-  double time; // that it adds
+  double time;         // that it adds
+  const char *refusal; // of a schedule that was asked before the one that made the offer
 } Outcome;
 
 static Outcome try_offer(const Planner *planner, StageList placed, const Offer *offer) {
@@ -114,8 +115,7 @@ static double scratch_time(const Planner *planner, const Offer *offer, const Ten
 
 // The statement's own stage is the last, unless it was merged.
 static void note_refusal(StageList stages, int first, const char *refusal) {
-  if (stages.count > first && !stages.items[stages.count - 1].note)
-    stages.items[stages.count - 1].note = refusal;
+  if (stages.count > first) stages.items[stages.count - 1].refusal = refusal;
 }
 
 // It recurses as deep as reductions nest, which the rules for storing lets keep small.
@@ -138,11 +138,12 @@ static void place(const Planner *planner, StageList *stages, const Stage *given)
       if (has_one && !may_try_alternatives(planner)) break;
       if (scratch_time(planner, offer, &offers.vast) >= best.time) continue;
       Outcome outcome = try_offer(planner, placed, offer);
+      outcome.refusal = offers.refusal;
       if (!has_one || is_clear_gain(outcome.time, best.time)) best = outcome;
     }
   }
-  if (offers.refusal && best.time > WORTH_A_NOTE * least)
-    note_refusal(best.stages, placed.count, offers.refusal);
+  if (best.refusal && best.time > WORTH_A_NOTE * least)
+    note_refusal(best.stages, placed.count, best.refusal);
   stages->count -= placed.count;
   FOR_EACH (stage, best.stages) PUSH(c->arena, *stages, *stage);
   FOR_EACH (value, best.stored) stored_add(c->stored, (*value)->tensor, (*value)->is_filled);

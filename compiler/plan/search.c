@@ -5,6 +5,7 @@
 #include "compiler/stage/domain.h"
 
 #include <math.h>
+#include <string.h>
 
 // In estimates of one stage, so that planning takes time in proportion to a kernel's length.
 enum { EFFORT_FOR_A_CANDIDATE = 200, EFFORT_FOR_A_STATEMENT = 6, EFFORT_FOR_THE_SEARCH = 1500 };
@@ -27,6 +28,7 @@ typedef struct {
   bool stores_all; // it stores each let that it can
   bool keeps_rows; // see Planner
   int spent;
+  StageList refused; // those of any candidate that have a refusal
 } Search;
 
 static bool is_free(const Let *let) { return let->guess >= LET_LIKELY_INLINED; }
@@ -53,6 +55,8 @@ static tk_status try_lets(Search *search, bool fuses, Candidate *candidate) {
                      (Planner){.fuses = fuses, .keeps_rows = search->keeps_rows, .effort = &effort},
                      candidate));
   search->spent += allowed - effort;
+  FOR_EACH (stage, candidate->stages)
+    if (stage->refusal) PUSH(search->ir->arena, search->refused, *stage);
   return TK_OK;
 }
 
@@ -126,6 +130,16 @@ static double time_of_storing_all(const Search *search, int *count) {
   return time;
 }
 
+// Once its scores are stored, attention no longer looks like it. Its writer still wants to know why
+// it was not fused, which the candidate that inlined them has found.
+static void recall_refusals(const Search *search, StageList stages) {
+  FOR_EACH (refused, search->refused)
+    FOR_EACH (stage, stages)
+      if (!stage->refusal && stage->schedule && stage->schedule == refused->schedule &&
+          strcmp(stage_name(stage), stage_name(refused)) == 0)
+        stage->refusal = refused->refusal;
+}
+
 tk_status find_best_candidate(Ir *ir, const Kernel *kernel, const Facts *facts, Candidate *best,
                               double *unfused_time) {
   const Usage *usage = find_usage(ir->arena, kernel);
@@ -151,6 +165,7 @@ tk_status find_best_candidate(Ir *ir, const Kernel *kernel, const Facts *facts, 
   if ((storing_may_pay && has_fused) || facts->explains)
     TRY(try_storing_all(&search, &leader, false, unfused_time));
   *best = leader.candidate;
+  recall_refusals(&search, best->stages);
   best->statements = first.statements;
   return TK_OK;
 }

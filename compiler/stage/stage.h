@@ -53,6 +53,7 @@ typedef struct Stage {
   LIST(Store) stores;
   int groups;                      // if a store is a total, how many groups the rows are dealt into
   const char *note;                // for the report: why the stage stands alone
+  const char *refusal;             // for the report too: why a better schedule did not take it
   const struct Schedule *schedule; // null leaves it to the layouts
   const void *form;                // what that schedule has found in it, or null
   const struct Division *division; // the planner's estimate, or null

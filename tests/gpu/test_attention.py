@@ -172,6 +172,10 @@ def test_attention_that_cannot_fuse_says_why_and_what_it_stores(tkc, kernel, cha
     assert "(scratch [64, 2000, 2000])" in plan
 
 
+def test_attention_that_fuses_has_no_note(tkc):
+    assert "note:" not in plan_of(tkc, "attention_causal")
+
+
 @pytest.mark.parametrize("width", [128, 136])
 def test_compiles_with_wgmma_left_asynchronous(tkc, width):
     call = Call("cached_causal", LARGE | {"C": width})

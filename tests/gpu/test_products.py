@@ -108,12 +108,26 @@ def test_each_gpu_gets_its_instructions(tkc, arch, schedule):
         (matmul(a="f16"), SQUARE, "one operand is f16 and the other bf16; cast one"),
         (matmul(a="i8", b="i8", c="i32"), SQUARE, "the sum is in i32"),
         (matmul(PRODUCT.replace("b[k, n]", "(b[k, n] + 1)")), SQUARE, "they would round the f32"),
-        (matmul(PRODUCT.replace("sum", "max")), SQUARE, "they work out only sums of products"),
         (matmul(PRODUCT.replace("[k]", "[k <= m]")), SQUARE, "the range of 'k' is not the same"),
     ],
 )
 def test_plan_says_why_there_are_no_tensor_cores(tkc, source, sizes, reason):
     assert f"no tensor cores, since {reason}" in emit(tkc, "plan", source, sizes)
+
+
+@pytest.mark.parametrize(
+    ("source", "sizes"),
+    [
+        (matmul(PRODUCT.replace("sum", "max")), SQUARE),
+        (matmul("c[m, n] = sum[k]((a[m, k] - b[k, n]) ** 2)"), SQUARE),
+        (matmul(a="f64", b="f64", c="f64"), SQUARE),
+        (matmul(a="f32", b="f32", c="f32"), SQUARE | {"K": 16}),
+        (matmul(a="f32", b="f32", c="f32"), {"M": 256, "N": 256, "K": 256}),
+        (form("linear"), SQUARE | {"M": 1}),
+    ],
+)
+def test_plan_is_silent_where_tensor_cores_would_not_help(tkc, source, sizes):
+    assert "tensor cores" not in emit(tkc, "plan", source, sizes)
 
 
 @pytest.mark.parametrize("arch", [80, 90])

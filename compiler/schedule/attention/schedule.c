@@ -128,7 +128,9 @@ static const char *make_attention(Compilation *c, StageList placed, const Stage 
   const char *refusal = refusal_of(c, &own, attention, &offer->first);
   if (refusal) return refusal;
   FOR_EACH (tensor, offer->first)
-    (*tensor)->buffer->purpose = "fused attention reads this, and cannot work it out on the way";
+    if (!(*tensor)->value || !(*tensor)->value->nesting)
+      (*tensor)->buffer->purpose = "copied for fused attention, which takes only 16-bit matrices "
+                                   "that lie in rows at multiples of 16 bytes";
   // The wgmma skeleton does so much for each key that a launch for the bounds check hardly shows.
   if (attention->tiling.on_wgmma) attention->fault = NULL;
   Stage rest = {.rows = statement->rows};
@@ -141,12 +143,21 @@ static const char *make_attention(Compilation *c, StageList placed, const Stage 
   return NULL;
 }
 
-// Whether the statement has scores, for queries and keys that are both many, and a second product.
-// Only then does its writer want to know why it is not an attention.
-static bool is_like_attention(Core core) {
+// Whether the statement has scores, for queries and keys that are both many, their exponentials or
+// sigmoids, and a second product. Only then does its writer want to know why it is not fused.
+static bool is_like_attention(Arena *arena, Core core) {
   const Expr *key = reduction_index(core.reduction);
   Levels rows = core.reduction->uses & ~key->needs;
-  return core.dot.query->uses & rows & ~core.dot.key->uses && rows & ~core.dot.dot->uses;
+  if (!(core.dot.query->uses & rows & ~core.dot.key->uses) || !(rows & ~core.dot.dot->uses))
+    return false;
+  ExprList nodes = walk(arena, core.reduction);
+  FOR_EACH (node, nodes) {
+    Op op = (*node)->op;
+    if ((op == OP_EXP || op == OP_EXP2 || op == OP_SIGMOID) && (*node)->nesting &&
+        depends(*node, key))
+      return true;
+  }
+  return false;
 }
 
 static void offer_attention(Compilation *c, const Stage *statement, StageList placed,
@@ -169,7 +180,7 @@ static void offer_attention(Compilation *c, const Stage *statement, StageList pl
     refusal = store_the_core_first(c, &joined, core, &offer);
   if (!refusal)
     PUSH(c->arena, offers->list, offer);
-  else if (is_like_attention(core))
+  else if (is_like_attention(c->arena, core))
     offers->refusal = arena_printf(c->arena, "this is not fused attention, since %s", refusal);
 }
 

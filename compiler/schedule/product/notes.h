@@ -4,10 +4,11 @@
 
 #include "compiler/schedule/product/product.h"
 
-// For a stage in which no contraction was found. Null unless a reduction looks like one.
+// For a stage in which no contraction was found. Null unless only a range stands in the way.
 const char *note_on_no_product(Compilation *c, const Stage *stage, ExprList reductions);
 
-// For a contraction that the tensor cores cannot take.
+// For a contraction that the tensor cores cannot take. Null unless its writer could change that,
+// and would gain by it.
 const char *note_on_operands(const Product *p);
 
 #endif

@@ -172,9 +172,11 @@ bool pack_operands(const Product *p, Stage *result, TensorList *made) {
     FOR_EACH (operand, p->sides[side].operands) {
       const Expr *read = all || (*operand)->nesting ? pack(p, side, *operand, depth) : NULL;
       if (!read) continue;
-      read->as.tensor->buffer->purpose =
-          arena_printf(arena, "packed for the tensor cores, since '%s' %s",
-                       operand_name(p->ir, *operand), reason_to_pack(p, side, *operand, depth));
+      // A reduction would be stored for any reader, so that needs no explaining.
+      if (!(*operand)->nesting)
+        read->as.tensor->buffer->purpose =
+            arena_printf(arena, "packed for the tensor cores, since '%s' %s",
+                         operand_name(p->ir, *operand), reason_to_pack(p, side, *operand, depth));
       PUSH(arena, *made, read->as.tensor);
       PUSH(arena, olds, *operand);
       PUSH(arena, news, read);

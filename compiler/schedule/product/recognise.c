@@ -1,6 +1,5 @@
 #include "compiler/schedule/product/recognise.h"
 
-#include "compiler/schedule/product/notes.h"
 #include "compiler/schedule/product/registers.h"
 #include "compiler/schedule/product/reshape.h"
 #include "compiler/schedule/product/wgmma.h"
@@ -53,9 +52,7 @@ static bool recognise_as_given(Compilation *c, const Stage *stage, Product *p, c
   if (!suits_tensor_cores(p) && move_common_factors(p, moved) &&
       find_product(c, moved, &better, note) && suits_tensor_cores(&better))
     *p = better;
-  if (fills_tiles(p)) return suits_tensor_cores(p) || fits_registers(p);
-  if (!p->sides[LEFT].indices.count) *note = note_on_no_product(c, stage, p->reductions);
-  return false;
+  return fills_tiles(p) && (suits_tensor_cores(p) || fits_registers(p));
 }
 
 bool recognise_product(Compilation *c, const Stage *stage, Product *p, const char **note) {

@@ -90,7 +90,7 @@ static void offer_products(Compilation *c, const Stage *statement, StageList pla
   Product p;
   const char *note = NULL;
   if (!recognise_product(c, statement, &p, &note)) {
-    if (note) offers->refusal = note;
+    if (!offers->refusal) offers->refusal = note;
     return;
   }
   int parts = parts_wanted(&p), large_parts = parts_for_large_tiles(&p);
