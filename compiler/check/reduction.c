@@ -1,6 +1,8 @@
 // A reduction as written becomes one node for each of its binders.
 #include "compiler/check/checker.h"
 
+#include "compiler/ir/combiner.h"
+
 #include <string.h>
 
 typedef enum { BODY_ANY, BODY_NUMBER, BODY_FLOAT, BODY_BOOL } BodyRule;
@@ -93,7 +95,7 @@ static const Reduction *find_reduction(Checker *checker, const Node *node) {
   else if (checker->calls.count)
     report_at(checker, node->span, "a function may not hold a reduction",
               "reduce in the kernel, and pass the result to the function");
-  else if (second_binder && (reduction->op == OP_ARGMAX || reduction->op == OP_ARGMIN))
+  else if (second_binder && combiner_of(reduction->op)->searches)
     report_at(checker, second_binder->span, FORMAT(checker, "'%s' takes one index", name),
               "run over a flat one, as in argmax[k < M * N](x[k // N, k % N])");
   else

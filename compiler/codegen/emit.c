@@ -1,6 +1,6 @@
 #include "compiler/codegen/emit.h"
 
-#include "compiler/codegen/combiner.h"
+#include "compiler/codegen/accumulator.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 

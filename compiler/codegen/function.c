@@ -1,6 +1,6 @@
 #include "compiler/codegen/function.h"
 
-#include "compiler/codegen/combiner.h"
+#include "compiler/codegen/accumulator.h"
 #include "compiler/codegen/exchange.h"
 #include "compiler/codegen/in_place.h"
 #include "compiler/codegen/passes.h"
@@ -186,7 +186,7 @@ static const Expr *declare_tally(Tile *tile, const Store *store) {
   add_statement(tile->e, (Statement){STATEMENT_DECLARE, local, .shared = true});
   const Expr *tally = local_element(ir, local, store->value->type, (ExprList){0});
   evaluate(tile->e, call(ir, TYPE_BOOL, ".clear", tally,
-                         combiner_identity(ir, store->combine, tally->type), NULL));
+                         identity_of(ir, store->combine, tally->type), NULL));
   return tally;
 }
 
@@ -218,7 +218,7 @@ static void finish_output(Tile *tile, Output output) {
   if (store.mode == STORE_ATOMIC) {
     evaluate(tile->e, call(ir, TYPE_BOOL, ".flush", output.holder,
                            address_of(ir, store.target, ir_integer(ir, 0)),
-                           combiner_identity(ir, store.combine, output.holder->type), NULL));
+                           identity_of(ir, store.combine, output.holder->type), NULL));
     return;
   }
   add_comment(tile->e, "Store this group's totals");

@@ -89,7 +89,7 @@ static void stream_reductions(Reductions *pass, const Expr *column) {
 
 static bool can_run(const Tile *tile, const Expr *reduction, const ExprList *beside) {
   Arena *arena = tile->ir->arena;
-  const Expr *top = beside ? followed_maximum(arena, reduction) : NULL;
+  const Expr *top = beside ? followed_maximum(tile->ir, reduction) : NULL;
   if (top && !list_holds(beside, top)) top = NULL;
   ExprList within = row_reductions_under(arena, &tile->stage, (ExprList){&reduction, 1, 1});
   FOR_EACH (other, within)

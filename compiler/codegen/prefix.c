@@ -6,29 +6,55 @@
 #include "compiler/ir/simplify.h"
 #include "runtime/base/text.h"
 
-static bool is_listed(const ScanList *scans, const Expr *reduction) {
-  FOR_EACH (scan, *scans)
-    if (scan->reduction == reduction) return true;
-  return false;
+#include <math.h>
+
+static const char *pair_type(Ir *ir, const Scan *scan) {
+  return arena_printf(ir->arena, "%s<%s, %s>", online_sum.state, type_info[scan->score->type].cuda,
+                      type_info[scan->term->type].cuda);
+}
+
+static const Expr *state_of(Ir *ir, const Scan *scan, const Expr *term, const Expr *score) {
+  return scan->following ? call(ir, term->type, pair_type(ir, scan), score, term, NULL) : term;
+}
+
+static const Expr *starting_state(Ir *ir, const Scan *scan) {
+  const Expr *score = scan->score ? identity_of(ir, online_sum.of_values, scan->score->type) : NULL;
+  return state_of(ir, scan, identity_of(ir, scan->reduction->op, scan->term->type), score);
+}
+
+static const Expr *merging_functor(const Tile *tile, const Scan *scan) {
+  Ir *ir = tile->ir;
+  if (!scan->following) return combiner_functor(ir, scan->reduction->op);
+  Place rows = place_copy(tile);
+  const Expr *rate = rate_times(ir, scan->following->rate, scan->score->type, M_LOG2E);
+  return call(ir, TYPE_BOOL, online_sum.merge, placed(&rows, rate), NULL);
+}
+
+static Local *local_for_states(Ir *ir, const Scan *scan, const char *name) {
+  Local *local = local_of_type(ir, name, scan->term->type);
+  if (scan->following) local->type = pair_type(ir, scan);
+  return local;
+}
+
+static Accumulator start_carry(Tile *tile, const Scan *scan) {
+  Ir *ir = tile->ir;
+  Accumulator carry =
+      accumulator_from(tile->e, scan->reduction->op, local_for_states(ir, scan, "carry"),
+                       starting_state(ir, scan), place_loops(&tile->rows, SLOT_MASK | LANE_MASK));
+  double length = (double)index_extent(ir, reduction_index(scan->reduction))->range.high;
+  if (!scan->following)
+    accumulator_expect(tile->e, &carry, length / axis_tile(tile->layout->column));
+  return carry;
 }
 
 Prefixes prefixes_start(Tile *tile, OutputList outputs) {
   Arena *arena = tile->ir->arena;
-  Prefixes prefixes = {.tile = tile};
-  FOR_EACH (output, outputs) {
-    ScanList scans = store_scans(tile->ir, &tile->stage, output->store);
-    FOR_EACH (scan, scans)
-      if (!is_listed(&prefixes.scans, scan->reduction)) PUSH(arena, prefixes.scans, *scan);
-  }
-  FOR_EACH (scan, prefixes.scans) {
-    if (tile->layout->tile_sums) break;
-    ExprList loops = place_loops(&tile->rows, SLOT_MASK | LANE_MASK);
-    Accumulator carry =
-        accumulator_named(tile->e, "carry", scan->reduction->op, scan->term->type, loops);
-    double length = (double)index_extent(tile->ir, reduction_index(scan->reduction))->range.high;
-    accumulator_expect(tile->e, &carry, length / axis_tile(tile->layout->column));
-    PUSH(arena, prefixes.carries, carry);
-  }
+  Store *stores = NEW_ARRAY(arena, Store, outputs.count);
+  for (int i = 0; i < outputs.count; i++) stores[i] = *outputs.items[i].store;
+  Prefixes prefixes = {tile,
+                       .scans = distinct_scans(tile->ir, &tile->stage, stores, outputs.count)};
+  FOR_EACH (scan, prefixes.scans)
+    if (!tile->layout->tile_sums) PUSH(arena, prefixes.carries, start_carry(tile, scan));
   return prefixes;
 }
 
@@ -38,8 +64,12 @@ static const Expr *tile_sums_address(const Prefixes *prefixes, int number) {
   Ir *ir = tile->ir;
   const Expr *tiles = tile->column_block_count;
   const Expr *first_block = minus(ir, tile->block, tile->column_block);
-  const Expr *offset =
-      plus(ir, scaled(ir, first_block, prefixes->scans.count), scaled(ir, tiles, number));
+  int values = 0, before = 0;
+  for (int i = 0; i < prefixes->scans.count; i++) {
+    if (i == number) before = values;
+    values += values_in_state(&prefixes->scans.items[i]);
+  }
+  const Expr *offset = plus(ir, scaled(ir, first_block, values), scaled(ir, tiles, before));
   return address_of(ir, tile->layout->tile_sums, scaled(ir, offset, WORDS_FOR_A_TILE));
 }
 
@@ -47,9 +77,7 @@ static void call_helpers(const Prefixes *prefixes, int number, const Expr *terms
   const Tile *tile = prefixes->tile;
   Ir *ir = tile->ir;
   const Scan *scan = &prefixes->scans.items[number];
-  Op op = scan->reduction->op;
-  const Expr *identity = combiner_identity(ir, op, terms->type),
-             *functor = combiner_functor(ir, op);
+  const Expr *identity = starting_state(ir, scan), *functor = merging_functor(tile, scan);
   const Expr *exclusive = ir_bool(ir, scan->exclusive);
   if (!tile->layout->tile_sums) {
     evaluate(tile->e,
@@ -67,6 +95,16 @@ static void call_helpers(const Prefixes *prefixes, int number, const Expr *terms
                            exclusive, NULL));
 }
 
+static void settle_scan(Ir *ir, Place *place, const Scan *scan, const Expr *state) {
+  const Following *following = scan->following;
+  if (following) {
+    place_settle(place, following->top, call(ir, scan->score->type, ".maximum", state, NULL));
+    place_settle(place, scan->reduction, call(ir, state->type, online_sum.finish, state, NULL));
+    state = placed(place, finished_sum(ir, following));
+  }
+  place_settle(place, scan->reduction, state);
+}
+
 static void scan_tile(Prefixes *prefixes, Place *place, int number) {
   Emitter *e = prefixes->tile->e;
   Ir *ir = e->ir;
@@ -76,16 +114,22 @@ static void scan_tile(Prefixes *prefixes, Place *place, int number) {
   FOR_EACH (loop, rows) PUSH(ir->arena, subscripts, *loop);
   for (int level = SLOT_LEVELS + COLUMN; level < TILE_LEVELS; level += LANE_LEVELS - SLOT_LEVELS)
     PUSH(ir->arena, subscripts, place->loops[level] ? place->loops[level] : ir_integer(ir, 0));
-  Local *local = local_of_type(ir, scan->reduction->name ? scan->reduction->name : "running", type);
+  Local *local =
+      local_for_states(ir, scan, scan->reduction->name ? scan->reduction->name : "running");
   const Expr *element = declare_array(e, local, type, subscripts);
 
   const Expr *inside = both(ir, place->slots_inside, place->lanes_inside);
   const Expr *term = simple(ir, OP_SELECT, inside, placed(place, scan->term),
-                            combiner_identity(ir, scan->reduction->op, type));
+                            identity_of(ir, scan->reduction->op, type));
+  const Expr *score = placed(place, scan->score);
+  if (score)
+    score =
+        simple(ir, OP_SELECT, inside, score, identity_of(ir, online_sum.of_values, score->type));
   // The helpers compare terms where the printer cannot guard them; see compiler/cuda/negation.h.
   bool compares = scan->reduction->op == OP_MAXIMUM || scan->reduction->op == OP_MINIMUM;
   if (compares && type_is_integer(type)) term = call(ir, type, "tk::opaque", term, NULL);
-  assign_each(e, place_loops(place, SLOT_MASK | LANE_MASK), element, term);
+  assign_each(e, place_loops(place, SLOT_MASK | LANE_MASK), element,
+              state_of(ir, scan, term, score));
   Scope *around = e->scope;
   open_unrolled(e, rows, (ExprList){0});
   call_helpers(prefixes, number, local_element(ir, local, type, rows));
@@ -96,7 +140,7 @@ static void scan_tile(Prefixes *prefixes, Place *place, int number) {
                 ir_op(ir, OP_ADD, element, carry->banked));
     accumulator_bank(e, carry);
   }
-  place_settle(place, scan->reduction, element);
+  settle_scan(ir, place, scan, element);
 }
 
 void prefixes_step(Prefixes *prefixes, Place *place) {

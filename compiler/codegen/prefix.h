@@ -2,7 +2,7 @@
 #ifndef TKC_CODEGEN_PREFIX_H
 #define TKC_CODEGEN_PREFIX_H
 
-#include "compiler/codegen/combiner.h"
+#include "compiler/codegen/accumulator.h"
 #include "compiler/codegen/stores.h"
 #include "compiler/stage/scan.h"
 
@@ -22,7 +22,8 @@ void prefixes_step(Prefixes *prefixes, Place *place);
 // Leaves the totals of the block's tile in Layout.tile_sums.
 void post_tile_totals(Tile *tile, OutputList outputs);
 
-// How many words of Layout.tile_sums a row takes for each scan, at most, for each of its tiles.
+// How many words of Layout.tile_sums a row takes for each value that is scanned, at most, for each
+// of its tiles.
 enum { WORDS_FOR_A_TILE = 4 };
 
 #endif

@@ -27,12 +27,12 @@ Reductions reductions_start(Tile *tile, ExprList reductions) {
   add_comment(tile->e, text_string(&heading));
   Place rows = place_copy(tile);
   FOR_EACH (reduction, reductions) {
-    const Expr *column = reduction_index(*reduction),
-               *top = followed_maximum(ir->arena, *reduction);
+    const Expr *column = reduction_index(*reduction), *top = followed_maximum(ir, *reduction);
     const Expr *range = ir_index(ir, TILE_LEVELS, placed(&rows, index_low(column)),
                                  placed(&rows, index_end(column)), NULL);
     ExprList loops = place_loops(&rows, SLOT_MASK | LANE_MASK);
-    Reducer reducer = {*reduction, accumulator_declare(tile->e, *reduction, range, loops), -1};
+    Reducer reducer = {*reduction, accumulator_declare(tile->e, *reduction, range, loops), -1,
+                       following_of(ir, *reduction)};
     accumulator_expect(tile->e, &reducer.accumulator, most_terms_of_a_thread(tile, column));
     for (int i = 0; i < pass.reducers.count; i++)
       if (reductions.items[i] == top) reducer.follows = i;
@@ -161,38 +161,34 @@ static const Expr **note_maxima(Reductions *pass) {
 // Moves each follower from the maximum that it was summed against to the present one.
 static void rescale_followers(Reductions *pass, const Expr **old) {
   Emitter *e = pass->tile->e;
+  Place rows = place_copy(pass->tile);
   for (int i = 0; i < pass->reducers.count; i++) {
     if (!old[i]) continue;
     const Reducer *reducer = &pass->reducers.items[i];
     const Expr *sums[] = {reducer->accumulator.state, reducer->accumulator.banked};
     const Expr *top = pass->reducers.items[reducer->follows].accumulator.state;
+    const Expr *rate =
+        placed(&rows, rate_times(e->ir, reducer->following->rate, top->type, M_LOG2E));
     for (int part = 0; part < COUNT_OF(sums) && sums[part]; part++)
-      assign_each(e, reducer->accumulator.loops, sums[part],
-                  call(e->ir, sums[part]->type, "tk::rescale", sums[part], old[i], top, NULL));
+      assign_each(
+          e, reducer->accumulator.loops, sums[part],
+          call(e->ir, sums[part]->type, "tk::rescale", sums[part], old[i], top, rate, NULL));
   }
 }
 
-// The sum is at least 1, so a term may lose its last bits where it is small, or be flushed to 0.
-static const Expr *running_exponential(Ir *ir, const Expr *power, const Expr *exponent) {
-  if (power->type != TYPE_F32 || power->as.decisive) return simple(ir, OP_EXP, exponent);
-  exponent = times(ir, exponent, ir_real(ir, TYPE_F32, M_LOG2E));
-  return approximately(ir, OP_EXP2, &exponent);
-}
-
-// A follower's terms are taken against the running maximum.
+// A follower's terms are taken against the running maximum. The sum is at least 1, so a term may
+// lose its last bits where it is small, or be flushed to 0.
 static void follow_running_maximum(Reductions *pass, Place *place, const Reducer *follower) {
   Ir *ir = pass->tile->ir;
-  const Reducer *leader = &pass->reducers.items[follower->follows];
-  const Expr *top = leader->accumulator.state, *body = reduction_body(follower->reduction);
-  const Expr *difference =
-      ir_op(ir, OP_SUBTRACT, reduction_body(leader->reduction), leader->reduction);
-  const Expr *against = minus(ir, placed(place, reduction_body(leader->reduction)),
-                              call(ir, top->type, "tk::finite_or_zero", top, NULL));
-  ExprList nodes = walk_all(ir->arena, &body, 1, outside_reductions, NULL);
-  FOR_EACH (node, nodes) {
-    if ((*node)->op == OP_EXP && (*node)->args[0] == difference)
-      place_settle(place, *node, running_exponential(ir, *node, against));
-  }
+  const Following *following = follower->following;
+  const Expr *top = pass->reducers.items[follower->follows].accumulator.state;
+  bool is_fast = top->type == TYPE_F32 && !following->power->as.decisive;
+  Rate rate = following->rate;
+  rate.varying = placed(place, rate.varying);
+  if (is_fast) rate.constant *= M_LOG2E;
+  const Expr *exponent = exponent_against(ir, rate, placed(place, following->score), top);
+  place_settle(place, following->power,
+               is_fast ? approximately(ir, OP_EXP2, &exponent) : simple(ir, OP_EXP, exponent));
 }
 
 void reductions_step(Reductions *pass, Place *place, ExprList later) {
@@ -238,16 +234,11 @@ static void merge_threads(Reductions *pass, bool followers) {
   }
 }
 
-// Against a maximum of -inf each term is really NaN, where the running sum took it as 0.
-static const Expr *follower_result(Reductions *pass, const Reducer *follower) {
-  Ir *ir = pass->tile->ir;
-  Place rows = place_copy(pass->tile);
-  const Expr *column = reduction_index(follower->reduction), *sum = follower->accumulator.state;
-  const Expr *top = pass->reducers.items[follower->follows].accumulator.state;
-  const Expr *is_void =
-      both(ir, placed(&rows, below(ir, index_low(column), index_end(column))),
-           simple(ir, OP_EQUAL, top, combiner_identity(ir, OP_MAXIMUM, top->type)));
-  return simple(ir, OP_SELECT, is_void, ir_real(ir, sum->type, __builtin_nan("")), sum);
+// Its leader is done.
+static const Expr *follower_result(Tile *tile, const Reducer *follower) {
+  Place rows = place_copy(tile);
+  place_settle(&rows, follower->reduction, follower->accumulator.state);
+  return placed(&rows, finished_sum(tile->ir, follower->following));
 }
 
 void reductions_finish(Reductions *pass) {
@@ -260,7 +251,7 @@ void reductions_finish(Reductions *pass) {
   FOR_EACH (reducer, pass->reducers) {
     map_put(&tile->results, reducer->reduction,
             reducer->follows < 0 ? accumulator_result(tile->ir, &reducer->accumulator)
-                                 : follower_result(pass, reducer));
+                                 : follower_result(tile, reducer));
     PUSH(tile->ir->arena, tile->done, reducer->reduction);
   }
 }

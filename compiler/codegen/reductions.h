@@ -2,13 +2,15 @@
 #ifndef TKC_CODEGEN_REDUCTIONS_H
 #define TKC_CODEGEN_REDUCTIONS_H
 
-#include "compiler/codegen/combiner.h"
+#include "compiler/codegen/accumulator.h"
 #include "compiler/codegen/tile.h"
+#include "compiler/stage/online.h"
 
 typedef struct {
   const Expr *reduction;
   Accumulator accumulator;
   int follows; // the place in the pass of the running maximum that this sum follows, or -1
+  const Following *following; // how, if it does
 } Reducer;
 
 typedef struct {

@@ -1,6 +1,6 @@
 #include "compiler/codegen/stores.h"
 
-#include "compiler/codegen/combiner.h"
+#include "compiler/codegen/accumulator.h"
 #include "compiler/codegen/run.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/exact.h"

@@ -2,6 +2,8 @@
 // step that must be worked out first, and is then called again.
 #include "compiler/eval/machine.h"
 
+#include "compiler/ir/combiner.h"
+
 #include "runtime/base/text.h"
 
 #include <math.h>
@@ -105,8 +107,9 @@ static bool recall_reduction(Step *step) {
 
 static void start_reduction(Machine *machine, Step *step) {
   Loop *loop = step->loop;
-  bool finds_place = step->op == OP_ARGMAX || step->op == OP_ARGMIN;
-  step->value = finds_place ? (Value){.integer = -1} : value_identity(step->op, step->expr->type);
+  bool finds_place = combiner_of(step->op)->searches;
+  step->value = finds_place ? (Value){.integer = -1}
+                            : combiner_start(combiner_of(step->op), step->expr->type);
   step->phase = RUNNING;
   loop->outer = loop->index->value;
   loop->outer_stamp = loop->index->stamp;

@@ -1,5 +1,6 @@
 #include "compiler/ir/expr.h"
 
+#include "compiler/ir/combiner.h"
 #include "compiler/ir/range.h"
 
 #include <stdarg.h>
@@ -106,7 +107,7 @@ const Expr *ir_cast(Ir *ir, Type target, const Expr *value) {
 Type ir_result_type(Op op, const Expr *const *args) {
   OpForm form = op_info[op].form;
   if (form == FORM_COMPARISON || form == FORM_TEST) return TYPE_BOOL;
-  if (op == OP_ARGMAX || op == OP_ARGMIN) return TYPE_I64;
+  if (combiner_of(op)->searches) return TYPE_I64;
   return args[op_info[op].operands - 1]->type;
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/ir/range.h"
 
+#include "compiler/ir/combiner.h"
 #include "compiler/ir/kernel.h"
 #include "runtime/plan.h"
 
@@ -51,6 +52,7 @@ static Range quotient_range(Range a, Range b, Type type) {
 
 static Range binary_range(const Expr *expr) {
   Range a = expr->args[0]->range, b = expr->args[1]->range;
+  if (is_search(expr)) return either(a, (Range){-1, -1});
   switch (expr->op) {
   case OP_FLOOR_DIVIDE: return quotient_range(a, b, expr->type);
   case OP_MODULO:
@@ -64,8 +66,6 @@ static Range binary_range(const Expr *expr) {
   case OP_MAX: return (Range){larger(a.low, b.low), larger(a.high, b.high)};
   case OP_INDEX: return (Range){a.low, b.high > a.low ? b.high - 1 : a.low};
   case OP_POSITION: return (Range){0, larger(b.high, 1) - 1};
-  case OP_ARGMAX:
-  case OP_ARGMIN: return either(a, (Range){-1, -1});
   default: break;
   }
   return whole(expr->type);

@@ -1,5 +1,6 @@
 #include "compiler/ir/rewrite.h"
 
+#include "compiler/ir/combiner.h"
 #include "compiler/ir/simplify.h"
 
 Rewrite *rewrite_create(Ir *ir) {
@@ -57,7 +58,7 @@ static const Expr *rewrite_reduction(Rewrite *self, const Expr *expr) {
   inner->bound = old->uses;
   inner->images[old->as.number] = once ? low : index;
   const Expr *args[] = {index, rewrite(inner, reduction_body(expr))};
-  if (once) return expr->op == OP_ARGMAX || expr->op == OP_ARGMIN ? low : args[1];
+  if (once) return is_search(expr) ? low : args[1];
   return rebuild(self, expr, args);
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/ir/simplify.h"
 
+#include "compiler/ir/combiner.h"
 #include "compiler/ir/kernel.h"
 #include "compiler/ir/prove.h"
 #include "compiler/ir/range.h"
@@ -69,11 +70,10 @@ static const Expr *simplify_extreme(Ir *ir, const Expr *expr) {
 
 static const Expr *simplify_reduction(Ir *ir, const Expr *expr) {
   const Expr *index = reduction_index(expr), *body = reduction_body(expr);
-  bool picks = expr->op == OP_ARGMAX || expr->op == OP_ARGMIN;
-  const Expr *identity = picks ? ir_integer(ir, -1)
-                               : ir_constant(ir, expr->type, value_identity(expr->op, expr->type));
+  const Expr *identity =
+      is_search(expr) ? ir_integer(ir, -1) : identity_of(ir, expr->op, expr->type);
   bool empty = prove_ordered(ir, index_end(index), 0, index_low(index));
-  if (empty || (!picks && body == identity)) return identity;
+  if (empty || (merges_results(expr->op) && body == identity)) return identity;
   // Bounds checks are such maxima.
   if (expr->op == OP_MAXIMUM && expr->type == TYPE_U32 && !(body->needs & index->uses))
     return simple(ir, OP_SELECT, below(ir, index_low(index), index_end(index)), body, identity);

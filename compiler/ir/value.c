@@ -158,17 +158,6 @@ Value value_cast(Value value, Type from, Type to) {
   return real(to == TYPE_F32 ? (float)wide : round_to_half(wide, to));
 }
 
-Value value_identity(Op reduction, Type type) {
-  bool floats = type_is_float(type);
-  switch (reduction) {
-  case OP_SUM: return floats ? real(0) : integer(0);
-  case OP_PRODUCT: return floats ? real(1) : integer(1);
-  case OP_ARGMAX:
-  case OP_MAXIMUM: return floats ? real(-INFINITY) : integer(type_info[type].lowest);
-  default: return floats ? real(INFINITY) : integer(type_info[type].highest);
-  }
-}
-
 // An element's bytes, which CUDA's hosts all keep least significant first.
 typedef union {
   uint64_t bits;

@@ -17,9 +17,6 @@ Value value_apply(Op op, Type type, const Value *operands);
 // The language's cast from the computed type `from` to any type.
 Value value_cast(Value value, Type from, Type to);
 
-// What a sum, product, maximum or minimum of `type` gives over nothing.
-Value value_identity(Op reduction, Type type);
-
 // An element in memory, at any alignment. `value` is already cast to `type`.
 Value value_load(const void *element, Type type);
 void value_store(void *element, Type type, Value value);

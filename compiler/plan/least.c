@@ -60,7 +60,23 @@ static bool masks_a_reduction(const Expr *expr) {
          !expr->args[1]->nesting != !expr->args[2]->nesting;
 }
 
-static double stage_operations(Ir *ir, const Stage *stage) {
+// A sum that follows a running maximum needs each term only once, however that maximum moves.
+static Stage with_terms_alone(Ir *ir, const Stage *stage) {
+  ExprList roots = stage_roots(ir->arena, stage);
+  ExprList nodes = walk_all(ir->arena, roots.items, roots.count, outside_reductions, NULL);
+  Rewrite *replacing = rewrite_create(ir);
+  FOR_EACH (node, nodes) {
+    const Following *following = following_of(ir, *node);
+    if (following && terms_of(ir, stage, *node) == 1)
+      rewrite_as(
+          replacing, *node,
+          ir_op(ir, OP_SUM, reduction_index(*node), term_against(ir, following, following->score)));
+  }
+  return replacing->has_settled ? stage_rewrite(replacing, stage) : *stage;
+}
+
+static double stage_operations(Ir *ir, const Stage *given) {
+  const Stage once = with_terms_alone(ir, given), *stage = &once;
   ExprList roots = stage_roots(ir->arena, stage);
   ExprList nodes = walk_all(ir->arena, roots.items, roots.count, NULL, NULL);
   ExprMap known = {.arena = ir->arena}, outlines = known, counted = known;

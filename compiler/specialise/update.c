@@ -1,5 +1,6 @@
 #include "compiler/specialise/update.h"
 
+#include "compiler/ir/combiner.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/specialise/narrow.h"
 #include "compiler/stage/domain.h"
@@ -40,7 +41,7 @@ static Stage reducing_stage(Compilation *c, const Tensor *update, Store store, L
   Op reduction = reduction_of(update->update);
   Type type = store.value->type;
   if (to.indices.count > kept_count) {
-    const Expr *nothing = ir_constant(ir, type, value_identity(reduction, type));
+    const Expr *nothing = identity_of(ir, reduction, type);
     store.value = simple(ir, OP_SELECT, store.condition, store.value, nothing);
     store.condition = ir_bool(ir, true);
   }
@@ -48,7 +49,7 @@ static Stage reducing_stage(Compilation *c, const Tensor *update, Store store, L
     store.value = simple(ir, reduction, to.indices.items[to.indices.count - 1], store.value);
   const Expr *old = simple_cast(ir, type, ir_read(ir, update->previous, store.subscripts));
   store.value =
-      simple_cast(ir, update->type, simple(ir, reduction_step(reduction), old, store.value));
+      simple_cast(ir, update->type, simple(ir, combiner_of(reduction)->step, old, store.value));
   store.condition = both(ir, store.condition, tensor_holds(ir, update, store.subscripts));
   store.indices = to.indices;
   store.may_collide = false;

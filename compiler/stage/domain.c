@@ -1,5 +1,6 @@
 #include "compiler/stage/domain.h"
 
+#include "compiler/ir/combiner.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "runtime/base/text.h"
@@ -248,7 +249,7 @@ static bool reads_parts_of_rows(Ir *ir, const Expr *outer, const Expr *inner) {
 }
 
 static const Expr *join_nest(Rewrite *self, const Expr *expr, const Expr *const *args) {
-  if (!is_reduction(expr) || expr->op == OP_ARGMAX || expr->op == OP_ARGMIN) return NULL;
+  if (!is_reduction(expr) || !merges_results(expr->op)) return NULL;
   Ir *ir = self->ir;
   const Expr *inner = args[1];
   if (inner->op != expr->op) return NULL;

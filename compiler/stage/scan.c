@@ -1,12 +1,28 @@
 #include "compiler/stage/scan.h"
 
+#include "compiler/ir/combiner.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/domain.h"
 
+static const Expr *term_alone(Ir *ir, const Expr *reduction, const Following *following) {
+  return following ? term_against(ir, following, following->score) : reduction_body(reduction);
+}
+
 static bool may_scan(Ir *ir, const Expr *expr, const Expr *along) {
-  return is_reduction(expr) && expr->op != OP_ARGMAX && expr->op != OP_ARGMIN &&
-         (expr->uses & along->uses) && !(reduction_body(expr)->uses & along->uses) &&
-         is_integer(index_low(along), 0) && is_rectangular(ir->arena, along);
+  if (!is_reduction(expr) || !merges_results(expr->op) || !(expr->uses & along->uses) ||
+      !(reduction_index(expr)->needs & along->uses) || !is_integer(index_low(along), 0) ||
+      !is_rectangular(ir->arena, along))
+    return false;
+  return !(term_alone(ir, expr, following_of(ir, expr))->uses & along->uses);
+}
+
+// What the step at `newest` adds. One before the start adds nothing.
+static const Expr *newest_term(Ir *ir, Op op, const Expr *term, const Expr *index,
+                               const Expr *newest, bool lags) {
+  term = substitute(ir, term, index, newest);
+  if (!lags) return term;
+  return simple(ir, OP_SELECT, below(ir, newest, ir_integer(ir, 0)),
+                identity_of(ir, op, term->type), term);
 }
 
 static bool is_zero_or_one(const Expr *expr) { return is_integer(expr, 0) || is_integer(expr, 1); }
@@ -25,11 +41,11 @@ bool is_scan(Ir *ir, const Expr *expr, const Expr *along, Scan *scan) {
   if (!lags && !is_zero_or_one(left_out)) return false;
   if (!scan) return true;
   if (lags) newest = index_end(index); // an exclusive scan of terms from further back
-  const Expr *term = substitute(ir, reduction_body(expr), index, newest);
-  if (lags)
-    term = simple(ir, OP_SELECT, below(ir, newest, ir_integer(ir, 0)),
-                  ir_constant(ir, term->type, value_identity(expr->op, term->type)), term);
-  *scan = (Scan){expr, term, !is_integer(left_out, 0)};
+  const Following *following = following_of(ir, expr);
+  *scan =
+      (Scan){expr, newest_term(ir, expr->op, term_alone(ir, expr, following), index, newest, lags),
+             !is_integer(left_out, 0), .following = following};
+  if (following) scan->score = newest_term(ir, OP_MAXIMUM, following->score, index, newest, lags);
   return true;
 }
 
@@ -62,6 +78,23 @@ bool stage_has_scans(Ir *ir, const Stage *stage) {
   FOR_EACH (store, stage->stores)
     if (store_scans(ir, stage, store).count) return true;
   return false;
+}
+
+ScanList distinct_scans(Ir *ir, const Stage *stage, const Store *stores, int count) {
+  ScanList all = {0}, distinct = {0};
+  ExprList covered = {0};
+  for (int i = 0; i < count; i++) {
+    ScanList scans = store_scans(ir, stage, &stores[i]);
+    FOR_EACH (scan, scans) {
+      PUSH(ir->arena, all, *scan);
+      if (scan->following) PUSH(ir->arena, covered, scan->following->top);
+    }
+  }
+  FOR_EACH (scan, all) {
+    if (!list_holds(&covered, scan->reduction)) PUSH(ir->arena, distinct, *scan);
+    PUSH(ir->arena, covered, scan->reduction);
+  }
+  return distinct;
 }
 
 Stage with_terms_for_scans(Ir *ir, const Stage *stage) {

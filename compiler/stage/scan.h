@@ -1,15 +1,23 @@
 // A scan is a reduction whose range grows by one with each step of an index that its body does not
-// use. Along that index, all its values together take linear work.
+// use, but for a maximum over the same range that it follows. Along that index, all its values
+// together take linear work.
 #ifndef TKC_STAGE_SCAN_H
 #define TKC_STAGE_SCAN_H
 
-#include "compiler/stage/stage.h"
+#include "compiler/stage/online.h"
 
 typedef struct {
   const Expr *reduction;
   const Expr *term; // what each step of the index adds
   bool exclusive;   // the value leaves out the step's own term
+
+  // A sum that follows a running maximum is scanned together with that, in pairs. Each term is then
+  // taken against its own score. Otherwise these are null.
+  const Following *following;
+  const Expr *score;
 } Scan;
+
+static inline int values_in_state(const Scan *scan) { return scan->following ? 2 : 1; }
 
 typedef LIST(Scan) ScanList;
 
@@ -22,6 +30,9 @@ bool is_backward_scan(Ir *ir, const Expr *expr, const Expr *along);
 // The scans along the store's column that use all the rows.
 ScanList store_scans(Ir *ir, const Stage *stage, const Store *store);
 bool stage_has_scans(Ir *ir, const Stage *stage);
+
+// Those of some stores, each once, less the maxima that come with the sums that follow them.
+ScanList distinct_scans(Ir *ir, const Stage *stage, const Store *stores, int count);
 
 // The stage with each scan replaced by its term, which reads memory as the lowered scan does.
 Stage with_terms_for_scans(Ir *ir, const Stage *stage);

@@ -177,12 +177,3 @@ ExprList stage_columns(Arena *arena, const Stage *stage) {
   }
   return columns;
 }
-
-Op reduction_step(Op reduction) {
-  switch (reduction) {
-  case OP_SUM: return OP_ADD;
-  case OP_PRODUCT: return OP_MULTIPLY;
-  case OP_MAXIMUM: return OP_MAX;
-  default: return OP_MIN;
-  }
-}

@@ -147,7 +147,4 @@ static inline ExprList row_reductions(Arena *arena, const Stage *stage) {
 // The indices of the row reductions and the columns of the stores, each once.
 ExprList stage_columns(Arena *arena, const Stage *stage);
 
-// The operation that a sum, product, maximum or minimum repeats.
-Op reduction_step(Op reduction);
-
 #endif

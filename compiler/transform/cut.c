@@ -115,13 +115,13 @@ typedef struct {
   bool lacks_a_tensor, has_changed;
 } Cutter;
 
-static bool is_own_scan(const Cutter *cutter, const Expr *expr) {
+static const Scan *own_scan(const Cutter *cutter, const Expr *expr) {
   FOR_EACH (store, cutter->stage->stores) {
     ScanList scans = store_scans(cutter->c->ir, cutter->stage, store);
     FOR_EACH (scan, scans)
-      if (scan->reduction == expr) return true;
+      if (scan->reduction == expr) return scan;
   }
-  return false;
+  return NULL;
 }
 
 static bool is_any_scan(Ir *ir, const Expr *expr, const Expr *const *scope) {
@@ -148,8 +148,9 @@ static const Expr *cut_by_rule(Rewrite *self, const Expr *expr) {
   Ir *ir = self->ir;
   if (!expr->nesting) return self->outer ? NULL : expr;
   if (!is_reduction(expr) || is_short_reduction(ir, expr)) return NULL;
-  if (!self->outer && (is_row_reduction(cutter->stage, expr) || is_own_scan(cutter, expr)))
-    return NULL;
+  if (!self->outer && is_row_reduction(cutter->stage, expr)) return NULL;
+  const Scan *scan = self->outer ? NULL : own_scan(cutter, expr);
+  if (scan) return scan->following ? expr : NULL; // the maximum that it follows must stay in it
   const Expr *scope[MAX_LEVELS] = {0}, *moved = as_moved(self, expr, scope);
   Box box;
   if (!find_box(ir, moved, scope, &box)) return NULL;

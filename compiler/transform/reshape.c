@@ -1,5 +1,6 @@
 #include "compiler/transform/reshape.h"
 
+#include "compiler/ir/combiner.h"
 #include "compiler/ir/linear.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/domain.h"
@@ -45,12 +46,7 @@ static const Expr *unrolled(Ir *ir, const Expr *reduction, const Expr *total) {
     bool nested = reduction_body(reduction)->op == op && term->op == op &&
                   reduction_body(reduction)->needs & index->uses &&
                   is_constant(index_extent(ir, reduction_index(term)));
-    if (nested)
-      total = unrolled(ir, term, total);
-    else if (op == OP_SUM && term->op == OP_MULTIPLY && type_is_float(term->type))
-      total = simple(ir, OP_FMA, term->args[0], term->args[1], total);
-    else
-      total = simple(ir, reduction_step(op), total, term);
+    total = nested ? unrolled(ir, term, total) : combiner_step(ir, op, total, term);
   }
   return total;
 }
@@ -59,11 +55,10 @@ static const Expr *unroll_if_window(Rewrite *self, const Expr *expr) {
   Ir *ir = self->ir;
   if (!expr->nesting) return expr;
   if (!is_reduction(expr)) return NULL;
-  if (expr->op == OP_ARGMAX || expr->op == OP_ARGMIN ||
-      !is_constant(index_extent(ir, reduction_index(expr))) ||
+  if (!merges_results(expr->op) || !is_constant(index_extent(ir, reduction_index(expr))) ||
       !is_window(ir, expr, stage_row_levels(self->context)))
     return expr;
-  const Expr *identity = ir_constant(ir, expr->type, value_identity(expr->op, expr->type));
+  const Expr *identity = identity_of(ir, expr->op, expr->type);
   return ir_name(unrolled(ir, expr, identity), expr->name);
 }
 

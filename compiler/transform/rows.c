@@ -55,10 +55,19 @@ static double points_outside(Ir *ir, const Stage *stage, Levels levels) {
   return points;
 }
 
-// Long reductions decide before short ones, and then the one that uses most indices.
+static bool scans_along_a_row(Ir *ir, const Stage *stage, const Expr *reduction) {
+  FOR_EACH (index, stage->rows)
+    if (is_scan(ir, reduction, *index, NULL) || is_backward_scan(ir, reduction, *index))
+      return true;
+  return false;
+}
+
+// Long reductions decide before short ones, and then the one that uses most indices. A long scan
+// has no vote: it is cut out, since as a row reduction it would take quadratic work.
 static int vote_of(Ir *ir, const Stage *stage, const Expr *reduction) {
   int used = __builtin_popcountll(reduction->uses);
-  if (!is_short_reduction(ir, reduction)) return 4 * MAX_LEVELS + used;
+  if (!is_short_reduction(ir, reduction))
+    return scans_along_a_row(ir, stage, reduction) ? 0 : 4 * MAX_LEVELS + used;
   if (used == stage->rows.count) return 1;
   double terms = typical_extent(ir, reduction_index(reduction));
   return points_outside(ir, stage, reduction->uses) > 4 * terms ? 0 : 2 + used;

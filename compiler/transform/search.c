@@ -1,11 +1,8 @@
 #include "compiler/transform/search.h"
 
+#include "compiler/ir/combiner.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/transform/split.h"
-
-static Op extreme_of(Op op) {
-  return op == OP_ARGMAX ? OP_MAXIMUM : op == OP_ARGMIN ? OP_MINIMUM : op;
-}
 
 // The last group repeats the last term, which changes neither an extreme nor its first place.
 static const Expr *term_in_group(Ir *ir, const Expr *reduction, const Expr *first,
@@ -23,9 +20,9 @@ static const Expr *by_groups(Ir *ir, const Expr *reduction, int terms) {
       ir_index(ir, level, zero, divided_up(ir, index_extent(ir, column), terms), "group");
   const Expr *member = ir_index(ir, level + 1, zero, size, "member");
   const Expr *term = term_in_group(ir, reduction, plus(ir, low, scaled(ir, group, terms)), member);
-  Op extreme = extreme_of(reduction->op);
+  Op extreme = combiner_of(reduction->op)->of_values;
   const Expr *best = simple(ir, reduction->op, group, simple(ir, extreme, member, term));
-  if (reduction->op == extreme) return best;
+  if (!is_search(reduction)) return best;
 
   const Expr *first = plus(ir, low, scaled(ir, best, terms));
   member = ir_index(ir, level, zero, size, "member");
@@ -39,9 +36,9 @@ bool search_by_groups(Ir *ir, Stage *stage, int terms) {
   ExprList reductions = row_reductions(ir->arena, stage);
   bool searches = false;
   FOR_EACH (reduction, reductions) {
-    Op extreme = extreme_of((*reduction)->op);
+    Op extreme = combiner_of((*reduction)->op)->of_values;
     if (extreme != OP_MAXIMUM && extreme != OP_MINIMUM) return false;
-    searches |= extreme != (*reduction)->op;
+    searches |= is_search(*reduction);
   }
   if (!searches || stage_columns(ir->arena, stage).count != 1 ||
       first_reductions(ir->arena, stage).count != reductions.count)

@@ -1,5 +1,6 @@
 #include "compiler/transform/split.h"
 
+#include "compiler/ir/combiner.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/domain.h"
 #include "compiler/stage/online.h"
@@ -20,11 +21,12 @@ ExprList first_reductions(Arena *arena, const Stage *stage) {
 }
 
 // The first reductions along the column, then the sums that can follow one of them.
-static ExprList taken_reductions(Arena *arena, const Stage *stage, Split split) {
+static ExprList taken_reductions(Ir *ir, const Stage *stage, Split split) {
+  Arena *arena = ir->arena;
   ExprList all = row_reductions(arena, stage), taken = {0};
   FOR_EACH (reduction, all) {
     int within = reductions_within(arena, stage, *reduction);
-    const Expr *leader = within == 1 ? followed_maximum(arena, *reduction) : NULL;
+    const Expr *leader = within == 1 ? followed_maximum(ir, *reduction) : NULL;
     if (within == 1 && !leader && split.chunk) leader = centring_sum(arena, *reduction);
     if (reduction_index(*reduction) == split.column && (!within || list_holds(&taken, leader)))
       PUSH(arena, taken, *reduction);
@@ -80,13 +82,12 @@ static const Expr *store_for_each_part(Parts *parts, const char *name, const Exp
   return ir_read(c->ir, tensor, parts->subscripts.items);
 }
 
-static const Expr *store_partial(Parts *parts, const Expr *reduction) {
+static const Expr *store_partial(Parts *parts, const Expr *reduction, const Expr *term) {
   Compilation *c = parts->c;
-  const Expr *body = rewrite(parts->into.rewrite, reduction_body(reduction));
+  const Expr *body = rewrite(parts->into.rewrite, term);
   const Expr *value = simple(c->ir, reduction->op, parts->inside, body);
   rewrite_as(parts->into.rewrite, reduction, ir_name(value, reduction->name));
-  if (reduction->op == OP_ARGMAX || reduction->op == OP_ARGMIN)
-    value = plus(c->ir, parts->start, value);
+  if (is_search(reduction)) value = plus(c->ir, parts->start, value);
   const Expr *read = store_for_each_part(parts, name_of(reduction), value);
   map_put(&parts->partial, reduction, read);
   return read;
@@ -102,16 +103,18 @@ static const Expr *combine_winners(const Parts *parts, const Expr *reduction, co
                 ir_integer(ir, -1));
 }
 
-// A part whose maximum is -inf has summed NaNs, but adds nothing unless every part is like it.
-static const Expr *rescale(const Parts *parts, const Expr *sum, const Expr *old_top) {
+// Each part is summed against its own maximum.
+static const Expr *online_in_parts(Parts *parts, const Following *following) {
   Ir *ir = parts->c->ir;
-  const Expr *own = map_get(&parts->partial, old_top),
-             *top = simple(ir, OP_MAXIMUM, parts->part, own);
-  const Expr *lowest = ir_real(ir, own->type, -INFINITY);
-  const Expr *is_void =
-      both(ir, simple(ir, OP_EQUAL, own, lowest), simple(ir, OP_NOT_EQUAL, top, lowest));
-  const Expr *factor = simple_cast(ir, sum->type, simple(ir, OP_EXP, minus(ir, own, top)));
-  return simple(ir, OP_SELECT, is_void, ir_real(ir, sum->type, 0), times(ir, sum, factor));
+  const Expr *own = map_get(&parts->partial, following->top);
+  const Expr *top = simple(ir, OP_MAXIMUM, parts->part, own);
+  const Expr *sum =
+      store_partial(parts, following->sum, term_against(ir, following, following->top));
+  Rewrite *merged = rewrite_create(ir);
+  rewrite_as(merged, following->top, top);
+  rewrite_as(merged, following->sum,
+             simple(ir, OP_SUM, parts->part, rescaled(ir, sum, following->rate, own, top)));
+  return ir_name(rewrite(merged, finished_sum(ir, following)), following->sum->name);
 }
 
 // With d = x - mean and gap = mean - centre, a part adds sum(d * d) + gap * (2 sum(d) + n gap).
@@ -137,11 +140,11 @@ static const Expr *spread_in_parts(Parts *parts, const Expr *reduction, const Ex
 static const Expr *in_parts(Parts *parts, const Expr *reduction) {
   const Expr *total = centring_sum(parts->c->arena, reduction);
   if (total && map_get(&parts->partial, total)) return spread_in_parts(parts, reduction, total);
-  const Expr *partial = store_partial(parts, reduction);
-  if (reduction->op == OP_ARGMAX || reduction->op == OP_ARGMIN)
-    return combine_winners(parts, reduction, partial);
-  const Expr *top = followed_maximum(parts->c->arena, reduction);
-  if (top) partial = rescale(parts, partial, top);
+  const Following *following = following_of(parts->c->ir, reduction);
+  if (following && map_get(&parts->partial, following->top))
+    return online_in_parts(parts, following);
+  const Expr *partial = store_partial(parts, reduction, reduction_body(reduction));
+  if (is_search(reduction)) return combine_winners(parts, reduction, partial);
   return ir_name(simple(parts->c->ir, reduction->op, parts->part, partial), reduction->name);
 }
 
@@ -175,7 +178,7 @@ static void add_rest(Compilation *c, const Stage *stage, StageList *rest) {
 Pieces split_stage(Compilation *c, const Stage *stage, Split split) {
   if (!row_reductions(c->arena, stage).count) return (Pieces){.done = split_scans(c, stage, split)};
   Pieces pieces = {0};
-  ExprList taken = taken_reductions(c->arena, stage, split), whole = {0};
+  ExprList taken = taken_reductions(c->ir, stage, split), whole = {0};
   Parts parts = split.chunk ? lay_out_parts(c, stage, split) : (Parts){0};
   FOR_EACH (reduction, taken)
     PUSH(c->arena, whole, split.chunk ? in_parts(&parts, *reduction) : *reduction);

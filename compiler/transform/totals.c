@@ -1,5 +1,6 @@
 #include "compiler/transform/totals.h"
 
+#include "compiler/ir/combiner.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/domain.h"
@@ -44,8 +45,8 @@ static const Expr *move_reduction(Compilation *c, Stage *along, const Expr *colu
   PUSH(c->arena, total.indices, column);
   ExprList terms = is_grand_total(down) ? total.indices : along->rows;
   const Expr *index = reduction_index(reduction);
-  if (reduction->op == OP_ARGMAX || reduction->op == OP_ARGMIN || reduction->nesting > 1 ||
-      !is_integer(index_low(index), 0) ||
+  if (!merges_results(reduction->op) || !combiner_of(reduction->op)->commutes ||
+      reduction->nesting > 1 || !is_integer(index_low(index), 0) ||
       index_end(index) != point_count(ir, terms.items, terms.count))
     return NULL;
   Rewrite *into = rewrite_create(ir);

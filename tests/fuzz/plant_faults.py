@@ -25,9 +25,9 @@ FAULTS = {
         "[team.row] = value;",
     ),
     "a wrong identity": (
-        "compiler/codegen/combiner.c",
-        "value_identity(reduction, type)",
-        "value_identity(reduction == OP_MAXIMUM ? OP_SUM : reduction, type)",
+        "compiler/codegen/accumulator.c",
+        "identity_of(ir, reduction->op, type)",
+        "identity_of(ir, reduction->op == OP_MAXIMUM ? OP_SUM : reduction->op, type)",
     ),
 }
 

@@ -3,6 +3,8 @@
 // tensor; a search then finds the widest guess. Guards are ignored, so the answer errs narrow.
 #include "compiler/api/binding/bind.h"
 
+#include "compiler/ir/combiner.h"
+
 #include <math.h>
 
 // Bounds that touch no tensor still cost time, so they get a modest range.
@@ -53,9 +55,7 @@ static Interval arithmetic(const Expr *expr, Interval a, Interval b, Interval c)
   case OP_MAX: return (Interval){fmax(a.low, b.low), fmax(a.high, b.high), false};
   case OP_MAXIMUM:
   case OP_MINIMUM: return b;
-  case OP_ARGMAX:
-  case OP_ARGMIN: return a;
-  default: return anything;
+  default: return is_search(expr) ? a : anything;
   }
 }
 

@@ -66,13 +66,37 @@ template <class T> __device__ void bank(T &sum, T &banked) {
 // What exponentials are taken against while the running maximum is still -inf.
 template <class T> __device__ T finite_or_zero(T top) { return top == -inf() ? 0 : top; }
 
-// Moves a sum of exp(term - old) to a new maximum.
-template <class S, class T> __device__ S rescale(S sum, T old, T top) {
+// Moves a sum of exp2(rate * (score - old)) to a new maximum. One whose maximum was -inf is 0 or
+// not finite, and stays so whatever the rate's sign.
+template <class S, class T> __device__ S rescale(S sum, T old, T top, T rate) {
+  const T exponent = old == -inf() ? 0 : (old - top) * rate;
   if constexpr (sizeof(T) == 4)
-    return sum * fast_exp2((old - finite_or_zero(top)) * 1.44269504f);
+    return sum * fast_exp2(exponent);
   else
-    return sum * exp(old - finite_or_zero(top));
+    return sum * exp2(exponent);
 }
+
+// A sum of exponentials, and the maximum that they are taken against.
+template <class T, class S> struct OnlineSum {
+  T top;
+  S sum;
+  OnlineSum() = default;
+  __device__ OnlineSum(T top, S sum) : top(top), sum(sum) {}
+  __device__ T maximum() const { return top; }
+  __device__ S total() const { return sum; }
+};
+
+template <class T> struct Rescaling {
+  T rate;
+  template <class Pair> __device__ Pair operator()(Pair a, Pair b) const {
+    const bool rises = a.top < b.top;
+    const T top = max(a.top, b.top);
+    const auto moved = rescale(rises ? a.sum : b.sum, rises ? a.top : b.top, top, rate);
+    return Pair(top, (rises ? b.sum : a.sum) + moved);
+  }
+};
+
+template <class T> __device__ Rescaling<T> rescaling(T rate) { return {rate}; }
 
 // The value that another lane of the warp holds.
 template <class T> __device__ T from_lane(T value, int lane) {

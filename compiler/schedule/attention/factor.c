@@ -1,6 +1,7 @@
 #include "compiler/schedule/attention/factor.h"
 
 #include "compiler/ir/simplify.h"
+#include "compiler/stage/online.h"
 
 #include <math.h>
 
@@ -80,34 +81,17 @@ static bool may_leave(const Factoring *f, const Expr *factor, Path path) {
   return !path.rounded || (f->top && contains(f->ir->arena, factor, f->top));
 }
 
-// `exponent` with the top for the score, or null unless it rises with the score at a fixed rate.
-static const Expr *at_the_top(Factoring *f, const Expr *exponent, int depth) {
-  Ir *ir = f->ir;
-  if (exponent == f->of_top.score) return f->top;
-  if (depth > DEEPEST) return NULL;
-  const Expr *const *args = exponent->args, *rest;
-  if (exponent->op == OP_FMA)
-    return at_the_top(f, plus(ir, times(ir, args[0], args[1]), args[2]), depth + 1);
-  double factor = positive_factor(exponent, &rest);
-  if (factor)
-    f->found.rate *= factor;
-  else if (exponent->op != OP_ADD && exponent->op != OP_SUBTRACT)
-    return NULL;
-  int side = depends(args[1], f->key);
-  if (side && (depends(args[0], f->key) || exponent->op == OP_SUBTRACT)) return NULL;
-  const Expr *moved[] = {args[0], args[1]};
-  moved[side] = at_the_top(f, args[side], depth + 1);
-  return moved[side] ? simple_like(ir, exponent, moved) : NULL;
-}
-
 static const Expr *strip_exponential(Factoring *f, const Expr *power, Path path) {
   Ir *ir = f->ir;
   IndexBounds taken = f->found.taken;
   const Expr *exponent = unmasked_value(ir, power->args[0], f->key, &taken);
   if (f->top && !f->found.score && power->op != OP_SIGMOID && may_pass_masks(f, path)) {
-    f->found.rate = power->op == OP_EXP2 ? 0.6931471805599453 : 1;
-    const Expr *highest = at_the_top(f, substitute(ir, exponent, f->key, f->attention->key), 0);
-    if (highest) {
+    const Expr *own = substitute(ir, exponent, f->key, f->attention->key);
+    Rate rate;
+    const Expr *highest =
+        exponent_at_top(ir, ir_op(ir, power->op, own), f->of_top.score, f->top, f->key, &rate);
+    if (highest && !rate.varying && rate.constant > 0) {
+      f->found.rate = rate.constant;
       f->found.taken = taken;
       f->found.score = f->of_top.score;
       move_outside(f, simple_like(ir, power, &highest), path);

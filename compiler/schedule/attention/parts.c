@@ -2,9 +2,8 @@
 
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/domain.h"
+#include "compiler/stage/online.h"
 #include "runtime/base/text.h"
-
-#include <math.h>
 
 static const Expr *partial(Compilation *c, Attention *attention, Held which) {
   Ir *ir = c->ir;
@@ -26,20 +25,13 @@ static const Expr *partial(Compilation *c, Attention *attention, Held which) {
 Stage combine_parts(Compilation *c, Attention *attention, const Store *result) {
   Ir *ir = c->ir;
   Rewrite *combining = rewrite_create(ir);
-  const Expr *shrink = NULL;
-  if (attention->score) {
-    const Expr *own = partial(c, attention, HELD_TOP),
-               *top = simple(ir, OP_MAXIMUM, attention->part, own);
-    const Expr *is_void = simple(ir, OP_EQUAL, top, ir_real(ir, TYPE_F32, -INFINITY));
-    const Expr *gap = minus(ir, own, simple(ir, OP_SELECT, is_void, ir_real(ir, TYPE_F32, 0), top));
-    if (attention->rate != 1) gap = times(ir, gap, ir_real(ir, TYPE_F32, attention->rate));
-    shrink = simple(ir, OP_EXP, gap);
-    rewrite_as(combining, held(ir, HELD_TOP), ir_name(top, "top"));
-  }
+  const Expr *own = attention->score ? partial(c, attention, HELD_TOP) : NULL;
+  const Expr *top = own ? simple(ir, OP_MAXIMUM, attention->part, own) : NULL;
+  if (top) rewrite_as(combining, held(ir, HELD_TOP), ir_name(top, "top"));
   for (Held which = HELD_TOTAL; which <= HELD_PRODUCT; which++) {
     if (!contains(c->arena, result->value, held(ir, which))) continue;
     const Expr *term = partial(c, attention, which);
-    if (shrink) term = times(ir, term, shrink);
+    if (top) term = rescaled(ir, term, (Rate){attention->rate, NULL}, own, top);
     const Expr *sum = simple(ir, OP_SUM, attention->part, term);
     rewrite_as(combining, held(ir, which), ir_name(sum, held(ir, which)->as.function));
   }

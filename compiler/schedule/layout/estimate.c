@@ -380,7 +380,8 @@ static int passes_along_row(const Counter *counter) {
   ExprMap depths = {.arena = arena};
   int most = 0;
   FOR_EACH (reduction, reductions) {
-    const Expr *followed = counter->layout->resident ? NULL : followed_maximum(arena, *reduction);
+    const Expr *followed =
+        counter->layout->resident ? NULL : followed_maximum(counter->ir, *reduction);
     ExprList within = row_reductions_under(arena, stage, (ExprList){reduction, 1, 1});
     int *depth = NEW(arena, int);
     *depth = 1;

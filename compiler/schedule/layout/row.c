@@ -67,7 +67,7 @@ bool needs_row_again(const Survey *survey) {
     if (reductions.count && store_column(stage, store)) return true;
   FOR_EACH (reduction, reductions) {
     int within = row_reductions_under(arena, stage, only(reduction)).count - 1;
-    if (within > (followed_maximum(arena, *reduction) != NULL)) return true;
+    if (within > (followed_maximum(survey->c->ir, *reduction) != NULL)) return true;
   }
   return false;
 }
@@ -183,8 +183,10 @@ static bool scan_across_blocks(const Survey *survey, Variant variant, Layout *la
   int scans = 0, scanned_bytes = 0;
   FOR_EACH (store, stage->stores) {
     ScanList own = store_scans(c->ir, stage, store);
-    scans += own.count;
-    FOR_EACH (scan, own) scanned_bytes += type_info[scan->term->type].bytes;
+    FOR_EACH (scan, own) {
+      scans += values_in_state(scan);
+      scanned_bytes += values_in_state(scan) * type_info[scan->term->type].bytes;
+    }
   }
   bool lean = !narrow && points == HELD_POINTS && survey->accesses.count <= 2 && scanned_bytes <= 4;
   if (lean) points += points / 2;
@@ -217,7 +219,7 @@ static bool scan_across_blocks(const Survey *survey, Variant variant, Layout *la
 static bool rescales_online(const Survey *survey) {
   ExprList reductions = row_reductions(survey->c->arena, survey->stage);
   FOR_EACH (reduction, reductions)
-    if (followed_maximum(survey->c->arena, *reduction)) return true;
+    if (followed_maximum(survey->c->ir, *reduction)) return true;
   return false;
 }
 

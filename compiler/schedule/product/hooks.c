@@ -1,6 +1,6 @@
 #include "compiler/schedule/product/hooks.h"
 
-#include "compiler/codegen/combiner.h"
+#include "compiler/codegen/accumulator.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/product/operand.h"

@@ -1,6 +1,7 @@
 // Finds the contraction in a stage, and classes each index by which operands use it.
 #include "compiler/schedule/product/product.h"
 
+#include "compiler/ir/combiner.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/product/notes.h"
 #include "compiler/schedule/product/operand.h"
@@ -18,7 +19,7 @@ Levels levels_of(ExprList indices) {
 
 const Expr *nest_term(Arena *arena, const Expr *reduction, ExprList *depth) {
   const Expr *term = reduction;
-  bool nests = reduction->op != OP_ARGMAX && reduction->op != OP_ARGMIN;
+  bool nests = merges_results(reduction->op);
   do {
     PUSH(arena, *depth, reduction_index(term));
     term = reduction_body(term);

@@ -1,7 +1,8 @@
 // Chooses the tiles of tk::RegisterProduct, and fills in its hooks.
 #include "compiler/schedule/product/registers.h"
 
-#include "compiler/codegen/combiner.h"
+#include "compiler/codegen/accumulator.h"
+#include "compiler/ir/combiner.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/product/loader.h"
@@ -45,7 +46,7 @@ static int term_cost(const Product *p) {
 
 static int registers_needed(const Product *p, const RegisterShape *shape) {
   Op op = p->reductions.items[0]->op;
-  int state = words_of(p->terms.items[0]->type) * (op == OP_ARGMAX || op == OP_ARGMIN ? 3 : 1);
+  int state = words_of(p->terms.items[0]->type) * combiner_of(op)->registers;
   int registers = SPARE_REGISTERS + shape->own[LEFT] * shape->own[RIGHT] * p->terms.count * state;
   for (int side = 0; side < SIDES; side++) {
     int fetched = (int)fmax(shape->lengths[side] * shape->depth / (double)threads_of(shape), LANES);

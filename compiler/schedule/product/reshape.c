@@ -1,5 +1,6 @@
 #include "compiler/schedule/product/reshape.h"
 
+#include "compiler/ir/combiner.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/domain.h"
@@ -95,7 +96,7 @@ static int64_t part_length(int64_t extent, int parts, int64_t unit) {
 }
 
 static const Expr *masked_term(Ir *ir, Op reduction, const Expr *term, const Expr *inside) {
-  const Expr *nothing = ir_constant(ir, term->type, value_identity(reduction, term->type));
+  const Expr *nothing = identity_of(ir, reduction, term->type);
   if (reduction != OP_SUM || term->op != OP_MULTIPLY)
     return simple(ir, OP_SELECT, inside, term, nothing);
   return times(ir, simple(ir, OP_SELECT, inside, term->args[0], nothing),
@@ -138,7 +139,7 @@ bool split_depth(const Product *p, int parts, Stage *result, TensorList *made) {
   FOR_EACH (index, p->depth)
     if (typical_extent(ir, *index) > typical_extent(ir, split)) split = *index;
   const Expr *extent = index_extent(ir, split);
-  if (op == OP_ARGMAX || op == OP_ARGMIN || p->stage->rows.count == MAX_RANK) return false;
+  if (!merges_results(op) || p->stage->rows.count == MAX_RANK) return false;
   int64_t unit = split == innermost(p->depth) ? PART_UNIT : 1;
   int64_t length =
       is_constant(extent) ? part_length(extent->range.low, parts, unit) : RUN_TIME_PART;

@@ -106,13 +106,20 @@ def columns(g):
         g.output(kept, g.around(g.random_reduction(kind, kept, 1, reduced), kept, g.pick(0, 1)))
 
 
+def exponential(g, score, top):
+    """exp(score - top), or one of its kin that can follow a running maximum too."""
+    gap = formula("({} - {})", score, top)
+    if g.chance(0.2):
+        gap = formula(g.pick("({} * 0.3)", "({} / 0.7)"), gap)
+    return formula(g.pick("exp({})", "exp({})", "exp({})", "exp2({})"), gap)
+
+
 def softmax_weights(g, outer, column, scores, ranged=lambda scope: None):
     """The tensor exp(scores - their maximum). `ranged` gives the ranges of a row's reductions."""
     scope = g.fresh([*outer, column])
     top = g.let(scope[:-1], g.reduce("max", scope[-1:], g.read(scores, scope), ranged(scope)))
     scope = g.fresh(scope)
-    shifted = formula("({} - {})", g.read(scores, scope), g.read(top, scope[:-1]))
-    return g.let(scope, formula("exp({})", shifted)), top
+    return g.let(scope, exponential(g, g.read(scores, scope), g.read(top, scope[:-1]))), top
 
 
 def softmaxes(g):
@@ -146,6 +153,12 @@ def scans(g):
     ranges = {k: binder.format(k=k.name, n=n.name, end=n.extent)}
     scope = [n if index == k else index for index in inner]
     scan = g.reduce(g.pick("sum", "sum", "sum", "max", "min", "mean", "argmax"), [k], body, ranges)
+    if kind == "float" and g.chance(0.4):
+        top = g.let(scope, g.reduce("max", [k], body, ranges))
+        term = exponential(g, body, g.read(top, scope))
+        if g.chance(0.5):
+            term = formula("({} * {})", term, g.leaf("float", inner))
+        scan = g.reduce("sum", [k], term, ranges)
     g.output(scope, g.around(scan, scope, g.pick(0, 0, 1)))
 
 

@@ -1,9 +1,10 @@
-// Every reduction is an accumulator that starts, steps over terms, merges with those of other
-// threads, and gives a result.
-#ifndef TKC_CODEGEN_COMBINER_H
-#define TKC_CODEGEN_COMBINER_H
+// A combiner's state in a thread's registers, and the statements that start, step, merge and finish
+// it.
+#ifndef TKC_CODEGEN_ACCUMULATOR_H
+#define TKC_CODEGEN_ACCUMULATOR_H
 
 #include "compiler/codegen/emit.h"
+#include "compiler/ir/combiner.h"
 
 typedef struct {
   Op op;
@@ -16,10 +17,13 @@ typedef struct {
 Accumulator accumulator_declare(Emitter *e, const Expr *reduction, const Expr *range,
                                 ExprList loops);
 
-// The same for a sum, product, maximum or minimum that the program does not name.
+// The same for a reduction that merges results, and that the program does not name.
 Accumulator accumulator_named(Emitter *e, const char *name, Op op, Type type, ExprList loops);
 
-// Terms must come in the order of their places `at`.
+// The same for a state that the caller has spelled out.
+Accumulator accumulator_from(Emitter *e, Op op, Local *local, const Expr *start, ExprList loops);
+
+// Unless the combiner commutes, terms must come in the order of their places `at`.
 void accumulator_step(Emitter *e, const Accumulator *accumulator, const Expr *term, const Expr *at);
 
 // A float sum that one thread gives more terms than this is banked every so often.
@@ -38,6 +42,5 @@ void accumulator_merge(Emitter *e, const Accumulator *accumulator, const char *f
 const Expr *accumulator_result(Ir *ir, const Accumulator *accumulator);
 
 const Expr *combiner_functor(Ir *ir, Op reduction);
-const Expr *combiner_identity(Ir *ir, Op reduction, Type type);
 
 #endif

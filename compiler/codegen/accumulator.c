@@ -1,24 +1,13 @@
-#include "compiler/codegen/combiner.h"
+#include "compiler/codegen/accumulator.h"
 
 #include "compiler/ir/simplify.h"
 #include "runtime/base/text.h"
 
-static bool picks_a_place(Op op) { return op == OP_ARGMAX || op == OP_ARGMIN; }
-
 const Expr *combiner_functor(Ir *ir, Op reduction) {
-  static const char *const names[OP_COUNT] = {
-      [OP_SUM] = "tk::Sum()",     [OP_PRODUCT] = "tk::Product()", [OP_MAXIMUM] = "tk::Max()",
-      [OP_MINIMUM] = "tk::Min()", [OP_ARGMAX] = "tk::ArgMax()",   [OP_ARGMIN] = "tk::ArgMin()"};
-  return spelled(ir, TYPE_BOOL, names[reduction]);
+  return spelled(ir, TYPE_BOOL, JOIN(ir->arena, combiner_of(reduction)->merge, "()"));
 }
 
-const Expr *combiner_identity(Ir *ir, Op reduction, Type type) {
-  if (picks_a_place(reduction)) reduction = reduction == OP_ARGMAX ? OP_MAXIMUM : OP_MINIMUM;
-  return ir_constant(ir, type, value_identity(reduction, type));
-}
-
-static Accumulator declare_state(Emitter *e, Op op, Local *local, const Expr *start,
-                                 ExprList loops) {
+Accumulator accumulator_from(Emitter *e, Op op, Local *local, const Expr *start, ExprList loops) {
   if (!loops.count) {
     add_statement(e, (Statement){STATEMENT_DECLARE, local, .value = emit(e, start)});
     return (Accumulator){op, local_element(e->ir, local, start->type, loops), loops, NULL};
@@ -29,8 +18,8 @@ static Accumulator declare_state(Emitter *e, Op op, Local *local, const Expr *st
 }
 
 Accumulator accumulator_named(Emitter *e, const char *name, Op op, Type type, ExprList loops) {
-  return declare_state(e, op, local_of_type(e->ir, name, type), combiner_identity(e->ir, op, type),
-                       loops);
+  return accumulator_from(e, op, local_of_type(e->ir, name, type), identity_of(e->ir, op, type),
+                          loops);
 }
 
 Accumulator accumulator_declare(Emitter *e, const Expr *reduction, const Expr *range,
@@ -40,30 +29,33 @@ Accumulator accumulator_declare(Emitter *e, const Expr *reduction, const Expr *r
   Local *local = local_of_type(ir, reduction->name, type);
   local->invented = !reduction->name;
   if (!reduction->name) local->name = op_info[reduction->op].spelling;
-  const Expr *start = combiner_identity(ir, reduction->op, type);
-  if (picks_a_place(reduction->op)) {
+  const Expr *start = identity_of(ir, reduction->op, type);
+  const Combiner *combiner = combiner_of(reduction->op);
+  const Expr *first = NULL;
+  if (combiner->searches) {
     // Only a better term moves the place, so it starts at the first, in case all are the worst.
     const Expr *any = below(ir, index_low(range), index_end(range));
-    const Expr *first = simple(ir, OP_SELECT, any, index_low(range), ir_integer(ir, -1));
+    first = simple(ir, OP_SELECT, any, index_low(range), ir_integer(ir, -1));
     const char *place = local_like(ir, "", ir_op(ir, OP_SELECT, any, range, first))->type;
-    local->type = arena_printf(ir->arena, "tk::Best<%s, %s>", local->type, place);
+    local->type = JOIN(ir->arena, local->type, ", ", place);
+  }
+  if (combiner->state) {
+    local->type = JOIN(ir->arena, combiner->state, "<", local->type, ">");
     start = call(ir, type, local->type, start, first, NULL);
   }
-  return declare_state(e, reduction->op, local, start, loops);
+  return accumulator_from(e, reduction->op, local, start, loops);
 }
 
 void accumulator_step(Emitter *e, const Accumulator *accumulator, const Expr *term,
                       const Expr *at) {
   Ir *ir = e->ir;
   const Expr *state = accumulator->state;
-  if (picks_a_place(accumulator->op)) {
-    const char *method = accumulator->op == OP_ARGMAX ? ".keep_larger" : ".keep_smaller";
-    evaluate(e, call(ir, TYPE_BOOL, method, state, term, at, NULL));
-  } else if (accumulator->op == OP_SUM && term->op == OP_MULTIPLY && type_is_float(term->type)) {
-    assign(e, state, ir_op(ir, OP_FMA, term->args[0], term->args[1], state));
-  } else {
-    assign(e, state, ir_op(ir, reduction_step(accumulator->op), state, term));
-  }
+  const Combiner *combiner = combiner_of(accumulator->op);
+  if (combiner->state)
+    evaluate(
+        e, call(ir, TYPE_BOOL, combiner->take, state, term, combiner->searches ? at : NULL, NULL));
+  else
+    assign(e, state, combiner_step(ir, accumulator->op, state, term));
 }
 
 void accumulator_expect(Emitter *e, Accumulator *accumulator, double most_terms) {
@@ -94,6 +86,8 @@ void accumulator_merge(Emitter *e, const Accumulator *accumulator, const char *f
 }
 
 const Expr *accumulator_result(Ir *ir, const Accumulator *accumulator) {
-  if (!picks_a_place(accumulator->op)) return accumulator->state;
-  return call(ir, TYPE_I64, ".place", accumulator->state, NULL);
+  const Combiner *combiner = combiner_of(accumulator->op);
+  const Expr *state = accumulator->state;
+  if (!combiner->state) return state;
+  return call(ir, combiner->searches ? TYPE_I64 : state->type, combiner->finish, state, NULL);
 }

@@ -1,0 +1,41 @@
+#include "compiler/ir/combiner.h"
+
+#include <math.h>
+
+#define PLAIN(op, first, operation, functor)                                                       \
+  [op] = {first, operation, .merge = (functor), .registers = 1, .commutes = true, .of_values = (op)}
+
+static const Combiner combiners[OP_COUNT] = {
+    PLAIN(OP_SUM, START_AT_0, OP_ADD, "tk::Sum"),
+    PLAIN(OP_PRODUCT, START_AT_1, OP_MULTIPLY, "tk::Product"),
+    PLAIN(OP_MAXIMUM, START_AT_LOWEST, OP_MAX, "tk::Max"),
+    PLAIN(OP_MINIMUM, START_AT_HIGHEST, OP_MIN, "tk::Min"),
+    [OP_ARGMAX] = {START_AT_LOWEST, OP_MAX, "tk::Best", ".keep_larger", ".place", "tk::ArgMax",
+                   .registers = 3, .searches = true, .of_values = OP_MAXIMUM},
+    [OP_ARGMIN] = {START_AT_HIGHEST, OP_MIN, "tk::Best", ".keep_smaller", ".place", "tk::ArgMin",
+                   .registers = 3, .searches = true, .of_values = OP_MINIMUM},
+};
+
+const Combiner online_sum = {
+    START_AT_LOWEST,          OP_MAX,         "tk::OnlineSum",  .finish = ".total",
+    .merge = "tk::rescaling", .registers = 2, .commutes = true, .of_values = OP_MAXIMUM};
+
+const Combiner *combiner_of(Op reduction) { return &combiners[reduction]; }
+
+Value combiner_start(const Combiner *combiner, Type type) {
+  const double reals[] = {0, 1, -INFINITY, INFINITY};
+  const int64_t integers[] = {0, 1, type_info[type].lowest, type_info[type].highest};
+  return type_is_float(type) ? (Value){.real = reals[combiner->start]}
+                             : (Value){.integer = integers[combiner->start]};
+}
+
+const Expr *identity_of(Ir *ir, Op reduction, Type type) {
+  return ir_constant(ir, type, combiner_start(combiner_of(reduction), type));
+}
+
+const Expr *combiner_step(Ir *ir, Op reduction, const Expr *total, const Expr *term) {
+  Op step = combiner_of(reduction)->step;
+  if (step == OP_ADD && term->op == OP_MULTIPLY && type_is_float(term->type))
+    return ir_op(ir, OP_FMA, term->args[0], term->args[1], total);
+  return ir_op(ir, step, total, term);
+}
