@@ -12,10 +12,20 @@ const Schedule *schedule_of(const Stage *stage) {
   return stage->schedule ? stage->schedule : &layout_schedule;
 }
 
+Stage zeroing_stage(Compilation *c, const Tensor *scratch) {
+  Tensor *zeroed = arena_copy(c->arena, scratch, sizeof *scratch);
+  zeroed->indices = spanning_indices(c->ir, scratch);
+  zeroed->value = ir_integer(c->ir, 0);
+  return defining_stage(c, zeroed);
+}
+
 static double whole_time(const Planner *planner, const Stage *stage) {
   --*planner->effort;
   Proposal proposal = schedule_of(stage)->propose(planner->c, stage, 0);
-  return proposal.cost.microseconds + (proposal.zeroed ? LAUNCH_MICROSECONDS : 0);
+  if (!proposal.zeroed) return proposal.cost.microseconds;
+  Stage zeroing = zeroing_stage(planner->c, proposal.zeroed);
+  return proposal.cost.microseconds +
+         layout_schedule.propose(planner->c, &zeroing, 0).cost.microseconds;
 }
 
 typedef struct Division {

@@ -6,6 +6,9 @@
 
 const Schedule *schedule_of(const Stage *stage);
 
+// The launch that comes before one whose proposal needs this scratch zeroed.
+Stage zeroing_stage(Compilation *c, const Tensor *scratch);
+
 // In microseconds. Each stage remembers its own.
 double stage_time(const Planner *planner, Stage *stage);
 double total_time(const Planner *planner, StageList stages);

@@ -10,13 +10,6 @@
 #include "compiler/plan/scratch.h"
 #include "compiler/plan/slices.h"
 
-static Stage zeroing_stage(Compilation *c, const Tensor *scratch) {
-  Tensor *zeroed = arena_copy(c->arena, scratch, sizeof *scratch);
-  zeroed->indices = spanning_indices(c->ir, scratch);
-  zeroed->value = ir_integer(c->ir, 0);
-  return defining_stage(c, zeroed);
-}
-
 // Faster instructions are not missed where mma.sync, at about a quarter of their rate, keeps up
 // with memory.
 static const char *shortfall_of(const Target *target, Cost cost) {
