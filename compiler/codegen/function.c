@@ -75,12 +75,14 @@ static void join_axes(Tile *tile, const Stage *stage, const Expr **exchanged) {
   tile->peeled = rewrite(to.rewrite, layout->peeled);
 }
 
-static const Expr *built_in(Emitter *e, const char *name, const char *spelling, int64_t count) {
+const Expr *declare_built_in(Emitter *e, const char *name, const char *spelling, int64_t count,
+                             Statement **declaration) {
   if (count == 1) return ir_integer(e->ir, 0);
   Local *local = local_of_type(e->ir, name, TYPE_I32);
   local->range = (Range){0, count - 1};
-  add_statement(e, (Statement){STATEMENT_DECLARE, local, .constant = true,
-                               .value = spelled(e->ir, TYPE_I32, spelling)});
+  Statement *added = add_statement(e, (Statement){STATEMENT_DECLARE, local, .constant = true,
+                                                  .value = spelled(e->ir, TYPE_I32, spelling)});
+  if (declaration) *declaration = added;
   return local_element(e->ir, local, TYPE_I64, (ExprList){0});
 }
 
@@ -282,8 +284,10 @@ Function lower_stage(Compilation *c, const Stage *stage, const Layout *layout) {
   tile.column_block_count = blocks_for_a_row(ir, stage, layout);
   int64_t most_blocks = function.blocks->range.high;
   tile.block =
-      built_in(&e, "block", "blockIdx.x", most_blocks < INT32_MAX ? most_blocks : INT32_MAX);
-  tile.thread = built_in(&e, "thread", "threadIdx.x", function.threads);
+      declare_built_in(&e, "block", "blockIdx.x", most_blocks < INT32_MAX ? most_blocks : INT32_MAX,
+                       &function.block_number);
+  tile.thread =
+      declare_built_in(&e, "thread", "threadIdx.x", function.threads, &function.thread_number);
   deal_threads(&tile);
   if (layout->cluster) {
     int reductions = row_reductions(c->arena, &tile.stage).count;

@@ -60,6 +60,7 @@ typedef struct {
   BufferList written;
   BufferList contended; // threads read what others replace, so accesses must not cross a barrier
   ViewList views;
+  Statement *block_number, *thread_number; // where a layout declares these, if it does
 } Function;
 
 #endif

@@ -6,7 +6,7 @@
 #include "runtime/base/text.h"
 
 typedef struct {
-  Stage stage;
+  StageList stages; // each has blocks of its own
   Function function;
   const char *symbol;
   LaunchFacts is;

@@ -1,8 +1,10 @@
 #include "compiler/plan/candidate.h"
 
 #include "compiler/plan/estimate.h"
+#include "compiler/plan/fold.h"
 #include "compiler/plan/in_place.h"
 #include "compiler/plan/place.h"
+#include "compiler/plan/share.h"
 #include "compiler/plan/totals.h"
 #include "compiler/schedule/product/epilogue.h"
 #include "compiler/stage/print.h"
@@ -31,6 +33,7 @@ static const struct {
     {"drop dead stores", drop_dead_stores_pass},
     {"share column reductions", share_column_reductions},
     {"split stages", split_stages},
+    {"fold brief stages", fold_brief_stages},
     {"protect what is overwritten", protect_what_is_still_read},
     {"poison bad gathers", poison_pass},
 };
@@ -56,6 +59,7 @@ tk_status make_candidate(Ir *ir, const Kernel *kernel, const Facts *facts, const
     candidate->stages = passes[i].run(&planner, candidate->stages);
     TRY(end_pass(candidate, passes[i].name));
   }
-  candidate->time = launch_time(&planner, candidate->stages);
+  candidate->time =
+      launch_time(&planner, candidate->stages) - time_saved_by_sharing(c, candidate->stages);
   return TK_OK;
 }

@@ -9,7 +9,7 @@
 typedef struct {
   Compilation *c;
   StageList statements; // as specialised
-  StageList stages;     // one for each launch
+  StageList stages;     // as they will run, though some may share a launch
   double time;          // in microseconds
   Text trace;           // the graph after each pass, if the facts ask for that
 } Candidate;

@@ -1,5 +1,6 @@
 #include "compiler/plan/launches.h"
 
+#include "compiler/codegen/join.h"
 #include "compiler/codegen/prune.h"
 #include "compiler/codegen/unroll.h"
 #include "compiler/cuda/names.h"
@@ -8,7 +9,41 @@
 #include "compiler/plan/least.h"
 #include "compiler/plan/report.h"
 #include "compiler/plan/scratch.h"
+#include "compiler/plan/share.h"
 #include "compiler/plan/slices.h"
+
+#include <string.h>
+
+// Names each launch, and gives its last part the variant that tuning has chosen.
+static PartsList choose_launches(Compilation *c, StageList stages, Names *names) {
+  PartsList shared = share_launches(c, stages), launches = {0};
+  FOR_EACH (parts, shared) {
+    Part *last = &parts->items[parts->count - 1];
+    if (last->stage.body) {
+      PUSH(c->arena, launches, *parts);
+      continue;
+    }
+    last->symbol = launch_symbol(names, c->kernel->name, stage_name(&last->stage));
+    int variant = is_tunable(*parts) ? tuned_variant(c->facts, last->symbol) : 0;
+    if (variant || last->stage.schedule)
+      last->proposal = schedule_of(&last->stage)->propose(c, &last->stage, variant);
+    if (last->proposal.zeroed) add_zeroing(c, &launches, last->proposal.zeroed);
+    PUSH(c->arena, launches, *parts);
+  }
+  return launches;
+}
+
+static Function lower_parts(Compilation *c, Parts parts) {
+  Function *functions = NEW_ARRAY(c->arena, Function, parts.count);
+  const char **names = NEW_ARRAY(c->arena, const char *, parts.count);
+  for (int i = 0; i < parts.count; i++) {
+    const Part *part = &parts.items[i];
+    functions[i] = schedule_of(&part->stage)->lower(c, &part->stage, &part->proposal);
+    names[i] = stage_name(&part->stage);
+  }
+  if (parts.count == 1) return functions[0];
+  return join_functions(c->ir, functions, names, parts.count, shared_block_threads(parts));
+}
 
 // Faster instructions are not missed where mma.sync, at about a quarter of their rate, keeps up
 // with memory.
@@ -21,36 +56,60 @@ static const char *shortfall_of(const Target *target, Cost cost) {
          "mma.sync";
 }
 
-static void add_launch(Compilation *c, Stage stage, Names *names, LaunchList *launches) {
-  const Schedule *schedule = schedule_of(&stage);
-  const char *symbol = launch_symbol(names, c->kernel->name, stage_name(&stage));
-  Proposal proposal = schedule->propose(c, &stage, tuned_variant(c->facts, symbol));
-  const char *knob = proposal.knob ? proposal.knob : symbol;
-  if (proposal.zeroed) add_launch(c, zeroing_stage(c, proposal.zeroed), names, launches);
-  Launch launch = {stage, schedule->lower(c, &stage, &proposal), .symbol = symbol};
+static const char *note_of(const Stage *stage) {
+  return stage->refusal ? stage->refusal : stage->note;
+}
+
+static void add_other_part(Arena *arena, LaunchFacts *is, const Part *part) {
+  const char *note = note_of(&part->stage);
+  is->words = JOIN(arena, is->words, "; beside it ", part->proposal.words);
+  if (note && !(is->note && strstr(is->note, note)))
+    is->note = is->note ? JOIN(arena, is->note, "; ", note) : note;
+  is->operations += part->proposal.cost.operations;
+  is->bytes += part->proposal.cost.bytes;
+  is->microseconds += part->proposal.cost.microseconds - LAUNCH_MICROSECONDS;
+}
+
+static Launch make_launch(Compilation *c, Parts parts, Names *names) {
+  const Part *last = &parts.items[parts.count - 1];
+  const Proposal *proposal = &last->proposal;
+  const char *name = stage_name(&last->stage);
+  Launch launch = {.function = lower_parts(c, parts),
+                   .symbol =
+                       last->symbol ? last->symbol : launch_symbol(names, c->kernel->name, name)};
   prune(&launch.function.body);
   limit_unrolling(launch.function.body);
+  const char *knob = proposal->knob ? proposal->knob : launch.symbol;
+  bool has_variants = last->symbol && is_tunable(parts);
   const char *remarks = launch.function.remarks;
   launch.is = (LaunchFacts){
-      .name = stage_name(&stage),
-      .schedule = schedule->name,
-      .words = JOIN(c->arena, proposal.words, remarks ? remarks : ""),
-      .note = stage.refusal ? stage.refusal : stage.note,
-      .shortfall = shortfall_of(&c->facts->target, proposal.cost),
+      .name = name,
+      .schedule = schedule_of(&last->stage)->name,
+      .words = JOIN(c->arena, proposal->words, remarks ? remarks : ""),
+      .note = note_of(&last->stage),
+      .shortfall = shortfall_of(&c->facts->target, proposal->cost),
       .knob = knob,
-      .parameters = JOIN(c->arena, proposal.words, proposal.details ? proposal.details : ""),
-      .variant = tuned_variant(c->facts, knob),
-      .variant_count = proposal.variant_count,
-      .tensor_cores = proposal.cost.tensor_cores,
-      .operations = proposal.cost.operations,
-      .bytes = proposal.cost.bytes,
-      .microseconds = proposal.cost.microseconds};
-  PUSH(c->arena, *launches, launch);
+      .parameters = JOIN(c->arena, proposal->words, proposal->details ? proposal->details : ""),
+      .variant = has_variants ? tuned_variant(c->facts, knob) : 0,
+      .variant_count = has_variants ? proposal->variant_count : 1,
+      .tensor_cores = proposal->cost.tensor_cores,
+      .operations = proposal->cost.operations,
+      .bytes = proposal->cost.bytes,
+      .microseconds = proposal->cost.microseconds};
+  PUSH(c->arena, launch.stages, last->stage);
+  for (const Part *part = parts.items; part < last; part++) {
+    PUSH(c->arena, launch.stages, part->stage);
+    add_other_part(c->arena, &launch.is, part);
+  }
+  return launch;
 }
+
+static void add_launches(Compilation *c, StageList stages, Names *names, LaunchList *launches);
 
 static void add_loop(Compilation *c, const Stage *loop, Names *names, LaunchList *launches) {
   int first = launches->count;
-  for (int i = 0; i < loop->body_count; i++) add_launch(c, loop->body[i], names, launches);
+  add_launches(c, (StageList){(Stage *)loop->body, loop->body_count, loop->body_count}, names,
+               launches);
   for (Launch *launch = launches->items + first; launch < launches->items + launches->count;
        launch++) {
     launch->is.operations *= typical_passes(loop);
@@ -61,16 +120,21 @@ static void add_loop(Compilation *c, const Stage *loop, Names *names, LaunchList
   launches->items[first].passes = loop->passes;
 }
 
+static void add_launches(Compilation *c, StageList stages, Names *names, LaunchList *launches) {
+  PartsList chosen = choose_launches(c, stages, names);
+  FOR_EACH (parts, chosen) {
+    if (parts->items[0].stage.body)
+      add_loop(c, &parts->items[0].stage, names, launches);
+    else
+      PUSH(c->arena, *launches, make_launch(c, *parts, names));
+  }
+}
+
 void write_launches(const Candidate *candidate, Plan *plan) {
   Compilation *c = candidate->c;
   LaunchList launches = {0};
   Names *names = names_create(c->arena);
-  FOR_EACH (stage, candidate->stages) {
-    if (stage->body)
-      add_loop(c, stage, names, &launches);
-    else
-      add_launch(c, *stage, names, &launches);
-  }
+  add_launches(c, candidate->stages, names, &launches);
   const Expr *workspace = lay_out_scratch(c, launches);
   Text kernels = {.arena = c->arena};
   PlanLaunch *planned = NEW_ARRAY(c->arena, PlanLaunch, launches.count);

@@ -1,4 +1,4 @@
-// Lowers each stage of the chosen candidate to a CUDA kernel, and writes the plan that launches
+// Lowers the stages of the chosen candidate to CUDA kernels, and writes the plan that launches
 // them.
 #ifndef TKC_PLAN_LAUNCHES_H
 #define TKC_PLAN_LAUNCHES_H

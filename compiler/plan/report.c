@@ -50,7 +50,7 @@ static void report_launch(Compilation *c, const Launch *launch, int number, Text
   print_expr(text, c->kernel, launch->function.blocks);
   text_printf(text, " block%s of %d threads\n", is_integer(launch->function.blocks, 1) ? "" : "s",
               launch->function.threads);
-  report_targets(c, &launch->stage, text);
+  FOR_EACH (stage, launch->stages) report_targets(c, stage, text);
   text_add(text, "  moves ");
   add_work(text, launch->is.bytes, launch->is.operations);
   text_add(text, ", in about ");

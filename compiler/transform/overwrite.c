@@ -41,7 +41,7 @@ StageList gather_then_scatter(Compilation *c, const Stage *stage, const Store *w
   if (stage->schedule || stage->groups || writer->indices.count > MAX_RANK) return stages;
   FOR_EACH (index, writer->indices)
     if (!is_rectangular(arena, *index) || !is_integer(index_low(*index), 0)) return stages;
-  Stage gathering = {.rows = stage->rows, .note = stage->note};
+  Stage gathering = {.rows = stage->rows, .note = stage->note, .refusal = stage->refusal};
   Store scatter = *writer;
   scatter.value = gather(c, writer, "_new", writer->value, &gathering);
   if (!is_repeatable(arena, writer->condition, writer))

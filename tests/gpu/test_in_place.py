@@ -19,20 +19,20 @@ POOL = """kernel k(inout pool: f32[S, P, N], slot: i32[B], key: f32[N]) -> (y: f
 
 # The source, its sizes, how many launches it takes, and the most scratch that it may have.
 CASES = {
-    "few rows": (EMBEDDING.replace("E[", "bf16["), {"V": 500, "D": 72, "T": 64}, 4, 22000),
+    "few rows": (EMBEDDING.replace("E[", "bf16["), {"V": 500, "D": 72, "T": 64}, 3, 22000),
     "many rows": (EMBEDDING.replace("E[", "f16["), {"V": 5, "D": 72, "T": 640}, 3, 1536),
     "guarded maximum": (
         """kernel k(inout top: i8[B, V, D], ids: i32[B, T], x: i8[B, T, D]) {
           top[b, ids[b, t] % 9, d + 1] max= x[b, t, d] for b, t, d < D - 1 if x[b, t, 0] > 0 }""",
         {"B": 3, "V": 4000, "D": 20, "T": 30},
-        4,
+        3,
         56000,
     ),
     "key from floats": (
         """kernel k(inout count: u16[V], x: f32[T, D]) {
           count[argmax[d](x[t, d])] += 1 for t if x[t, 0] < 1 }""",
         {"V": 100000, "D": 40, "T": 300},
-        5,
+        4,
         410000,
     ),
     "own element": (

@@ -169,6 +169,10 @@ static Proposal propose_layout(Compilation *c, const Stage *stage, int variant) 
                     .details = detail_layout(c->arena, layout)};
 }
 
+const Layout *proposed_layout(const Proposal *proposal) {
+  return &((const Arrangement *)proposal->parameters)->layout;
+}
+
 static Function lower_layout(Compilation *c, const Stage *stage, const Proposal *proposal) {
   (void)stage;
   const Arrangement *chosen = proposal->parameters;

@@ -27,6 +27,7 @@ ARCHITECTURES = {"shim": ["75", "90", "80", "90"], "gpu": [""], "nvrtc": ["90", 
 # What a plan may do, and the words that its report then holds.
 PLANS = {
     "several launches": "launch 2",
+    "shared launch": "beside it",
     "vectors": "in vectors of",
     "held in registers": "held in registers",
     "peeled": "heads peeled",
@@ -93,7 +94,7 @@ def features(case, outcome):
 
 
 def plan_features(report):
-    for name in re.findall(r"(?m)^launch \d+: ([^,\n]+)", report):
+    for name in re.findall(r"(?m)^launch \d+: ([^,;\n]+)", report):
         yield "schedules", name
     yield from (("plans", name) for name, words in PLANS.items() if re.search(words, report))
     if any(int(threads) % 32 for threads in re.findall(r"of (\d+) threads", report)):
