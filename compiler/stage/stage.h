@@ -119,7 +119,7 @@ bool stage_reads_overwritten(Arena *arena, const Stage *stage);
 const char *stage_name(const Stage *stage);
 
 static inline Levels stage_row_levels(const Stage *stage) {
-  return stage->rows.count ? ~(Levels)0 >> (MAX_LEVELS - stage->rows.count) : 0;
+  return stage->rows.count > 0 ? ~(Levels)0 >> (MAX_LEVELS - stage->rows.count) : 0;
 }
 
 // Null if the store has one value for each row.

@@ -33,6 +33,7 @@ THEMES = {
     themes.pairs: 3,
     themes.sequences: 20,
     themes.overwrites: 5,
+    themes.siblings: 4,
     themes.idioms: 0,  # only when asked for, since the shim cannot show what it looks for
     promises.quotients: 5,
     promises.cancellations: 2,

@@ -345,6 +345,12 @@ def overwrites(g):
     g.define(target, [row, column], formula("({} + {})", *parts))
 
 
+def siblings(g):
+    """Unrelated statements, which may share a launch."""
+    for _ in range(g.pick(2, 2, 3)):
+        g.pick(maps, maps, transposes, rows, columns, scans, scatters, overwrites)(g)
+
+
 def idioms(g):
     """Integer arithmetic, dense with the patterns that NVIDIA's compilers merge or narrow."""
     row, column = g.index(g.size(256, least=40)), g.index(g.pick("2", "3", "4", "8", "32"))
