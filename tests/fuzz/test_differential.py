@@ -36,6 +36,11 @@ def test_promises_about_floats_on_the_shim(tmp_path, theme, count):
     assert fuzz(tmp_path, "--build", TKC.parent, *options)["themes"] == {theme}
 
 
+def test_projections_on_the_shim(tmp_path):
+    reached = fuzz(tmp_path, "--build", TKC.parent, "--theme=projections", "--count=8", "--jobs=1")
+    assert "product by wgmma" in reached["schedules"]
+
+
 def test_a_bad_gather_is_nan_on_the_shim(tmp_path):
     reached = fuzz(tmp_path, "--build", TKC.parent, "--theme=bad_gathers", "--count=10", "--jobs=1")
     assert "bounds error with NaN" in reached["answers"]

@@ -106,6 +106,16 @@ FORMS = {
         f"c[m, n] = {PRODUCT}; d[m, n] = sum[k](a[m, k] * u[k, n]);"
         "e[m, n] = sum[k](a[m, k] * v[k, n])",
     ),
+    "added": (
+        "a: h[M, K]; b: h[N, K]; u: h[M, 8 * G]; v: h[N, 8 * G]; w: f32[N] -> c: o[M, N]",
+        "c[m, n] = sum[k](a[m, k] * b[n, k]) + w[n] - 3 * sum[r](u[m, r] * v[n, r])",
+    ),
+    "projections": (
+        "a: h[G + 3, K]; b: h[N + 100, K]; u: h[N + 70, K]; v: h[N + 70, K]"
+        " -> c: h[G + 3, N + 100]; d: o[G + 3, N + 70]; e: o[G + 3, N + 70]",
+        "c[m, n] = sum[k](a[m, k] * b[n, k]); d[m, f] = max(sum[k](a[m, k] * u[f, k]), 0);"
+        "e[m, f] = sum[k](a[m, k] * v[f, k])",
+    ),
     "chained": (
         f"{OPERANDS}; u: h[N, F] -> c: h[M, N]; d: f32[M, F]",
         f"c[m, n] = clamp({PRODUCT}, -8, 8); d[m, f] = sum[n](c[m, n] * u[n, f])",

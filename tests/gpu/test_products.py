@@ -68,6 +68,8 @@ PLANS = {
     "heavy": (form("heavy"), SQUARE | {"K": 1024}, [f"{WGMMA}.*ping-pong"]),
     "gated": (form("gated"), SQUARE, [f"{WGMMA}, 2 as one"]),
     "siblings": (form("siblings"), SQUARE, [f"{WGMMA}, 3 as one"]),
+    "added": (form("added"), SQUARE | {"G": 2}, [f"{WGMMA}, two sums in one loop"]),
+    "projections": (form("projections"), {"G": 1, "N": 2000, "K": 4096}, [WGMMA]),
     "normalised": (form("normalised"), SQUARE, [WGMMA, "row"]),
     "heads": (form("heads"), {"B": 8, "G": 16, "M": 512, "N": 512, "K": 64}, [WGMMA]),
     "padded": (form("padded"), IMAGES, [WGMMA]),
@@ -177,6 +179,50 @@ def test_tf32_on_a_gpu(gpu, name, sizes):
     check_tf32(gpu, name, sizes)
 
 
+def two_sums(value):
+    return f"""kernel k(a: bf16[M, K], b: bf16[K, N], u: bf16[M, R], v: bf16[R, N], s: f32[1])
+      -> (c: f32[M, N]) {{
+      let big[m, n] = sum[k](a[m, k] * b[k, n])
+      let small[m, n] = sum[r](u[m, r] * v[r, n])
+      c[m, n] = {value}
+    }}"""
+
+
+TWO_SUMS = {"M": 70, "N": 72, "K": 136, "R": 72}
+ENDS = "(n < 64 ? b[k, n] : b[k, n - 56])"
+JOINED = {
+    "added": (form("added"), {"M": 130, "N": 72, "K": 200, "G": 2}),
+    "unscaled": (two_sums("big[m, n] + small[m, n]"), TWO_SUMS),
+    "scaled by data": (two_sums("max(s[0] * small[m, n] + big[m, n], 0)"), TWO_SUMS),
+    "projections": (form("projections"), {"G": 2, "N": 1, "K": 136}),
+    "siblings": (form("siblings"), {"M": 5, "N": 72, "K": 136}),
+    "written end to end": (
+        matmul(PRODUCT.replace("b[k, n]", ENDS)),
+        {"M": 20, "N": 136, "K": 72},
+    ),
+}
+
+
+@pytest.mark.parametrize("where", ["shim", "gpu"])
+@pytest.mark.parametrize("name", JOINED)
+def test_products_that_share_a_main_loop(request, name, where):
+    device = request.getfixturevalue(where)
+    source, sizes = JOINED[name]
+    [launch] = launches(emit(device.tkc, "plan", source, sizes))
+    assert launch.startswith(WGMMA)
+    assert "as one" not in launch
+    options = [*options_for(sizes), "--random", "--verify"]
+    assert "agrees" in device.run("-", *options, input=source).stdout
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["(big[m, n] + small[m, n]) * big[m, n]", "big[m, n] + m * small[m, n]"],
+)
+def test_sums_that_are_needed_apart_stay_apart(tkc, value):
+    assert "one loop" not in emit(tkc, "plan", two_sums(value), SQUARE | {"R": 16})
+
+
 FIRST_TERMS = "c[m, n] = sum[k < 101](a[m, k] * b[k, n])"
 LEFT_OUT = {
     "tail": (FIRST_TERMS, 200, "product by"),
@@ -260,6 +306,8 @@ def test_compute_sanitizer_finds_nothing(gpu, tool):
         ("linear", {"M": 24, "N": 5000, "K": 3000}),
         ("bias", {"M": 4090, "N": 4088, "K": 1032}),
         ("gated", {"M": 2000, "N": 2008, "K": 264}),
+        ("added", {"M": 3001, "N": 3000, "K": 520, "G": 9}),
+        ("projections", {"G": 6, "N": 2000, "K": 2056}),
         ("strided", IMAGES),
         ("single", {"M": 1500, "N": 1501, "K": 203}),
     ],

@@ -24,6 +24,7 @@ enum class Teamwork {
 //   split_k                       or else how many take one tile, and a part of K each
 //   rolled_epilogue               whether the epilogue is a loop, to keep the code short
 //   subtotal_steps                as for Subtotals
+//   scaled_steps                  after these first steps, the sums are multiplied by `scale`
 // The hooks:
 //   load_left(batch, row tile, step, address, barrier), and load_right with the column tile
 //   epilogue(batch, row tile, column tile, row, column pair, sums[PRODUCTS][2], out[outputs][2])
@@ -38,7 +39,9 @@ template <class Shape> struct WgmmaProduct {
   static constexpr Teamwork TEAMWORK = Shape().teamwork;
   static constexpr int SLOTS = Shape().slots, SPLIT_K = Shape().split_k;
   static constexpr int DOWN = Shape().cluster_rows, ACROSS = Shape().cluster_columns;
-  static constexpr int SUBTOTAL_STEPS = Shape().subtotal_steps;
+  static constexpr int SUBTOTAL_STEPS = Shape().subtotal_steps, SCALED_STEPS = Shape().scaled_steps;
+  static_assert(!SCALED_STEPS || (!SUBTOTAL_STEPS && SPLIT_K == 1),
+                "the main loop would stop wrongly");
   static constexpr bool ROLLED = Shape().rolled_epilogue;
   static constexpr int ROWS = Left::ROWS, COLUMNS = Right::ROWS, PRODUCTS = Right::COUNT;
   static constexpr int SHARING = DOWN * ACROSS, CLUSTER = SHARING * SPLIT_K;
@@ -178,7 +181,8 @@ template <class Shape> struct WgmmaProduct {
 
   template <class Epilogue, class Write, class Read>
   __device__ __forceinline__ static void consume(Order order, Ring<SLOTS> ring, int warp, int steps,
-                                                 Epilogue epilogue, Write write, Read read) {
+                                                 Epilogue epilogue, Write write, Read read,
+                                                 float scale) {
     const int warpgroup = warp / 4, top = PING_PONG ? 0 : warpgroup * SLABS * 64,
               row = top + warp % 4 * 16;
     const int stride = gridDim.x / CLUSTER;
@@ -236,7 +240,8 @@ template <class Shape> struct WgmmaProduct {
 #pragma unroll 1
       for (int step = 0;;) {
 #pragma unroll 1
-        for (const int stop = subtotals.stop(step, steps); step < stop; step++, ring.advance()) {
+        for (const int stop = SCALED_STEPS && !step ? SCALED_STEPS : subtotals.stop(step, steps);
+             step < stop; step++, ring.advance()) {
           ring.wait_until_full();
           multiply(sums, dynamic_shared() + ring.slot * SLOT_BYTES, top, step > 0);
           wait_for_products<1>();
@@ -249,11 +254,14 @@ template <class Shape> struct WgmmaProduct {
               fetch_next();
           }
         }
-        if (!SUBTOTAL_STEPS || step >= steps) break;
+        if (!(SUBTOTAL_STEPS || SCALED_STEPS) || step >= steps) break;
         wait_for_products<0>();
 #pragma unroll
         for (int slab = 0; slab < SLABS; slab++) settle(sums[slab]);
-        subtotals.take(sums[0], step);
+        if constexpr (SUBTOTAL_STEPS) subtotals.take(sums[0], step);
+#pragma unroll
+        for (int i = 0; SCALED_STEPS && i < int(sizeof sums / 4); i++)
+          sums[i % SLABS][i / SLABS] *= scale;
       }
       if (PING_PONG && number + stride < order.count()) next_turn.arrive();
       wait_for_products<0>();
@@ -292,9 +300,9 @@ template <class Shape> struct WgmmaProduct {
   }
 
   template <class LoadLeft, class LoadRight, class Epilogue, class Write = int, class Read = int>
-  __device__ __forceinline__ static void run(int batches, int row_tiles, int column_tiles,
-                                             int steps, LoadLeft load_left, LoadRight load_right,
-                                             Epilogue epilogue, Write write = 0, Read read = 0) {
+  __device__ __forceinline__ static void
+  run(int batches, int row_tiles, int column_tiles, int steps, LoadLeft load_left,
+      LoadRight load_right, Epilogue epilogue, Write write = 0, Read read = 0, float scale = 1) {
     const Order order{batches, (row_tiles + DOWN - 1) / DOWN, (column_tiles + ACROSS - 1) / ACROSS};
     const Ring<SLOTS> ring{dynamic_shared() + BARRIERS};
     const int warp = warp_number(), part = blockIdx.x % SPLIT_K;
@@ -307,7 +315,7 @@ template <class Shape> struct WgmmaProduct {
       if constexpr (SPLIT_K > 1) __syncwarp(), sync_cluster();
     } else {
       if constexpr (WARPGROUPS == 2) raise_register_limit<232>();
-      consume(order, ring, warp - 4, end - first, epilogue, write, read);
+      consume(order, ring, warp - 4, end - first, epilogue, write, read, scale);
     }
   }
 };

@@ -1,12 +1,19 @@
 #include "compiler/schedule/product/box.h"
 
 #include "compiler/ir/linear.h"
+#include "compiler/ir/prove.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/product/operand.h"
 #include "compiler/stage/domain.h"
 
-enum { PATCH_ROWS = 16, SWIZZLE_BYTES = 128, FARTHEST_CORNER = 0x7fff0000 };
+enum {
+  PATCH_ROWS = 16,
+  SWIZZLE_BYTES = 128,
+  FARTHEST_CORNER = 0x7fff0000,
+  MOST_SEAMS = 6,
+  WIDEST_TILE = 256
+};
 
 // An axis with less than this would leave most of a box empty.
 enum { SHORTEST_INNER_AXIS = 24 };
@@ -298,10 +305,42 @@ const char *patch_box(const Product *p, const Store *store, TileAxes rows, TileA
   return build_box(p, a, edges, box);
 }
 
-bool has_boxes(const Product *p, int side, TileAxes tiling, TileAxes depth, bool along_side) {
+// For a choice by whether one index is below a constant, that index and that constant.
+static const Expr *seam_of(const Expr *operand, int64_t *seam) {
+  Linear gap;
+  if (operand->op != OP_SELECT || !gap_of_comparison(operand->args[0], true, &gap) ||
+      gap.count != 1 || gap.terms[0].atom->op != OP_INDEX || gap.constant == INT64_MIN ||
+      gap.constant == INT64_MAX)
+    return NULL;
+  int64_t sign = gap.terms[0].factor;
+  *seam = sign < 0 ? gap.constant + 1 : -gap.constant;
+  return sign == 1 || sign == -1 ? gap.terms[0].atom : NULL;
+}
+
+// Tiles must end at the seam. That must not force narrow ones on a product that wants the widest.
+static bool allows_seam(const Product *p, int64_t seam) {
+  return target_has(&p->c->facts->target, HAS_WGMMA) &&
+         (seam % WIDEST_TILE == 0 || shortest_side(p) < BOX_WIDTH);
+}
+
+// An operand may be several tensors end to end, if each tile lies within one of them.
+static bool is_loadable(const Product *p, const Expr *operand, TileAxes tiling, TileAxes depth,
+                        bool along_side, int seams) {
   TmaBox box;
+  int64_t seam;
+  const Expr *index = as_read(p->ir, operand) ? NULL : seam_of(operand, &seam);
+  if (!index) return !operand_box(p, operand, tiling, depth, along_side, &box);
+  FOR_EACH (axis, tiling)
+    if (axis->indices.count == 1 && axis->indices.items[0] == index && seam % axis->box == 0)
+      return seams < MOST_SEAMS && allows_seam(p, seam) &&
+             is_loadable(p, operand->args[1], tiling, depth, along_side, seams + 1) &&
+             is_loadable(p, operand->args[2], tiling, depth, along_side, seams + 1);
+  return false;
+}
+
+bool has_boxes(const Product *p, int side, TileAxes tiling, TileAxes depth, bool along_side) {
   FOR_EACH (operand, p->sides[side].operands)
-    if (operand_box(p, *operand, tiling, depth, along_side, &box)) return false;
+    if (!is_loadable(p, *operand, tiling, depth, along_side, 0)) return false;
   return true;
 }
 

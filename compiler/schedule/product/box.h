@@ -27,7 +27,8 @@ const char *operand_box(const Product *p, const Expr *operand, TileAxes side, Ti
 const char *patch_box(const Product *p, const Store *store, TileAxes rows, TileAxes columns,
                       TmaBox *box);
 
-// Whether each of the side's operands has a box in these tiles.
+// Whether each of the side's operands has a box in these tiles. One that is no read is then a
+// choice, the same for a whole tile, between others that have.
 bool has_boxes(const Product *p, int side, TileAxes tiling, TileAxes depth, bool along_side);
 
 // Whether TMA can load all the side's operands, and which way they then lie.

@@ -12,7 +12,7 @@
 enum { MOST_UNROLLED_INSTRUCTIONS = 1024, MOST_HOOKS = 8 };
 
 // Either kind of subtotal takes 1024 roundings, since the tensor cores round four times in a step.
-enum { LONGEST_UNBROKEN_SUM = 1 << 16, SUBTOTAL_TERMS = 1024, TENSOR_CORE_SUBTOTAL_STEPS = 256 };
+enum { SUBTOTAL_TERMS = 1024, TENSOR_CORE_SUBTOTAL_STEPS = 256 };
 
 Tiled *tiled_start(const Product *p, int rows, int columns, int depth) {
   Ir *ir = p->ir;
@@ -56,6 +56,12 @@ const Expr *tile_parameter(const Tiled *t, const char *name, int side) {
   int together = t->spare_tiles[side] + 1;
   const Expr *clusters = divided_up(ir, tiling_count(ir, t->sides[side]), together);
   return counter(ir, name, scaled(ir, clusters, together));
+}
+
+const Expr *typed_parameter(Ir *ir, const char *name, const char *type) {
+  Local *local = local_of_type(ir, name, TYPE_U32);
+  local->type = type;
+  return local_element(ir, local, TYPE_U32, (ExprList){0});
 }
 
 const Expr *array_parameter(Ir *ir, const char *name, Type type, const char *element, int lanes) {
@@ -234,6 +240,7 @@ int nth_cheapest(double *costs, int count, int rank) {
 
 const char *describe_terms(const Product *p) {
   const char *format = p->format == TYPE_F32 ? " in TF32" : "";
+  if (p->addend) return JOIN(p->ir->arena, format, ", two sums in one loop");
   return p->terms.count > 1 ? arena_printf(p->ir->arena, "%s, %d as one", format, p->terms.count)
                             : format;
 }

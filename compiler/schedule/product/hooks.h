@@ -27,6 +27,7 @@ const Expr *tile_total(const Tiled *t);
 
 // LoaderParameters of hooks.
 const Expr *counter(Ir *ir, const char *name, const Expr *count);
+const Expr *typed_parameter(Ir *ir, const char *name, const char *type); // as CUDA spells it
 const Expr *tile_parameter(const Tiled *t, const char *name, int side);
 
 // An array of `element`, which CUDA spells so, or of `lanes` of them if that is not 0.

@@ -2,7 +2,6 @@
 
 #include "compiler/schedule/cost.h"
 #include "compiler/schedule/product/operand.h"
-#include "compiler/schedule/product/recognise.h"
 #include "compiler/stage/domain.h"
 #include "runtime/base/text.h"
 

@@ -38,7 +38,16 @@ Product with_sides_swapped(const Product *p) {
   Product swapped = *p;
   swapped.sides[LEFT] = p->sides[RIGHT];
   swapped.sides[RIGHT] = p->sides[LEFT];
+  if (p->addend) {
+    Product addend = with_sides_swapped(p->addend);
+    swapped.addend = COPY_ARRAY(p->ir->arena, &addend, 1);
+  }
   return swapped;
+}
+
+double shortest_side(const Product *p) {
+  return fmin(typical_points(p->ir, p->sides[LEFT].indices),
+              typical_points(p->ir, p->sides[RIGHT].indices));
 }
 
 static ExprList rows_at(const Product *p, Levels levels) {

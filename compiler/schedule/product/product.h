@@ -7,7 +7,8 @@
 
 enum { LEFT, RIGHT, SIDES };
 enum { MOST_SIBLINGS = 4 };
-enum { SHORTEST_TF32_SIDE = 48 }; // below this, memory sets the pace of plain f32 too
+enum { LONGEST_UNBROKEN_SUM = 1 << 16 }; // a main loop with more terms keeps subtotals
+enum { SHORTEST_TF32_SIDE = 48 };        // below this, memory sets the pace of plain f32 too
 
 typedef struct {
   ExprList indices;  // that only this side uses; a vector, which is on the left, has none
@@ -15,7 +16,7 @@ typedef struct {
 } ProductSide;
 
 // Each list of indices has the one with the shortest stride last.
-typedef struct {
+typedef struct Product {
   Compilation *c;
   Ir *ir;
   const Stage *stage;
@@ -26,6 +27,9 @@ typedef struct {
   // The type in which the tensor cores take the operands: a 16-bit one that holds them exactly, or
   // f32 for TF32. Term i is then the one left operand times right operand i. Otherwise TYPE_COUNT.
   Type format;
+  // A product over the same tiles whose sums this one's start from, and their scale; or nulls.
+  const struct Product *addend;
+  const Expr *addend_scale;
 } Product;
 
 // False if the stage holds none. `*note` may then say what stood in the way.
@@ -40,6 +44,7 @@ static inline int step_terms(const Product *p) { return 128 / type_info[p->forma
 static inline bool can_transpose_operands(const Product *p) { return type_is_half(p->format); }
 
 Product with_sides_swapped(const Product *p);
+double shortest_side(const Product *p);
 
 // The term of a nest of one reduction, whose indices are added to `depth`.
 const Expr *nest_term(Arena *arena, const Expr *reduction, ExprList *depth);

@@ -5,16 +5,9 @@
 #include "compiler/schedule/product/wgmma.h"
 #include "compiler/stage/domain.h"
 
-#include <math.h>
-
 enum { LEAST_TILE = 256, LEAST_DEPTH = 8, LEAST_ONE_ROW = 1024 };
 
 static int least_side(const Product *p) { return suits_tensor_cores(p) ? 2 : 4; }
-
-double shortest_side(const Product *p) {
-  return fmin(typical_points(p->ir, p->sides[LEFT].indices),
-              typical_points(p->ir, p->sides[RIGHT].indices));
-}
 
 // A vector times a matrix that lies across the sum would otherwise take two launches.
 static bool suits_one_row(const Product *p) {

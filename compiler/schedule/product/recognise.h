@@ -11,6 +11,4 @@ bool recognise_product(Compilation *c, const Stage *stage, Product *p, const cha
 // Whether the stage also reduces a reduction, as in a softmax of a product.
 bool reduces_a_reduction(const Product *p);
 
-double shortest_side(const Product *p);
-
 #endif

@@ -1,5 +1,7 @@
 #include "compiler/schedule/product/schedule.h"
 
+#include "compiler/schedule/product/addend.h"
+#include "compiler/schedule/product/join.h"
 #include "compiler/schedule/product/mma.h"
 #include "compiler/schedule/product/notes.h"
 #include "compiler/schedule/product/pack.h"
@@ -86,12 +88,15 @@ static void offer_stored(const Product *p, Offers *offers) {
 
 static void offer_products(Compilation *c, const Stage *statement, StageList placed,
                            Offers *offers) {
-  (void)placed;
   Product p;
   const char *note = NULL;
   if (!recognise_product(c, statement, &p, &note)) {
     if (!offers->refusal) offers->refusal = note;
     return;
+  }
+  if (has_fixed_depth(&p)) {
+    offer_concatenated(&p, placed, offers);
+    offer_with_addend(&p, offers);
   }
   int parts = parts_wanted(&p), large_parts = parts_for_large_tiles(&p);
   if (!reduces_a_reduction(&p) && offer_split(&p, parts, offers) && !has_fixed_depth(&p)) {
@@ -114,7 +119,8 @@ static Proposal propose_product(Compilation *c, const Stage *given, int variant)
   ProductChoice *chosen = NEW(c->arena, ProductChoice);
   Product *p = &chosen->product;
   const char *note = NULL;
-  if (!find_product(c, COPY_ARRAY(c->arena, given, 1), p, &note) || p->others.count)
+  if (!find_product(c, COPY_ARRAY(c->arena, given, 1), p, &note) ||
+      (p->others.count && !find_addend(p, p)))
     arena_abandon(c->arena, fail(TK_ERROR_INTERNAL, "a contraction was lost after its offer"));
   Proposal proposal = {chosen, .variant_count = REGISTER_VARIANTS};
   if (!suits_tensor_cores(p)) {
@@ -122,7 +128,10 @@ static Proposal propose_product(Compilation *c, const Stage *given, int variant)
     return proposal;
   }
   WgmmaShapes shapes = wgmma_shapes(p, WGMMA_VARIANTS);
-  proposal.variant_count = shapes.count + (shapes.count ? 1 : MMA_VARIANTS);
+  if (p->addend && !shapes.count)
+    arena_abandon(c->arena,
+                  fail(TK_ERROR_INTERNAL, "two sums lost their shared loop after its offer"));
+  proposal.variant_count = shapes.count + (shapes.count ? !p->addend : MMA_VARIANTS);
   variant %= proposal.variant_count;
   if (variant < shapes.count)
     propose_wgmma(p, chosen->on_wgmma = &shapes.items[variant], &proposal);

@@ -4,6 +4,7 @@
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/product/operand.h"
+#include "compiler/schedule/product/tma_loader.h"
 #include "compiler/schedule/product/work.h"
 #include "compiler/stage/domain.h"
 #include "runtime/base/text.h"
@@ -14,65 +15,6 @@
 static const double UNHIDDEN_SHARE = 0.15;
 
 static const char *const teamwork_names[] = {"alone", "cooperative", "deferring", "ping_pong"};
-
-static const Expr *typed_parameter(Ir *ir, const char *name, const char *type) {
-  Local *local = local_of_type(ir, name, TYPE_U32);
-  local->type = type;
-  return local_element(ir, local, TYPE_U32, (ExprList){0});
-}
-
-// The side's elements if just one tile reads each of them, and otherwise 0.
-static double streamed_elements(const Tiled *t, int side) {
-  const Product *p = t->p;
-  const Expr *read = as_read(p->ir, p->sides[side].operands.items[0]);
-  double points = typical_points(p->ir, p->batch) * typical_points(p->ir, p->depth) *
-                  typical_points(p->ir, p->sides[side].indices);
-  bool once = is_integer(tiling_count(p->ir, t->sides[!side]), 1) &&
-              points <= typical_points(p->ir, spanning_indices(p->ir, read->as.tensor));
-  return once ? points : 0;
-}
-
-static const Expr *emit_box_loader(Tiled *t, const WgmmaShape *shape, int side, bool along) {
-  const Product *p = t->p;
-  Ir *ir = p->ir;
-  ExprList operands = p->sides[side].operands;
-  const Expr *batch = counter(ir, "batch", tiling_count(ir, t->batch));
-  const Expr *tile = tile_parameter(t, "tile", side);
-  const Expr *step = counter(ir, "step", tiling_count(ir, t->depth));
-  const Expr *address = typed_parameter(ir, "address", "unsigned");
-  const Expr *full = typed_parameter(ir, "full", "tk::Mbarrier"), *zero = ir_integer(ir, 0);
-  const char *name = arena_printf(ir->arena, "load_%s", operand_name(ir, operands.items[0]));
-  // The evict-first hint spares what L2 already holds, which gains a fixed time, and loses a little
-  // on each byte. So a long stream goes without it, and has TMA prefetch into L2 instead.
-  double streamed = streamed_elements(t, side);
-  bool evicts_first = streamed >= SHORT_STREAM && streamed <= LONG_STREAM;
-  int sharers = shape->sharing[!side];
-  const char *load = sharers > 1    ? arena_printf(ir->arena, "tk::load_box<%d>", sharers)
-                     : evicts_first ? "tk::load_box<1, true>"
-                                    : "tk::load_box";
-  Scope *around = t->e.scope;
-  const Expr *hook = open_lambda(&t->e, name, batch, tile, step, address, full, NULL);
-  int length = shape->lengths[side], bytes = 0;
-  FOR_EACH (operand, operands) {
-    TmaBox box;
-    operand_box(p, *operand, t->sides[side], t->depth, along, &box);
-    box.view.fetches_ahead = streamed > LONG_STREAM;
-    const Expr *map = add_view(ir, &t->function.views, box.view);
-    for (int row = 0, rows = along ? BOX_WIDTH : length; row < length; row += rows) {
-      Spot *spot = spot_start(&t->e, 1);
-      spot_locate(spot, t->batch, batch, zero);
-      spot_locate(spot, t->sides[side], tile, ir_integer(ir, row));
-      spot_locate(spot, t->depth, step, zero);
-      const Expr *offset = ir_constant(ir, TYPE_U32, (Value){.integer = bytes});
-      evaluate(&t->e,
-               call(ir, TYPE_BOOL, load, bytes ? ir_op(ir, OP_ADD, address, offset) : address, map,
-                    box_corner(spot, &box), full, NULL));
-      bytes += bytes_in_slot(rows, along);
-    }
-  }
-  leave_to(&t->e, around);
-  return hook;
-}
 
 static bool all_have_boxes(const Tiled *t, StoreList stores) {
   TmaBox box;
@@ -206,6 +148,7 @@ static void add_own_fields(Tiled *t, const WgmmaShape *shape) {
   shape_int(&t->shape, "cluster_rows", shape->sharing[LEFT]);
   shape_int(&t->shape, "cluster_columns", shape->sharing[RIGHT]);
   shape_int(&t->shape, "split_k", shape->split_k);
+  shape_int(&t->shape, "scaled_steps", t->p->addend_scale ? (int)addend_steps(t->p)->range.low : 0);
   shape_bool(&t->shape, "rolled_epilogue", needs_rolled_epilogue(t->p, points));
 }
 
@@ -224,9 +167,9 @@ Function lower_wgmma(const Product *given, const WgmmaShape *shape) {
   StoreList patched = patched_stores(&p, shape);
   bool by_tma = all_have_boxes(t, patched);
 
-  const Expr *hooks[6] = {tiling_count(ir, t->depth)};
+  const Expr *hooks[7] = {plus(ir, tiling_count(ir, t->depth), addend_steps(&p))};
   for (int side = 0; side < SIDES; side++)
-    hooks[1 + side] = emit_box_loader(t, shape, side, along[side]);
+    hooks[1 + side] = emit_tma_loader(t, shape, side, along[side]);
   const Expr *read = shape->teamwork == DEFERRING ? patchable_read(&p, patched) : NULL;
   if (read && (hooks[5] = emit_reader(t, read))) t->patched_read = read;
   hooks[3] = emit_epilogue(t, 2, &patched);
@@ -235,5 +178,9 @@ Function lower_wgmma(const Product *given, const WgmmaShape *shape) {
   add_own_fields(t, shape);
   emit_prefetch(t);
   size_launch(t, shape);
-  return call_skeleton(t, "tk::WgmmaProduct", hooks, 4 + !!hooks[4] + !!hooks[5]);
+  int count = p.addend_scale ? COUNT_OF(hooks) : 4 + !!hooks[4] + !!hooks[5];
+  if (p.addend_scale) hooks[6] = spot_value(spot_start(&t->e, 1), p.addend_scale);
+  for (int i = 0; i < count; i++)
+    if (!hooks[i]) hooks[i] = ir_integer(ir, 0);
+  return call_skeleton(t, "tk::WgmmaProduct", hooks, count);
 }

@@ -82,6 +82,7 @@ static bool survey_product(const Product *p, WgmmaSurvey *s) {
                      .steps = typical_tile_count(ir, depth),
                      .epilogue_cost = arithmetic_cost(ir->arena, stage_roots(ir->arena, p->stage)),
                      .patched = stores_along_columns(p)};
+  if (p->addend) s->steps += typical_tile_count(ir, depth_tiling(p->addend));
   ExprList rows = p->sides[LEFT].indices;
   s->stores_along_rows =
       rows.count && store_stride_along(ir, p->stage->stores.items, innermost(rows)) == 1;
@@ -246,6 +247,7 @@ static void add_clusters(const WgmmaSurvey *s, WgmmaShape shape, const double *t
     if (shape.sharing[LEFT] > tile_counts[LEFT] || shape.sharing[RIGHT] > tile_counts[RIGHT] ||
         (shape.split_k > 1 &&
          (s->steps < 2 * shape.split_k || s->steps > INT32_MAX / MOST_SPLIT_K)) ||
+        (shape.split_k > 1 && s->p->addend_scale) ||
         cluster_size(&shape) > s->p->c->facts->target.largest_cluster ||
         (i && s->p->c->facts->target.multiprocessors < 2))
       continue;
@@ -280,7 +282,10 @@ static void add_shapes(const WgmmaSurvey *s, bool swapped, WgmmaShapes *shapes) 
 static bool can_load(const WgmmaSurvey *s, const WgmmaShape *shape) {
   for (int side = 0; side < SIDES; side++) {
     TileAxes tiling = tiles_of(s->p, side, s->axes[side], shape->lengths[side], s->along[side]);
-    if (!has_boxes(s->p, side, tiling, s->depth, s->along[side])) return false;
+    const Product *addend = s->p->addend;
+    if (!has_boxes(s->p, side, tiling, s->depth, s->along[side]) ||
+        (addend && !has_boxes(addend, side, tiling, depth_tiling(addend), s->along[side])))
+      return false;
   }
   return true;
 }

@@ -24,7 +24,12 @@ double padded_terms(const Product *p, Tiles tiles) {
 Work product_work(const Product *p, Tiles tiles) {
   Arena *arena = p->ir->arena;
   Work work = {.blocks = tiles_in_all(p, tiles)};
-  count_footprints(p->c, &work, find_accesses(p->ir, p->stage));
+  AccessList accesses = find_accesses(p->ir, p->stage);
+  AccessList more = p->addend ? find_accesses(p->ir, p->addend->stage) : (AccessList){0};
+  FOR_EACH (access, more)
+    if (access->read && (access->read->uses & levels_of(p->addend->depth)))
+      PUSH(arena, accesses, *access);
+  count_footprints(p->c, &work, accesses);
   double results = typical_points(p->ir, p->stage->rows);
   count_expressions(arena, &work, stage_roots(arena, p->stage), results);
   work.instructions += 4 * results * (p->stage->stores.count + epilogue_reads(p).count);

@@ -28,6 +28,7 @@ THEMES = {
     themes.scans: 6,
     themes.scatters: 8,
     themes.contractions: 8,
+    themes.projections: 1,
     themes.convolutions: 2,
     themes.attentions: 6,
     themes.pairs: 3,

@@ -229,8 +229,23 @@ def contractions(g):
         left, right = operand(g, batch, m, k), operand(g, g.pick(batch, []), k, n)
         name, form = g.pick(*[("sum", "({} * {})")] * 6, ("min", "({} + {})"))
         product = g.reduce(name, [k], formula(form, left, right))
-        value = formula("({} * {})", g.around(value, scope, 1), product) if value else product
+        joined = g.pick("({} * {})", "({} + {})", "({} - 3.0 * {})")
+        value = formula(joined, g.around(value, scope, g.pick(0, 1)), product) if value else product
     g.output(scope, g.around(value, scope, g.pick(0, 0, 1, 2)))
+
+
+def projections(g):
+    """A few rows times several matrices, whose widths differ."""
+    favour_tensor_cores(g, 0.9)
+    m, k = g.index(g.size(8, least=2)), g.index(g.size(64, least=8, multiple=8))
+    shared = g.parameter("input", "float", [m.extent, k.extent])
+    along_k = g.chance(0.5)
+    for _ in range(g.pick(2, 3)):
+        m, k = g.fresh([m, k])
+        n = g.index(g.size(200, least=128, multiple=g.pick(1, 8, 8)))
+        weight = g.input("float", [n, k] if along_k else [k, n])
+        product = g.reduce("sum", [k], formula("({} * {})", g.read(shared, [m, k]), weight))
+        g.output([m, n], g.around(product, [m, n], g.pick(0, 0, 1)))
 
 
 def convolutions(g):
