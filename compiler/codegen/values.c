@@ -39,6 +39,9 @@ static const Expr *convert_field(Rewrite *self, const Expr *cast) {
 static const Expr *divide_by_reciprocal(Rewrite *self, const Expr *quotient) {
   Ir *ir = self->ir;
   const Expr *a = rewrite(self, quotient->args[0]), *b = rewrite(self, quotient->args[1]);
+  if (!quotient->as.approximate && is_constant(b) && b->as.value.real >= 1 &&
+      b->as.value.real <= 0x1p100)
+    return ir_name(call(ir, TYPE_F32, "tk::divide_by_constant", a, b, NULL), quotient->name);
   const Expr *inverted =
       quotient->as.approximate ? b : times(ir, b, call(ir, TYPE_F32, "tk::divisor_scale", b, NULL));
   const Expr *reciprocal =

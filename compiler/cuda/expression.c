@@ -115,6 +115,11 @@ static Code cast_to_half(Arena *arena, const Expr *from, Code code, Type target)
                 false);
 }
 
+static bool is_one_conversion(const Expr *expr) {
+  return expr->op == OP_CAST && expr->args[0]->type == TYPE_F32 &&
+         type_is_integer(expr->as.target) && expr->as.target != TYPE_I64;
+}
+
 static Code cast(Arena *arena, const Expr *expr, Code code) {
   const Expr *from = expr->args[0];
   Type target = expr->as.target;
@@ -302,9 +307,21 @@ static bool is_exact_operand(const Expr *expr, int operand, bool exact) {
          (op == OP_ADD || op == OP_SUBTRACT || op == OP_MULTIPLY || op == OP_NEGATE);
 }
 
+static Code code_of(const Context *context, const Expr *expr, bool exact);
+
+// The instruction that converts can round too.
+static Code float_to_integer(const Context *context, const Expr *cast) {
+  bool rounds = cast->args[0]->op == OP_ROUND;
+  Code real = code_of(context, rounds ? cast->args[0]->args[0] : cast->args[0], false);
+  const char *function = JOIN(context->arena, "tk::float_to_integer<",
+                              type_info[cast->as.target].cuda, rounds ? ", true>" : ">");
+  return called(context->arena, function, &real, 1, false);
+}
+
 // The emitter has cut the DAG into shallow trees.
 static Code code_of(const Context *context, const Expr *expr, bool exact) {
   Arena *arena = context->arena;
+  if (is_one_conversion(expr)) return float_to_integer(context, expr);
   Code *args = NEW_ARRAY(arena, Code, expr->count);
   for (int i = 0; i < expr->count; i++) {
     args[i] = code_of(context, expr->args[i], is_exact_operand(expr, i, exact));

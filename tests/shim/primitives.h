@@ -22,6 +22,11 @@ inline unsigned bf16_pair(float low, float high) {
 inline float float_max(float a, float b) { return isnan(a) || isnan(b) ? a + b : fmaxf(a, b); }
 inline float float_min(float a, float b) { return -float_max(-a, -b); }
 
+template <class T, bool ROUNDS = false> auto float_to_integer(float x) {
+  constexpr double END = T(-1) < 0 ? 1LL << (8 * sizeof(T) - 1) : 1LL << 8 * sizeof(T);
+  return +T(isnan(x) ? 0 : fmin(fmax(ROUNDS ? rintf(x) : x, T(-1) < 0 ? -END : 0), END - 1));
+}
+
 inline float without_subnormals(float x) { return fabsf(x) < 0x1p-126F ? copysignf(0, x) : x; }
 inline float fast_exp2(float x) { return without_subnormals(exp2f(x)); }
 inline float fast_reciprocal(float x) { return without_subnormals(1 / without_subnormals(x)); }

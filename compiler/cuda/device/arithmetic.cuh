@@ -48,6 +48,27 @@ template <class T, class Float> __device__ T saturate(Float x) {
   return x != x ? 0 : x <= Float(LOWEST) ? LOWEST : x >= Float(HIGHEST) ? HIGHEST : T(x);
 }
 
+// The same in one instruction, for a T of up to 32 bits; with ROUNDS, to the nearest, ties to even.
+template <class T, bool ROUNDS = false> __device__ auto float_to_integer(float x) {
+  decltype(+T()) n;
+  if constexpr (ROUNDS) {
+    if constexpr (is_a<T, signed char>) asm("cvt.rni.s8.f32 %0, %1;" : "=r"(n) : "f"(x));
+    if constexpr (is_a<T, unsigned char>) asm("cvt.rni.u8.f32 %0, %1;" : "=r"(n) : "f"(x));
+    if constexpr (is_a<T, short>) asm("cvt.rni.s16.f32 %0, %1;" : "=r"(n) : "f"(x));
+    if constexpr (is_a<T, unsigned short>) asm("cvt.rni.u16.f32 %0, %1;" : "=r"(n) : "f"(x));
+    if constexpr (is_a<T, int>) asm("cvt.rni.s32.f32 %0, %1;" : "=r"(n) : "f"(x));
+    if constexpr (is_a<T, unsigned>) asm("cvt.rni.u32.f32 %0, %1;" : "=r"(n) : "f"(x));
+  } else {
+    if constexpr (is_a<T, signed char>) asm("cvt.rzi.s8.f32 %0, %1;" : "=r"(n) : "f"(x));
+    if constexpr (is_a<T, unsigned char>) asm("cvt.rzi.u8.f32 %0, %1;" : "=r"(n) : "f"(x));
+    if constexpr (is_a<T, short>) asm("cvt.rzi.s16.f32 %0, %1;" : "=r"(n) : "f"(x));
+    if constexpr (is_a<T, unsigned short>) asm("cvt.rzi.u16.f32 %0, %1;" : "=r"(n) : "f"(x));
+    if constexpr (is_a<T, int>) asm("cvt.rzi.s32.f32 %0, %1;" : "=r"(n) : "f"(x));
+    if constexpr (is_a<T, unsigned>) asm("cvt.rzi.u32.f32 %0, %1;" : "=r"(n) : "f"(x));
+  }
+  return n;
+}
+
 // For an integer from LOWEST to LOWEST + 2^16. The conversion instruction is slower.
 template <int LOWEST> __device__ float small_to_float(int x) {
   return __int_as_float(0x4b000000 | (x - LOWEST)) - float(0x800000 - LOWEST);
@@ -120,6 +141,13 @@ __device__ inline float divide(float a, float b, float reciprocal) {
   const float scale = divisor_scale(b), first = a * scale * reciprocal;
   const float corrected = fmaf(-fmaf(first, b * scale, -a * scale), reciprocal, first);
   return corrected == corrected ? corrected : first;
+}
+
+// The same for a `b` from 1 to 2^100, which needs no scaling. An infinite `a` leaves a remainder of
+// NaN, which fminf drops.
+__device__ inline float divide_by_constant(float a, float b) {
+  const float reciprocal = 1 / b, first = a * reciprocal;
+  return fmaf(-fminf(fmaf(first, b, -a), 0x1p127f), reciprocal, first);
 }
 
 __device__ inline float sigmoid(float x) {
