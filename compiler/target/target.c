@@ -9,7 +9,7 @@ enum {
   MB = 1 << 20,
   AMPERE = HAS_ASYNC_COPY | HAS_MMA,
   HOPPER = AMPERE | HAS_VECTOR_ATOMICS | HAS_SPECIFIC_CODE | HAS_WGMMA | HAS_CLOSE_TANH,
-  SMALL_BLACKWELL = AMPERE | HAS_VECTOR_ATOMICS | HAS_SPECIFIC_CODE,
+  SMALL_BLACKWELL = AMPERE | HAS_VECTOR_ATOMICS | HAS_SPECIFIC_CODE | NEEDS_MORE_REGISTERS,
   BLACKWELL = SMALL_BLACKWELL | HAS_TCGEN05,
 };
 
@@ -76,7 +76,7 @@ Target target_of_gpu(const Gpu *gpu) {
 }
 
 Target target_limited_to(Target target, const Target *row) {
-  target.features &= row->features;
+  target.features &= row->features | NEEDS_MORE_REGISTERS;
   if (target.shared_bytes > row->shared_bytes) target.shared_bytes = row->shared_bytes;
   if (target.largest_cluster > row->largest_cluster) target.largest_cluster = row->largest_cluster;
   return target;

@@ -16,6 +16,8 @@ typedef enum {
   HAS_CLOSE_TANH = 16,    // tanh.approx was measured to be within 2^-16, where PTX promises 2^-11
   HAS_TCGEN05 = 32, // the tensor cores' instructions that follow wgmma, which tkc does not use
   HAS_SPECIFIC_CODE = 64, // an architecture such as sm_90a, whose code runs on no later one
+  NEEDS_MORE_REGISTERS =
+      128, // ptxas takes more registers for the same code than it does up to sm_90
 } Feature;
 
 typedef struct {

@@ -188,8 +188,14 @@ template <class Shape> struct MmaAttention {
 #pragma unroll
     for (int slab = 0; slab < SLABS; slab++)
       slabs[slab].start(range, first_row + own_row + 16 * slab, row_count);
+    // Two slabs leave no register to spare, so they share one range, and the loop counts down.
+    if constexpr (SLABS == 2)
+      slabs[0].unmasked =
+          slabs[1].unmasked = {max(slabs[0].unmasked.first, slabs[1].unmasked.first),
+                               min(slabs[0].unmasked.end, slabs[1].unmasked.end)};
 #pragma unroll 1
-    for (int tile = 0; tile < tiles; tile++) {
+    for (int left = tiles; left > 0; left--) {
+      const int tile = tiles - left;
       typename Shape::Scores s[SLABS] = {};
       typename Shape::Weights weights[SLABS];
       wait_for_oldest_copy();

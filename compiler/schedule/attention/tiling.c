@@ -150,7 +150,8 @@ static AttentionTiling mma_tiling(Compilation *c, const Attention *attention,
   } else {
     tiling.slots = variant == 2 ? 2 : 1;
     // Two slabs to a warp halve the reads of shared memory.
-    int registers = 112 - hook_registers(attention) / 2;
+    int registers = (target_has(&c->facts->target, NEEDS_MORE_REGISTERS) ? 104 : 112) -
+                    hook_registers(attention) / 2;
     if (slab_registers(attention, tiling) > registers || variant == 1) tiling.keys = 32;
     if (rows > tiling.rows && slab_registers(attention, tiling) <= registers && variant != 3)
       tiling.rows *= 2;

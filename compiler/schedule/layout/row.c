@@ -188,7 +188,8 @@ static bool scan_across_blocks(const Survey *survey, Variant variant, Layout *la
       scanned_bytes += values_in_state(scan) * type_info[scan->term->type].bytes;
     }
   }
-  bool lean = !narrow && points == HELD_POINTS && survey->accesses.count <= 2 && scanned_bytes <= 4;
+  bool lean = !narrow && points == HELD_POINTS && survey->accesses.count <= 2 &&
+              scanned_bytes <= 4 && !target_has(&c->facts->target, NEEDS_MORE_REGISTERS);
   if (lean) points += points / 2;
   column.serial = (int)larger(smaller(3 * (int64_t)variant.slots, points / column.vector), 1);
   if (!scans || row_reductions(c->arena, stage).count || stage->groups ||
