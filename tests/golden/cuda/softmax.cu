@@ -136,7 +136,9 @@ template <class T, int N, class Value> __device__ Pack<T, N> to_pack(const Value
     if constexpr (__is_class(T)) {
       if (i % 2 == 0) pack.words[i / 2] = T::pair(values[i], values[i + (i + 1 < N)]);
     } else if constexpr (SIZE < 4) {
-      pack.words[i * SIZE / 4] |= (values[i] & ((1U << 8 * SIZE) - 1)) << i * SIZE % 4 * 8;
+      const int at = i * SIZE % 4, places = SIZE == 2 ? 0x5410 : 0x3210 + ((4 - at) << 4 * at);
+      unsigned &word = pack.words[i * SIZE / 4];
+      word = at ? __byte_perm(word, values[i], places) : values[i];
     } else {
       memcpy(&pack.words[i * SIZE / 4], &values[i], SIZE);
     }
