@@ -80,11 +80,17 @@ static inline ExprList list_tail(ExprList list, int count) {
   return list_slice(list, list.count - count, list.count);
 }
 
+typedef struct {
+  int source;
+  double length;
+} RaggedLength; // see stage/ragged.h
+
 // Holds the nodes of one compilation. Start one as `Ir ir = {.arena = arena}`.
 typedef struct {
   Arena *arena;
   const Expr **table;
   int count, capacity;
+  LIST(RaggedLength) ragged;
 } Ir;
 
 // Constructors intern, and never simplify.

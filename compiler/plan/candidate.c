@@ -8,6 +8,7 @@
 #include "compiler/plan/totals.h"
 #include "compiler/schedule/product/epilogue.h"
 #include "compiler/stage/print.h"
+#include "compiler/stage/ragged.h"
 #include "compiler/stage/verify.h"
 #include "compiler/transform/dead.h"
 #include "compiler/transform/poison.h"
@@ -55,6 +56,7 @@ tk_status make_candidate(Ir *ir, const Kernel *kernel, const Facts *facts, const
   TRY(specialise(c, storing, &candidate->stages));
   TRY(end_pass(candidate, "specialise"));
   candidate->statements = candidate->stages;
+  guess_ragged_lengths(ir, candidate->statements);
   for (int i = 0; i < COUNT_OF(passes); i++) {
     candidate->stages = passes[i].run(&planner, candidate->stages);
     TRY(end_pass(candidate, passes[i].name));

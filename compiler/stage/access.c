@@ -25,10 +25,16 @@ double tensor_bytes(Ir *ir, const Tensor *tensor) {
 
 static double touched_elements(Ir *ir, const Tensor *tensor, const Expr *offset) {
   double points = 1, elements = 1;
-
+  Levels counted = 0;
   ExprList nodes = walk_all(ir->arena, &offset, 1, outside_reductions, NULL);
-  FOR_EACH (node, nodes) {
-    if ((*node)->op == OP_INDEX) points *= typical_extent(ir, *node);
+  for (int i = 0; i < nodes.count; i++) {
+    const Expr *index = nodes.items[i];
+    if (index->op != OP_INDEX || index->uses & counted) continue;
+    counted |= index->uses;
+    points *= typical_extent(ir, index);
+    // A range that starts somewhere else for each row reaches other elements for each.
+    ExprList starts = index_low(index)->uses ? walk(ir->arena, index_low(index)) : (ExprList){0};
+    FOR_EACH (node, starts) PUSH(ir->arena, nodes, *node);
   }
   for (int i = 0; i < tensor->rank; i++) elements *= typical_value(ir, tensor->shape[i]);
   return fmin(points, elements);
@@ -73,15 +79,11 @@ AccessList find_accesses(Ir *ir, const Stage *given) {
 // elements.
 static double sector_bytes(Ir *ir, const Access *access) {
   ExprList nodes = walk_all(ir->arena, &access->offset, 1, outside_reductions, NULL);
-  double gap = SECTOR_BYTES / (double)access->element_bytes, bytes = access->bytes;
+  double gap = SECTOR_BYTES / (double)access->element_bytes;
   FOR_EACH (node, nodes) {
-    if ((*node)->op != OP_INDEX) continue;
-    gap = fmin(gap, fmax(stride_along(ir, access, *node), 1));
-    // Ranges from data are taken to cover what they step through.
-    if (!is_rectangular(ir->arena, *node) && access->read && (*node)->range.high > INT32_MAX / 2)
-      bytes *= expected_trips(ir, *node, access->read) / fmax(typical_extent(ir, *node), 1);
+    if ((*node)->op == OP_INDEX) gap = fmin(gap, fmax(stride_along(ir, access, *node), 1));
   }
-  return bytes * gap;
+  return access->bytes * gap;
 }
 
 FootprintList find_footprints(Ir *ir, AccessList accesses) {

@@ -3,11 +3,12 @@
 #include "compiler/ir/combiner.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
+#include "compiler/stage/ragged.h"
 #include "runtime/base/text.h"
 
 #include <math.h>
 
-enum { GUESSED_RAGGED_LENGTH = 64, LONG_ROW = 256 };
+enum { LONG_ROW = 256 };
 enum { LEAST_GUESS = 512, DEEPEST_GUESS = 8 }; // a count of parts or groups may be large too
 
 static bool is_formula_op(const Expr *expr) {
@@ -64,9 +65,8 @@ static double at_guessed_sizes(const Expr *expr, int depth) {
 double typical_extent(Ir *ir, const Expr *index) {
   const Expr *extent = minus(ir, index_end(index), index_low(index));
   if (extent->range.high < INT32_MAX / 2) return (double)larger(extent->range.high, 0);
-  ExprList nodes = walk(ir->arena, extent);
-  FOR_EACH (node, nodes)
-    if ((*node)->op == OP_READ) return GUESSED_RAGGED_LENGTH;
+  double from_data = ragged_length(ir, extent);
+  if (from_data) return fmax(from_data, USUAL_RAGGED_LENGTH); // some are far above the mean
   double guess = at_guessed_sizes(extent, 0);
   return guess >= LEAST_GUESS ? guess : guess > 0 ? LEAST_GUESS : GUESSED_SIZE;
 }
@@ -91,34 +91,13 @@ bool is_led_by_data(Arena *arena, const Expr *const *exprs, int count) {
   return false;
 }
 
-// The length of the longest dimension that `index` steps through in `body`, or 0.
-static double length_stepped_through(Ir *ir, const Expr *index, const Expr *body) {
-  ExprList nodes = walk(ir->arena, body);
-  double longest = 0;
-  FOR_EACH (node, nodes) {
-    for (int d = 0; (*node)->op == OP_READ && d < (*node)->count; d++)
-      if ((*node)->args[d] == index)
-        longest = fmax(longest, typical_value(ir, (*node)->as.tensor->shape[d]));
-  }
-  return longest;
-}
-
-double expected_trips(Ir *ir, const Expr *index, const Expr *body) {
+double expected_trips(Ir *ir, const Expr *index) {
   double most = typical_extent(ir, index);
   if (is_rectangular(ir->arena, index)) return most;
   const Expr *extent = minus(ir, index_end(index), index_low(index));
-  if (!is_led_by_data(ir->arena, &extent, 1))
-    return extent->range.low < most / 2 && extent->op != OP_MIN ? most / 2 : most;
-  double length = body ? length_stepped_through(ir, index, body) : 0, segments = 2;
-  if (!length) return most;
-  // Ranges with both ends from data are taken to share out the dimension between them.
-  if (is_led_by_data(ir->arena, index->args, 1)) {
-    ExprList nodes = walk(ir->arena, index_low(index));
-    segments = 1;
-    FOR_EACH (node, nodes)
-      if ((*node)->op == OP_INDEX) segments *= typical_extent(ir, *node);
-  }
-  return fmin(fmax(length / fmax(segments, 1), 1), (double)larger(extent->range.high, 0));
+  double from_data = ragged_length(ir, extent);
+  if (from_data) return fmin(from_data, most);
+  return extent->range.low < most / 2 && extent->op != OP_MIN ? most / 2 : most;
 }
 
 const Expr *longest_column(Ir *ir, const Stage *stage) {

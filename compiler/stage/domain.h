@@ -19,9 +19,8 @@ double typical_extent(Ir *ir, const Expr *index);
 double typical_value(Ir *ir, const Expr *count);
 double typical_points(Ir *ir, ExprList indices);
 
-// How many steps a loop over `index` takes on average. `body` may be null; what it reads tells of a
-// range that comes from data.
-double expected_trips(Ir *ir, const Expr *index, const Expr *body);
+// How many steps a loop over `index` takes on average.
+double expected_trips(Ir *ir, const Expr *index);
 
 // Null for a map.
 const Expr *longest_column(Ir *ir, const Stage *stage);

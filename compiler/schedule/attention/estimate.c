@@ -18,13 +18,10 @@ static double padded_width(Matrix matrix) {
 static double keys_for_a_tile(Ir *ir, const Attention *attention) {
   const Expr *taken =
       ir_index(ir, key_level(attention), attention->taken.first, attention->taken.end, "key");
-  double all = typical_extent(ir, attention->key), keys = all;
+  double keys = typical_extent(ir, attention->key);
   if (!is_rectangular(ir->arena, taken)) {
-    const Expr *read = substitute(ir, attention->keys.read, attention->key, taken);
-    double trips = expected_trips(ir, taken, read);
-    // Through a table of pages, nothing shows how long a sequence is.
-    if (is_led_by_data(ir->arena, taken->args, 2)) trips = fmax(trips, all / 2);
-    keys = fmin(trips + (attention->tiling.rows + attention->tiling.keys) / 2.0, all);
+    double edge = (attention->tiling.rows + attention->tiling.keys) / 2.0;
+    keys = fmin(expected_trips(ir, taken) + edge, keys);
   }
   return fmax(keys, attention->tiling.keys);
 }

@@ -267,25 +267,24 @@ static double count_access(Counter *counter, const Loop *around, Access access, 
 static void count_roots(Counter *counter, const Loop *around, ExprList roots);
 
 static Loop enter_loop(const Counter *counter, const Loop *around, const Expr *index,
-                       const Expr *body, Levels needs) {
-  double trips = expected_trips(counter->ir, index, body), runs = runs_of(counter, around, needs);
+                       Levels needs) {
+  double trips = expected_trips(counter->ir, index), runs = runs_of(counter, around, needs);
   double threads = runs_over_rows(counter, 0) * counter->column_threads;
   bool is_unrolled = is_constant(index_extent(counter->ir, index)) &&
                      trips <= fmax(counter->layout->longest_unrolled, LONGEST_UNROLLED_LOOP);
   return (Loop){around, index, trips, runs * trips, runs / threads * trips, false, is_unrolled};
 }
 
-static Loop enter_column(const Counter *counter, const Expr *column, const Expr *body) {
-  return (Loop){
-      .index = column, .trips = expected_trips(counter->ir, column, body), .is_column = true};
+static Loop enter_column(const Counter *counter, const Expr *column) {
+  return (Loop){.index = column, .trips = expected_trips(counter->ir, column), .is_column = true};
 }
 
 static void count_reduction(Counter *counter, const Loop *around, const Expr *reduction) {
   const Expr *index = reduction_index(reduction), *body = reduction_body(reduction);
   bool shared = is_row_reduction(counter->stage, reduction);
   count_roots(counter, around, (ExprList){(const Expr **)index->args, 2, 2});
-  Loop loop = shared ? enter_column(counter, index, body)
-                     : enter_loop(counter, around, index, body, reduction->needs);
+  Loop loop =
+      shared ? enter_column(counter, index) : enter_loop(counter, around, index, reduction->needs);
   double terms = runs_of(counter, &loop, reduction->needs | index->uses);
   count_node(&counter->work, reduction, terms);
   bool fuses = reduction->op == OP_SUM && body->op == OP_MULTIPLY;
@@ -351,8 +350,8 @@ static void count_store(Counter *counter, const Store *store) {
   Levels needs = stage_row_levels(counter->stage);
   for (int i = rows; i < store->indices.count; i++) {
     const Expr *index = store->indices.items[i];
-    loops[i - rows] = i == rows ? enter_column(counter, index, store->value)
-                                : enter_loop(counter, around, index, store->value, needs);
+    loops[i - rows] =
+        i == rows ? enter_column(counter, index) : enter_loop(counter, around, index, needs);
     around = &loops[i - rows];
     needs |= index->uses;
   }
@@ -442,7 +441,7 @@ Cost layout_cost(const Survey *survey, const Layout *layout) {
   Ir *ir = c->ir;
   Stage stage = with_terms_for_scans(ir, survey->stage);
   Counter counter = {survey, layout, &stage, ir, .counted.arena = c->arena};
-  double length = survey->column ? expected_trips(ir, survey->column, NULL) : 1;
+  double length = survey->column ? expected_trips(ir, survey->column) : 1;
   double row_blocks =
       layout->tile_sums ? ceil(length / axis_tile(layout->column)) : fmax(layout->cluster, 1);
   counter.column_threads = layout->column.threads * row_blocks;

@@ -1,0 +1,95 @@
+#include "compiler/stage/ragged.h"
+
+#include "compiler/ir/linear.h"
+#include "compiler/ir/simplify.h"
+#include "compiler/stage/domain.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+// The read or scalar that a bound comes from, or null.
+static const Expr *data_in(Arena *arena, const Expr *bound) {
+  ExprList nodes = walk(arena, bound);
+  for (int i = nodes.count - 1; i >= 0; i--)
+    if (nodes.items[i]->op == OP_READ || nodes.items[i]->op == OP_SCALAR) return nodes.items[i];
+  return NULL;
+}
+
+// Each candidate has tensors of its own, but their numbers agree.
+static int source_of(const Expr *data) {
+  return data->op == OP_READ ? data->as.tensor->number : -1 - data->as.number;
+}
+
+static const RaggedLength *find_guess(const Ir *ir, const Expr *data) {
+  FOR_EACH (guess, ir->ragged)
+    if (guess->source == source_of(data)) return guess;
+  return NULL;
+}
+
+// How many steps of `index` move `subscript` by one, or 0 if that says nothing of its range.
+static double steps_for_an_element(Arena *arena, const Expr *subscript, const Expr *index) {
+  Linear sum = linear_of(subscript);
+  double steps = 0;
+  for (const Term *term = sum.terms; term < sum.terms + sum.count; term++) {
+    const Expr *atom = term->atom;
+    if (atom == index)
+      steps = 1 / fabs((double)term->factor);
+    else if (atom->op == OP_FLOOR_DIVIDE && atom->args[0] == index && is_constant(atom->args[1]))
+      steps = (double)llabs(atom->args[1]->as.value.integer);
+    else if (is_led_by_data(arena, &atom, 1))
+      return 0;
+  }
+  return steps;
+}
+
+// The most steps that `index` can take within a dimension that `nodes` read.
+static double room_for(Ir *ir, const Expr *index, ExprList nodes) {
+  double room = 0;
+  FOR_EACH (node, nodes) {
+    const Expr *read = *node;
+    for (int d = 0; read->op == OP_READ && d < read->count; d++)
+      if (read->args[d]->uses & index->uses)
+        room = fmax(room, steps_for_an_element(ir->arena, read->args[d], index) *
+                              typical_value(ir, read->as.tensor->shape[d]));
+  }
+  return room;
+}
+
+// A range with one end from data fills half its room. Those with two share the room out, and
+// exactly so if one table of offsets gives both.
+static double likely_length(Ir *ir, const Expr *low, const Expr *end, double room) {
+  if (!low || !end || low->op != OP_READ) return room / 2;
+  double share = room / fmax(typical_value(ir, tensor_elements(ir, low->as.tensor)), 1);
+  return source_of(low) == source_of(end) ? share
+                                          : fmax(share, fmin(USUAL_RAGGED_LENGTH, room / 2));
+}
+
+static void guess_for(Ir *ir, const Expr *index, ExprList nodes) {
+  const Expr *data = data_in(ir->arena, index_extent(ir, index));
+  double room = data && !find_guess(ir, data) ? room_for(ir, index, nodes) : 0;
+  if (!room) return;
+  double length = likely_length(ir, data_in(ir->arena, index_low(index)),
+                                data_in(ir->arena, index_end(index)), room);
+  PUSH(ir->arena, ir->ragged, (RaggedLength){source_of(data), fmax(length, 1)});
+}
+
+void guess_ragged_lengths(Ir *ir, StageList statements) {
+  FOR_EACH (stage, statements) {
+    ExprList roots = stage_roots(ir->arena, stage);
+    ExprList nodes = walk_all(ir->arena, roots.items, roots.count, NULL, NULL);
+    FOR_EACH (node, nodes)
+      if ((*node)->op == OP_INDEX && !is_rectangular(ir->arena, *node)) guess_for(ir, *node, nodes);
+  }
+}
+
+double ragged_length(Ir *ir, const Expr *extent) {
+  ExprList nodes = walk(ir->arena, extent);
+  double length = 0;
+  FOR_EACH (node, nodes) {
+    if ((*node)->op != OP_READ && (*node)->op != OP_SCALAR) continue;
+    const RaggedLength *guess = find_guess(ir, *node);
+    if (guess) return guess->length;
+    if ((*node)->op == OP_READ) length = USUAL_RAGGED_LENGTH;
+  }
+  return length;
+}
