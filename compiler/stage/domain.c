@@ -65,8 +65,8 @@ static double at_guessed_sizes(const Expr *expr, int depth) {
 double typical_extent(Ir *ir, const Expr *index) {
   const Expr *extent = minus(ir, index_end(index), index_low(index));
   if (extent->range.high < INT32_MAX / 2) return (double)larger(extent->range.high, 0);
-  double from_data = ragged_length(ir, extent);
-  if (from_data) return fmax(from_data, USUAL_RAGGED_LENGTH); // some are far above the mean
+  double from_data = ample_ragged_length(ir, extent);
+  if (from_data) return from_data;
   double guess = at_guessed_sizes(extent, 0);
   return guess >= LEAST_GUESS ? guess : guess > 0 ? LEAST_GUESS : GUESSED_SIZE;
 }
@@ -95,8 +95,8 @@ double expected_trips(Ir *ir, const Expr *index) {
   double most = typical_extent(ir, index);
   if (is_rectangular(ir->arena, index)) return most;
   const Expr *extent = minus(ir, index_end(index), index_low(index));
-  double from_data = ragged_length(ir, extent);
-  if (from_data) return fmin(from_data, most);
+  double from_data = mean_ragged_length(ir, extent);
+  if (from_data > 0) return fmin(from_data, most);
   return extent->range.low < most / 2 && extent->op != OP_MIN ? most / 2 : most;
 }
 

@@ -7,6 +7,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+enum { USUAL_RAGGED_LENGTH = 64 }; // where nothing tells
+
 // The read or scalar that a bound comes from, or null.
 static const Expr *data_in(Arena *arena, const Expr *bound) {
   ExprList nodes = walk(arena, bound);
@@ -82,14 +84,22 @@ void guess_ragged_lengths(Ir *ir, StageList statements) {
   }
 }
 
-double ragged_length(Ir *ir, const Expr *extent) {
+double mean_ragged_length(Ir *ir, const Expr *extent) {
   ExprList nodes = walk(ir->arena, extent);
   double length = 0;
   FOR_EACH (node, nodes) {
     if ((*node)->op != OP_READ && (*node)->op != OP_SCALAR) continue;
     const RaggedLength *guess = find_guess(ir, *node);
     if (guess) return guess->length;
-    if ((*node)->op == OP_READ) length = USUAL_RAGGED_LENGTH;
+    if (extent->range.high < INT32_MAX / 2)
+      length = (double)extent->range.high / 2;
+    else if ((*node)->op == OP_READ)
+      length = USUAL_RAGGED_LENGTH;
   }
   return length;
+}
+
+double ample_ragged_length(Ir *ir, const Expr *extent) {
+  double mean = mean_ragged_length(ir, extent);
+  return mean ? fmax(mean, USUAL_RAGGED_LENGTH) : 0;
 }

@@ -4,13 +4,14 @@
 
 #include "compiler/stage/stage.h"
 
-enum { USUAL_RAGGED_LENGTH = 64 }; // where nothing tells
-
 // Learns from the dimensions that such ranges step through. A guess belongs to the data that it is
 // about, so it stays the same however a plan moves or cuts the range.
 void guess_ragged_lengths(Ir *ir, StageList statements);
 
-// The guess for a range that is `extent` long, or 0 if no data is in it.
-double ragged_length(Ir *ir, const Expr *extent);
+// The mean of `extent`, or 0 if no data is in it.
+double mean_ragged_length(Ir *ir, const Expr *extent);
+
+// Likewise what to lay threads out for, since some ranges are far above the mean.
+double ample_ragged_length(Ir *ir, const Expr *extent);
 
 #endif

@@ -123,7 +123,8 @@ static const Expr *spread_in_parts(Parts *parts, const Expr *reduction, const Ex
   Ir *ir = parts->c->ir;
   Rewrite *into = parts->into.rewrite, *combined = rewrite_create(ir);
   const Expr *count = simple_cast(ir, total->type, index_extent(ir, parts->inside));
-  const Expr *own_mean = simple(ir, OP_DIVIDE, rewrite(into, total), count);
+  const Expr *own_mean =
+      times(ir, rewrite(into, total), simple(ir, OP_DIVIDE, ir_real(ir, count->type, 1), count));
   const Expr *d = minus(ir, rewrite(into, reduction_body(total)), own_mean);
   const Expr *mean = store_for_each_part(parts, "mean", own_mean);
   const Expr *squares =

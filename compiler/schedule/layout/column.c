@@ -48,7 +48,8 @@ static bool hold_columns(const Survey *survey, Axis *inner, Axis *column) {
   int vector = (int)smaller(aligned_vector(c->ir, survey->accesses, inner->indices), MERGED_LANES);
   int points = points_in_registers(c->ir, survey->accesses,
                                    inner->indices.items[inner->indices.count - 1], 2 * HELD_POINTS);
-  points = affordable_points(c->arena, survey->stage, points) * 3 / 4;
+  points = affordable_points(c->arena, survey->stage, points);
+  if (survey->accesses.items[0].element_bytes > 2) points -= points / 4; // narrow ones stay packed
   for (int threads = WARP;
        threads * vector * survey->accesses.items[0].element_bytes >= SECTOR_BYTES; threads /= 2) {
     int64_t slots = divide_up(extent->range.high, THREADS / threads);

@@ -23,6 +23,8 @@ enum {
 
 static const double ISSUE_OF_A_LOAD = 0.4; // in turns of L1, beside those that move its data
 
+static const double WAIT_IN_A_LATER_PASS = 1.6; // in round trips, for a step that also stores
+
 // A loop around a node: the row's column, or a reduction that one thread runs.
 typedef struct Loop {
   const struct Loop *outer;
@@ -405,23 +407,36 @@ static int resident_blocks_of(const Counter *counter) {
   return (int)fmin(fmax(threads / block_threads(layout), 1), 32);
 }
 
-// A later pass finds its rows in L2 if all that are in flight fit there.
+static double bytes_of_a_pass(const Counter *counter) {
+  AccessList along = {0};
+  FOR_EACH (access, counter->survey->accesses)
+    if (access->read && access->heavy && stride_along(counter->ir, access, counter->survey->column))
+      PUSH(counter->ir->arena, along, *access);
+  FootprintList footprints = find_footprints(counter->ir, along);
+  double bytes = 0;
+  FOR_EACH (footprint, footprints) bytes += footprint->bytes;
+  return bytes;
+}
+
+// A later pass finds its rows in L1 or L2 if all that are in flight fit there.
 static void count_passes(Counter *counter, int passes, double length) {
   const Target *target = &counter->survey->c->facts->target;
   const Layout *layout = counter->layout;
   Work *work = &counter->work;
   double steps =
       ceil(length * layout->column.threads / counter->column_threads / axis_tile(layout->column));
-  work->round_trips = layout->resident ? 1 + 0.3 * (passes - 1) : passes * steps;
+  work->round_trips = layout->resident ? 1 + 0.3 * (passes - 1) : steps;
   if (layout->cluster || layout->tile_sums) work->round_trips += passes;
   if (layout->resident || passes == 1) return;
-  double read = 0;
-  FOR_EACH (access, counter->survey->accesses)
-    if (access->read && access->heavy && stride_along(counter->ir, access, counter->survey->column))
-      read += access->bytes;
+  double read = bytes_of_a_pass(counter);
   double in_flight = read * fmin(work->resident_blocks * target->multiprocessors / work->blocks, 1);
-  work->l2_bytes += read * (passes - 1);
   work->instructions *= 1 + 0.25 * (passes - 1);
+  if (2 * in_flight < L1_BYTES * fmin(target->multiprocessors, work->blocks)) {
+    work->round_trips += 0.3 * steps * (passes - 1);
+    return;
+  }
+  work->round_trips *= passes * WAIT_IN_A_LATER_PASS;
+  work->l2_bytes += read * (passes - 1);
   work->memory_bytes += read * (passes - 1) * fmin(in_flight / target->l2_bytes, 1);
 }
 

@@ -107,12 +107,18 @@ static void look_ahead(const Survey *survey, Variant variant, Layout *layout) {
     layout->lookahead = (int)(variant.megabytes * (1 << 20) / bytes / axis_tile(layout->column));
 }
 
+// Whether it has one tensor to read and one to write, besides a few values for each row.
+static bool is_lean(const Survey *survey) {
+  int count = 0;
+  FOR_EACH (access, survey->accesses) count += !!(access->offset->uses & survey->column->uses);
+  return count <= 2;
+}
+
 // The slots that small blocks need are limited by registers, of which a point takes about one.
 static void spread_over_cluster(const Survey *survey, int64_t vectors, Variant variant,
                                 Layout *layout) {
   Axis *column = &layout->column;
-  bool lean = survey->accesses.count <= 2;
-  int most_slots = (int)larger((lean ? 2 : 1) * held_points(survey) / column->vector, 1);
+  int most_slots = (int)larger((is_lean(survey) ? 2 : 1) * held_points(survey) / column->vector, 1);
   layout->cluster = power_of_two_for((double)vectors / variant.slots / variant.threads,
                                      survey->c->facts->target.largest_cluster);
   double share = ceil((double)vectors / layout->cluster);
