@@ -130,8 +130,8 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
   case 16: // the multiprocessors: each device has eight times those of the one before
     *value = shim_setting("TKC_SHIM_MULTIPROCESSORS", 2) << 3 * device;
     break;
-  case 37: *value = 5120; break;    // the memory bus, in bits
-  case 38: *value = 1 << 16; break; // the L2 cache, in bytes
+  case 37: *value = shim_setting("TKC_SHIM_BUS_BITS", 5120); break; // the memory bus, in bits
+  case 38: *value = 1 << 16; break;                                 // the L2 cache, in bytes
   case 75: *value = shim_arch() / 10; break;
   case 76: *value = shim_arch() % 10; break;
   case 97: *value = shim_shared_limit(); break;
