@@ -1,5 +1,6 @@
 #include "compiler/plan/estimate.h"
 
+#include "compiler/plan/in_place.h"
 #include "compiler/schedule/layout/schedule.h"
 #include "compiler/schedule/layout/splits.h"
 
@@ -22,7 +23,7 @@ Stage zeroing_stage(Compilation *c, const Tensor *scratch) {
 static double whole_time(const Planner *planner, const Stage *stage) {
   --*planner->effort;
   Proposal proposal = schedule_of(stage)->propose(planner->c, stage, 0);
-  if (!proposal.zeroed) return proposal.cost.microseconds;
+  if (!proposal.zeroed) return proposal.cost.microseconds + time_of_copies(planner, stage);
   Stage zeroing = zeroing_stage(planner->c, proposal.zeroed);
   return proposal.cost.microseconds +
          layout_schedule.propose(planner->c, &zeroing, 0).cost.microseconds;

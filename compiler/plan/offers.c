@@ -1,5 +1,6 @@
 #include "compiler/plan/offers.h"
 
+#include "compiler/plan/in_place.h"
 #include "compiler/plan/slices.h"
 #include "compiler/schedule/attention/schedule.h"
 #include "compiler/schedule/layout/schedule.h"
@@ -74,7 +75,8 @@ static void lay_out_within_limit(const Planner *planner, const Stage *statement,
 static OfferSource *const sources[OFFER_SOURCES] = {
     reuse_what_is_stored, contract_cheaply, fuse_attention,
     part_branches,        tile_products,    lay_out,
-    store_invariants,     work_in_slices,   lay_out_within_limit,
+    offer_gathering,      store_invariants, work_in_slices,
+    lay_out_within_limit,
 };
 
 void make_offers(const Planner *planner, int source, const Stage *statement, StageList placed,

@@ -3,6 +3,7 @@
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/domain.h"
 #include "compiler/stage/exact.h"
+#include "compiler/transform/cut.h"
 #include "compiler/transform/rows.h"
 #include "runtime/base/text.h"
 
@@ -58,6 +59,43 @@ StageList gather_then_scatter(Compilation *c, const Stage *stage, const Store *w
   PUSH(arena, stages, gathering);
   PUSH(arena, stages, scattering);
   return stages;
+}
+
+typedef struct {
+  Compilation *c;
+  const Tensor *old;
+  TensorList *saved;
+} Saver;
+
+static const Expr *save_read(Rewrite *self, const Expr *expr) {
+  const Saver *saver = self->context;
+  if (expr->op != OP_READ || expr->as.tensor != saver->old) return NULL;
+  const Expr *scope[MAX_LEVELS] = {0}, *moved = as_moved(self, expr, scope);
+  return cut_out(saver->c, moved, scope, saver->saved);
+}
+
+static bool reads_tensor(Arena *arena, const Stage *stage, const Tensor *tensor) {
+  ExprList reads = stage_reads(arena, stage);
+  FOR_EACH (read, reads)
+    if ((*read)->as.tensor == tensor) return true;
+  return false;
+}
+
+bool save_reads(Compilation *c, const Tensor *old, Stage *reader, TensorList *saved) {
+  if (!reads_tensor(c->arena, reader, old)) return true;
+  if (reader->schedule || reader->groups) return false;
+  // What placing has stored may be filled too late, or no longer at all.
+  Stored *placed = c->stored;
+  c->stored = stored_create(c->ir);
+  int first = saved->count;
+  *reader = rewrite_in_scope(c->ir, reader, save_read, &(Saver){c, old, saved});
+  c->stored = placed;
+  for (int i = first; i < saved->count; i++) {
+    Tensor *tensor = (Tensor *)saved->items[i];
+    tensor->name = tensor->buffer->name = JOIN(c->arena, old->name, "_before");
+    tensor->buffer->purpose = still_read(c->arena, old);
+  }
+  return !reads_tensor(c->arena, reader, old);
 }
 
 const Tensor *copy_before(Compilation *c, const Tensor *old, Stage *copying) {

@@ -19,6 +19,12 @@ kernel two(x: f32[M, N], z: f32[N, M]) -> (y: f32[N, M], s: f32[M]) {
   y[n, m] = z[n, m] * s[(m + 1) % M]
 }
 """
+SHARED_LAUNCH = """
+kernel beside(inout x: f32[M, N], z: f32[M]) -> (w: f32[M]) {
+  w[m] = z[m] + 1
+  x[m, n] = x[m, N - 1 - n] - max[j](x[m, j])
+}
+"""
 ATTENTION = """
 kernel attend(q: f16[M, 32], k: f16[N, 32], v: f16[N, 32]) -> (o: f16[M, 32]) {
   let s[m, n] = sum[d](q[m, d] * k[n, d]) / 8
@@ -44,8 +50,8 @@ def recorded(tkc, sizes=SIZES, source=SOFTMAX, **shim):
 
 @pytest.mark.parametrize(
     ("source", "knobs"),
-    [(SOFTMAX, 1), (TRANSPOSE, 1), (IN_PLACE, 1), (TWO_LAUNCHES, 2)],
-    ids=["row", "tile", "inout", "two"],
+    [(SOFTMAX, 1), (TRANSPOSE, 1), (IN_PLACE, 1), (TWO_LAUNCHES, 2), (SHARED_LAUNCH, 1)],
+    ids=["row", "tile", "inout", "two", "shared"],
 )
 def test_the_fastest_is_recorded_and_is_right(shim, source, knobs):
     said = tune(shim.tkc, source=source).stdout

@@ -70,11 +70,20 @@ CASES = {
         1,
         0,
     ),
-    "slots that repeat": (POOL, {"S": 600, "P": 64, "N": 128, "B": 8}, 2, 8 * 64 * 128 * 4),
+    "slots that repeat": (POOL, {"S": 60, "P": 64, "N": 128, "B": 8}, 2, 8 * 64 * 128 * 4),
+    "old rows read afterwards": (
+        """kernel k(inout pool: f32[S, D], slot: i32[B], x: f32[D]) -> (y: f32[B, D]) {
+          let old[b, d] = pool[slot[b] % S, d]
+          pool[slot[b] % S, d] = x[d] for b, d
+          y[b, d] = old[b, d] - 2 * pool[slot[b] % S, d] }""",
+        {"S": 3000, "D": 128, "B": 8},
+        3,
+        4096,
+    ),
     "sum of old values": (
         """kernel k(inout x: i32[N], at: i32[T]) {
           x[x[t] % 50] += x[at[t] % 50] for t < T if x[t + 1] % 3 > 0 }""",
-        {"N": 4000000, "T": 200},
+        {"N": 400000, "T": 200},
         2,
         4096,
     ),
@@ -126,6 +135,13 @@ def test_an_update_touches_only_the_rows_that_it_names(tkc):
     made = plan(tkc, EMBEDDING.replace("E[", "bf16["), {"V": 128256, "D": 4096, "T": 64})
     assert sum(launch["bytes"] for launch in made["launches"]) < 2e7
     assert made["scratch_bytes"] < 2e6
+
+
+def test_a_product_that_replaces_a_few_of_its_own_rows_copies_no_others(tkc):
+    source = """kernel k(inout x: bf16[S, D], w: bf16[D, D]) {
+      x[b, d] = sum[k](x[b, k] * w[d, k]) for b < 512, d }"""
+    made = plan(tkc, source, {"S": 100000, "D": 1024})
+    assert made["scratch_bytes"] == 2 * 512 * 1024 and made["launches"][0]["tensor_cores"]
 
 
 def layers(count):

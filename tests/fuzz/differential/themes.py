@@ -348,7 +348,10 @@ def overwrites(g):
         if g.chance(0.5):
             value = formula("({} + {})", value, g.old_read(target, [few, column]))
         condition = g.expression("bool", [few], 1) if g.chance(0.3) else None
+        old = g.let([few, column], replace(g.read(target, [slot, column]), rounds=True))
         g.update(target, [slot, column], g.pick("+=", "max="), value, [few, column], condition)
+        if g.chance(0.4):
+            g.output([few, column], g.read(old, [few, column]))
         return
     picked = g.read(g.subscripts_into(column.extent, [row.extent]), [row])
     n, end = column.name, column.extent
