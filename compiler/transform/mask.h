@@ -16,8 +16,8 @@ static inline IndexBounds index_bounds(const Expr *index) {
 
 bool are_same_bounds(Ir *ir, IndexBounds a, IndexBounds b);
 
-// Narrows `bounds` to where `condition` may be `wanted`. Gives the condition as it
-// then stands within `bounds`.
+// Narrows `bounds` to where `condition` may be `wanted`. Gives the condition as it then stands
+// within `bounds`.
 const Expr *absorb_condition(Ir *ir, const Expr *condition, bool wanted, const Expr *index,
                              IndexBounds *bounds);
 

@@ -192,6 +192,12 @@ TWO_SUMS = {"M": 70, "N": 72, "K": 136, "R": 72}
 ENDS = "(n < 64 ? b[k, n] : b[k, n - 56])"
 JOINED = {
     "added": (form("added"), {"M": 130, "N": 72, "K": 200, "G": 2}),
+    "added in many tiles": (
+        """kernel k(a: bf16[B, M, K], u: bf16[B, M, R]) -> (c: bf16[B, M, M]) {
+          c[z, m, n] = sum[k](a[z, m, k] * a[z, n, k]) + 0.3 * sum[r](u[z, m, r] * u[z, n, r])
+        }""",
+        {"B": 280, "M": 40, "K": 72, "R": 16},
+    ),
     "unscaled": (two_sums("big[m, n] + small[m, n]"), TWO_SUMS),
     "scaled by data": (two_sums("max(s[0] * small[m, n] + big[m, n], 0)"), TWO_SUMS),
     "projections": (form("projections"), {"G": 2, "N": 1, "K": 136}),

@@ -61,8 +61,8 @@ __device__ inline float fast_tanh(float x) {
 }
 
 // Reads one of two neighbours, such as a bias for a pair of keys. Both keys' hooks make the same
-// load, so the compiler makes it once. A plain load would first
-// be narrowed to the half that each uses.
+// load, so the compiler makes it once. A plain load would first be narrowed to the half that each
+// uses.
 template <class T> __device__ auto one_of_two(const T *row, int pair, bool second) {
   const auto bits = __ldg((const decltype(access_type<2 * sizeof(T)>()) *)(row + pair));
   Pack<T, 2> both = {};

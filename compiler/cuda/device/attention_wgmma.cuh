@@ -1,6 +1,6 @@
 // Fused attention on sm_90. Each block stays resident and takes tiles of queries in turn. One warp
-// fetches through TMA; each other warpgroup owns 64 queries, and weighs one tile of
-// keys while the tensor cores multiply the values of the tile before.
+// fetches through TMA; each other warpgroup owns 64 queries, and weighs one tile of keys while the
+// tensor cores multiply the values of the tile before.
 
 // Where a tile of an operand starts. The first coordinate runs along its rows.
 template <int RANK> struct MatrixBoxes {

@@ -23,7 +23,7 @@ typedef struct {
   bool has_holes;   // `keys` does not say all that they do
   bool rounded;     // it is under a cast to 16 bits
   int depth;
-} Path;
+} Enclosure;
 
 const Expr *product_of(Ir *ir, const Expr *a, const Expr *b) {
   return a && b ? times(ir, a, b) : a ? a : b;
@@ -54,7 +54,7 @@ static bool is_finite_constant(const Expr *expr) {
 }
 
 // A factor that no key reaches must not spoil the empty sum.
-static void move_outside(Factoring *f, const Expr *factor, Path path) {
+static void move_outside(Factoring *f, const Expr *factor, Enclosure path) {
   Ir *ir = f->ir;
   if (path.has_holes && !is_finite_constant(factor)) {
     Masked *masked = &f->found.masked;
@@ -67,7 +67,7 @@ static void move_outside(Factoring *f, const Expr *factor, Path path) {
 }
 
 // Whether any key passes a mask is asked after the sum, when the dot products are gone.
-static bool may_pass_masks(const Factoring *f, Path path) {
+static bool may_pass_masks(const Factoring *f, Enclosure path) {
   ExprList nodes = walk_all(f->ir->arena, &path.mask, 1, outside_reductions, NULL);
   FOR_EACH (node, nodes)
     if (is_reduction(*node) && depends(*node, f->key)) return false;
@@ -75,13 +75,13 @@ static bool may_pass_masks(const Factoring *f, Path path) {
 }
 
 // Only what rescales the exponential may pass a rounding.
-static bool may_leave(const Factoring *f, const Expr *factor, Path path) {
+static bool may_leave(const Factoring *f, const Expr *factor, Enclosure path) {
   if (depends(factor, f->key) || !(is_finite_constant(factor) || may_pass_masks(f, path)))
     return false;
   return !path.rounded || (f->top && contains(f->ir->arena, factor, f->top));
 }
 
-static const Expr *strip_exponential(Factoring *f, const Expr *power, Path path) {
+static const Expr *strip_exponential(Factoring *f, const Expr *power, Enclosure path) {
   Ir *ir = f->ir;
   IndexBounds taken = f->found.taken;
   const Expr *exponent = unmasked_value(ir, power->args[0], f->key, &taken);
@@ -104,7 +104,7 @@ static const Expr *strip_exponential(Factoring *f, const Expr *power, Path path)
   return simple_like(ir, power, &exponent);
 }
 
-static const Expr *strip(Factoring *f, const Expr *expr, Path path);
+static const Expr *strip(Factoring *f, const Expr *expr, Enclosure path);
 
 static const Expr *or_one(Ir *ir, const Expr *expr) {
   return expr ? expr : ir_real(ir, TYPE_F32, 1);
@@ -115,7 +115,7 @@ static const Expr *choosing(Ir *ir, const Expr *condition, int kept) {
   return kept == 1 ? condition : simple(ir, OP_NOT, condition);
 }
 
-static const Expr *strip_choice(Factoring *f, const Expr *choice, Path path) {
+static const Expr *strip_choice(Factoring *f, const Expr *choice, Enclosure path) {
   Ir *ir = f->ir;
   const Expr *args[] = {choice->args[0], choice->args[1], choice->args[2]};
   int kept = is_real(args[2], 0) ? 1 : 2;
@@ -132,7 +132,7 @@ static const Expr *strip_choice(Factoring *f, const Expr *choice, Path path) {
   return simple(ir, OP_SELECT, args[0], args[1], args[2]);
 }
 
-static const Expr *strip_cast(Factoring *f, const Expr *cast, Path path) {
+static const Expr *strip_cast(Factoring *f, const Expr *cast, Enclosure path) {
   Ir *ir = f->ir;
   const Expr *inner = cast->args[0];
   if (!type_is_half(cast->as.target) || inner->type != TYPE_F32) return cast;
@@ -141,7 +141,7 @@ static const Expr *strip_cast(Factoring *f, const Expr *cast, Path path) {
 }
 
 // What stays of `expr` in the weight. Null stands for 1.
-static const Expr *strip(Factoring *f, const Expr *expr, Path path) {
+static const Expr *strip(Factoring *f, const Expr *expr, Enclosure path) {
   Ir *ir = f->ir;
   const Expr *const *args = expr->args;
   if (may_leave(f, expr, path)) {
@@ -175,7 +175,7 @@ static const Expr *strip(Factoring *f, const Expr *expr, Path path) {
 
 static Factored factor_body(Factoring f, const Expr *body) {
   f.found = (Factored){.taken = index_bounds(f.key)};
-  const Expr *weight = or_one(f.ir, strip(&f, body, (Path){.keys = f.found.taken}));
+  const Expr *weight = or_one(f.ir, strip(&f, body, (Enclosure){.keys = f.found.taken}));
   f.found.weight = substitute(f.ir, weight, f.key, f.attention->key);
   f.found.values = substitute(f.ir, f.found.values, f.key, f.attention->key);
   f.found.guard = substitute(f.ir, f.found.guard, f.key, f.attention->key);

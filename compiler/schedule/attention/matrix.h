@@ -15,8 +15,8 @@ typedef struct {
   const Expr *corner[MAX_MAP_RANK]; // of the box whose first row is at the index `down`
 } MatrixBoxes;
 
-// For boxes of `rows` rows. Null if TMA can fetch them; otherwise why not, to follow
-// the tensor's name.
+// For boxes of `rows` rows. Null if TMA can fetch them; otherwise why not, to follow the tensor's
+// name.
 const char *find_boxes(Ir *ir, Matrix matrix, const Expr *down, int rows, MatrixBoxes *boxes);
 
 #endif

@@ -20,8 +20,8 @@ TileAxes side_axes(const Product *p, int side);
 // The same with the boxes that cover it in the fewest tiles of `length` points.
 TileAxes with_boxes(Ir *ir, TileAxes axes, int length, int least_inner_box);
 
-// These give null, or why TMA cannot do it, to follow the tensor's name. An operand's
-// box is a whole tile or, if it lies `along_side`, BOX_WIDTH of the tile's rows.
+// These give null, or why TMA cannot do it, to follow the tensor's name. An operand's box is a
+// whole tile or, if it lies `along_side`, BOX_WIDTH of the tile's rows.
 const char *operand_box(const Product *p, const Expr *operand, TileAxes side, TileAxes depth,
                         bool along_side, TmaBox *box);
 const char *patch_box(const Product *p, const Store *store, TileAxes rows, TileAxes columns,

@@ -1,5 +1,5 @@
-// An operand that TMA cannot address is first packed into scratch, if the product uses
-// it often enough to repay that. Otherwise the product's own threads load it.
+// An operand that TMA cannot address is first packed into scratch, if the product uses it often
+// enough to repay that. Otherwise the product's own threads load it.
 #ifndef TKC_SCHEDULE_PRODUCT_PACK_H
 #define TKC_SCHEDULE_PRODUCT_PACK_H
 

@@ -32,8 +32,7 @@ static inline int cluster_size(const WgmmaShape *shape) {
 // Whether the GPU, the operands' type and the size of the results allow this schedule.
 bool suits_wgmma(const Product *p);
 
-// The likeliest to be fastest comes first. There are none if TMA cannot load the
-// operands.
+// The likeliest to be fastest comes first. There are none if TMA cannot load the operands.
 WgmmaShapes wgmma_shapes(const Product *p, int most);
 
 // The stores that leave as patches through shared memory, from tiles of this shape.
