@@ -48,7 +48,7 @@ WGMMA = "product by wgmma"
 PLANS = {
     "square": (matmul(), SQUARE, [f"{WGMMA}, tiles of 128 x 256"]),
     "run-time rows": (matmul(), {"N": 4096, "K": 4096}, [WGMMA]),
-    "odd pitches": (matmul(), {"M": 4001, "N": 4003, "K": 4005}, ["map", "map", WGMMA]),
+    "odd pitches": (matmul(), {"M": 4001, "N": 4003, "K": 4005}, ["map.*map", WGMMA]),
     "skinny": (matmul(), SQUARE | {"M": 16}, [f"{WGMMA}, tiles of \\d+ x 16, .*split-K over"]),
     "streamed": (matmul(), {"M": 16, "N": 32000, "K": 4096}, [f"{WGMMA}.*, a ring of 4$"]),
     "a long stream": (matmul(), LONG_STREAM, [f"{WGMMA}.*, a ring of 3, 'a' shared by 8 blocks"]),
