@@ -98,6 +98,10 @@ const Expr *choose_arithmetic(const Arithmetic *arithmetic, const Expr *expr,
     return may_approximate(arithmetic, expr, USE_ROUNDED | USE_WEIGHT)
                ? approximately(arithmetic->ir, expr->op, args)
                : marked_if_decisive(arithmetic, expr, args);
+  case OP_LOG1P:
+    return may_approximate(arithmetic, expr, USE_ROUNDED)
+               ? approximately(arithmetic->ir, expr->op, args)
+               : NULL;
   case OP_TANH: return marked_if_decisive(arithmetic, expr, args);
   default: return NULL;
   }

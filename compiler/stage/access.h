@@ -5,7 +5,7 @@
 
 #include "compiler/stage/stage.h"
 
-enum { VECTOR_BYTES = 16, SECTOR_BYTES = 32, WARP = 32 };
+enum { VECTOR_BYTES = 16, SECTOR_BYTES = 32, LINE_BYTES = 128, WARP = 32 };
 
 typedef struct {
   const Tensor *tensor;

@@ -97,7 +97,9 @@ double expected_trips(Ir *ir, const Expr *index) {
   const Expr *extent = minus(ir, index_end(index), index_low(index));
   double from_data = mean_ragged_length(ir, extent);
   if (from_data > 0) return fmin(from_data, most);
-  return extent->range.low < most / 2 && extent->op != OP_MIN ? most / 2 : most;
+  if (extent->range.low >= most / 2 || extent->op == OP_MIN) return most;
+  bool is_often_empty = extent->range.low < -most / 2 && extent->range.low > -2 * most;
+  return is_often_empty ? most / 4 : most / 2;
 }
 
 const Expr *longest_column(Ir *ir, const Stage *stage) {

@@ -118,6 +118,11 @@ __device__ inline float fast_exp2(float x) {
   return x;
 }
 
+__device__ inline float fast_log2(float x) {
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 __device__ inline float fast_reciprocal(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
@@ -169,6 +174,12 @@ __device__ inline float fast_exp(float x) {
 // Works 2^32 higher and then scales down, so that a subnormal result is not flushed.
 __device__ inline float fast_sigmoid(float x) {
   return fast_reciprocal(0x1p-32f + fast_exp2(fmaf(x, -1.44269504f, -32))) * 0x1p-32f;
+}
+
+// Within 5e-6. Near 0, where 1 + x would lose the low bits of x, this takes the series.
+__device__ inline float fast_log1p(float x) {
+  const float series = fmaf(fmaf(fmaf(-0.25f, x, 1 / 3.0f), x, -0.5f), x, 1) * x;
+  return fabsf(x) < 0.0625f ? series : fast_log2(1 + x) * 0.69314718f;
 }
 
 // The polynomial is a minimax fit of erfc(z) exp(z^2), with a relative error of 3.3e-5. It is

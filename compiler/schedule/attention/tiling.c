@@ -148,7 +148,10 @@ static AttentionTiling mma_tiling(Compilation *c, const Attention *attention,
     if (row_bytes(attention->keys) + row_bytes(attention->values) > 256) tiling.keys = 32;
     tiling.slots = variant == 3 ? 2 : 3;
   } else {
-    tiling.slots = variant == 2 ? 2 : 1;
+    // Rows that come through a table are late, so the next tile's are fetched ahead.
+    bool is_gathered =
+        is_led_by_data(c->arena, attention->keys.read->args, attention->keys.read->count);
+    tiling.slots = (variant == 2) != is_gathered ? 2 : 1;
     // Two slabs to a warp halve the reads of shared memory.
     int registers = (target_has(&c->facts->target, NEEDS_MORE_REGISTERS) ? 104 : 112) -
                     hook_registers(attention) / 2;

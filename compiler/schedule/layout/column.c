@@ -111,6 +111,8 @@ Layout column_layout(const Survey *survey) {
                                      (int)smaller(variant.row_threads * narrowness, THREADS));
     narrow_to_fill(survey, &inner);
   }
+  // The longest of some ragged rows sets the pace, and waits for memory at each step.
+  if (is_led_by_data(c->arena, survey->column->args, 1)) slots *= 4;
   int points = inner.vector * column->vector;
   double bytes =
       points * fmax(bytes_read_along(ir, survey->accesses, order.items[order.count - 1]), 1);

@@ -12,7 +12,6 @@
 #include <stdlib.h>
 
 enum {
-  LINE_BYTES = 128,
   L1_BYTES = 160 << 10,
   REGISTERS = 65536,
   THREAD_START = 24,      // instructions that find a thread's place
@@ -47,6 +46,8 @@ typedef struct {
   Ir *ir;
   Work work;
   ExprMap counted;
+  ExprMap sharing; // how many lanes share a node, if several do
+  Levels vector_levels;
   LIST(Traffic) traffic;
   double column_threads; // of a row, in all its blocks
   double loop_trips;     // round trips that the longest loop of a thread waits for
@@ -234,6 +235,17 @@ static void count_traffic(Counter *counter, const Tensor *tensor, double bytes) 
   PUSH(counter->ir->arena, counter->traffic, (Traffic){tensor, bytes});
 }
 
+// The bytes that a subscript from data can reach, if the rest of the offset moves in larger steps.
+static double gathered_span(const Access *access) {
+  Linear sum = linear_of(access->offset);
+  for (const Term *term = sum.terms; term < sum.terms + sum.count; term++) {
+    Range range = term->atom->range;
+    if (term->factor == 1 && term->atom->op == OP_CAST)
+      return ((double)range.high - (double)range.low + 1) * access->element_bytes;
+  }
+  return INFINITY;
+}
+
 // Gives the sectors that it touches.
 static double count_access(Counter *counter, const Loop *around, Access access, double runs) {
   const Layout *layout = counter->layout;
@@ -243,7 +255,8 @@ static double count_access(Counter *counter, const Loop *around, Access access, 
   find_directions(counter, around, &access, &directions);
   double whole = tensor_bytes(counter->ir, access.tensor),
          width = vector_width(&access, &directions);
-  double lines = wavefronts_for_a_warp(&directions, width * access.element_bytes, whole);
+  double lines = wavefronts_for_a_warp(&directions, width * access.element_bytes,
+                                       fmin(whole, gathered_span(&access)));
   counter->work.instructions += runs * (access.element_bytes < 4);
   if (shares_a_window(counter, &access, width)) return 0;
   if (access.read && access.read == layout->exchanged) lines = 3;
@@ -254,8 +267,9 @@ static double count_access(Counter *counter, const Loop *around, Access access, 
 
   double each = fmin(bytes_for_a_block(&access, &directions), whole + SECTOR_BYTES);
   double fetches = counter->work.blocks;
-  if (access.read && whole < L1_BYTES)
-    fetches = fmin(fetches, counter->survey->c->facts->target.multiprocessors * whole / each);
+  if (access.read) // L1 keeps its share of a small tensor from one block to the next
+    fetches = fmin(fetches, counter->survey->c->facts->target.multiprocessors * whole / each +
+                                fetches * fmax(1 - L1_BYTES / whole, 0));
   count_traffic(counter, access.tensor, each * fetches);
   if (access.in_loop && access.read) {
     bool misses = each * counter->work.resident_blocks > L1_BYTES;
@@ -323,6 +337,34 @@ static ExprMap one_sided_nodes(Arena *arena, ExprList nodes) {
   return sided;
 }
 
+// The lanes of the vector along `index`, or 1.
+static int lanes_along(const Counter *counter, const Loop *around, const Expr *index) {
+  const Layout *layout = counter->layout;
+  for (const Loop *loop = around; loop; loop = loop->outer)
+    if (loop->index == index) return loop->is_column ? layout->column.vector : 1;
+  for (const Axis *axis = layout->rows; axis < layout->rows + layout->axis_count; axis++)
+    if (axis->indices.count && axis->indices.items[axis->indices.count - 1] == index)
+      return axis->vector;
+  return 1;
+}
+
+// How many lanes share `expr`, though it uses their index: `i // 64` is the same for a vector.
+static int sharing_lanes(const Counter *counter, const Loop *around, const Expr *expr) {
+  if (expr->op == OP_FLOOR_DIVIDE && expr->args[0]->op == OP_INDEX && is_constant(expr->args[1])) {
+    int lanes = lanes_along(counter, around, expr->args[0]);
+    return expr->args[1]->as.value.integer % lanes ? 1 : lanes;
+  }
+  int lanes = 1;
+  for (int i = 0; i < expr->count && !is_reduction(expr); i++) {
+    const int *own = map_get(&counter->sharing, expr->args[i]);
+    if (own)
+      lanes = *own;
+    else if (expr->args[i]->uses & counter->vector_levels)
+      return 1;
+  }
+  return lanes;
+}
+
 static void count_roots(Counter *counter, const Loop *around, ExprList roots) {
   Ir *ir = counter->ir;
   ExprList nodes = walk_all(ir->arena, roots.items, roots.count, outside_reductions, NULL);
@@ -332,6 +374,8 @@ static void count_roots(Counter *counter, const Loop *around, ExprList roots) {
     if (!expr->count || expr->op == OP_INDEX || map_get(&counter->counted, expr)) continue;
     map_put(&counter->counted, expr, expr);
     double runs = runs_of(counter, around, expr->needs);
+    int lanes = sharing_lanes(counter, around, expr);
+    if (lanes > 1) map_put(&counter->sharing, expr, COPY_ARRAY(ir->arena, &lanes, 1));
     if (is_reduction(expr)) {
       count_reduction(counter, around, expr);
     } else if (expr->op == OP_READ) {
@@ -340,7 +384,7 @@ static void count_roots(Counter *counter, const Loop *around, ExprList roots) {
       count_access(counter, around, access, runs);
     } else {
       count_node(&counter->work, expr,
-                 runs * share_of_integer_work(expr) * (map_get(&sided, expr) ? 0.5 : 1));
+                 runs / lanes * share_of_integer_work(expr) * (map_get(&sided, expr) ? 0.5 : 1));
     }
   }
 }
@@ -455,7 +499,11 @@ Cost layout_cost(const Survey *survey, const Layout *layout) {
   Compilation *c = survey->c;
   Ir *ir = c->ir;
   Stage stage = with_terms_for_scans(ir, survey->stage);
-  Counter counter = {survey, layout, &stage, ir, .counted.arena = c->arena};
+  Counter counter = {
+      survey, layout, &stage, ir, .counted.arena = c->arena, .sharing.arena = c->arena};
+  if (survey->column && layout->column.vector > 1) counter.vector_levels = survey->column->uses;
+  for (const Axis *axis = layout->rows; axis < layout->rows + layout->axis_count; axis++)
+    if (axis->vector > 1) counter.vector_levels |= axis_levels(*axis);
   double length = survey->column ? expected_trips(ir, survey->column) : 1;
   double row_blocks =
       layout->tile_sums ? ceil(length / axis_tile(layout->column)) : fmax(layout->cluster, 1);

@@ -92,6 +92,8 @@ static void choose_vector(const Survey *survey, Layout *layout) {
   int full = (int)smaller(full_vector(ir, survey->accesses, only(&survey->column)), most);
   int aligned = (int)smaller(aligned_vector(ir, survey->accesses, only(&survey->column)), most);
   bool worth_peeling = length >= (aligned * 4 <= full ? 4 * full : SHORTEST_PEELED_ROW * aligned);
+  if (is_led_by_data(ir->arena, survey->column->args, 1)) // it may be one of a few points
+    worth_peeling &= expected_trips(ir, survey->column) >= length;
   if (aligned < full && worth_peeling) layout->peeled = read_to_peel(survey);
   layout->column.vector = layout->peeled ? full : aligned;
 }
@@ -114,6 +116,13 @@ static bool is_lean(const Survey *survey) {
   return count <= 2;
 }
 
+// A row then has a multiprocessor to itself, and the more threads share it the sooner it ends.
+static bool has_few_rows(const Survey *survey, int blocks_each) {
+  Compilation *c = survey->c;
+  return typical_points(c->ir, survey->stage->rows) * blocks_each <=
+         c->facts->target.multiprocessors;
+}
+
 // The slots that small blocks need are limited by registers, of which a point takes about one.
 static void spread_over_cluster(const Survey *survey, int64_t vectors, Variant variant,
                                 Layout *layout) {
@@ -122,8 +131,8 @@ static void spread_over_cluster(const Survey *survey, int64_t vectors, Variant v
   layout->cluster = power_of_two_for((double)vectors / variant.slots / variant.threads,
                                      survey->c->facts->target.largest_cluster);
   double share = ceil((double)vectors / layout->cluster);
-  column->threads =
-      team_for(fmax(share / most_slots, fmin(share / variant.slots, variant.threads)));
+  double threads = has_few_rows(survey, layout->cluster) ? LARGEST_BLOCK : variant.threads;
+  column->threads = team_for(fmax(share / most_slots, fmin(share / variant.slots, threads)));
   column->serial = (int)ceil(share / column->threads);
   int points = column->serial * column->vector;
   if (points > HELD_POINTS)
@@ -137,8 +146,10 @@ static void hold_row(const Survey *survey, int64_t vectors, int slots, Variant v
   int most_slots = (int)larger(smaller(held_points(survey) / column->vector, MOST_SLOTS), 1);
   slots = (int)smaller(slots, most_slots);
   layout->resident = true;
-  if (vectors > (int64_t)ROOMY_BLOCK * slots) slots = most_slots;
-  if (vectors > (int64_t)ROOMY_BLOCK * slots && can_use_clusters(survey)) {
+  int64_t roomy = has_few_rows(survey, 1) ? LARGEST_BLOCK : ROOMY_BLOCK;
+  if (vectors > roomy * slots) slots = most_slots;
+  if (vectors > ROOMY_BLOCK * (int64_t)most_slots && slots == most_slots &&
+      can_use_clusters(survey)) {
     spread_over_cluster(survey, vectors, variant, layout);
     if (layout->cluster > 1) return;
     *layout =

@@ -123,6 +123,17 @@ static void add_other_splits(const Survey *survey, const Shape *shape, Splits *s
       PUSH(c->arena, splits->list, (Split){shape->column, chunks[i], shape->down});
 }
 
+// A gather keeps a whole line's place in the cache while it waits.
+static double gathered_bytes(const Survey *survey) {
+  double bytes = 0;
+  FOR_EACH (access, survey->accesses)
+    if (access->read && access->offset->uses & survey->column->uses &&
+        is_led_by_data(survey->c->arena, &access->offset, 1) &&
+        stride_along(survey->c->ir, access, survey->column) > LINE_BYTES)
+      bytes += LINE_BYTES;
+  return bytes;
+}
+
 static void add_row_splits(const Survey *survey, ExprList first, Splits *splits) {
   Compilation *c = survey->c;
   double point_bytes = fmax(bytes_read_along(c->ir, survey->accesses, survey->column), 1);
@@ -134,6 +145,7 @@ static void add_row_splits(const Survey *survey, ExprList first, Splits *splits)
                  .step_bytes = width * point_bytes,
                  .blocks = typical_points(c->ir, survey->stage->rows) / width,
                  .wanted_blocks = 2 * threads_to_fill(c) / BLOCK};
+  if (!shape.down) shape.step_bytes += gathered_bytes(survey);
   splits->list.items[0] = likely_split(survey, &shape, point_bytes);
   add_other_splits(survey, &shape, splits);
 }
