@@ -213,7 +213,7 @@ __device__ void wgmma_attention(int batches, int row_count, const Work &work) {
   constexpr bool PAIRED = Given().pairs_tiles;
   constexpr int WARPGROUPS = Shape::ROWS / 64;
   if (threadIdx.x == 0) {
-    const AttentionBuffers<Shape> buffers;
+    const AttentionBuffers<Shape> buffers{};
     buffers.query_ring.start(1, 4 * WARPGROUPS);
     buffers.key_ring.start(1, 4 * WARPGROUPS);
     buffers.value_ring.start(1, 4 * WARPGROUPS);

@@ -5,7 +5,7 @@
 template <int THREADS, int BLOCK, int STRIDE, class T, int SLOTS, int N, class Op>
 __device__ T scan_threads(const T (&terms)[SLOTS][N], T (&before)[SLOTS], T identity, Op op) {
   using Row = Team<THREADS, BLOCK, STRIDE>;
-  const Row team;
+  const Row team{};
   __shared__ T of_warp[SLOTS][Row::WARPS][Row::WARPS > 1 ? Row::ROWS : 1];
   T total = identity;
   if constexpr (Row::WARPS > 1) __syncthreads();

@@ -200,7 +200,7 @@ __device__ T reduce(T value, Op op) {
   value = reduce_lanes<Row::LANES, STRIDE>(value, op);
   if constexpr (Row::WARPS > 1) {
     __shared__ T of_warp[Row::WARPS][Row::ROWS];
-    const Row team;
+    const Row team{};
     __syncthreads();
     if (team.lane == 0) of_warp[team.warp][team.row] = value;
     __syncthreads();
