@@ -42,8 +42,12 @@ static const struct {
 static tk_status end_pass(Candidate *candidate, const char *name) {
   const Compilation *c = candidate->c;
   if (c->facts->explains) {
-    text_printf(&candidate->trace, "%s, after `%s`:\n", c->kernel->name, name);
-    print_stages(&candidate->trace, c->kernel, candidate->stages);
+    Text graph = {.arena = c->arena};
+    print_stages(&graph, c->kernel, candidate->stages);
+    bool is_same = candidate->graph && !strcmp(candidate->graph, text_string(&graph));
+    candidate->graph = text_string(&graph);
+    text_printf(&candidate->trace, "%s, after `%s`:\n%s", c->kernel->name, name,
+                is_same ? "  the same\n" : candidate->graph);
   }
   return verify_stages(c, candidate->stages, name);
 }

@@ -12,6 +12,7 @@ typedef struct {
   StageList stages;     // as they will run, though some may share a launch
   double time;          // in microseconds
   Text trace;           // the graph after each pass, if the facts ask for that
+  const char *graph;    // the last of those
 } Candidate;
 
 // `planner` lacks its compilation, which comes from the `kernel` and the `facts`.

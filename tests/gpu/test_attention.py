@@ -186,8 +186,7 @@ def test_compiles_with_wgmma_left_asynchronous(tkc, width):
 
 def test_keys_are_not_copied_for_a_few_queries(tkc):
     plan = plan_of(tkc, "keys_transposed", S=4)
-    assert "a copy that is larger than its scores" in plan
-    assert "_rows" not in plan
+    assert scratch_bytes(plan) < LARGE["H"] * LARGE["T"] * LARGE["D"]
 
 
 @pytest.mark.parametrize("kernel", ONE_LAUNCH + MORE_LAUNCHES)
