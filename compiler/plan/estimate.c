@@ -20,9 +20,7 @@ Stage zeroing_stage(Compilation *c, const Tensor *scratch) {
   return defining_stage(c, zeroed);
 }
 
-static double whole_time(const Planner *planner, const Stage *stage) {
-  --*planner->effort;
-  Proposal proposal = schedule_of(stage)->propose(planner->c, stage, 0);
+static double whole_time(const Planner *planner, const Stage *stage, Proposal proposal) {
   if (!proposal.zeroed) return proposal.cost.microseconds + time_of_copies(planner, stage);
   Stage zeroing = zeroing_stage(planner->c, proposal.zeroed);
   return proposal.cost.microseconds +
@@ -33,12 +31,18 @@ typedef struct Division {
   Stage whole; // as it was when this was found
   StageList stages;
   double time;
+  const Proposal *proposal; // of variant 0, if it is not divided and that is known
 } Division;
 
 static Division best_division(const Planner *planner, const Stage *stage);
 
 static const Division *undivided(const Planner *planner, Stage *stage) {
-  Division whole = {*stage, {stage, 1, 1}, whole_time(planner, stage)};
+  --*planner->effort;
+  Proposal proposal = schedule_of(stage)->propose(planner->c, stage, 0);
+  Division whole = {*stage,
+                    {stage, 1, 1},
+                    whole_time(planner, stage, proposal),
+                    COPY_ARRAY(planner->c->arena, &proposal, 1)};
   whole.stages.items = COPY_ARRAY(planner->c->arena, stage, 1);
   return COPY_ARRAY(planner->c->arena, &whole, 1);
 }
@@ -50,10 +54,11 @@ static Division divide(const Planner *planner, const Stage *stage, const Split *
     pieces = split_stage(planner->c, stage, *split);
   else
     PUSH(arena, pieces.done, *stage);
-  Division division = {*stage, pieces.done, 0};
+  Division division = {*stage, pieces.done, 0, NULL};
   FOR_EACH (piece, pieces.done) {
     piece->division = undivided(planner, piece);
     division.time += piece->division->time;
+    if (!split->column) division.proposal = piece->division->proposal;
   }
   FOR_EACH (piece, pieces.rest) {
     Division own = best_division(planner, piece);
@@ -81,6 +86,13 @@ static bool is_current(const Stage *stage) {
   const Stage *then = stage->division ? &stage->division->whole : NULL;
   return then && then->stores.items == stage->stores.items &&
          then->stores.count == stage->stores.count;
+}
+
+Proposal likeliest_proposal(Compilation *c, const Stage *stage) {
+  bool is_known = is_current(stage) && stage->division->proposal &&
+                  stage->division->whole.groups == stage->groups &&
+                  stage->division->whole.schedule == stage->schedule;
+  return is_known ? *stage->division->proposal : schedule_of(stage)->propose(c, stage, 0);
 }
 
 double stage_time(const Planner *planner, Stage *stage) {

@@ -9,6 +9,9 @@ const Schedule *schedule_of(const Stage *stage);
 // The launch that comes before one whose proposal needs this scratch zeroed.
 Stage zeroing_stage(Compilation *c, const Tensor *scratch);
 
+// That of variant 0, for the stage undivided. It costs nothing once the stage has been estimated.
+Proposal likeliest_proposal(Compilation *c, const Stage *stage);
+
 // In microseconds. Each stage remembers its own.
 double stage_time(const Planner *planner, Stage *stage);
 double total_time(const Planner *planner, StageList stages);

@@ -15,7 +15,6 @@ typedef struct {
   int *last_reader;
   bool *is_written; // so far
   const Tensor **copies;
-  bool has_copied;
   StageList done;
 } Protector;
 
@@ -26,12 +25,17 @@ static double time_of(const Planner *planner, Stage stage) {
 static void copy_old_version(Protector *p, const Tensor *old) {
   Stage copying;
   p->copies[old->number] = copy_before(p->planner->c, old, &copying);
-  p->has_copied = true;
   if (copying.stores.count) PUSH(p->planner->c->arena, p->done, copying);
 }
 
 static Stage reading_copies(const Protector *p, const Stage *stage) {
-  return p->has_copied ? read_copies(p->planner->c->ir, stage, p->copies, p->tensor_count) : *stage;
+  ExprList reads = stage_reads(p->planner->c->arena, stage);
+  FOR_EACH (read, reads) {
+    int number = (*read)->as.tensor->number;
+    if (number < p->tensor_count && p->copies[number])
+      return read_copies(p->planner->c->ir, stage, p->copies, p->tensor_count);
+  }
+  return *stage;
 }
 
 static double copying_time(const Planner *planner, const Tensor *old) {
@@ -120,16 +124,19 @@ static Gather try_gathering(const Protector *p, const Stage *stage, const Store 
 static Stage remove_hazard(Protector *p, const Stage *stage, const Store *writer) {
   const Planner *planner = p->planner;
   const Tensor *old = writer->target->previous;
+  Ir *ir = planner->c->ir;
   Stage holding;
-  double copied = copying_time(planner, old) + time_of(planner, *stage);
-  double held =
-      hold_rows(planner->c->ir, stage, writer, &holding) ? time_of(planner, holding) : INFINITY;
-  Gather gather = try_gathering(p, stage, writer);
-  if (held <= fmin(copied, gather.time)) return holding;
-  if (copied <= gather.time) {
+  double held = hold_rows(ir, stage, writer, &holding) ? time_of(planner, holding) : INFINITY;
+  // New values for all of the target take as long to gather as the old ones to copy.
+  bool is_partial =
+      typical_points(ir, writer->indices) < typical_points(ir, spanning_indices(ir, old));
+  Gather gather = is_partial ? try_gathering(p, stage, writer) : (Gather){.time = INFINITY};
+  double best = fmin(held, gather.time);
+  if (isinf(best) || copying_time(planner, old) + time_of(planner, *stage) < best) {
     copy_old_version(p, old);
     return reading_copies(p, stage);
   }
+  if (held == best) return holding;
   p->done.count -= gather.replaces_last;
   PUSH(planner->c->arena, p->done, gather.gathering);
   return gather.scattering;

@@ -26,8 +26,7 @@ static double time_of(const Part *part) { return part->proposal.cost.microsecond
 static const Layout *layout_of(const Part *part) { return proposed_layout(&part->proposal); }
 
 static Part propose_part(Compilation *c, const Stage *stage) {
-  return (Part){*stage,
-                .proposal = stage->schedule ? (Proposal){0} : layout_schedule.propose(c, stage, 0)};
+  return (Part){*stage, .proposal = stage->schedule ? (Proposal){0} : likeliest_proposal(c, stage)};
 }
 
 // Shared memory, clusters and bounds on registers are the whole launch's, and would bind the
