@@ -52,20 +52,23 @@ START_TEST(only_plans_that_nothing_needs_go) {
 }
 END_TEST
 
-static const char tagged_reverse[] = "kernel k[TAG](inout a: f32[4]) { a[i] = a[3 - i] }";
+// A reversal needs scratch only if it may be too long for one block.
+#define ANY_LENGTH tk_dynamic_arg("N")
+static const char tagged_reverse[] = "kernel k[TAG](inout a: f32[N]) { a[i] = a[N - 1 - i] }";
 
 // A launch asks for its scratch when it has its plan, and has yet to start it.
 static void *crowd_the_table(size_t bytes, void *kernel) {
   for (int tag = 1; tag <= LIMIT + 1; tag++)
-    OK(tk_launch(kernel, ARGS(VECTOR(y), tk_size_arg("TAG", tag)), NULL));
+    OK(tk_launch(kernel, ARGS(VECTOR(y), ANY_LENGTH, tk_size_arg("TAG", tag)), NULL));
   return upload(0, NULL, bytes);
 }
 
 START_TEST(a_plan_stays_while_it_is_being_launched) {
   tk_kernel *kernel = kernel_of(tagged_reverse, "k");
-  OK(tk_launch(kernel,
-               ARGS(VECTOR(x), tk_size_arg("TAG", 0), tk_allocator_arg(crowd_the_table, kernel)),
-               NULL));
+  OK(tk_launch(
+      kernel,
+      ARGS(VECTOR(x), ANY_LENGTH, tk_size_arg("TAG", 0), tk_allocator_arg(crowd_the_table, kernel)),
+      NULL));
   expect_floats(0, x, (float[]){4, 3, 2, 1}, 4);
   ck_assert_int_eq(SHIM(shim_live)(SHIM_MODULE), LIMIT);
 }
@@ -76,14 +79,15 @@ START_TEST(scratch_needs_no_memory_pools) {
   tk_stream stream;
   setenv("TKC_SHIM_POOLS", "0", 1);
   tk_kernel *reverse = kernel_of(test_kernels, "reverse");
-  OK(tk_launch(reverse, ARGS(VECTOR(x), tk_workspace_arg(scratch, sizeof scratch)), NULL));
+  OK(tk_launch(reverse, ARGS(VECTOR(x), ANY_LENGTH, tk_workspace_arg(scratch, sizeof scratch)),
+               NULL));
   expect_floats(0, x, (float[]){4, 3, 2, 1}, 4);
-  OK(tk_launch(reverse, ARGS(VECTOR(x)), NULL));
+  OK(tk_launch(reverse, ARGS(VECTOR(x), ANY_LENGTH), NULL));
   expect_floats(0, x, (float[]){1, 2, 3, 4}, 4);
   ck_assert_int_eq(SHIM(shim_live)(SHIM_DEVICE_MEMORY), 0);
   OK(tk_stream_create(0, &stream));
   SHIM(shim_capture)(stream, true);
-  REFUSED(tk_launch(reverse, ARGS(VECTOR(x)), stream), "must be given a workspace");
+  REFUSED(tk_launch(reverse, ARGS(VECTOR(x), ANY_LENGTH), stream), "must be given a workspace");
 }
 END_TEST
 
