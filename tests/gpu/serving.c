@@ -178,7 +178,7 @@ START_TEST(kernels_and_plans_outlast_a_reset) {
     OK(tk_copy_to_device(0, a, counting, sizeof counting, NULL));
     OK(tk_copy_to_device(0, ids, (int32_t[]){0, 1000}, 8, NULL));
     tk_arg args[] = {VECTOR(a, COUNT), TENSOR(GPU(0), TK_I32, ids, 2), VECTOR(y, 2)};
-    OK(tk_launch(reverse, args, 1, NULL));
+    OK(tk_launch(reverse, ARGS(args[0], ANY_LENGTH), NULL));
     OK(tk_plan_launch(gather, args, 3, NULL));
     expect_floats(0, y, (float[]){1023, 23}, 2);
     OK(tk_copy_to_device(0, ids, &(int32_t){-1}, 4, NULL));
@@ -198,7 +198,7 @@ START_TEST(two_streams_run_one_plan_at_once) {
   tk_stream streams[2];
   for (int i = 0; i < 2; i++) OK(tk_stream_create(0, &streams[i]));
   for (int i = 0; i < 2 * 51; i++)
-    OK(tk_launch(reverse, ARGS(VECTOR(a[i % 2], 1000)), streams[i % 2]));
+    OK(tk_launch(reverse, ARGS(VECTOR(a[i % 2], 1000), ANY_LENGTH), streams[i % 2]));
   for (int i = 0; i < 2; i++) {
     OK(tk_wait(0, streams[i]));
     expect_line(a[i], 999.0F + (float)i, -1, 1000);
@@ -354,7 +354,7 @@ START_TEST(a_graph_replays_and_outlives_its_program) {
   OK(tk_stream_create(0, &stream));
   OK(tk_program_create(test_kernels, "test.tk", NULL, &program));
   ck_assert_int_eq(DRIVER(cuStreamBeginCapture_v2, tk_stream, int)(stream, 0), 0);
-  OK(tk_launch(tk_program_kernel_at(program, 2), ARGS(VECTOR(a, COUNT)), stream));
+  OK(tk_launch(tk_program_kernel_at(program, 2), ARGS(VECTOR(a, COUNT), ANY_LENGTH), stream));
   OK(tk_launch(tk_program_kernel_at(program, 1),
                ARGS(VECTOR(a, COUNT), TENSOR(GPU(0), TK_I32, ids, 2), VECTOR(y, 2)), stream));
   ck_assert_int_eq(DRIVER(cuStreamEndCapture, tk_stream, void **)(stream, &graph), 0);

@@ -9,8 +9,9 @@
 #include <string.h>
 
 // scale(a, x[M, N]) -> y; gather(x[N], ids[M]) -> y, which checks bounds; and reverse(inout a[N]),
-// which needs scratch.
+// which needs scratch if it may be too long for one block.
 extern const char test_kernels[];
+#define ANY_LENGTH tk_dynamic_arg("N")
 
 #define CPU ((DLDevice){kDLCPU, 0})
 #define GPU(number) ((DLDevice){kDLCUDA, number})

@@ -52,8 +52,6 @@ START_TEST(only_plans_that_nothing_needs_go) {
 }
 END_TEST
 
-// A reversal needs scratch only if it may be too long for one block.
-#define ANY_LENGTH tk_dynamic_arg("N")
 static const char tagged_reverse[] = "kernel k[TAG](inout a: f32[N]) { a[i] = a[N - 1 - i] }";
 
 // A launch asks for its scratch when it has its plan, and has yet to start it.
