@@ -53,6 +53,7 @@ static void derive_levels(Expr *expr) {
 }
 
 const Expr *ir_node(Ir *ir, Op op, Type type, Payload as, int count, const Expr *const *args) {
+  ir->effort++;
   if (2 * ir->count >= ir->capacity) grow_table(ir);
   const Expr **slot = find_slot(ir, op, type, as, count, args);
   if (*slot) return *slot;

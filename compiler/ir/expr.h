@@ -62,6 +62,7 @@ struct Expr {
   Levels needs;    // those, and the indices that their ranges depend on
 
   const Expr *simplest; // null until the simplifier has seen it
+  double guess;         // of an extent that is left to run time; 0 until one is made
 
   // Hints for people, which take no part in equality: the first one given stays.
   const char *name;
@@ -91,6 +92,7 @@ typedef struct {
   const Expr **table;
   int count, capacity;
   LIST(RaggedLength) ragged;
+  int64_t effort; // nodes that have been built or judged, as a clock that is the same in every run
 } Ir;
 
 // Constructors intern, and never simplify.

@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+enum { WALKS_FOR_AN_ESTIMATE = 8 };
+
 // The likeliest split has been tuned, so another must beat this share of its estimate.
 static const double TRUST_IN_THE_LIKELIEST = 0.92;
 
@@ -37,7 +39,11 @@ typedef struct Division {
 static Division best_division(const Planner *planner, const Stage *stage);
 
 static const Division *undivided(const Planner *planner, Stage *stage) {
-  --*planner->effort;
+  Ir *ir = planner->c->ir;
+  ExprList roots = stage_roots(ir->arena, stage);
+  ir->effort +=
+      WALKS_FOR_AN_ESTIMATE * walk_all(ir->arena, roots.items, roots.count, NULL, NULL).count;
+  ++*planner->estimates;
   Proposal proposal = schedule_of(stage)->propose(planner->c, stage, 0);
   Division whole = {*stage,
                     {stage, 1, 1},

@@ -136,7 +136,10 @@ static void place(const Planner *planner, StageList *stages, const Stage *given)
     FOR_EACH (offer, offers.list) {
       bool has_one = isfinite(best.time);
       if (has_one && !may_try_alternatives(planner)) break;
-      if (scratch_time(planner, offer, &offers.vast) >= best.time) continue;
+      const Tensor *vast = NULL;
+      double storing = scratch_time(planner, offer, &vast);
+      if (!offers.vast && !has_one) offers.vast = vast;
+      if (storing >= best.time) continue;
       Outcome outcome = try_offer(planner, placed, offer);
       outcome.refusal = offers.refusal;
       if (!has_one || is_clear_gain(outcome.time, best.time)) best = outcome;

@@ -8,10 +8,13 @@ typedef struct {
   Compilation *c;
   bool fuses; // false for the unfused plan, which stores each reduction and merges nothing
   bool is_in_slice;
-  bool keeps_rows; // a stage with many rows is not merged into a reduction of them all
-  int *effort;     // estimates that may still go to alternatives; below 0, first offers win
+  bool keeps_rows;     // a stage with many rows is not merged into a reduction of them all
+  int64_t most_effort; // once the IR has seen more, first offers win
+  int *estimates;      // counts them
 } Planner;
 
-static inline bool may_try_alternatives(const Planner *planner) { return *planner->effort > 0; }
+static inline bool may_try_alternatives(const Planner *planner) {
+  return planner->c->ir->effort < planner->most_effort;
+}
 
 #endif

@@ -7,8 +7,8 @@
 #include <math.h>
 #include <string.h>
 
-// In estimates of one stage, so that planning takes time in proportion to a kernel's length.
-enum { EFFORT_FOR_A_CANDIDATE = 200, EFFORT_FOR_A_STATEMENT = 6, EFFORT_FOR_THE_SEARCH = 1500 };
+// Beyond these, no alternative is tried. So planning takes time in proportion to a kernel's length.
+enum { EFFORT_FOR_A_CANDIDATE = 300000, EFFORT_FOR_THE_SEARCH = 600000 };
 
 // Even the unfused plan stores a let only if this share of it is read.
 static const double MOSTLY_READ = 0.1;
@@ -16,6 +16,7 @@ static const double MOSTLY_READ = 0.1;
 typedef struct {
   LetGuess guess;
   bool is_stored;
+  bool is_sliced; // too large to store, so the unfused plan would store its reductions in slices
   double bytes;
 } Let;
 
@@ -27,11 +28,20 @@ typedef struct {
   Let *lets;       // by tensor number, as the candidate that is being made has them
   bool stores_all; // it stores each let that it can
   bool keeps_rows; // see Planner
-  int spent;
+  int estimates;
+  int64_t most_effort;
   StageList refused; // those of any candidate that have a refusal
 } Search;
 
 static bool is_free(const Let *let) { return let->guess >= LET_LIKELY_INLINED; }
+
+static bool is_reduced_for_each(Arena *arena, const Tensor *let) {
+  if (!let->value->nesting) return false;
+  ExprList nodes = walk_all(arena, &let->value, 1, outside_reductions, NULL);
+  FOR_EACH (node, nodes)
+    if (is_reduction(*node) && __builtin_popcountll((*node)->uses) == let->rank) return true;
+  return false;
+}
 
 static bool should_store(void *context, Compilation *c, const Tensor *tensor, double demand) {
   Search *search = context;
@@ -39,26 +49,28 @@ static bool should_store(void *context, Compilation *c, const Tensor *tensor, do
   bool is_new = let->guess == LET_UNSEEN;
   let->guess = guess_for_let(c, tensor, &search->storing.usage[tensor->number], demand);
   let->bytes = tensor_bytes(c->ir, tensor);
+  bool is_mostly_read = demand >= MOSTLY_READ * typical_points(c->ir, tensor->indices);
+  let->is_sliced =
+      let->guess == LET_NEVER_STORED && is_mostly_read && is_reduced_for_each(c->arena, tensor);
   if (!is_free(let))
     let->is_stored = let->guess == LET_ALWAYS_STORED;
   else if (search->stores_all)
-    let->is_stored = demand >= MOSTLY_READ * typical_points(c->ir, tensor->indices);
+    let->is_stored = is_mostly_read;
   else if (is_new)
     let->is_stored = let->guess == LET_LIKELY_STORED;
   return let->is_stored;
 }
 
 static tk_status try_lets(Search *search, bool fuses, Candidate *candidate) {
-  int allowed = EFFORT_FOR_A_CANDIDATE + EFFORT_FOR_A_STATEMENT * search->kernel->tensors.count;
-  int effort = allowed;
-  TRY(make_candidate(search->ir, search->kernel, search->facts, &search->storing,
-                     (Planner){.fuses = fuses, .keeps_rows = search->keeps_rows, .effort = &effort},
-                     candidate));
-  search->spent += allowed - effort;
-  FOR_EACH (stage, candidate->stages)
-    if (stage->refusal) PUSH(search->ir->arena, search->refused, *stage);
-  return TK_OK;
+  Planner planner = {.fuses = fuses,
+                     .keeps_rows = search->keeps_rows,
+                     .most_effort = search->ir->effort + EFFORT_FOR_A_CANDIDATE,
+                     .estimates = &search->estimates};
+  return make_candidate(search->ir, search->kernel, search->facts, &search->storing, planner,
+                        candidate);
 }
+
+static bool may_go_on(const Search *search) { return search->ir->effort < search->most_effort; }
 
 typedef struct {
   Candidate candidate;
@@ -90,8 +102,7 @@ static bool may_gain(const Search *search, const Let *let, double time, double l
 
 static tk_status reverse_choices(Search *search, Leader *leader, double least) {
   int count = search->kernel->tensors.count;
-  for (int i = 0, unchanged = 0; unchanged < count && search->spent < EFFORT_FOR_THE_SEARCH;
-       i = (i + 1) % count) {
+  for (int i = 0, unchanged = 0; unchanged < count && may_go_on(search); i = (i + 1) % count) {
     double before = leader->candidate.time, time;
     if (may_gain(search, &search->lets[i], before, least)) {
       search->lets[i].is_stored ^= true;
@@ -112,7 +123,9 @@ static tk_status try_storing_all(Search *search, Leader *leader, bool fuses, dou
 // A map that has been merged into a grand total cannot keep the totals of columns for later stages.
 static tk_status try_keeping_rows(Search *search, Leader *leader, double least) {
   double before = leader->candidate.time, time;
-  if (leader->candidate.statements.count < 3 || !is_clear_gain(1.3 * least, before)) return TK_OK;
+  if (leader->candidate.statements.count < 3 || !may_go_on(search) ||
+      !is_clear_gain(1.3 * least, before))
+    return TK_OK;
   search->keeps_rows = true;
   TRY(challenge(search, leader, true, &time));
   search->keeps_rows = leader->candidate.time < before;
@@ -127,6 +140,13 @@ static double time_of_storing_all(const Search *search, int *count) {
     time += storing_time(search, let);
     ++*count;
   }
+  return time;
+}
+
+static double time_of_slices(const Search *search) {
+  double time = 0;
+  for (const Let *let = search->lets; let < search->lets + search->kernel->tensors.count; let++)
+    if (let->is_sliced) time = fmax(time, storing_time(search, let) / 2); // a mask may halve it
   return time;
 }
 
@@ -149,6 +169,7 @@ tk_status find_best_candidate(Ir *ir, const Kernel *kernel, const Facts *facts, 
                    facts,
                    {usage, &precision, should_store, &search},
                    .lets = NEW_ARRAY(ir->arena, Let, kernel->tensors.count)};
+  search.most_effort = ir->effort + EFFORT_FOR_THE_SEARCH;
   Leader leader = {.lets = search.lets};
   TRY(try_lets(&search, true, &leader.candidate));
   const Candidate first = leader.candidate;
@@ -161,8 +182,8 @@ tk_status find_best_candidate(Ir *ir, const Kernel *kernel, const Facts *facts, 
     TRY(try_storing_all(&search, &leader, true, &time));
   TRY(try_keeping_rows(&search, &leader, least));
   TRY(reverse_choices(&search, &leader, least));
-  bool has_fused = free_lets || first.statements.count > 1 || search.spent > 1;
-  if ((storing_may_pay && has_fused) || facts->explains)
+  bool has_fused = free_lets || first.statements.count > 1 || search.estimates > 1;
+  if ((storing_may_pay && has_fused && time_of_slices(&search) < first.time) || facts->explains)
     TRY(try_storing_all(&search, &leader, false, unfused_time));
   *best = leader.candidate;
   recall_refusals(&search, best->stages);

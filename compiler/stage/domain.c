@@ -62,18 +62,23 @@ static double at_guessed_sizes(const Expr *expr, int depth) {
   }
 }
 
-double typical_extent(Ir *ir, const Expr *index) {
-  const Expr *extent = minus(ir, index_end(index), index_low(index));
-  if (extent->range.high < INT32_MAX / 2) return (double)larger(extent->range.high, 0);
-  double from_data = ample_ragged_length(ir, extent);
+double typical_value(Ir *ir, const Expr *count) {
+  if (count->range.high < INT32_MAX / 2) return (double)larger(count->range.high, 0);
+  if (count->guess) return count->guess;
+  double from_data = ample_ragged_length(ir, count);
   if (from_data) return from_data;
-  double guess = at_guessed_sizes(extent, 0);
-  return guess >= LEAST_GUESS ? guess : guess > 0 ? LEAST_GUESS : GUESSED_SIZE;
+  double guess = at_guessed_sizes(count, 0);
+  guess = guess >= LEAST_GUESS ? guess : guess > 0 ? LEAST_GUESS : GUESSED_SIZE;
+  if (!is_led_by_data(ir->arena, &count, 1)) ((Expr *)count)->guess = guess;
+  return guess;
 }
 
-double typical_value(Ir *ir, const Expr *count) {
-  return typical_extent(ir, ir_index(ir, 0, ir_integer(ir, 0), count, NULL));
+static const Expr *span_of(Ir *ir, const Expr *index) {
+  const Expr *low = index_low(index);
+  return is_integer(low, 0) ? index_end(index) : minus(ir, index_end(index), low);
 }
+
+double typical_extent(Ir *ir, const Expr *index) { return typical_value(ir, span_of(ir, index)); }
 
 double typical_points(Ir *ir, ExprList indices) {
   double points = 1;
@@ -94,7 +99,7 @@ bool is_led_by_data(Arena *arena, const Expr *const *exprs, int count) {
 double expected_trips(Ir *ir, const Expr *index) {
   double most = typical_extent(ir, index);
   if (is_rectangular(ir->arena, index)) return most;
-  const Expr *extent = minus(ir, index_end(index), index_low(index));
+  const Expr *extent = span_of(ir, index);
   double from_data = mean_ragged_length(ir, extent);
   if (from_data > 0) return fmin(from_data, most);
   if (extent->range.low >= most / 2 || extent->op == OP_MIN) return most;

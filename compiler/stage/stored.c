@@ -73,7 +73,12 @@ const Tensor *stored_tensor(Stored *stored, const Expr *value, int rank) {
   return NULL;
 }
 
-bool stored_may_hold(Stored *stored, const Expr *expr) { return latest_like(stored, expr); }
+bool stored_may_hold(Stored *stored, const Expr *expr) {
+  const StoredValue *it = latest_like(stored, expr);
+  for (int left = MOST_COMPARED; it && left; it = it->earlier, left--)
+    if (it->is_filled) return true;
+  return false;
+}
 
 typedef struct {
   const Expr *pattern, *expr;

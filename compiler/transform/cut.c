@@ -13,6 +13,7 @@
 enum {
   COSTLY = 24,        // instructions, about what it takes to load a value instead
   OFTEN_REPEATED = 4, // times
+  MOST_CUT = 16,
   MOST_WEIGHED = 256, // parts of one statement
 };
 
@@ -193,7 +194,7 @@ static const Expr *cut_if_repeated(Rewrite *self, const Expr *expr) {
   Ir *ir = self->ir;
   if (!type_is_float(expr->type) || expr->op == OP_READ || !expr->uses ||
       repeats_of(self, expr) < OFTEN_REPEATED || cutter->weighed++ > MOST_WEIGHED ||
-      own_instructions(ir, expr) < COSTLY)
+      cutter->made->count >= MOST_CUT || own_instructions(ir, expr) < COSTLY)
     return NULL;
   const Expr *scope[MAX_LEVELS] = {0}, *moved = as_moved(self, expr, scope);
   return cut_out(cutter->c, moved, scope, cutter->made);
