@@ -252,6 +252,10 @@ static void emit_rows(Tile *tile, const Expr *exchanged, OutputList outputs) {
   const Expr *number =
       layout->blocks ? take_tiles_in_turn(tile, row_tiles(ir, layout)) : tile->block;
   if (layout->totals_ahead) number = total_ahead(tile, outputs);
+  if (layout->backward) {
+    const Expr *tiles = times(ir, row_tiles(ir, layout), tile->column_block_count);
+    number = position(ir, "tile", minus(ir, shifted(ir, tiles, -1), number), tiles);
+  }
   if (layout->lookahead) look_ahead(tile, number);
   place_block(tile, number);
   if (exchanged) exchange_read(tile, exchanged);

@@ -42,6 +42,7 @@ typedef struct {
   // If not 0, each run along the last axis starts early, at an element of the first store's target
   // that is a multiple of this. Warps then write whole sectors, whatever the pitch.
   int store_alignment;
+  bool backward;      // the first block takes the last tile
   bool turned_blocks; // neighbouring blocks lie along the last axis but one
 
   int lookahead;        // if not 0, a block prefetches the resident rows of the one this far ahead

@@ -5,6 +5,7 @@
 #include "compiler/codegen/unroll.h"
 #include "compiler/cuda/names.h"
 #include "compiler/ir/formula.h"
+#include "compiler/plan/direction.h"
 #include "compiler/plan/estimate.h"
 #include "compiler/plan/least.h"
 #include "compiler/plan/report.h"
@@ -122,6 +123,7 @@ static void add_loop(Compilation *c, const Stage *loop, Names *names, LaunchList
 
 static void add_launches(Compilation *c, StageList stages, Names *names, LaunchList *launches) {
   PartsList chosen = choose_launches(c, stages, names);
+  alternate_directions(c, chosen);
   FOR_EACH (parts, chosen) {
     if (parts->items[0].stage.body)
       add_loop(c, &parts->items[0].stage, names, launches);

@@ -54,6 +54,7 @@ typedef struct Stage {
   int groups;                      // if a store is a total, how many groups the rows are dealt into
   const char *note;                // for the report: why the stage stands alone
   const char *refusal;             // for the report too: why a better schedule did not take it
+  bool runs_backward;              // its first blocks take its last tiles, if its layout allows
   const struct Schedule *schedule; // null leaves it to the layouts
   const void *form;                // what that schedule has found in it, or null
   const struct Division *division; // the planner's estimate, or null

@@ -91,6 +91,27 @@ def test_a_rounded_let_stays_narrow_and_on_the_tensor_cores(tkc):
     assert [launch["tensor_cores"] for launch in made["launches"]] == [True, True]
 
 
+@pytest.mark.parametrize(("rows", "turns"), [(100, False), (10000, True)])
+def test_a_second_pass_starts_with_what_l2_holds(tkc, rows, turns):
+    cuda = tkc(KERNELS, "-k", "unit_norm", "--gpu=h100", f"-DM={rows}", "-DN=4099").stdout
+    assert bool(re.search(r"tile = \d+ - block", cuda)) == turns
+
+
+@pytest.mark.parametrize(("on", "rows"), [("shim", 40), ("gpu", 10000)])  # the shim's L2 is small
+def test_a_pass_that_goes_backward_is_right(request, on, rows):
+    device = request.getfixturevalue(on)
+    x = np.random.default_rng(0).standard_normal((rows, 4099), np.float32)
+    np.save(device.tkc.folder / "x.npy", x)
+    device.run(KERNELS, "-k", "unit_norm", "x=x.npy", "-o", "got")
+    expected = x / np.linalg.norm(x.astype(np.float64))
+    np.testing.assert_allclose(np.load(device.tkc.folder / "got/y.npy"), expected, rtol=1e-5)
+
+
+def test_a_ragged_length_is_guessed_from_its_dimension(tkc):
+    short, long = (plan(tkc, "neighbour_sums", N=10000, K=width) for width in (512, 8192))
+    assert total(long, "operations") > 10 * total(short, "operations")
+
+
 def test_a_launch_is_named_after_what_it_stores(tkc):
     made = plan(tkc, "narrow_image", H=512, W=512, C=128)
     assert [it["symbol"] for it in made["launches"]] == ["tk_narrow_image_t", "tk_narrow_image_y"]

@@ -174,9 +174,12 @@ const Layout *proposed_layout(const Proposal *proposal) {
 }
 
 static Function lower_layout(Compilation *c, const Stage *stage, const Proposal *proposal) {
-  (void)stage;
   const Arrangement *chosen = proposal->parameters;
-  return lower_stage(c, &chosen->stage, &chosen->layout);
+  Layout layout = chosen->layout;
+  // Blocks that wait for each other, or fetch for each other, rely on their order.
+  layout.backward = stage->runs_backward && !layout.tile_sums && !layout.cluster &&
+                    !layout.lookahead && !layout.blocks;
+  return lower_stage(c, &chosen->stage, &layout);
 }
 
 const Schedule layout_schedule = {"layout", offer_layouts, propose_layout, lower_layout};
