@@ -70,6 +70,41 @@ bool suits_async_copy(const Product *p, int side) {
   return true;
 }
 
+// Pieces that straddled two values of an outer index would need a division for each element.
+static TileAxes steps_of(const Product *p) {
+  bool straddles =
+      !(is_transposed(p, LEFT) && is_transposed(p, RIGHT)) &&
+      known_zeros(index_extent(p->ir, innermost(p->depth))) < __builtin_ctz(step_terms(p) / PIECES);
+  return straddles ? depth_tiling(p) : flat_tiling(p->ir, p->depth, step_terms(p));
+}
+
+// The lines of the cache that `count` threads touch, whose addresses lie `bytes` apart.
+static double lines_touched(double count, double bytes) {
+  return fmin(count, ceil(fmax(count * bytes, 1) / ROW_BYTES));
+}
+
+// The turns of L1 that bring one element of an operand into a register. A warp's load takes one for
+// each line that it touches, and a piece that is no aligned vector takes a load for each element.
+static double turns_to_load(const Product *p, int side, const Expr *operand, int length) {
+  const Expr *read = main_read(p->ir, operand);
+  if (!read || !p->sides[side].indices.count) return 0;
+  TileAxes steps = steps_of(p);
+  const Expr *term = innermost(steps.items[steps.count - 1].indices);
+  const Expr *row = innermost(p->sides[side].indices);
+  bool along = is_transposed(p, side);
+  const Expr *near = along ? row : term, *far = along ? term : row;
+  Access access = access_at(p->ir, read->as.tensor, read->args);
+  double bytes = type_info[read->as.tensor->type].bytes, piece = step_terms(p) / (double)PIECES;
+  double stride = stride_along(p->ir, &access, near);
+  double neighbours = along ? fmin(length / piece, WARP) : PIECES;
+  double lines = lines_touched(neighbours, piece * stride * bytes) *
+                 lines_touched(WARP / neighbours, stride_along(p->ir, &access, far) * bytes);
+  bool is_vector =
+      stride < 1 || (stride == 1 && start_alignment(p->ir, &access, (ExprList){&near, 1, 1}) >=
+                                        fmin(piece * bytes, VECTOR_BYTES));
+  return lines / WARP / (is_vector ? piece : 1);
+}
+
 static Cost cost_on_mma(const Product *p, const MmaShape *shape) {
   const Target *target = &p->c->facts->target;
   Tiles tiles = flat_tiles(p, shape->lengths, step_terms(p));
@@ -86,8 +121,12 @@ static Cost cost_on_mma(const Product *p, const MmaShape *shape) {
     double loaded =
         work.blocks * shape->lengths[side] * tiles.depth * p->sides[side].operands.count;
     work.wavefronts += loaded * (1 + shape->warps[!side]) / step_terms(p);
-    work.instructions += loaded * (suits_async_copy(p, side) ? 1 : 8);
-    if (!suits_async_copy(p, side)) work.round_trips = 2 + steps;
+    bool copies = suits_async_copy(p, side);
+    work.instructions += loaded * (copies ? 1 : 8);
+    if (copies) continue;
+    work.round_trips = 2 + steps;
+    work.wavefronts +=
+        loaded * turns_to_load(p, side, p->sides[side].operands.items[0], shape->lengths[side]);
   }
   return cost_of(target, &work);
 }
@@ -121,10 +160,7 @@ Function lower_mma(const Product *p, const MmaShape *shape) {
   Ir *ir = p->ir;
   int rows = shape->lengths[LEFT], columns = shape->lengths[RIGHT];
   Tiled *t = tiled_start(p, rows, columns, step_terms(p));
-  // Pieces that straddled two values of an outer index would need a division for each element.
-  if (!(is_transposed(p, LEFT) && is_transposed(p, RIGHT)) &&
-      known_zeros(index_extent(ir, innermost(p->depth))) < __builtin_ctz(step_terms(p) / PIECES))
-    t->depth = depth_tiling(p);
+  t->depth = steps_of(p);
   Text words = {.arena = ir->arena};
   shape_type(&t->shape, "Element", p->format);
   const Expr *hooks[4] = {tiling_count(ir, t->depth)};
