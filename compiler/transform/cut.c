@@ -51,9 +51,20 @@ typedef struct {
   const Expr *subscripts[MAX_RANK];
 } Box;
 
-// The index that a scan's widest read lies along, which its scratch should lie along too; or none.
+// The last index that only one factor of a sum of products uses, if each has such an index. A tile
+// of its results has one value of any other.
+static Levels last_of_one_factor(const Expr *sum) {
+  const Expr *term = reduction_body(sum);
+  if (sum->op != OP_SUM || term->op != OP_MULTIPLY) return 0;
+  Levels first = term->args[0]->uses & sum->uses, second = term->args[1]->uses & sum->uses;
+  return (first & ~second) && (second & ~first) ? level_bit(levels_above(first ^ second) - 1) : 0;
+}
+
+// The index that a product's tiles or a scan's widest read lie along, which its scratch should lie
+// along too; or none.
 static Levels fastest_index(Arena *arena, const Expr *expr) {
-  if (!is_reduction(expr) || is_rectangular(arena, reduction_index(expr))) return 0;
+  if (!is_reduction(expr)) return 0;
+  if (is_rectangular(arena, reduction_index(expr))) return last_of_one_factor(expr);
   ExprList nodes = walk(arena, expr);
   const Expr *widest = NULL;
   FOR_EACH (node, nodes)
