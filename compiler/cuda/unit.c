@@ -23,6 +23,7 @@ __asm__(".pushsection .rodata\n"
         EMBED("matrix")
         EMBED("product")
         EMBED("product_patches")
+        EMBED("product_sparse")
         EMBED("product_wgmma")
         EMBED("product_mma")
         EMBED("product_registers")

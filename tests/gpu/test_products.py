@@ -110,7 +110,11 @@ def test_each_gpu_gets_its_instructions(tkc, arch, schedule):
         (matmul(a="f16"), SQUARE, "one operand is f16 and the other bf16; cast one"),
         (matmul(a="i8", b="i8", c="i32"), SQUARE, "the sum is in i32"),
         (matmul(PRODUCT.replace("b[k, n]", "(b[k, n] + 1)")), SQUARE, "they would round the f32"),
-        (matmul(PRODUCT.replace("[k]", "[k <= m]")), SQUARE, "the range of 'k' is not the same"),
+        (
+            matmul(PRODUCT.replace("[k]", "[k < (m + n) // 2]")),
+            SQUARE,
+            "the range of the sum for 'c'",
+        ),
     ],
 )
 def test_plan_says_why_there_are_no_tensor_cores(tkc, source, sizes, reason):

@@ -72,6 +72,7 @@ template <class Side, int TERMS> struct RegisterOperand {
 //   thread_rows, thread_columns   the grid of results that one thread keeps
 //   step_terms, unrolled_steps    terms in a slot, and slots in a turn of the loop
 //   rolled_epilogue               as for WgmmaProduct
+//   sparse                        whether `depth` is a hook (batch, row tile, column tile)
 //   subtotal_steps                as for Subtotals
 // The hooks, besides the operands':
 //   accumulate(batch, k, left[operands], right[operands], states[PRODUCTS])
@@ -87,10 +88,17 @@ template <class Shape> struct RegisterProduct {
   static constexpr int ACROSS = COLUMNS / WIDE, THREADS = ROWS / HIGH * ACROSS;
   using Rows = typename Left::template Share<HIGH>;
   using Columns = typename Right::template Share<WIDE>;
-  template <class Terms, class LoadLeft, class LoadRight, class State, class Accumulate,
+  template <class Depth> __device__ static auto terms_of(Depth depth, TileIndex tile) {
+    if constexpr (Shape().sparse)
+      return depth(tile.batch, tile.row, tile.column);
+    else
+      return depth;
+  }
+
+  template <class Depth, class LoadLeft, class LoadRight, class State, class Accumulate,
             class Epilogue>
   __device__ __forceinline__ static void
-  run(int batches, int row_tiles, int column_tiles, Terms terms, LoadLeft load_left,
+  run(int batches, int row_tiles, int column_tiles, Depth depth, LoadLeft load_left,
       LoadRight load_right, State start, Accumulate accumulate, Epilogue epilogue) {
     struct Slot {
       typename Left::Slot left;
@@ -99,6 +107,8 @@ template <class Shape> struct RegisterProduct {
     extern __shared__ __align__(16) char tk_slots[];
     Slot *const slots = (Slot *)tk_slots;
     const TileIndex tile = TileOrder<8>{batches, row_tiles, column_tiles}[blockIdx.x];
+    const auto terms = terms_of(depth, tile);
+    using Terms = decltype(+terms);
     const int whole_steps = terms / DEPTH, steps = whole_steps + (terms % DEPTH > 0);
     // A warp's lanes stand 4 by 8, so that its reads of shared memory take one pass each.
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;

@@ -22,6 +22,7 @@ enum class Teamwork {
 //   slots, teamwork               the length of the ring, and how the warpgroups share tiles
 //   cluster_rows, cluster_columns how many blocks share the right operand, or else the left one
 //   split_k                       or else how many take one tile, and a part of K each
+//   sparse                        whether `steps` is a SparseTiles, and not a number for all tiles
 //   rolled_epilogue               whether the epilogue is a loop, to keep the code short
 //   subtotal_steps                as for Subtotals
 //   scaled_steps                  after these first steps, the sums are multiplied by `scale`
@@ -42,7 +43,7 @@ template <class Shape> struct WgmmaProduct {
   static constexpr int SUBTOTAL_STEPS = Shape().subtotal_steps, SCALED_STEPS = Shape().scaled_steps;
   static_assert(!SCALED_STEPS || (!SUBTOTAL_STEPS && SPLIT_K == 1),
                 "the main loop would stop wrongly");
-  static constexpr bool ROLLED = Shape().rolled_epilogue;
+  static constexpr bool ROLLED = Shape().rolled_epilogue, SPARSE = Shape().sparse;
   static constexpr int ROWS = Left::ROWS, COLUMNS = Right::ROWS, PRODUCTS = Right::COUNT;
   static constexpr int SHARING = DOWN * ACROSS, CLUSTER = SHARING * SPLIT_K;
   static constexpr int WARPGROUPS = TEAMWORK == Teamwork::alone ? 1 : 2;
@@ -67,6 +68,23 @@ template <class Shape> struct WgmmaProduct {
     const TileIndex tile = order[number];
     return {tile.batch, tile.row * DOWN + int(blockIdx.x % DOWN),
             tile.column * ACROSS + int(blockIdx.x % ACROSS)};
+  }
+
+  template <class Tiles, class LoadLeft, class LoadRight>
+  __device__ __forceinline__ static void produce_sparse(Order order, Ring<SLOTS> ring, Tiles tiles,
+                                                        LoadLeft load_left, LoadRight load_right) {
+    TileIndex tile = {};
+#pragma unroll 1
+    for (int at, steps; tiles.draw(order, tile, at, steps);)
+#pragma unroll 1
+      for (; steps > 0; steps--, at += Tiles::STRIDE, ring.advance()) {
+        const unsigned slot = dynamic_shared() + ring.slot * SLOT_BYTES;
+        const Mbarrier full = ring.full(ring.slot);
+        ring.wait_until_empty();
+        full.arrive_expecting(SLOT_BYTES);
+        load_left(tile.batch, tile.row, at, slot, full);
+        load_right(tile.batch, tile.column, at, slot + Left::BYTES, full);
+      }
   }
 
   template <class LoadLeft, class LoadRight>
@@ -179,10 +197,10 @@ template <class Shape> struct WgmmaProduct {
     }
   }
 
-  template <class Epilogue, class Write, class Read>
+  template <class Tiles, class Epilogue, class Write, class Read>
   __device__ __forceinline__ static void consume(Order order, Ring<SLOTS> ring, int warp, int steps,
-                                                 Epilogue epilogue, Write write, Read read,
-                                                 float scale) {
+                                                 Tiles tiles, Epilogue epilogue, Write write,
+                                                 Read read, float scale) {
     const int warpgroup = warp / 4, top = PING_PONG ? 0 : warpgroup * SLABS * 64,
               row = top + warp % 4 * 16;
     const int stride = gridDim.x / CLUSTER;
@@ -209,9 +227,13 @@ template <class Shape> struct WgmmaProduct {
     };
     if (PING_PONG && warpgroup == 1) next_turn.arrive();
 #pragma unroll 1
-    for (int number = blockIdx.x / CLUSTER, owner = 0; number < order.count();
+    for (int number = blockIdx.x / CLUSTER, owner = 0; SPARSE || number < order.count();
          number += stride, owner ^= 1) {
-      const TileIndex tile = own_tile(order, number);
+      TileIndex tile;
+      if constexpr (!SPARSE)
+        tile = own_tile(order, number);
+      else if (!tiles.take(tile, steps))
+        break;
       if (PING_PONG && owner != warpgroup) {
         ring.skip(steps);
         continue;
@@ -243,7 +265,10 @@ template <class Shape> struct WgmmaProduct {
         for (const int stop = SCALED_STEPS && !step ? SCALED_STEPS : subtotals.stop(step, steps);
              step < stop; step++, ring.advance()) {
           ring.wait_until_full();
-          multiply(sums, dynamic_shared() + ring.slot * SLOT_BYTES, top, step > 0);
+          const unsigned slot = dynamic_shared() + ring.slot * SLOT_BYTES;
+          if constexpr (SPARSE)
+            tiles.template mask<Left, Right, 128 * WARPGROUPS>(slot, tile, step);
+          multiply(sums, slot, top, step > 0);
           wait_for_products<1>();
           if (step > 0) release(ring, previous);
           previous = ring.slot;
@@ -272,6 +297,7 @@ template <class Shape> struct WgmmaProduct {
       for (int i = 0; steps == 0 && i < SLABS * PRODUCTS * COLUMNS / 2; i++)
         sums[i % SLABS][i / SLABS] = 0;
       if constexpr (SUBTOTAL_STEPS) subtotals.give_back(sums[0], steps);
+      if constexpr (SPARSE) tiles.redo(sums, tile, row, steps), tiles.finish();
       if constexpr (SPLIT_K > 1) split_k_epilogue(sums, tile, row, epilogue);
       if (SPLIT_K > 1) break;
       if constexpr (DEFERS)
@@ -299,23 +325,33 @@ template <class Shape> struct WgmmaProduct {
     wait_for_box_stores<0>();
   }
 
-  template <class LoadLeft, class LoadRight, class Epilogue, class Write = int, class Read = int>
+  template <class Steps, class LoadLeft, class LoadRight, class Epilogue, class Write = int,
+            class Read = int>
   __device__ __forceinline__ static void
-  run(int batches, int row_tiles, int column_tiles, int steps, LoadLeft load_left,
+  run(int batches, int row_tiles, int column_tiles, Steps steps, LoadLeft load_left,
       LoadRight load_right, Epilogue epilogue, Write write = 0, Read read = 0, float scale = 1) {
     const Order order{batches, (row_tiles + DOWN - 1) / DOWN, (column_tiles + ACROSS - 1) / ACROSS};
     const Ring<SLOTS> ring{dynamic_shared() + BARRIERS};
     const int warp = warp_number(), part = blockIdx.x % SPLIT_K;
-    const int first = steps * part / SPLIT_K, end = steps * (part + 1) / SPLIT_K;
+    int first = 0, end = 0;
+    if constexpr (SPARSE)
+      steps.start(ring.barriers + 16 * SLOTS, 128 * WARPGROUPS);
+    else
+      first = int(steps) * part / SPLIT_K, end = int(steps) * (part + 1) / SPLIT_K;
     if (threadIdx.x == 0) ring.start(1, 4 * SHARERS * SHARING);
     publish_mbarriers<CLUSTER>();
     if (warp < 4) {
       if constexpr (WARPGROUPS == 2) lower_register_limit<40>();
-      if (warp == 0 && elect_one()) produce(order, ring, first, end, load_left, load_right);
+      if (warp == 0 && elect_one()) {
+        if constexpr (SPARSE)
+          produce_sparse(order, ring, steps, load_left, load_right);
+        else
+          produce(order, ring, first, end, load_left, load_right);
+      }
       if constexpr (SPLIT_K > 1) __syncwarp(), sync_cluster();
     } else {
       if constexpr (WARPGROUPS == 2) raise_register_limit<232>();
-      consume(order, ring, warp - 4, end - first, epilogue, write, read, scale);
+      consume(order, ring, warp - 4, end - first, steps, epilogue, write, read, scale);
     }
   }
 };

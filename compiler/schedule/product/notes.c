@@ -21,13 +21,15 @@ static const char *note_on_reduction(Compilation *c, const Stage *stage, const E
   Levels first = term->args[0]->uses & rows, second = term->args[1]->uses & rows;
   if (!(first & ~second) || !(second & ~first)) return NULL;
   const Expr *ragged = ragged_index(c->arena, depth);
+  const char *whose = ragged ? "the sum for" : "the results in";
   if (!ragged) ragged = ragged_index(c->arena, indices);
   // A range that grows with an index which the terms lack is a scan, whose work is linear.
   if (!ragged || (ragged->needs & rows & ~(first | second))) return NULL;
+  // Indices with one range are one node, which has the first of their names, so none is given.
   return arena_printf(c->arena,
-                      MISSED "the range of '%s' is not the same for every result; give it a fixed "
-                             "range, and mask an operand with `? :`",
-                      ragged->name);
+                      MISSED "the range of %s '%s' varies in a way that tiles cannot follow here; "
+                             "give it a fixed range, and mask an operand with `? :`",
+                      whose, stage_name(stage));
 }
 
 const char *note_on_no_product(Compilation *c, const Stage *stage, ExprList reductions) {

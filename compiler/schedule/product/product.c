@@ -5,6 +5,7 @@
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/product/notes.h"
 #include "compiler/schedule/product/operand.h"
+#include "compiler/schedule/product/span.h"
 #include "compiler/stage/domain.h"
 
 #include <math.h>
@@ -32,6 +33,13 @@ const Expr *nest_over(Ir *ir, Op reduction, ExprList depth, const Expr *term) {
     FOR_EACH (index, depth)
       if ((*index)->as.number == level) term = simple(ir, reduction, *index, term);
   return term;
+}
+
+const Expr *product_nest(const Product *p, Op reduction, const Expr *term) {
+  if (!has_range(p)) return nest_over(p->ir, reduction, p->depth, term);
+  const Expr *hull = p->depth.items[0];
+  const Expr *index = ir_index(p->ir, hull->as.number, p->range.first, p->range.end, hull->name);
+  return simple(p->ir, reduction, index, substitute(p->ir, term, hull, index));
 }
 
 Product with_sides_swapped(const Product *p) {
@@ -137,7 +145,7 @@ static Type format_for(const Product *p, const Expr *reduction, const Expr *term
   return half == TYPE_COUNT && takes_tf32 ? TYPE_F32 : half;
 }
 
-static bool add_reduction(Product *p, const Expr *reduction) {
+static bool add_reduction(Product *p, const Expr *reduction, bool is_ranged) {
   Arena *arena = p->ir->arena;
   ExprList depth = {0};
   const Expr *term = nest_term(arena, reduction, &depth);
@@ -145,9 +153,10 @@ static bool add_reduction(Product *p, const Expr *reduction) {
   Product with = *p;
   if (!p->terms.count) {
     with.depth = depth;
-    if (!class_indices(&with, term)) return false;
+    if (is_ranged && (reduction->op != OP_SUM || !take_range(&with, &term))) return false;
+    if (!class_indices(&with, term) || (is_ranged && !divide_range(&with))) return false;
     with.format = format_for(&with, reduction, term);
-  } else if (p->terms.count == MOST_SIBLINGS || !are_same_lists(depth, p->depth) ||
+  } else if (is_ranged || p->terms.count == MOST_SIBLINGS || !are_same_lists(depth, p->depth) ||
              reduction->op != p->reductions.items[0]->op || term->type != p->terms.items[0]->type ||
              format_for(p, reduction, term) != p->format) {
     return false;
@@ -214,7 +223,8 @@ static ExprList outer_reductions(Arena *arena, const Stage *stage, StoreMode mod
   return reductions;
 }
 
-bool find_product(Compilation *c, const Stage *stage, Product *p, const char **note) {
+static bool find(Compilation *c, const Stage *stage, bool is_ranged, Product *p,
+                 const char **note) {
   *p = (Product){c, c->ir, stage, .format = TYPE_COUNT};
   FOR_EACH (store, stage->stores) {
     if (store->mode != STORE_SET && store->mode != STORE_FAULT) return false;
@@ -224,7 +234,7 @@ bool find_product(Compilation *c, const Stage *stage, Product *p, const char **n
   }
   ExprList reductions = outer_reductions(c->arena, stage, STORE_SET);
   FOR_EACH (reduction, reductions)
-    if (!add_reduction(p, *reduction)) PUSH(c->arena, p->others, *reduction);
+    if (!add_reduction(p, *reduction, is_ranged)) PUSH(c->arena, p->others, *reduction);
   if (!p->terms.count || !has_plain_domain(c->arena, p)) {
     *note = note_on_no_product(c, stage, reductions);
     return false;
@@ -234,4 +244,14 @@ bool find_product(Compilation *c, const Stage *stage, Product *p, const char **n
     if (!list_holds(&reductions, *check)) PUSH(c->arena, p->others, *check);
   orient(p);
   return true;
+}
+
+bool find_product(Compilation *c, const Stage *stage, Product *p, const char **note) {
+  return find(c, stage, false, p, note);
+}
+
+bool find_ranged_product(Compilation *c, const Stage *stage, Product *p) {
+  const char *ignored = NULL;
+  return target_has(&c->facts->target, HAS_WGMMA) && find(c, stage, true, p, &ignored) &&
+         type_is_half(p->format) && p->sides[LEFT].indices.count;
 }

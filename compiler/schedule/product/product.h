@@ -4,6 +4,7 @@
 #define TKC_SCHEDULE_PRODUCT_PRODUCT_H
 
 #include "compiler/stage/stage.h"
+#include "compiler/transform/mask.h"
 
 enum { LEFT, RIGHT, SIDES };
 enum { MOST_SIBLINGS = 4 };
@@ -13,6 +14,7 @@ enum { SHORTEST_TF32_SIDE = 48 };        // below this, memory sets the pace of 
 typedef struct {
   ExprList indices;  // that only this side uses; a vector, which is on the left, has none
   ExprList operands; // the largest parts of the terms that do not use the other side's indices
+  IndexBounds range; // the part of the product's range that does not use them either
 } ProductSide;
 
 // Each list of indices has the one with the shortest stride last.
@@ -30,10 +32,17 @@ typedef struct Product {
   // A product over the same tiles whose sums this one's start from, and their scale; or nulls.
   const struct Product *addend;
   const Expr *addend_scale;
+  // The part of the one index of `depth` that a result sums, if they differ in that; or nulls.
+  IndexBounds range;
 } Product;
 
 // False if the stage holds none. `*note` may then say what stood in the way.
 bool find_product(Compilation *c, const Stage *stage, Product *product, const char **note);
+
+// The same for one whose range is not the same for all results, which only `wgmma` takes.
+bool find_ranged_product(Compilation *c, const Stage *stage, Product *product);
+
+static inline bool has_range(const Product *p) { return p->range.first; }
 
 static inline bool suits_tensor_cores(const Product *p) { return p->format != TYPE_COUNT; }
 
@@ -49,6 +58,9 @@ double shortest_side(const Product *p);
 // The term of a nest of one reduction, whose indices are added to `depth`.
 const Expr *nest_term(Arena *arena, const Expr *reduction, ExprList *depth);
 const Expr *nest_over(Ir *ir, Op reduction, ExprList depth, const Expr *term);
+
+// The nest of `term` over the product's depth, within its range.
+const Expr *product_nest(const Product *p, Op reduction, const Expr *term);
 
 Levels levels_of(ExprList indices);
 

@@ -20,7 +20,7 @@ static bool suits_one_row(const Product *p) {
          can_copy_side(p, RIGHT, depth_tiling(p), &along) && along;
 }
 
-static bool fills_tiles(const Product *p) {
+bool fills_tiles(const Product *p) {
   if (!p->sides[LEFT].indices.count) return suits_one_row(p);
   double rows = typical_points(p->ir, p->sides[LEFT].indices);
   double columns = typical_points(p->ir, p->sides[RIGHT].indices);

@@ -8,6 +8,8 @@
 // way.
 bool recognise_product(Compilation *c, const Stage *stage, Product *p, const char **note);
 
+bool fills_tiles(const Product *p);
+
 // Whether the stage also reduces a reduction, as in a softmax of a product.
 bool reduces_a_reduction(const Product *p);
 

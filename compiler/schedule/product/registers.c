@@ -7,6 +7,8 @@
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/product/loader.h"
 #include "compiler/schedule/product/operand.h"
+#include "compiler/schedule/product/span.h"
+#include "compiler/schedule/product/sparse.h"
 #include "compiler/schedule/product/work.h"
 #include "compiler/stage/domain.h"
 #include "runtime/base/text.h"
@@ -78,6 +80,7 @@ static double estimate(const Product *p, const RegisterShape *shape) {
       registers_needed(p, shape) > MOST_REGISTERS - 24 ||
       (!is_last && points * shape->depth * cost > LONGEST_LOOP))
     return INFINITY;
+  tiles *= needed_share(p, shape->lengths);
   double each = ceil(tiles / p->c->facts->target.multiprocessors), threads = threads_of(shape);
   return each * idle_factor(each * threads) *
          (threads * (points * cost + 16.0 / shape->depth) + moves / 2);
@@ -95,7 +98,7 @@ static int resident_blocks(const Product *p, const RegisterShape *shape) {
 static Cost cost_in_registers(const Product *p, const RegisterShape *shape) {
   Tiles tiles = flat_tiles(p, shape->lengths, shape->depth);
   Work work = product_work(p, tiles);
-  double terms = padded_terms(p, tiles), moves = 0;
+  double terms = padded_terms(p, tiles) * needed_share(p, shape->lengths), moves = 0;
   for (int side = 0; side < SIDES; side++)
     moves += operand_words(p, side) * (0.25 / shape->own[!side] + 3.0 / shape->lengths[!side]);
   Type type = p->terms.items[0]->type;
@@ -116,6 +119,8 @@ const RegisterShape *propose_registers(const Product *p, int variant, Proposal *
       arena_printf(p->ir->arena, "product in registers%s, tiles of %d x %d, %d x %d to a thread",
                    describe_terms(p), shape->lengths[LEFT], shape->lengths[RIGHT], shape->own[LEFT],
                    shape->own[RIGHT]);
+  if (needed_share(p, shape->lengths) < 1)
+    proposal->words = JOIN(p->ir->arena, proposal->words, ", empty tiles skipped");
   proposal->details = arena_printf(p->ir->arena, "; steps of %d terms", shape->depth);
   proposal->cost = cost_in_registers(p, shape);
   return shape;
@@ -169,6 +174,9 @@ static const Expr *emit_accumulate(Tiled *t) {
 Function lower_registers(const Product *p, const RegisterShape *shape) {
   Tiled *t = tiled_start(p, shape->lengths[LEFT], shape->lengths[RIGHT], shape->depth);
   const Expr *hooks[6] = {t->depth.items[0].extent};
+  bool is_sparse = needed_share(p, shape->lengths) < 1;
+  if (is_sparse) hooks[0] = emit_needed_terms(t, hooks[0]);
+  shape_bool(&t->shape, "sparse", is_sparse);
   for (int side = 0; side < SIDES; side++) hooks[1 + side] = emit_loader(t, side);
   const Expr *first = p->reductions.items[0];
   hooks[3] = accumulator_declare(&t->e, first, reduction_index(first), (ExprList){0}).state;

@@ -34,7 +34,7 @@ Stage replace_in_product(const Product *p, ExprList olds, ExprList news) {
   ExprList reductions = {0};
   for (int i = 0; i < p->terms.count; i++) {
     const Expr *old = p->reductions.items[i];
-    const Expr *nest = nest_over(p->ir, old->op, p->depth, rewrite(with, p->terms.items[i]));
+    const Expr *nest = product_nest(p, old->op, rewrite(with, p->terms.items[i]));
     PUSH(p->ir->arena, reductions, ir_name(nest, old->name));
   }
   return with_reductions(p, p->reductions, reductions);

@@ -1,6 +1,7 @@
 #include "compiler/schedule/product/schedule.h"
 
 #include "compiler/schedule/product/addend.h"
+#include "compiler/schedule/product/groups.h"
 #include "compiler/schedule/product/join.h"
 #include "compiler/schedule/product/mma.h"
 #include "compiler/schedule/product/notes.h"
@@ -86,12 +87,30 @@ static void offer_stored(const Product *p, Offers *offers) {
     offer_stage(p->ir->arena, offers, made, rest);
 }
 
+static void offer_ranged(Compilation *c, const Stage *statement, Offers *offers) {
+  Product p;
+  Stage stage, changed;
+  TensorList made = {0};
+  if (!statement->stores.items[0].value->nesting || !find_ranged_product(c, statement, &p) ||
+      !fills_tiles(&p) || !suits_wgmma(&p) || reduces_a_reduction(&p))
+    return;
+  if (!pack_operands(&p, &stage, &made)) stage = *statement;
+  bool found;
+  while ((found = find_ranged_product(c, &stage, &p)) && cut_other_reductions(&p, &changed, &made))
+    stage = changed;
+  if (!found || p.others.count || !wgmma_shapes(&p, 1).count) return;
+  stage.schedule = &product_schedule;
+  offer_stage(c->arena, offers, made, stage);
+}
+
 static void offer_products(Compilation *c, const Stage *statement, StageList placed,
                            Offers *offers) {
   Product p;
   const char *note = NULL;
+  offer_ranged(c, statement, offers);
   if (!recognise_product(c, statement, &p, &note)) {
-    if (!offers->refusal) offers->refusal = note;
+    offer_grouped(c, statement, offers);
+    if (!offers->refusal && !offers->list.count) offers->refusal = note;
     return;
   }
   if (has_fixed_depth(&p)) {
@@ -119,8 +138,17 @@ static Proposal propose_product(Compilation *c, const Stage *given, int variant)
   ProductChoice *chosen = NEW(c->arena, ProductChoice);
   Product *p = &chosen->product;
   const char *note = NULL;
-  if (!find_product(c, COPY_ARRAY(c->arena, given, 1), p, &note) ||
-      (p->others.count && !find_addend(p, p)))
+  const Stage *stage = COPY_ARRAY(c->arena, given, 1);
+  bool is_ranged = find_ranged_product(c, stage, p) && !p->others.count;
+  if (is_ranged) {
+    WgmmaShapes shapes = wgmma_shapes(p, WGMMA_VARIANTS);
+    Proposal proposal = {chosen, .variant_count = shapes.count};
+    if (shapes.count) {
+      propose_wgmma(p, chosen->on_wgmma = &shapes.items[variant % shapes.count], &proposal);
+      return proposal;
+    }
+  }
+  if (!find_product(c, stage, p, &note) || (p->others.count && !find_addend(p, p)))
     arena_abandon(c->arena, fail(TK_ERROR_INTERNAL, "a contraction was lost after its offer"));
   Proposal proposal = {chosen, .variant_count = REGISTER_VARIANTS};
   if (!suits_tensor_cores(p)) {
@@ -144,7 +172,7 @@ static Function lower_product(Compilation *c, const Stage *stage, const Proposal
   (void)c, (void)stage;
   const ProductChoice *chosen = proposal->parameters;
   const Product *p = &chosen->product;
-  return chosen->on_wgmma ? lower_wgmma(p, chosen->on_wgmma)
+  return chosen->on_wgmma ? lower_wgmma(p, chosen->on_wgmma, proposal->zeroed)
          : chosen->on_mma ? lower_mma(p, chosen->on_mma)
                           : lower_registers(p, chosen->in_registers);
 }

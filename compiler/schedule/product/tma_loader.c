@@ -14,7 +14,7 @@ typedef struct {
 
   const Product *p; // the product or its addend
   TileAxes depth;
-  const Expr *step; // within that depth
+  const Expr *step; // within that depth; with a range, its first term
 } TmaLoader;
 
 const Expr *addend_steps(const Product *p) {
@@ -27,7 +27,7 @@ static double streamed_elements(const Tiled *t, int side) {
   const Expr *read = as_read(p->ir, p->sides[side].operands.items[0]);
   double points = typical_points(p->ir, p->batch) * typical_points(p->ir, p->depth) *
                   typical_points(p->ir, p->sides[side].indices);
-  bool once = is_integer(tiling_count(p->ir, t->sides[!side]), 1) &&
+  bool once = !has_range(p) && is_integer(tiling_count(p->ir, t->sides[!side]), 1) &&
               (!read || points <= typical_points(p->ir, spanning_indices(p->ir, read->as.tensor)));
   return once ? points : 0;
 }
@@ -37,7 +37,8 @@ static Spot *spot_of_row(const TmaLoader *l, int row) {
   Spot *spot = spot_start(&l->t->e, 1);
   spot_locate(spot, l->t->batch, l->batch, ir_integer(ir, 0));
   spot_locate(spot, l->t->sides[l->side], l->tile, ir_integer(ir, row));
-  spot_locate(spot, l->depth, l->step, ir_integer(ir, 0));
+  TileAxes depth = has_range(l->p) ? flat_tiling(ir, l->p->depth, 1) : l->depth;
+  spot_locate(spot, depth, l->step, ir_integer(ir, 0));
   return spot;
 }
 
@@ -100,7 +101,9 @@ const Expr *emit_tma_loader(Tiled *t, const WgmmaShape *shape, int side, bool al
                  .address = typed_parameter(ir, "address", "unsigned"),
                  .full = typed_parameter(ir, "full", "tk::Mbarrier")};
   const Expr *first = addend_steps(p);
-  const Expr *step = counter(ir, "step", plus(ir, tiling_count(ir, t->depth), first));
+  const Expr *step = has_range(p)
+                         ? counter(ir, "term", t->depth.items[0].extent)
+                         : counter(ir, "step", plus(ir, tiling_count(ir, t->depth), first));
   const char *name = operand_name(ir, p->sides[side].operands.items[0]);
   Scope *around = t->e.scope;
   const Expr *hook = open_lambda(&t->e, JOIN(ir->arena, "load_", name), l.batch, l.tile, step,

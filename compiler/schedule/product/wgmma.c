@@ -4,6 +4,7 @@
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/product/operand.h"
+#include "compiler/schedule/product/sparse.h"
 #include "compiler/schedule/product/tma_loader.h"
 #include "compiler/schedule/product/work.h"
 #include "compiler/stage/domain.h"
@@ -19,7 +20,9 @@ static const char *const teamwork_names[] = {"alone", "cooperative", "deferring"
 static bool all_have_boxes(const Tiled *t, StoreList stores) {
   TmaBox box;
   FOR_EACH (store, stores)
-    if (patch_box(t->p, *store, t->sides[LEFT], t->sides[RIGHT], &box)) return false;
+    if (!is_integer((*store)->condition, 1) ||
+        patch_box(t->p, *store, t->sides[LEFT], t->sides[RIGHT], &box))
+      return false;
   return true;
 }
 
@@ -86,7 +89,7 @@ static void size_launch(Tiled *t, const WgmmaShape *shape) {
   int64_t resident = t->p->c->facts->target.multiprocessors / cluster;
   // Take the fewest blocks that need no more waves: they draw less power, so the clock runs faster.
   if (is_constant(clusters) && clusters->range.low > resident && shape->split_k == 1 &&
-      shape->teamwork != PING_PONG)
+      shape->teamwork != PING_PONG && !shape->is_sparse)
     resident = divide_up(clusters->range.low, divide_up(clusters->range.low, resident));
   if (shape->split_k == 1) {
     t->function.most_blocks = scaled(ir, clusters, cluster);
@@ -110,6 +113,8 @@ static const char *describe(const Product *p, const WgmmaShape *shape) {
       text_printf(&text, ", '%s' shared by %d blocks",
                   operand_name(p->ir, p->sides[side].operands.items[0]), shape->sharing[!side]);
   if (shape->split_k > 1) text_printf(&text, ", split-K over %d blocks", shape->split_k);
+  if (shape->is_sparse)
+    text_add(&text, has_range(p) ? ", steps out of range skipped" : ", empty tiles skipped");
   return text_string(&text);
 }
 
@@ -123,6 +128,11 @@ void propose_wgmma(const Product *given, const WgmmaShape *shape, Proposal *prop
   Work work = product_work(&p, tiles);
   proposal->words = describe(&p, shape);
   proposal->details = shape->swapped ? "; sides swapped" : NULL;
+  if (shape->is_sparse) {
+    const Expr *one = ir_integer(p.ir, 1);
+    proposal->zeroed =
+        scratch_tensor(p.c, "tickets", TYPE_I32, 1, COPY_ARRAY(p.ir->arena, &one, 1));
+  }
   double busy = shape->busy_cycles / target->megahertz,
          moving = work.memory_bytes / target->memory_rate;
   proposal->cost =
@@ -148,11 +158,12 @@ static void add_own_fields(Tiled *t, const WgmmaShape *shape) {
   shape_int(&t->shape, "cluster_rows", shape->sharing[LEFT]);
   shape_int(&t->shape, "cluster_columns", shape->sharing[RIGHT]);
   shape_int(&t->shape, "split_k", shape->split_k);
+  shape_bool(&t->shape, "sparse", shape->is_sparse);
   shape_int(&t->shape, "scaled_steps", t->p->addend_scale ? (int)addend_steps(t->p)->range.low : 0);
   shape_bool(&t->shape, "rolled_epilogue", needs_rolled_epilogue(t->p, points));
 }
 
-Function lower_wgmma(const Product *given, const WgmmaShape *shape) {
+Function lower_wgmma(const Product *given, const WgmmaShape *shape, const Tensor *tickets) {
   Product p = shape->swapped ? with_sides_swapped(given) : *given;
   Ir *ir = p.ir;
   Tiled *t = tiled_start(&p, 1, 1, 1);
@@ -168,6 +179,7 @@ Function lower_wgmma(const Product *given, const WgmmaShape *shape) {
   bool by_tma = all_have_boxes(t, patched);
 
   const Expr *hooks[7] = {plus(ir, tiling_count(ir, t->depth), addend_steps(&p))};
+  if (shape->is_sparse) hooks[0] = emit_sparse_tiles(t, tickets, !along[LEFT] || !along[RIGHT]);
   for (int side = 0; side < SIDES; side++)
     hooks[1 + side] = emit_tma_loader(t, shape, side, along[side]);
   const Expr *read = shape->teamwork == DEFERRING ? patchable_read(&p, patched) : NULL;

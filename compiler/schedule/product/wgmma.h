@@ -17,10 +17,11 @@ typedef struct {
   int sharing[SIDES]; // how many blocks of a cluster lie along each side
   int split_k;        // how many share the depth instead
   Teamwork teamwork;
+  bool is_sparse; // tiles take only the steps that they need, and blocks draw them as they go
   int slots, shared_bytes;
   double cycles;      // an estimate for an H100, which ranks the shapes
   double busy_cycles; // of those, what the busiest multiprocessor would take with no wait on memory
-  double tile_counts[SIDES], steps;
+  double tile_counts[SIDES], steps; // the mean over all tiles
 } WgmmaShape;
 
 typedef LIST(WgmmaShape) WgmmaShapes;
@@ -49,9 +50,10 @@ static inline int bytes_in_slot(int length, bool along_side) {
   return 2 * BOX_WIDTH * (along_side ? (length + BOX_WIDTH - 1) / BOX_WIDTH * BOX_WIDTH : length);
 }
 
-// Sets the proposal's words and cost.
+// Sets the proposal's words and cost, and the scratch to be zeroed.
 void propose_wgmma(const Product *given, const WgmmaShape *shape, Proposal *proposal);
 
-Function lower_wgmma(const Product *given, const WgmmaShape *shape);
+// `tickets` is the scratch that the proposal has zeroed, if any.
+Function lower_wgmma(const Product *given, const WgmmaShape *shape, const Tensor *tickets);
 
 #endif

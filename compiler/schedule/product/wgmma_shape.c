@@ -3,6 +3,8 @@
 
 #include "compiler/ir/range.h"
 #include "compiler/schedule/product/operand.h"
+#include "compiler/schedule/product/span.h"
+#include "compiler/schedule/product/sparse.h"
 #include "compiler/stage/domain.h"
 
 #include <math.h>
@@ -15,6 +17,7 @@ enum { PATCH_BYTES = 4096, BARRIER_BYTES = 16, STREAMING_RING_BYTES = 150 << 10 
 // Cycles, and bytes in a cycle. These and the factors below are fitted to timings on an H100.
 static const double MEMORY_RATE = 1600, BLOCK_LOAD_RATE = 56, SHORTEST_STEP = 245;
 static const double CLUSTER_START = 400, TILE_END = 300, SPLIT_K_MEETING = 3900;
+static const double TICKETS_START = 4000, MASKING_A_ROW = 4;
 
 typedef struct {
   const Product *p;
@@ -22,7 +25,7 @@ typedef struct {
   bool along[SIDES];
   double batches, steps, operand_bytes[SIDES], result_bytes;
   int epilogue_cost, epilogue_reads;
-  bool has_patchable_read, stores_along_rows;
+  bool has_patchable_read, stores_along_rows, may_be_sparse;
   StoreList patched;
 } WgmmaSurvey;
 
@@ -32,7 +35,7 @@ static StoreList stores_along_columns(const Product *p) {
   FOR_EACH (store, p->stage->stores) {
     if (store->target &&
         store->target->type == (stores.count ? stores.items[0] : store)->target->type &&
-        type_is_half(store->target->type) && is_integer(store->condition, 1) && stores.count < 4 &&
+        type_is_half(store->target->type) && stores.count < 4 &&
         store_stride_along(p->ir, store, innermost(p->sides[RIGHT].indices)) == 1)
       PUSH(p->ir->arena, stores, store);
   }
@@ -88,13 +91,16 @@ static bool survey_product(const Product *p, WgmmaSurvey *s) {
       rows.count && store_stride_along(ir, p->stage->stores.items, innermost(rows)) == 1;
   s->epilogue_reads = epilogue_reads(p).count;
   s->has_patchable_read = patchable_read(p, s->patched);
+  s->may_be_sparse = has_range(p) || has_masked_results(p);
+  double terms = has_range(p) ? expected_trips(ir, reduction_index(p->reductions.items[0]))
+                              : typical_points(ir, p->depth);
   s->result_bytes = 2 * typical_points(ir, p->stage->rows);
   for (int side = 0; side < SIDES; side++) {
     if (!can_copy_side(p, side, depth, &s->along[side])) return false;
     s->axes[side] = side_axes(p, side);
-    s->operand_bytes[side] =
-        type_info[p->format].bytes * s->batches * p->sides[side].operands.count *
-        typical_points(ir, p->sides[side].indices) * typical_points(ir, p->depth);
+    s->operand_bytes[side] = type_info[p->format].bytes * s->batches *
+                             p->sides[side].operands.count *
+                             typical_points(ir, p->sides[side].indices) * terms;
   }
   return true;
 }
@@ -111,6 +117,7 @@ static int patch_count(const WgmmaSurvey *s, const WgmmaShape *shape) {
 static bool fit_ring(const WgmmaSurvey *s, WgmmaShape *shape, int longest_ring) {
   int warpgroups = shape->teamwork == ALONE ? 1 : 2, products = s->p->terms.count;
   int other = patch_count(s, shape) ? 4 * warpgroups * PATCH_BYTES : 0;
+  if (shape->is_sparse) other += TILE_QUEUE_BYTES;
   if (shape->split_k > 1) {
     int strips = shape->lengths[LEFT] / warpgroups / 64 * shape->lengths[RIGHT] / 8;
     other +=
@@ -259,6 +266,44 @@ static void add_clusters(const WgmmaSurvey *s, WgmmaShape shape, const double *t
   }
 }
 
+// Blocks that draw their tiles end together, to within a tile.
+static void estimate_sparse(const WgmmaSurvey *s, WgmmaShape *shape, const double *tile_counts,
+                            SpanSurvey spans) {
+  double blocks = s->p->c->facts->target.multiprocessors;
+  double tiles = s->batches * tile_counts[LEFT] * tile_counts[RIGHT];
+  double steps = has_range(s->p) ? fmax(spans.mean_steps, 1) : s->steps;
+  double waves = tiles * spans.share / blocks, longest = fmax(spans.longest / steps, 1);
+  waves = longest > 1 ? fmax(waves + longest / 2, longest) : ceil(waves);
+  double rows = (shape->lengths[LEFT] + shape->lengths[RIGHT]) / 2.0;
+  double loop = steps * step_cycles(s, shape, 0) + spans.masked_steps * rows * MASKING_A_ROW;
+  double busy = busy_cycles(s, shape, waves, loop) +
+                tiles * (1 - spans.share) / blocks * busy_cycles(s, shape, 1, 0);
+  double moving = memory_cycles(s, shape, tile_counts);
+  shape->steps = steps * spans.share;
+  for (int side = 0; side < SIDES; side++) shape->tile_counts[side] = tile_counts[side];
+  shape->busy_cycles = busy;
+  shape->cycles = fmax(busy, moving) + 0.17 * fmin(busy, moving) + TICKETS_START;
+}
+
+// A cluster's blocks, or warpgroups that take turns, would have to need the same steps.
+static void add_sparse(const WgmmaSurvey *s, WgmmaShape shape, const double *tile_counts,
+                       WgmmaShapes *shapes) {
+  TileAxes sides[SIDES];
+  for (int side = 0; side < SIDES; side++) {
+    sides[side] = tiles_of(s->p, side, s->axes[side], shape.lengths[side], s->along[side]);
+    shape.sharing[side] = 1;
+  }
+  SpanSurvey spans = survey_spans(s->p, sides, step_terms(s->p));
+  if (!has_range(s->p) && spans.share == 1) return;
+  shape.split_k = 1;
+  shape.is_sparse = true;
+  for (shape.teamwork = ALONE; shape.teamwork < PING_PONG; shape.teamwork++) {
+    if (!can_work_as(s, &shape) || !fit_ring(s, &shape, INT32_MAX)) continue;
+    estimate_sparse(s, &shape, tile_counts, spans);
+    PUSH(s->p->ir->arena, *shapes, shape);
+  }
+}
+
 static double tile_count_at(const WgmmaSurvey *s, int side, int length) {
   return typical_tile_count(s->p->ir, tiles_of(s->p, side, s->axes[side], length, s->along[side]));
 }
@@ -274,7 +319,10 @@ static void add_shapes(const WgmmaSurvey *s, bool swapped, WgmmaShapes *shapes) 
         continue;
       if (rows == 64) across[columns / 8] = tile_count_at(s, RIGHT, columns);
       counts[RIGHT] = across[columns / 8];
-      add_clusters(s, (WgmmaShape){swapped, .lengths = {rows, columns}}, counts, shapes);
+      WgmmaShape shape = {swapped, .lengths = {rows, columns}};
+      if (!has_range(s->p)) add_clusters(s, shape, counts, shapes);
+      if (s->may_be_sparse && columns % BOX_WIDTH == 0 && rows * width <= 2 * 128 * MOST_SUMS)
+        add_sparse(s, shape, counts, shapes);
     }
   }
 }

@@ -1,0 +1,172 @@
+"""Products whose tiles need different terms: triangular, banded, ragged and grouped ones."""
+
+import re
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from test_products import emit, launches, options_for
+from toolkit import compile_with_nvrtc
+
+
+def square(body, left="[N, N]", type_="bf16"):
+    return f"kernel k(a: {type_}{left}, b: {type_}[N, N]) -> (c: {type_}[N, N]) {{ {body} }}"
+
+
+def experts(tables, output, body):
+    return f"kernel k(x: bf16[T, K], w: bf16[E, N, K], {tables}) -> (y: {output}) {{ {body} }}"
+
+
+def gradient(term, tables=""):
+    return f"""kernel k(a: bf16[T, N], b: bf16[T, K], start: i32[E + 1]{tables})
+      -> (dw: bf16[E, N, K]) {{ dw[e, n, k] = sum[start[e] <= t < start[e + 1]]({term}) }}"""
+
+
+RANGED, MASKED = "by wgmma.*steps out of range skipped", "by wgmma.*empty tiles skipped"
+SOURCES = {
+    "upper": square("c[i, j] = sum[i <= k <= j](a[i, k] * b[k, j])"),
+    "guarded": square("c[i, j] = sum[k](k > i ? 0 : a[k, i] * b[j, k])"),
+    "banded": square("c[i, j] = sum[max(0, i - 70) <= k < min(N, i + 71)](a[i, k] * b[k, j])"),
+    "two bands": square(
+        "c[i, j] = sum[k](abs(i - k) < 40 && abs(k - j) < 90 ? a[i, k] * b[j, k] : 0) + a[i, j]"
+    ),
+    "lower": square("c[i, j] = j <= i ? sum[k](a[i, k] * b[k, j]) : 0"),
+    "rank update": """kernel k(a: f32[N, N], inout c: f32[N, N]) {
+      c[i, j] = j <= i ? sum[k < 40](a[i, k] * a[j, k]) + c[i, j] : c[i, j]
+    }""",
+    "by offsets": experts(
+        "start: i32[E + 1]",
+        "bf16[T, N]",
+        """let expert[t < T] = sum[e < E](start[e + 1] <= t)
+        y[t, n] = sum[k](x[t, k] * w[expert[t], n, k])""",
+    ),
+    "by a table": experts(
+        "ids: i32[T, 2]",
+        "bf16[T, 2, N]",
+        "y[t, s, n] = max(sum[k](x[t, k] * w[ids[t, s], n, k]), w[ids[t, s], n, 0])",
+    ),
+    "gathered rows": experts(
+        "start: i32[E + 1], token: i32[T]",
+        "f32[T, N]",
+        "y[t, n] = sum[k](x[token[t], k] * w[sum[e < E + 1](t >= start[e]) - 1, n, k])",
+    ),
+    "gradient": gradient("a[t, n] * b[t, k]"),
+    "gathered gradient": gradient("a[t, n] * b[token[t], k]", ", token: i32[T]"),
+}
+GROUPS = {"T": 16384, "K": 2048, "N": 1536, "E": 32}
+LAST_LAUNCHES = {
+    "upper": RANGED,
+    "guarded": RANGED,
+    "banded": RANGED,
+    "two bands": RANGED,
+    "lower": MASKED,
+    "rank update": "in registers.*empty tiles skipped",
+    "by offsets": "by wgmma",
+    "by a table": "by wgmma",
+    "gathered rows": "by wgmma",
+    "gradient": RANGED,
+    "gathered gradient": RANGED,
+}
+
+
+def sizes_for(name, groups, side):
+    return groups if "[T" in SOURCES[name] else {"N": side}
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_plan(tkc, name):
+    plan = emit(tkc, "plan", SOURCES[name], sizes_for(name, GROUPS, 4096))
+    assert re.search(LAST_LAUNCHES[name], launches(plan)[-1]), plan
+    assert ("group_order" in plan) == (name == "by a table")
+    assert ("packed" in plan) == (name in ("by a table", "gathered rows", "gathered gradient"))
+
+
+@pytest.mark.parametrize("name", ["upper", "lower", "by offsets", "gradient"])
+def test_compiles_cleanly_with_no_spill(tkc, name):
+    source = emit(tkc, "cuda", SOURCES[name], sizes_for(name, GROUPS, 4096))
+    log = compile_with_nvrtc(source, "sm_90a")
+    assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}, log
+
+
+def save(device, **arrays):
+    for name, array in arrays.items():
+        np.save(device.tkc.folder / name, array)
+    return [f"{name}={name}.npy" for name in arrays]
+
+
+def tables_for(source, sizes):
+    """Groups that are uneven, and of which the second and the last are empty."""
+    if "T" not in sizes:
+        return {}
+    chance, rows, groups = np.random.default_rng(0), sizes["T"], sizes["E"]
+    start = np.sort(chance.integers(rows, size=groups + 1))
+    start[0], start[2], start[-2:] = 0, start[1], rows
+    ids = chance.permutation(np.repeat(np.arange(groups), 2 * np.diff(start))).reshape(rows, 2)
+    tables = {"start": start, "ids": ids, "token": chance.integers(rows, size=rows)}
+    return {name: table.astype(np.int32) for name, table in tables.items() if f"{name}:" in source}
+
+
+def check(device, name, sizes):
+    source = SOURCES[name]
+    tables = save(device, **tables_for(source, sizes))
+    options = [*options_for(sizes), "--random", "--verify"]
+    assert "product " in emit(device.tkc, "plan", source, sizes)
+    assert "agrees" in device.run("-", *tables, *options, input=source).stdout
+
+
+@pytest.mark.parametrize("name", ["rank update", "by offsets", "by a table"])
+def test_values_on_the_shim(shim, name):
+    check(shim, name, sizes_for(name, {"T": 600, "K": 264, "N": 200, "E": 5}, 328))
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_values_on_a_gpu(gpu, name):
+    check(gpu, name, sizes_for(name, {"T": 3001, "K": 520, "N": 776, "E": 9}, 1096))
+
+
+def whole_numbers(*shape):
+    return np.random.default_rng(shape).integers(-1, 2, shape).astype(np.float32)
+
+
+def result(device, source, name, **arrays):
+    device.run("-", *save(device, **arrays), "-o", "got", input=source)
+    return np.load(device.tkc.folder / f"got/{name}.npy")
+
+
+@pytest.mark.parametrize("where", ["shim", "gpu"])
+def test_a_term_out_of_range_never_counts(request, where):
+    """Neither where no result reads the element, nor where another result of its tile does."""
+    size, source = 264, SOURCES["upper"].replace("c: bf16", "c: f32")
+    device = request.getfixturevalue(where)
+    assert re.search(RANGED, emit(device.tkc, "plan", source, {"N": size}))
+    is_read = np.triu(np.ones((size, size), bool))
+    a, b = np.where(is_read, whole_numbers(2, size, size), np.float32("nan"))
+    a[3, 100], b[70, 200], b[130, 131] = np.inf, np.nan, -np.inf
+    with np.errstate(invalid="ignore"):
+        expected = [np.where(is_read[i:], a[i, i:, None] * b[i:], 0).sum(0) for i in range(size)]
+    np.testing.assert_array_equal(result(device, source, "c", a=a, b=b), expected)
+
+
+@pytest.mark.parametrize("where", ["shim", "gpu"])
+def test_a_group_is_not_touched_by_its_neighbours(request, where):
+    device, source = (
+        request.getfixturevalue(where),
+        SOURCES["gradient"].replace("w: bf16", "w: f32"),
+    )
+    assert re.search(
+        RANGED, emit(device.tkc, "plan", source, {"T": 500, "N": 392, "K": 264, "E": 5})
+    )
+    start = np.array([5, 5, 198, 199, 390, 201], np.int32)
+    a, b = whole_numbers(500, 392), whole_numbers(500, 264)
+    a[:5] = a[198] = b[198] = b[390:] = np.nan
+    expected = [a[low:end].T @ b[low:end] for low, end in pairwise(start)]
+    np.testing.assert_array_equal(result(device, source, "dw", a=a, b=b, start=start), expected)
+
+
+@pytest.mark.parametrize(("where", "bad"), [("shim", 5), ("gpu", 5), ("gpu", -1)])
+def test_a_row_with_no_expert_is_a_bounds_error(request, where, bad):
+    device, sizes = request.getfixturevalue(where), {"T": 600, "K": 264, "N": 200, "E": 5}
+    tables = tables_for(SOURCES["by a table"], sizes)
+    tables["ids"][321, 1] = bad
+    options = [*save(device, **tables), *options_for(sizes), "--random"]
+    assert "'w'" in device.run("-", *options, input=SOURCES["by a table"], status=1).stderr
