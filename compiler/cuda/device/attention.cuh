@@ -10,17 +10,29 @@
 // A Shape's constants, and what follows from them. The fields that both skeletons have:
 //   Element             the type of the queries, keys and values
 //   features, columns   the width of queries and keys, and that of values
+//   query_pieces        1, or 3 if a query is the sum of so many rows, which lie side by side
+//   key_pieces          the same for a key
 //   rows, keys          how many queries a block takes, and against how many keys at a time
 //   slots               buffers for keys, and as many for values
 //   pieces              a weight goes to the tensor cores as the sum of this many 16-bit floats
+//   is_sparse           the hook `keys` is a SparseKeys
 template <class Given> struct AttentionShape : Given {
   using T = typename Given::Element;
-  static constexpr int FEATURES = Given().features, COLUMNS = Given().columns;
+  static constexpr int FEATURES = Given().features * Given().query_pieces;
+  static constexpr int KEY_FEATURES = Given().features * Given().key_pieces,
+                       COLUMNS = Given().columns;
   static constexpr int ROWS = Given().rows, KEYS = Given().keys;
   static constexpr int SLOTS = Given().slots, PIECES = Given().pieces;
+  static constexpr bool SPARSE = Given().is_sparse;
   static constexpr int FEATURE_STEPS = (FEATURES + 15) / 16, COLUMN_STEPS = (COLUMNS + 15) / 16;
+  // A step of the queries meets the same step of each piece of the keys, unless both are so small
+  // that their product is under the rounding of f32.
+  static constexpr int PIECE_STEPS = (Given().features + 15) / 16;
+  __device__ static constexpr int key_steps(int step) {
+    return PIECE_STEPS * (Given().key_pieces > 1 ? 3 - step / PIECE_STEPS : 1);
+  }
   static constexpr unsigned QUERY_BYTES = (FEATURES + 63) / 64 * ROWS * 128;
-  static constexpr unsigned KEY_BYTES = (FEATURES + 63) / 64 * KEYS * 128;
+  static constexpr unsigned KEY_BYTES = (KEY_FEATURES + 63) / 64 * KEYS * 128;
   static constexpr unsigned VALUE_BYTES = (COLUMNS + 63) / 64 * KEYS * 128;
   using Scores = float[KEYS / 2];
   using Weights = HeldOperand[PIECES][KEYS / 16];
@@ -72,7 +84,7 @@ template <class T> __device__ auto one_of_two(const T *row, int pair, bool secon
 
 // The widest row, of NaNs in either 16-bit type.
 struct alignas(16) NanRow {
-  unsigned words[128];
+  unsigned words[288];
   __device__ constexpr NanRow() : words() {
     for (unsigned &word : words) word = ~0U;
   }
@@ -127,6 +139,49 @@ __device__ KeyRange needed_keys(const Keys &keys, int first_row, int row_count) 
   }
   all = {__reduce_min_sync(~0U, all.first), __reduce_max_sync(~0U, all.end)};
   return all.first < all.end ? all : KeyRange{0, 0};
+}
+
+// Stands for the hook `keys`, and adds one that says whether the tile with a row and a key has any
+// score that counts. Tiles then start at multiples of KEYS. A whole warp calls each method.
+template <int KEYS, class Keys, class Occupied> struct SparseKeys : Keys {
+  Occupied is_occupied;
+
+  // Of 32 tiles from `start` on, `step` keys apart, a bit for each that is occupied and in `range`.
+  __device__ unsigned look(int row, KeyRange range, int start, int step) const {
+    const int key = start + step * int(threadIdx.x % 32);
+    return __ballot_sync(~0U, range.holds(key) && is_occupied(row, key));
+  }
+  // The start of the first such tile, or one outside the range.
+  __device__ int seek(int row, KeyRange range, int start, int step) const {
+#pragma unroll 1
+    for (; range.holds(start); start += 32 * step)
+      if (const unsigned found = look(row, range, start, step))
+        return start + (__ffs(found) - 1) * step;
+    return start;
+  }
+  __device__ int tile_before(int row, KeyRange range, int start) const {
+    return seek(row, range, start - KEYS, -KEYS);
+  }
+  // From the first occupied tile to the last.
+  __device__ KeyRange trimmed(int row, KeyRange range) const {
+    range.first =
+        seek(row, {range.first / KEYS * KEYS, range.end}, range.first / KEYS * KEYS, KEYS);
+    if (range.first >= range.end) return {0, 0};
+    const int last = seek(row, range, (range.end - 1) / KEYS * KEYS, -KEYS);
+    return {range.first, min(range.end, last + KEYS)};
+  }
+  __device__ int occupied_tiles(int row, KeyRange range) const {
+    int count = 0;
+#pragma unroll 1
+    for (int start = range.first; start < range.end; start += 32 * KEYS)
+      count += __popc(look(row, range, start, KEYS));
+    return count;
+  }
+};
+
+template <int KEYS, class Keys, class Occupied>
+__device__ SparseKeys<KEYS, Keys, Occupied> sparse_keys(Keys keys, Occupied is_occupied) {
+  return {keys, is_occupied};
 }
 
 // Word w of lane l becomes word l of lane w, among each four lanes.

@@ -82,13 +82,17 @@ template <class Shape> struct MmaAttention {
                                    (own_row + 16 * slab) * 128 +
                                    swizzled(lane % 16, step % 4 * 2 + lane / 16));
 #pragma unroll
-      for (int key = 0; key < KEYS; key += 16) {
-        load_matrices(k, buffer + (step / 4 * KEYS + key) * 128 +
-                             swizzled(lane / 16 * 8 + lane % 8, step % 4 * 2 + lane / 8 % 2));
+      for (int key_step = step % Shape::PIECE_STEPS; key_step < Shape::key_steps(step);
+           key_step += Shape::PIECE_STEPS) {
 #pragma unroll
-        for (int slab = 0; slab < SLABS; slab++) {
-          warp_multiply<T>(s[slab] + key / 2, q[slab], k[0], k[1]);
-          warp_multiply<T>(s[slab] + key / 2 + 4, q[slab], k[2], k[3]);
+        for (int key = 0; key < KEYS; key += 16) {
+          load_matrices(k, buffer + (key_step / 4 * KEYS + key) * 128 +
+                               swizzled(lane / 16 * 8 + lane % 8, key_step % 4 * 2 + lane / 8 % 2));
+#pragma unroll
+          for (int slab = 0; slab < SLABS; slab++) {
+            warp_multiply<T>(s[slab] + key / 2, q[slab], k[0], k[1]);
+            warp_multiply<T>(s[slab] + key / 2 + 4, q[slab], k[2], k[3]);
+          }
         }
       }
     }
@@ -160,23 +164,30 @@ template <class Shape> struct MmaAttention {
                              const Exponent &exponent, const Hooks &...hooks) {
     KeyRange needed = needed_keys<Shape::ROWS>(range, first_row, row_count);
     if constexpr (TEAMS > 1) needed = key_part<TEAMS, KEYS>(needed, team);
-    const int tiles = needed.tiles(KEYS);
+    if constexpr (Shape::SPARSE) needed = range.trimmed(first_row, needed);
+    int tiles = needed.tiles(KEYS);
+    // Where the last tile started whose keys were copied, whose values were, and that was weighed.
+    int copied_keys = needed.first + tiles * KEYS, copied_values = copied_keys, start = copied_keys;
+    if constexpr (Shape::SPARSE) tiles = range.occupied_tiles(first_row, needed);
     // Decoding walks the keys forwards, which memory serves a little faster. Other shapes walk
     // backwards, where a row tends to meet its maximum sooner.
-    auto start_of = [&](int tile) {
+    auto start_of = [&](int tile, int &last) {
+      if constexpr (Shape::SPARSE) return last = range.tile_before(first_row, needed, last);
       return needed.first + (WARPS == 1 ? tile : tiles - 1 - tile) * KEYS;
     };
     auto key_buffer = [&](unsigned tile) { return keys + tile % SLOTS * Shape::KEY_BYTES; };
     auto value_buffer = [&](unsigned tile) { return values + tile % SLOTS * Shape::VALUE_BYTES; };
     auto copy_keys = [&](int tile) {
       if (tile < tiles)
-        copy_rows<KEYS, Shape::FEATURES>(key_buffer(tile), k, start_of(tile), needed.end);
+        copy_rows<KEYS, Shape::KEY_FEATURES>(key_buffer(tile), k, start_of(tile, copied_keys),
+                                             needed.end);
       commit_copies();
     };
     auto copy_values = [&](int tile) {
       if constexpr (is_hook<V>)
         if (tile < tiles)
-          copy_rows<KEYS, Shape::COLUMNS>(value_buffer(tile), v, start_of(tile), needed.end);
+          copy_rows<KEYS, Shape::COLUMNS>(value_buffer(tile), v, start_of(tile, copied_values),
+                                          needed.end);
       commit_copies();
     };
     if (tiles) copy_rows<Shape::ROWS, Shape::FEATURES>(queries, q, first_row, row_count);
@@ -196,6 +207,7 @@ template <class Shape> struct MmaAttention {
 #pragma unroll 1
     for (int left = tiles; left > 0; left--) {
       const int tile = tiles - left;
+      start = start_of(tile, start);
       typename Shape::Scores s[SLABS] = {};
       typename Shape::Weights weights[SLABS];
       wait_for_oldest_copy();
@@ -203,14 +215,14 @@ template <class Shape> struct MmaAttention {
       if constexpr (is_checked<Keys>) {
 #pragma unroll
         for (int key = 0; key < KEYS; key += 32 * WARPS)
-          range.check(min(start_of(tile) + key + thread, needed.end - 1));
+          range.check(min(start + key + thread, needed.end - 1));
       }
       find_dots(s, key_buffer(tile));
       wait_for_oldest_copy();
       copy_keys(tile + SLOTS);
 #pragma unroll
       for (int slab = 0; slab < SLABS; slab++) {
-        if (slabs[slab].template weigh<false>(s[slab], start_of(tile), range, exponent, hooks...))
+        if (slabs[slab].template weigh<false>(s[slab], start, range, exponent, hooks...))
           slabs[slab].shrink_products();
         slabs[slab].round_weights(weights[slab], s[slab]);
       }

@@ -24,13 +24,20 @@ template <class Shape> __device__ bool are_spoilt(const AttentionRows<Shape> &ro
 // tensor cores round them as they did the first time, so that no score passes its row's maximum.
 template <class Shape, class T>
 __device__ void add_eight_dots(float (&s)[4], const T *upper, const T *lower, const T *key) {
+  constexpr int WIDTH =
+      Shape::FEATURES > Shape::KEY_FEATURES ? Shape::FEATURES : Shape::KEY_FEATURES;
 #pragma unroll 1
   for (int step = 0; step < Shape::FEATURE_STEPS; step++) {
-    auto pair = [&](const T *row, int half) {
-      return pair_in_row<Shape::FEATURES>(row, 16 * step + 8 * half + threadIdx.x % 4 * 2);
+    auto pair = [&](const T *row, int at_step, int half) {
+      return pair_in_row<WIDTH>(row, 16 * at_step + 8 * half + threadIdx.x % 4 * 2);
     };
-    warp_multiply<T>(s, {pair(upper, 0), pair(lower, 0), pair(upper, 1), pair(lower, 1)},
-                     pair(key, 0), pair(key, 1));
+#pragma unroll 1
+    for (int key_step = step % Shape::PIECE_STEPS; key_step < Shape::key_steps(step);
+         key_step += Shape::PIECE_STEPS)
+      warp_multiply<T>(
+          s,
+          {pair(upper, step, 0), pair(lower, step, 0), pair(upper, step, 1), pair(lower, step, 1)},
+          pair(key, key_step, 0), pair(key, key_step, 1));
   }
 }
 

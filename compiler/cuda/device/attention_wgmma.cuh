@@ -13,6 +13,41 @@ __device__ MatrixBoxes<sizeof...(At)> boxes_at(const TensorMap &map, At... at) {
   return {map, {{int(at)...}}};
 }
 
+// One lane's share of a tile of keys that come through a table.
+template <int RANK> struct PageBoxes : MatrixBoxes<RANK> {
+  bool inside; // a page that a bad gather has led outside its tensor reads as NaNs
+
+  template <int KEYS, int ROWS, unsigned BYTES, int SLOTS>
+  __device__ void fetch(Ring<SLOTS> &ring, unsigned buffers) {
+    const unsigned lane = threadIdx.x % 32,
+                   address = buffers + ring.slot * BYTES + lane * ROWS * 128;
+    const bool has_page = lane < KEYS / ROWS;
+    ring.wait_until_empty();
+    if (has_page && !inside) {
+#pragma unroll 1
+      for (unsigned at = 0; at < BYTES / KEYS * ROWS; at += 16)
+        store_shared(address + at / (ROWS * 128) * KEYS * 128 + at % (ROWS * 128),
+                     {~0U, ~0U, ~0U, ~0U});
+      publish_shared_writes();
+    }
+    __syncwarp();
+    const unsigned pages = __popc(__ballot_sync(~0U, has_page && inside));
+    if (lane == 0) ring.full(ring.slot).arrive_expecting(pages * (BYTES / KEYS * ROWS));
+    __syncwarp();
+    if (has_page && inside) {
+#pragma unroll
+      for (unsigned done = 0; done < BYTES; done += KEYS * 128, this->corner.at[0] += 64)
+        load_box(address + done, this->map, this->corner, ring.full(ring.slot));
+    }
+    __syncwarp();
+    ring.advance();
+  }
+};
+
+template <int RANK> __device__ PageBoxes<RANK> page_or_nans(bool inside, MatrixBoxes<RANK> boxes) {
+  return {boxes, inside};
+}
+
 template <class Shape> struct AttentionBuffers {
   static constexpr int SLOTS = Shape::SLOTS;
   const unsigned queries = dynamic_shared(), keys = queries + Shape::QUERY_BYTES;
@@ -20,6 +55,22 @@ template <class Shape> struct AttentionBuffers {
   Ring<1> query_ring = {values + SLOTS * Shape::VALUE_BYTES};
   Ring<SLOTS> key_ring = {query_ring.barriers + 16}, value_ring = {key_ring.barriers + 16 * SLOTS};
   int first_row = 0, row_count = 0; // of the tile in hand, and of its whole batch
+
+  __device__ static int page_start(int key) {
+    const int rest = key % Shape().page_rows;
+    return key - (rest < 0 ? rest + Shape().page_rows : rest);
+  }
+  template <class Keys> __device__ KeyRange keys_of_tile(const Keys &range) const {
+    KeyRange needed = needed_keys<Shape::ROWS>(range, first_row, row_count);
+    if constexpr (Shape::SPARSE) return range.trimmed(first_row, needed);
+    if constexpr (Shape().page_rows > 0) needed.first = page_start(needed.first);
+    return needed;
+  }
+  template <class Keys>
+  __device__ int tile_before(const Keys &range, KeyRange needed, int start) const {
+    if constexpr (Shape::SPARSE) return range.tile_before(first_row, needed, start);
+    return start - Shape::KEYS;
+  }
 };
 
 // The warp that starts the TMA loads. It runs the same generated code as the consumers, and ignores
@@ -37,20 +88,33 @@ template <class Shape> struct AttentionProducer : AttentionBuffers<Shape> {
     ring.advance();
   }
 
+  // Past the last key, a table may hold anything, so the last page is fetched again.
+  template <unsigned BYTES, int SLOTS, class Source>
+  __device__ static void fetch_keys(Ring<SLOTS> &ring, unsigned buffers, const Source &source,
+                                    int start, int end) {
+    if constexpr (constexpr int PAGE = Shape().page_rows; PAGE > 0)
+      source(min(start + int(threadIdx.x % 32) * PAGE, AttentionProducer::page_start(end - 1)))
+          .template fetch<Shape::KEYS, PAGE, BYTES>(ring, buffers);
+    else
+      fetch<Shape::KEYS, BYTES>(ring, buffers, source(start));
+  }
+
   template <class Keys, class Q, class K, class V, class... Hooks>
   __device__ void accumulate(const Keys &keys, const Q &q, const K &k, const V &v, Hooks...) {
     constexpr int KEYS = Shape::KEYS;
-    const KeyRange needed = needed_keys<Shape::ROWS>(keys, this->first_row, this->row_count);
+    const KeyRange needed = this->keys_of_tile(keys);
     if (needed.first == needed.end) return;
     fetch<Shape::ROWS, Shape::QUERY_BYTES>(this->query_ring, this->queries, q(this->first_row));
     int start = needed.first + (needed.tiles(KEYS) - 1) * KEYS;
-    fetch<KEYS, Shape::KEY_BYTES>(this->key_ring, this->keys, k(start));
+    fetch_keys<Shape::KEY_BYTES>(this->key_ring, this->keys, k, start, needed.end);
 #pragma unroll 1
-    for (; start >= needed.first; start -= KEYS) {
+    while (start >= needed.first) {
+      const int next = this->tile_before(keys, needed, start);
       if (start > needed.first)
-        fetch<KEYS, Shape::KEY_BYTES>(this->key_ring, this->keys, k(start - KEYS));
+        fetch_keys<Shape::KEY_BYTES>(this->key_ring, this->keys, k, next, needed.end);
       if constexpr (is_hook<V>)
-        fetch<KEYS, Shape::VALUE_BYTES>(this->value_ring, this->values, v(start));
+        fetch_keys<Shape::VALUE_BYTES>(this->value_ring, this->values, v, start, needed.end);
+      start = next;
     }
   }
   template <class Write> __device__ void write(const Write &) const {}
@@ -91,12 +155,16 @@ template <class Shape> struct AttentionConsumer : AttentionBuffers<Shape> {
     begin_products();
 #pragma unroll
     for (int step = 0; step < Shape::FEATURE_STEPS; step++) {
-      const auto right = k.moved(step / 4 * KEYS * 128).along_k(step % 4);
-      if constexpr (HOLDS_QUERIES)
-        warpgroup_multiply<T>(s, held[step], right, step > 0);
-      else
-        warpgroup_multiply<T>(s, q.moved(step / 4 * Shape::ROWS * 128).along_k(step % 4), right,
-                              step > 0);
+#pragma unroll
+      for (int key_step = step % Shape::PIECE_STEPS; key_step < Shape::key_steps(step);
+           key_step += Shape::PIECE_STEPS) {
+        const auto right = k.moved(key_step / 4 * KEYS * 128).along_k(key_step % 4);
+        if constexpr (HOLDS_QUERIES)
+          warpgroup_multiply<T>(s, held[step], right, step + key_step > 0);
+        else
+          warpgroup_multiply<T>(s, q.moved(step / 4 * Shape::ROWS * 128).along_k(step % 4), right,
+                                step + key_step > 0);
+      }
     }
     commit_products();
   }
@@ -140,7 +208,7 @@ template <class Shape> struct AttentionConsumer : AttentionBuffers<Shape> {
   template <class Keys, class Q, class K, class V, class Exponent, class... Hooks>
   __device__ void accumulate(const Keys &keys, const Q &, const K &, const V &,
                              const Exponent &exponent, const Hooks &...hooks) {
-    const KeyRange needed = needed_keys<Shape::ROWS>(keys, this->first_row, this->row_count);
+    const KeyRange needed = this->keys_of_tile(keys);
     if (needed.first == needed.end)
       return rows.start(keys, this->first_row + 16 * warp, this->row_count);
     int start = needed.first + (needed.tiles(KEYS) - 1) * KEYS;
@@ -161,7 +229,7 @@ template <class Shape> struct AttentionConsumer : AttentionBuffers<Shape> {
     if (start > needed.first) this->key_ring.wait_until_full();
 #pragma unroll 1
     while (start > needed.first) {
-      start -= KEYS;
+      start = this->tile_before(keys, needed, start);
       wait_for_turn();
       start_dots(s);
       if constexpr (is_hook<V>) start_product(weights);
@@ -204,6 +272,7 @@ __device__ void take_query_tiles(Role &role, int batches, int row_count, const W
 
 // Calls work(tile, batch) for each tile of queries that falls to this block. The shape's other
 // fields:
+//   page_rows       if keys are consecutive only in runs of so many, which each lane fetches one of
 //   pairs_tiles     as for take_query_tiles
 //   holds_queries   in registers, which frees their buffer early and spares reads of shared memory
 //   clears_values   for values that go on past the last key, as in a cache that is not yet full

@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/emit.h"
 #include "compiler/ir/simplify.h"
+#include "compiler/schedule/attention/pieces.h"
 #include "compiler/stage/domain.h"
 
 const Expr *held(Ir *ir, Held which) {
@@ -12,6 +13,35 @@ const Expr *held(Ir *ir, Held which) {
 bool contains(Arena *arena, const Expr *expr, const Expr *part) {
   ExprList nodes = walk(arena, expr);
   return list_holds(&nodes, part);
+}
+
+const Expr *tile_row(Ir *ir, const Attention *attention, int joined) {
+  ExprList axes = list_tail(attention->rows, joined);
+  if (joined == 1) return axes.items[0];
+  return ir_index(ir, attention->rows.count - joined, ir_integer(ir, 0),
+                  point_count(ir, axes.items, joined), "row");
+}
+
+const Expr *at_tile_row(Ir *ir, const Attention *attention, int joined, const Expr *expr) {
+  Rewrite *joining = rewrite_create(ir);
+  unflatten(joining, tile_row(ir, attention, joined), list_tail(attention->rows, joined).items,
+            joined);
+  return rewrite(joining, expr);
+}
+
+const Expr *row_in_tiles(Ir *ir, const Attention *attention) {
+  ExprList axes = list_tail(attention->rows, attention->tiling.joined);
+  const Expr *row = ir_integer(ir, 0);
+  FOR_EACH (axis, axes) row = plus(ir, times(ir, row, index_extent(ir, *axis)), *axis);
+  return row;
+}
+
+const Expr *in_runs(Ir *ir, const Expr *expr, const Expr *index, int run, const Expr **within) {
+  const Expr *zero = ir_integer(ir, 0), *first = divided(ir, index_low(index), run);
+  const Expr *end = divided_up(ir, index_end(index), run);
+  const Expr *start = scaled(ir, ir_index(ir, index->as.number, first, end, NULL), run);
+  *within = ir_index(ir, levels_above(expr->needs | index->needs), zero, ir_integer(ir, run), NULL);
+  return substitute(ir, expr, index, plus(ir, start, *within));
 }
 
 const Expr *reduce_keys(Ir *ir, const Attention *attention, Op op, IndexBounds keys,
@@ -26,8 +56,14 @@ static const Expr *over_keys(Ir *ir, const Attention *attention, Op op, const Ex
 
 static Rewrite *definitions(Ir *ir, const Attention *attention) {
   Rewrite *with = rewrite_create(ir);
-  const Expr *terms = times(ir, attention->queries.read, attention->keys.read);
-  rewrite_as(with, held(ir, HELD_DOT), simple(ir, OP_SUM, attention->keys.along, terms));
+  const Expr *feature = ir_index(ir, key_level(attention) + 1, ir_integer(ir, 0),
+                                 ir_integer(ir, attention->features), attention->keys.along->name);
+  const Expr *terms =
+      times(ir, whole_of(ir, attention->queries, feature), whole_of(ir, attention->keys, feature));
+  const Expr *dot = simple(ir, OP_SUM, feature, terms);
+  if (attention->occupied)
+    dot = simple(ir, OP_SELECT, attention->occupied, dot, ir_real(ir, TYPE_F32, 0));
+  rewrite_as(with, held(ir, HELD_DOT), dot);
   if (attention->score) {
     const Expr *score = rewrite(with, attention->score),
                *top = over_keys(ir, attention, OP_MAXIMUM, score);

@@ -9,6 +9,8 @@
 #include "compiler/transform/cut.h"
 #include "compiler/transform/mask.h"
 
+enum { WIDEST_HEAD = 576, WIDEST_VALUES = 256 }; // the second is for one tile
+
 // What the skeleton works out. Each stands in an attention's expressions as a placeholder.
 typedef enum { HELD_DOT, HELD_EXPONENTIAL, HELD_TOP, HELD_TOTAL, HELD_PRODUCT, HELD_COUNT } Held;
 
@@ -30,26 +32,33 @@ typedef struct {
   int teams;                    // of `warps` each, in one block, which share out its keys
   bool holds_queries;           // in the registers of the warpgroups
   int pieces;                   // 16-bit floats to a weight
+  int page_rows;                // if TMA fetches a tile of keys in several boxes, the rows of each
   const char *note;             // why wgmma is not used, on a GPU that has it
 } AttentionTiling;
+
+static inline bool decodes(AttentionTiling tiling) { return tiling.warps == 1; }
 
 typedef struct {
   const char *knob; // by which tuning chooses the variant
   int variant;
+  bool slides;    // its keys are written as a window; see window.h
   ExprList rows;  // the batch's axes, then the queries', which keys and values do not depend on
   int query_axes; // how many are the queries'
   const Expr *column, *part; // at the next two levels, or null
   const Expr *key;           // at the level after those, over a box around `taken`
+  bool key_is_boxed;         // that box is no guess
   IndexBounds taken;         // the keys of a row
   Type type;                 // of the matrices
   Matrix queries, keys, values;
+  int features; // the width of the queries and keys, or of each of their pieces
 
   // With a score, the top is its maximum and the exponential is exp(rate * (score - top)).
   const Expr *score;
   double rate;
   // Functions of the exponential, or without a score of the dot product. Either may be null.
   const Expr *weight, *term;
-  const Expr *guard; // another such, or null: whether a key's values count. If not, it weighs 0.
+  const Expr *guard;    // another such, or null: whether a key's values count. If not, it weighs 0.
+  const Expr *occupied; // whether the key's tile is to be visited, or null; see occupancy.h
 
   const Expr *fault;                  // to report for each key, or null
   LIST(Store) results;                // their values are of the top, the total and the product
@@ -72,6 +81,15 @@ static inline bool varies_in_a_tile(const Attention *attention, const Expr *expr
   int count = attention->rows.count;
   return expr->uses & (level_bit(count) - level_bit(count - attention->tiling.joined));
 }
+
+// One index for the last `joined` row axes, at the level of the first of them; `expr` in terms of
+// that; and its value for the attention's tiling, in terms of the axes.
+const Expr *tile_row(Ir *ir, const Attention *attention, int joined);
+const Expr *at_tile_row(Ir *ir, const Attention *attention, int joined, const Expr *expr);
+const Expr *row_in_tiles(Ir *ir, const Attention *attention);
+
+// `expr` with `index` at `*within` a run of so many values, which starts at a multiple of that.
+const Expr *in_runs(Ir *ir, const Expr *expr, const Expr *index, int run, const Expr **within);
 
 // `op` of `body`, which is in terms of the attention's key, over `keys`.
 const Expr *reduce_keys(Ir *ir, const Attention *attention, Op op, IndexBounds keys,

@@ -2,10 +2,11 @@
 
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/attention/factor.h"
+#include "compiler/schedule/attention/window.h"
 #include "compiler/stage/domain.h"
 #include "compiler/transform/divide.h"
 
-enum { DEEPEST = 4 };
+enum { DEEPEST = 4, NARROWEST_SLICE = 64, SLICE_ALIGNMENT = 8 };
 
 static void sort_factors(Ir *ir, const Expr *expr, const Expr *key, Dot *dot, int depth) {
   const Expr *feature = reduction_index(dot->dot), *const *args = expr->args;
@@ -14,7 +15,7 @@ static void sort_factors(Ir *ir, const Expr *expr, const Expr *key, Dot *dot, in
   } else if (expr->op == OP_MULTIPLY && depth < DEEPEST) {
     sort_factors(ir, args[0], key, dot, depth + 1);
     sort_factors(ir, args[1], key, dot, depth + 1);
-  } else if (expr->op == OP_DIVIDE && depth < DEEPEST && !depends(args[1], feature)) {
+  } else if (is_scaling(expr) && depth < DEEPEST && !depends(args[1], feature)) {
     sort_factors(ir, args[0], key, dot, depth + 1);
     dot->scale =
         product_of(ir, dot->scale, simple(ir, OP_DIVIDE, ir_real(ir, expr->type, 1), args[1]));
@@ -67,7 +68,8 @@ static Stage split_groups(Ir *ir, const Stage *given) {
   Stage stage = *given;
   for (int level = MAX_RANK / 2 - 1; level >= 0 && stage.rows.count < MAX_RANK; level--)
     if (of_row[level].row) stage = divide_row(ir, &stage, of_row[level]);
-  return stage;
+  // A flat index has as many digits as the reshape that it undoes has axes.
+  return stage.rows.count > given->rows.count ? split_groups(ir, &stage) : stage;
 }
 
 // The last index that the sum's terms have and its dot product lacks.
@@ -79,6 +81,19 @@ static const Expr *find_column(const Stage *stage, Core core) {
       column = *row;
   }
   return column;
+}
+
+// A thread holds only so many products. Wider values are taken in equal slices, each a batch of its
+// own that works out the scores again.
+static Stage slice_column(Ir *ir, const Stage *stage) {
+  Core core = find_core(ir, stage);
+  const Expr *column = core.reduction ? find_column(stage, core) : NULL;
+  if (!column || !is_constant(index_end(column)) || stage->rows.count == MAX_RANK) return *stage;
+  int64_t width = index_end(column)->as.value.integer;
+  if (width <= WIDEST_VALUES || width > WIDEST_HEAD) return *stage;
+  for (int members = WIDEST_VALUES; members >= NARROWEST_SLICE; members -= SLICE_ALIGNMENT)
+    if (width % members == 0) return divide_row(ir, stage, (RowGroups){column, members});
+  return *stage;
 }
 
 // The indices that the keys or the values depend on.
@@ -107,10 +122,12 @@ static ExprList in_query_order(Arena *arena, const Stage *stage, const Expr *que
 
 Stage order_axes(Ir *ir, const Stage *given, Attention *attention) {
   Stage stage = split_groups(ir, given);
+  stage = slice_column(ir, &stage);
   Core core = find_core(ir, &stage);
   if (!core.reduction) return stage;
   const Expr *column = find_column(&stage, core), *longest = NULL;
   Levels batch = batch_levels(ir, core, column);
+  if (attention->slides) batch &= ~sliding_rows(ir, core.dot.key, reduction_index(core.reduction));
   ExprList order = in_query_order(ir->arena, &stage, core.dot.query), queries = {0};
   Reindexing to = reindexing_start(ir);
   FOR_EACH (index, order) {
@@ -120,7 +137,8 @@ Stage order_axes(Ir *ir, const Stage *given, Attention *attention) {
       continue;
     }
     PUSH(ir->arena, queries, *index);
-    if (!longest || typical_extent(ir, *index) >= typical_extent(ir, longest)) longest = *index;
+    if (!longest || attention->slides || typical_extent(ir, *index) >= typical_extent(ir, longest))
+      longest = *index;
   }
   FOR_EACH (index, queries)
     if (*index != longest) reindexing_keep(&to, *index);

@@ -22,8 +22,8 @@ typedef struct {
 Core find_core(Ir *ir, const Stage *stage);
 
 // The stage with its indices in the attention's order, which is the same for every statement with
-// this dot product. An axis that the keys take in groups is split. Sets the attention's rows and
-// column.
+// this dot product. An axis that the keys take in groups is split, and so is a column that is too
+// wide. Sets the attention's rows and column.
 Stage order_axes(Ir *ir, const Stage *given, Attention *attention);
 
 #endif

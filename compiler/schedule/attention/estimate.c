@@ -1,5 +1,6 @@
 #include "compiler/schedule/attention/estimate.h"
 
+#include "compiler/schedule/attention/pieces.h"
 #include "compiler/schedule/attention/tiling.h"
 #include "compiler/stage/domain.h"
 
@@ -7,12 +8,12 @@
 
 // The shares of the tensor cores' rate that the two skeletons reach on Hopper.
 static const double SHARE_ON_WGMMA = 0.75, SHARE_ON_MMA = 0.42;
+// With so few keys to a tile, wgmma waits for the queries from shared memory.
+static const double SHARE_WITH_32_KEYS = 0.45;
 
 enum { SOFTMAX_INSTRUCTIONS = 6, MMA_STEP = 16 }; // for each score; the depth of an instruction
 
-static double padded_width(Matrix matrix) {
-  return ceil(matrix_width(matrix) / (double)MMA_STEP) * MMA_STEP;
-}
+static double padded(int width) { return ceil(width / (double)MMA_STEP) * MMA_STEP; }
 
 // A mask's edge costs half a tile of keys, and half a tile of queries if it slants.
 static double keys_for_a_tile(Ir *ir, const Attention *attention) {
@@ -36,7 +37,8 @@ Cost attention_cost(Compilation *c, const Attention *attention, const Stage *sta
   double parts = attention->part ? typical_extent(ir, attention->part) : 1,
          keys = keys_for_a_tile(ir, attention);
   double scores = tiles * tiling.rows * keys;
-  double width = padded_width(attention->keys) + tiling.pieces * padded_width(attention->values);
+  double width = piece_products(attention) * padded(attention->features) +
+                 tiling.pieces * padded(matrix_width(attention->values));
   bool has_wgmma = target_has(target, HAS_WGMMA);
   Work work = {.blocks = tiles * parts,
                .threads = WARP * tiling.warps * tiling.teams,
@@ -45,9 +47,10 @@ Cost attention_cost(Compilation *c, const Attention *attention, const Stage *sta
                            (matrix_width(attention->keys) + matrix_width(attention->values)),
                .instructions = scores * (attention->score ? SOFTMAX_INSTRUCTIONS : 2),
                .mma_operations = 2 * scores * width,
-               .mma_efficiency = tiling.on_wgmma ? SHARE_ON_WGMMA
-                                 : has_wgmma     ? SHARE_ON_MMA
-                                                 : 0.65,
+               .mma_efficiency = tiling.on_wgmma
+                                     ? (tiling.keys > 32 ? SHARE_ON_WGMMA : SHARE_WITH_32_KEYS)
+                                 : has_wgmma ? SHARE_ON_MMA
+                                             : 0.65,
                .round_trips = 2 + keys / parts / tiling.teams / tiling.keys / (tiling.slots + 1)};
   const Expr *hooks[] = {attention->score, attention->weight, attention->term};
   ExprList nodes = walk_all(c->arena, hooks, COUNT_OF(hooks), NULL, NULL);

@@ -42,6 +42,13 @@ static const Expr *check_hook(HookWriter *writer) {
   return lambda;
 }
 
+static const Expr *occupied_hook(HookWriter *writer) {
+  Hook hook = hook_start(writer, false);
+  const Expr *lambda = open_lambda(writer->e, "is_occupied", hook.row, hook.key, NULL);
+  hook_return(&hook, hook_value(&hook, writer->attention->occupied));
+  return lambda;
+}
+
 static const Expr *keys_hook(HookWriter *writer) {
   Ir *ir = writer->c->ir;
   const Attention *attention = writer->attention;
@@ -56,6 +63,10 @@ static const Expr *keys_hook(HookWriter *writer) {
     range = call(ir, TYPE_BOOL, function, range, attention->part, NULL);
   }
   hook_return(&hook, hook_value(&hook, range));
+  if (attention->occupied) {
+    const char *function = arena_printf(ir->arena, "tk::sparse_keys<%d>", attention->tiling.keys);
+    return call(ir, TYPE_BOOL, function, lambda, occupied_hook(writer), NULL);
+  }
   return attention->fault
              ? call(ir, TYPE_BOOL, "tk::checked_keys", lambda, check_hook(writer), NULL)
              : lambda;
@@ -65,9 +76,7 @@ static const Expr *box_corner(HookWriter *writer, Matrix matrix, bool of_keys) {
   Ir *ir = writer->c->ir;
   const Attention *attention = writer->attention;
   MatrixBoxes boxes;
-  find_boxes(ir, matrix,
-             of_keys ? attention->key : attention->rows.items[attention->rows.count - 1],
-             of_keys ? attention->tiling.keys : attention->tiling.rows, &boxes);
+  find_boxes(ir, attention, attention->tiling, of_keys, matrix, &boxes);
   const Expr *args[MAX_MAP_RANK + 1] = {add_view(ir, &writer->function->views, boxes.view)};
   for (int d = 0; d < boxes.view.rank; d++) args[d + 1] = boxes.corner[d];
   return ir_node(ir, OP_CALL, TYPE_BOOL, (Payload){.function = "tk::boxes_at"}, boxes.view.rank + 1,
@@ -96,6 +105,12 @@ static const Expr *row_address(Ir *ir, const Attention *attention, Matrix matrix
   return call(ir, TYPE_BOOL, helper, inside, address, NULL);
 }
 
+static const Expr *as_page(Ir *ir, const Attention *attention, Matrix matrix, const Expr *boxes) {
+  const Expr *inside = tensor_holds(ir, matrix.read->as.tensor, row_start(ir, matrix));
+  if (!shows_bad_rows(ir, attention, matrix, inside)) inside = ir_bool(ir, true);
+  return call(ir, TYPE_BOOL, "tk::page_or_nans", inside, boxes, NULL);
+}
+
 static const Expr *matrix_hook(HookWriter *writer, Matrix matrix, bool of_keys, bool in_boxes) {
   Ir *ir = writer->c->ir;
   if (!matrix.read) return no_hook(ir);
@@ -105,6 +120,8 @@ static const Expr *matrix_hook(HookWriter *writer, Matrix matrix, bool of_keys, 
   const Expr *lambda = open_lambda(writer->e, name, of_keys ? hook.key : hook.row, NULL);
   const Expr *start =
       in_boxes ? box_corner(writer, matrix, of_keys) : row_address(ir, writer->attention, matrix);
+  if (in_boxes && of_keys && writer->attention->tiling.page_rows)
+    start = as_page(ir, writer->attention, matrix, start);
   hook_return(&hook, hook_value(&hook, start));
   return lambda;
 }
@@ -119,16 +136,25 @@ static bool is_fixed_in_a_tile(Ir *ir, const Attention *attention, const Expr *e
 static const Expr *fold_factors(Rewrite *self, const Expr *expr, const Expr *const *args) {
   Ir *ir = self->ir;
   if (!is_scaling(expr) || expr->type != TYPE_F32) return NULL;
-  const Expr *rest, *inner_rest, *node = simple_like(ir, expr, args);
+  const Expr *rest = NULL, *inner_rest = NULL, *node = simple_like(ir, expr, args);
   double factor = positive_factor(node, &rest);
   if (!factor) return node;
-  double inner = positive_factor(rest, &inner_rest);
+  double inner = is_scaling(rest) ? positive_factor(rest, &inner_rest) : 0;
   return times(ir, inner ? inner_rest : rest,
                ir_real(ir, TYPE_F32, inner ? inner * factor : factor));
 }
 
+// The last bit of what is compared or rounded to a whole number may decide the result.
+static const Expr *keep_what_decides(Rewrite *self, const Expr *expr) {
+  (void)self;
+  Op op = expr->op;
+  bool rounds = op == OP_FLOOR || op == OP_CEIL || op == OP_TRUNC || op == OP_ROUND;
+  return rounds || !type_is_float(expr->type) ? expr : NULL;
+}
+
 static const Expr *with_folded_factors(Ir *ir, const Expr *expr) {
   Rewrite *folding = rewrite_create(ir);
+  folding->before = keep_what_decides;
   folding->after = fold_factors;
   return rewrite(folding, expr);
 }
@@ -164,7 +190,7 @@ static const Expr *element_hook(HookWriter *writer, const char *name, const Expr
 // Takes the factors that are the same for a whole tile out of `*score`, and gives their product.
 static const Expr *peel_scale(Ir *ir, const Attention *attention, const Expr **score) {
   const Expr *scale = NULL;
-  while ((*score)->op == OP_MULTIPLY || (*score)->op == OP_DIVIDE) {
+  while (is_scaling(*score)) {
     const Expr *const *args = (*score)->args;
     int side = (*score)->op == OP_MULTIPLY && is_fixed_in_a_tile(ir, attention, args[0]) ? 0 : 1;
     if (!is_fixed_in_a_tile(ir, attention, args[side])) break;
@@ -172,6 +198,15 @@ static const Expr *peel_scale(Ir *ir, const Attention *attention, const Expr **s
     if ((*score)->op == OP_DIVIDE) factor = simple(ir, OP_DIVIDE, ir_real(ir, TYPE_F32, 1), factor);
     scale = product_of(ir, scale, factor);
     *score = args[1 - side];
+  }
+  // A positive factor leaves -inf as it is.
+  const Expr *const *choice = (*score)->args, *rest = NULL;
+  if ((*score)->op == OP_SELECT && is_real(choice[2], -INFINITY) && is_scaling(choice[1])) {
+    double factor = positive_factor(choice[1], &rest);
+    if (factor) {
+      scale = product_of(ir, scale, ir_real(ir, TYPE_F32, factor));
+      *score = simple(ir, OP_SELECT, choice[0], rest, choice[2]);
+    }
   }
   return scale ? scale : ir_real(ir, TYPE_F32, 1);
 }
@@ -226,10 +261,17 @@ static Hooks accumulate(HookWriter *writer, const Expr *tile) {
   return hooks;
 }
 
-// Values that no row of a tile takes are cleared. The rest meet every row, wanted or not.
-static bool multiplies_unwanted_values(const Attention *attention) {
+// A table of tiles, or of pages, needs tiles that start at multiples of this.
+static int key_alignment(const Attention *attention) {
+  if (attention->occupied) return attention->tiling.keys;
+  return attention->tiling.page_rows ? attention->tiling.page_rows : 1;
+}
+
+// Values past the keys of all a tile's rows are cleared. The rest meet every row, wanted or not.
+static bool multiplies_unwanted_values(Ir *ir, const Attention *attention) {
+  bool starts_early = !is_integer(modulo(ir, attention->taken.first, key_alignment(attention)), 0);
   return attention->weight &&
-         (attention->guard || varies_in_a_tile(attention, attention->taken.first) ||
+         (attention->guard || starts_early || varies_in_a_tile(attention, attention->taken.first) ||
           varies_in_a_tile(attention, attention->taken.end));
 }
 
@@ -249,7 +291,7 @@ static void write_epilogue(HookWriter *writer, const Expr *tile, Hooks hooks) {
   const Expr *rows = object_parameter(ir, "rows");
   const Expr *write = open_lambda(writer->e, "write", rows, NULL);
   write_results(writer, rows);
-  if (multiplies_unwanted_values(writer->attention)) redo_if_spoilt(writer, rows, hooks);
+  if (multiplies_unwanted_values(ir, writer->attention)) redo_if_spoilt(writer, rows, hooks);
   leave_to(writer->e, around);
   evaluate(writer->e, call(ir, TYPE_BOOL, ".write", tile, write, NULL));
 }
@@ -285,15 +327,17 @@ static const Expr *write_work(HookWriter *writer, ExprList axes, const Expr *bat
 // if they leave work for every multiprocessor.
 static bool pairs_tiles(const Compilation *c, const Attention *attention, const Expr *tiles) {
   const Expr *count = minus(c->ir, attention->taken.end, attention->taken.first);
-  return depends(count, attention->rows.items[attention->rows.count - 1]) &&
+  return varies_in_a_tile(attention, count) &&
          tiles->range.high >= 2 * (int64_t)c->facts->target.multiprocessors;
 }
 
 // Whether the values' tensor may go on past the last row's keys. Past its end, boxes hold zeros.
 static bool has_spare_values(Ir *ir, const Attention *attention) {
   if (!attention->weight) return false;
-  const Expr *row = attention->rows.items[attention->rows.count - 1];
-  const Expr *end = substitute(ir, attention->taken.end, row, shifted(ir, index_end(row), -1));
+  if (attention->tiling.page_rows) return true;
+  const Expr *end = attention->taken.end;
+  ExprList rows = list_tail(attention->rows, attention->tiling.joined);
+  FOR_EACH (row, rows) end = substitute(ir, end, *row, shifted(ir, index_end(*row), -1));
   const Expr *next = substitute(ir, attention->values.read, attention->key, end);
   return next->op != OP_READ || !is_integer(tensor_holds(ir, next->as.tensor, next->args), 0);
 }
@@ -301,12 +345,15 @@ static bool has_spare_values(Ir *ir, const Attention *attention) {
 static SkeletonShape common_fields(Arena *arena, const Attention *attention) {
   SkeletonShape shape = {.arena = arena};
   shape_type(&shape, "Element", attention->type);
-  shape_int(&shape, "features", matrix_width(attention->keys));
+  shape_int(&shape, "features", attention->features);
+  shape_int(&shape, "query_pieces", matrix_width(attention->queries) / attention->features);
+  shape_int(&shape, "key_pieces", matrix_width(attention->keys) / attention->features);
   shape_int(&shape, "columns", matrix_width(attention->values));
   shape_int(&shape, "rows", attention->tiling.rows);
   shape_int(&shape, "keys", attention->tiling.keys);
   shape_int(&shape, "slots", attention->tiling.slots);
   shape_int(&shape, "pieces", attention->tiling.pieces);
+  shape_bool(&shape, "is_sparse", attention->occupied != NULL);
   return shape;
 }
 
@@ -334,6 +381,7 @@ Function lower_attention(Compilation *c, const Stage *stage) {
              call(ir, TYPE_BOOL, instantiate(&e, "tk::mma_attention", shape), rows, work, NULL));
     return function;
   }
+  shape_int(&shape, "page_rows", tiling.page_rows);
   shape_bool(&shape, "pairs_tiles", pairs_tiles(c, attention, function.blocks));
   shape_bool(&shape, "holds_queries", tiling.holds_queries);
   shape_bool(&shape, "clears_values", has_spare_values(ir, attention));

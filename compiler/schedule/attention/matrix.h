@@ -7,16 +7,19 @@
 // Whether `matrix.read` is a read whose rows can be copied 16 bytes at a time.
 bool lies_in_rows(Ir *ir, Matrix matrix);
 
+// Whether subscript `d` of `read` is known to be within its dimension.
+bool is_inside(Ir *ir, const Expr *read, int d);
+
 // The subscripts of the first element of a row.
 const Expr *const *row_start(Ir *ir, Matrix matrix);
 
 typedef struct {
   View view;
-  const Expr *corner[MAX_MAP_RANK]; // of the box whose first row is at the index `down`
+  const Expr *corner[MAX_MAP_RANK]; // of the box whose first row is the attention's row, or its key
 } MatrixBoxes;
 
-// For boxes of `rows` rows. Null if TMA can fetch them; otherwise why not, to follow the tensor's
-// name.
-const char *find_boxes(Ir *ir, Matrix matrix, const Expr *down, int rows, MatrixBoxes *boxes);
+// Null if TMA can fetch the matrix for this tiling; otherwise why not, to follow the tensor's name.
+const char *find_boxes(Ir *ir, const Attention *attention, AttentionTiling tiling, bool of_keys,
+                       Matrix matrix, MatrixBoxes *boxes);
 
 #endif

@@ -6,12 +6,14 @@
 #include "compiler/schedule/attention/core.h"
 #include "compiler/schedule/attention/factor.h"
 #include "compiler/schedule/attention/matrix.h"
+#include "compiler/schedule/attention/pieces.h"
+#include "compiler/schedule/attention/window.h"
 #include "compiler/stage/domain.h"
 #include "compiler/transform/poison.h"
 #include "compiler/transform/rows.h"
 #include "runtime/base/text.h"
 
-enum { NARROWEST = 8, WIDEST = 256, FURTHEST_KEY = 0x7fff0000, ROW_ALIGNMENT = 8 };
+enum { NARROWEST = 8, FURTHEST_KEY = 0x7fff0000, ROW_ALIGNMENT = 8 };
 enum { FEWEST_KEYS = 32, FEWEST_QUERIES = 8 };
 
 typedef struct {
@@ -19,7 +21,6 @@ typedef struct {
   Attention *attention;
   TensorList *made;
   const char *refusal;
-  bool key_is_boxed;
   Factored main;     // the core's reduction
   const Expr *total; // the weight of the sum that has become the attention's total
   Dot dot;
@@ -48,7 +49,7 @@ static const Expr *store_first(Recogniser *r, const Expr *expr, const Expr *alon
   scope[key_level(attention) + 1] = along;
   if (depends(expr, attention->key) && expr->uses & query_levels(attention))
     refuse(r, "it has a second reduction or a matrix that depends on both the query and the key");
-  if (depends(expr, attention->key) && !r->key_is_boxed)
+  if (depends(expr, attention->key) && !attention->key_is_boxed)
     refuse(r, "its keys would need a copy, and their number is not known before the launch");
   const Expr *read = r->refusal ? NULL : cut_out(r->c, expr, scope, r->made);
   if (!read) refuse(r, "a part of it cannot be stored");
@@ -142,9 +143,11 @@ static Matrix take_matrix(Recogniser *r, const Expr *expr, const Expr *along, co
                            "its matrices must all be f16 or all bf16, and its %s are not", role));
   if (!is_constant(width) || !is_constant(index_low(along)))
     refuse(r, arena_printf(ir->arena, "the width of its %s is left to run time", role));
-  if (!range_within(width->range, NARROWEST, WIDEST))
-    refuse(r,
-           arena_printf(ir->arena, "its %s are not from %d to %d wide", role, NARROWEST, WIDEST));
+  if (!range_within(width->range, NARROWEST, WIDEST_HEAD))
+    refuse(r, arena_printf(ir->arena, "its %s are not from %d to %d wide", role, NARROWEST,
+                           WIDEST_HEAD));
+  if (along == r->attention->column && width->range.high > WIDEST_VALUES)
+    refuse(r, "its values do not divide into equal slices of up to 256 that are multiples of 8");
   if (r->refusal) return (Matrix){0};
   Matrix matrix = {
       .along = ir_index(ir, key_level(r->attention) + 1, ir_integer(ir, 0), width, along->name)};
@@ -159,16 +162,22 @@ static Matrix take_matrix(Recogniser *r, const Expr *expr, const Expr *along, co
   return matrix;
 }
 
-static void take_matrices(Recogniser *r) {
+static void take_matrices(Recogniser *r, const Expr *keys, const Expr *values) {
   Attention *attention = r->attention;
-  const Expr *feature = reduction_index(r->dot.dot), *values = r->main.values;
-  attention->type = common_half(r->dot.query, r->dot.key);
+  const Expr *feature = reduction_index(r->dot.dot);
+  Matrix of_queries = {r->dot.query, feature}, of_keys = {keys, feature};
+  attention->type = matrix_type(r->c->arena, r->dot);
   if (attention->type == TYPE_COUNT) {
     refuse(r, "its queries and keys are not both f16 or both bf16");
     return;
   }
-  attention->queries = take_matrix(r, r->dot.query, feature, "queries");
-  attention->keys = take_matrix(r, r->dot.key, feature, "keys");
+  attention->features = (int)smaller(index_extent(r->c->ir, feature)->range.high, WIDEST_HEAD);
+  if (attention->type != common_half(r->dot.query, r->dot.key)) {
+    of_queries = in_pieces(r->c->ir, of_queries, attention->type);
+    of_keys = in_pieces(r->c->ir, of_keys, attention->type);
+  }
+  attention->queries = take_matrix(r, of_queries.read, of_queries.along, "queries");
+  attention->keys = take_matrix(r, of_keys.read, of_keys.along, "keys");
   if (!attention->column) return;
   if (!values || values->uses & query_levels(attention))
     refuse(r, "its second product is not one of weights with a matrix");
@@ -176,11 +185,27 @@ static void take_matrices(Recogniser *r) {
     attention->values = take_matrix(r, values, attention->column, "values");
 }
 
+// Leaves the attention its old key, in whose terms the hooks are still to be found.
+static KeyWindow take_matrices_at_places(Recogniser *r) {
+  Attention *attention = r->attention;
+  const Expr *key = attention->key;
+  KeyWindow window = find_window(r->c->ir, r->dot.key, key);
+  if (!window.key || at_places(&window, r->dot.key)->uses & query_levels(attention) ||
+      typical_extent(r->c->ir, window.key) > FURTHEST_KEY) {
+    refuse(r, "its keys are not a window");
+    return window;
+  }
+  attention->key = window.key;
+  take_matrices(r, at_places(&window, r->dot.key), at_places(&window, r->main.values));
+  attention->key = key;
+  return window;
+}
+
 static void box_the_key(Recogniser *r, const Expr *index) {
   Ir *ir = r->c->ir;
   const Expr *low = launch_bound(ir, index_low(index), false);
   const Expr *end = launch_bound(ir, index_end(index), true);
-  r->key_is_boxed = low && end;
+  r->attention->key_is_boxed = low && end;
   if (!low) low = ir_integer(ir, larger(index_low(index)->range.low, -FURTHEST_KEY));
   if (!end) end = ir_integer(ir, smaller(index_end(index)->range.high, FURTHEST_KEY));
   r->attention->key = ir_index(ir, key_level(r->attention), low, end, index->name);
@@ -228,7 +253,11 @@ const char *recognise_attention(Compilation *c, const Stage *given, Attention *a
                               : factor_maximum(ir, attention, core);
   r.dot = find_dot(ir, r.main.score ? r.main.score : r.main.weight, attention->key);
   if (!r.dot.dot) return "its second product is not one of weights with a matrix";
-  take_matrices(&r);
+  KeyWindow window = {0};
+  if (attention->slides)
+    window = take_matrices_at_places(&r);
+  else
+    take_matrices(&r, r.dot.key, r.main.values);
   if (!r.refusal && attention->column &&
       !fits_the_tensor_cores(&r, stage.stores.items[0].target->type))
     refuse(&r, "its weights may lie beyond the range of f16; cast them to it");
@@ -254,5 +283,6 @@ const char *recognise_attention(Compilation *c, const Stage *given, Attention *a
   if (attention->score &&
       (contains(c->arena, attention->weight, dot) || contains(c->arena, attention->term, dot)))
     refuse(&r, "its weights need both the dot product and its exponential");
+  if (window.key) mask_by_window(ir, &window, attention);
   return r.refusal;
 }

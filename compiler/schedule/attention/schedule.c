@@ -5,9 +5,12 @@
 #include "compiler/schedule/attention/estimate.h"
 #include "compiler/schedule/attention/hooks.h"
 #include "compiler/schedule/attention/matrix.h"
+#include "compiler/schedule/attention/occupancy.h"
 #include "compiler/schedule/attention/parts.h"
+#include "compiler/schedule/attention/pieces.h"
 #include "compiler/schedule/attention/recognise.h"
 #include "compiler/schedule/attention/tiling.h"
+#include "compiler/schedule/attention/window.h"
 #include "compiler/stage/domain.h"
 #include "compiler/transform/merge.h"
 #include "runtime/base/text.h"
@@ -28,7 +31,8 @@ static bool has_same_scores(Ir *ir, const Attention *a, const Attention *b) {
   return a->queries.read == b->queries.read && a->keys.read == b->keys.read &&
          a->score == b->score && (a->rate == b->rate || !a->rate || !b->rate) &&
          are_same_bounds(ir, a->taken, b->taken) && may_share(a->term, b->term) &&
-         !(a->weight && b->weight) && a->tiling.on_wgmma == b->tiling.on_wgmma;
+         !(a->weight && b->weight) && a->tiling.on_wgmma == b->tiling.on_wgmma &&
+         a->occupied == b->occupied;
 }
 
 // The stage of an earlier attention that can do this one's work too, or null.
@@ -119,20 +123,24 @@ static const char *store_the_core_first(Compilation *c, const Stage *stage, Core
 }
 
 static const char *make_attention(Compilation *c, StageList placed, const Stage *statement,
-                                  Offer *offer) {
+                                  bool slides, Offer *offer) {
   Stage own = *statement;
   bool is_checked = own.stores.count > 1 && own.stores.items[1].mode == STORE_FAULT &&
                     own.stores.items[1].indices.count == own.rows.count;
   own.stores.capacity = own.stores.count = 1 + is_checked;
+  if (slides && is_checked) return "its window may leave a tensor";
   Attention *attention = NEW(c->arena, Attention);
+  attention->slides = slides;
   const char *refusal = refusal_of(c, &own, attention, &offer->first);
   if (refusal) return refusal;
   FOR_EACH (tensor, offer->first)
     if (!(*tensor)->value || !(*tensor)->value->nesting)
       (*tensor)->buffer->purpose = "copied for fused attention, which takes only 16-bit matrices "
                                    "that lie in rows at multiples of 16 bytes";
+  attention->occupied = find_occupancy(c, attention, &offer->first);
   // The wgmma skeleton does so much for each key that a launch for the bounds check hardly shows.
-  if (attention->tiling.on_wgmma) attention->fault = NULL;
+  // The keys of an empty tile must be checked too.
+  if (attention->tiling.on_wgmma || attention->occupied) attention->fault = NULL;
   Stage rest = {.rows = statement->rows};
   for (int i = attention->fault ? 2 : 1; i < statement->stores.count; i++)
     PUSH(c->arena, rest.stores, statement->stores.items[i]);
@@ -170,18 +178,24 @@ static void offer_attention(Compilation *c, const Stage *statement, StageList pl
   if (!core.reduction) return;
   Offer offer = {0};
   const char *refusal;
-  if (common_half(core.dot.query, core.dot.key) == TYPE_COUNT)
+  bool has_matrices = matrix_type(c->arena, core.dot) != TYPE_COUNT;
+  if (!has_matrices)
     refusal = "the factors of its first product are not both f16 or both bf16";
   else if (!target_has(&c->facts->target, HAS_MMA))
     refusal = "that needs sm_80 or later";
   else if (is_plain(&joined, core))
-    refusal = make_attention(c, placed, &joined, &offer);
+    refusal = make_attention(c, placed, &joined, false, &offer);
   else
     refusal = store_the_core_first(c, &joined, core, &offer);
   if (!refusal)
     PUSH(c->arena, offers->list, offer);
   else if (is_like_attention(c->arena, core))
     offers->refusal = arena_printf(c->arena, "this is not fused attention, since %s", refusal);
+  Offer masked = {0};
+  if (has_matrices && target_has(&c->facts->target, HAS_MMA) && is_plain(&joined, core) &&
+      sliding_rows(c->ir, core.dot.key, reduction_index(core.reduction)) &&
+      !make_attention(c, placed, &joined, true, &masked))
+    PUSH(c->arena, offers->list, masked);
 }
 
 // The offer has settled the variant, since the parts of the keys depend on it.

@@ -3,14 +3,16 @@
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/attention/matrix.h"
+#include "compiler/schedule/attention/pieces.h"
 #include "compiler/stage/domain.h"
 #include "runtime/base/text.h"
 
 #include <math.h>
 
-enum { SLAB = 16, WARPGROUP_ROWS = 64, BARRIER_BYTES = 256 };
+enum { SLAB = 16, WARPGROUP_ROWS = 64, BARRIER_BYTES = 256, SWIZZLE_ROWS = 8 };
 enum {
   FEWEST_ROWS_FOR_WGMMA = WARPGROUP_ROWS + 1,
+  FEWEST_JOINED_ROWS = 4 * WARPGROUP_ROWS,
   MOST_PARTS = 128,
   GUESSED_BATCH = 4,
   GUESSED_KEYS = 8192
@@ -68,16 +70,26 @@ static bool may_be_guarded(Ir *ir, const Attention *attention, const Expr *read)
   return false;
 }
 
-static const char *tma_refusal(Ir *ir, const Attention *attention) {
+static const char *tma_refusal(Ir *ir, const Attention *attention, AttentionTiling tiling) {
   const Matrix matrices[] = {attention->queries, attention->keys, attention->values};
   for (int i = 0; i < COUNT_OF(matrices) && matrices[i].read; i++) {
     const Expr *read = matrices[i].read;
-    const Expr *down = i ? attention->key : attention->rows.items[attention->rows.count - 1];
-    const char *why = find_boxes(ir, matrices[i], down, WARPGROUP_ROWS, &(MatrixBoxes){0});
+    const char *why = find_boxes(ir, attention, tiling, i > 0, matrices[i], &(MatrixBoxes){0});
     if (!why && may_be_guarded(ir, attention, read)) why = "may be empty";
     if (why) return arena_printf(ir->arena, "no wgmma, since '%s' %s", read->as.tensor->name, why);
   }
   return NULL;
+}
+
+// The most keys that lie in consecutive rows wherever a box starts, or 0. A box must hold whole
+// rounds of the swizzle.
+static int page_rows(Ir *ir, const Attention *attention, AttentionTiling tiling) {
+  for (tiling.page_rows = tiling.keys; tiling.page_rows; tiling.page_rows -= SWIZZLE_ROWS)
+    if (tiling.keys % tiling.page_rows == 0 &&
+        is_integer(modulo(ir, index_low(attention->key), tiling.page_rows), 0) &&
+        !tma_refusal(ir, attention, tiling))
+      break;
+  return tiling.page_rows;
 }
 
 static double extent_or(Ir *ir, const Expr *index, double guess) {
@@ -94,14 +106,15 @@ static double batch_count(Ir *ir, const Attention *attention, int joined, double
 
 // Narrow heads spend more time on exponentials than on products, which more warpgroups even out.
 // But their taller tiles may overhang the queries, or leave multiprocessors idle.
-static int warpgroup_count(Compilation *c, const Attention *attention, int variant) {
-  if (matrix_width(attention->keys) > 64 || matrix_width(attention->values) > 64) return 2;
+static int warpgroup_count(Compilation *c, const Attention *attention, int joined, int variant) {
+  if (attention->features * piece_products(attention) > 64 || matrix_width(attention->values) > 64)
+    return 2;
   if (variant) return 1 + variant;
   // Measured. Three warpgroups' tiles of queries and keys do not line up along a mask's diagonal.
   bool slants = depends(attention->taken.end, attention->rows.items[attention->rows.count - 1]);
   const double row_cost[] = {[2] = 1.2, [3] = slants ? 1.06 : 0.97, [4] = 1};
-  double rows = extent_or(c->ir, attention->rows.items[attention->rows.count - 1], 1 << 20);
-  double batches = batch_count(c->ir, attention, 1, 1 << 10), least = INFINITY;
+  double rows = extent_or(c->ir, tile_row(c->ir, attention, joined), 1 << 20);
+  double batches = batch_count(c->ir, attention, joined, 1 << 10), least = INFINITY;
   int best = 2;
   for (int warpgroups = 2; warpgroups < COUNT_OF(row_cost); warpgroups++) {
     double tiles = batches * ceil(rows / (warpgroups * WARPGROUP_ROWS));
@@ -115,9 +128,8 @@ static int warpgroup_count(Compilation *c, const Attention *attention, int varia
 static AttentionTiling wgmma_tiling(Compilation *c, const Attention *attention,
                                     AttentionTiling tiling, int variant) {
   static const int registers[] = {[2] = 192, [3] = 128, [4] = 80}; // that tiles may take
-  int warpgroups = warpgroup_count(c, attention, variant);
+  int warpgroups = warpgroup_count(c, attention, tiling.joined, variant);
   tiling.on_wgmma = true;
-  tiling.joined = 1;
   tiling.rows = warpgroups * WARPGROUP_ROWS;
   tiling.warps = 4 * (warpgroups + 1);
   tiling.slots = 2;
@@ -133,8 +145,6 @@ static AttentionTiling wgmma_tiling(Compilation *c, const Attention *attention,
       slab_registers(attention, tiling) + of_queries + hook_registers(attention) <= registers[2];
   return tiling;
 }
-
-static bool decodes(AttentionTiling tiling) { return tiling.warps == 1; }
 
 static AttentionTiling mma_tiling(Compilation *c, const Attention *attention,
                                   AttentionTiling tiling, int variant) {
@@ -164,14 +174,23 @@ static AttentionTiling mma_tiling(Compilation *c, const Attention *attention,
   return tiling;
 }
 
+// How many of the queries' axes it takes to fill the tiles of wgmma; 0 if all are too few.
+static int axes_for_wgmma(Ir *ir, const Attention *attention) {
+  if (!attention->query_axes) return 0;
+  if (typical_points(ir, list_tail(attention->rows, 1)) >= FEWEST_ROWS_FOR_WGMMA) return 1;
+  bool are_enough = typical_points(ir, query_indices(attention)) >= FEWEST_JOINED_ROWS;
+  return are_enough ? attention->query_axes : 0;
+}
+
 AttentionTiling choose_tiling(Compilation *c, const Attention *attention) {
   AttentionTiling tiling = {.pieces = weight_pieces(c, attention)};
   int variant = attention->variant;
-  if (target_has(&c->facts->target, HAS_WGMMA) && attention->query_axes &&
-      typical_extent(c->ir, attention->rows.items[attention->rows.count - 1]) >=
-          FEWEST_ROWS_FOR_WGMMA) {
-    tiling.note = tma_refusal(c->ir, attention);
+  tiling.joined = axes_for_wgmma(c->ir, attention);
+  if (target_has(&c->facts->target, HAS_WGMMA) && tiling.joined) {
     AttentionTiling warpgroups = wgmma_tiling(c, attention, tiling, variant);
+    const char *why = tma_refusal(c->ir, attention, warpgroups);
+    if (why) warpgroups.page_rows = page_rows(c->ir, attention, warpgroups);
+    if (!warpgroups.page_rows) tiling.note = why;
     if (!tiling.note && fits(c, attention, warpgroups)) return warpgroups;
   }
   tiling = mma_tiling(c, attention, tiling, variant);
@@ -215,6 +234,10 @@ const char *describe_attention(Arena *arena, const Attention *attention) {
     text_add(&text, ", rescaled online");
   if ((attention->taken.first->uses | attention->taken.end->uses))
     text_add(&text, ", masked tiles skipped");
+  if (attention->occupied) text_add(&text, ", empty tiles skipped by a table");
+  if (tiling.page_rows) text_printf(&text, ", keys fetched in boxes of %d", tiling.page_rows);
+  if (piece_products(attention) > 1)
+    text_printf(&text, ", scores from %d products of pieces", piece_products(attention));
   if (tiling.pieces > 1) text_printf(&text, ", weights in %d pieces", tiling.pieces);
   if (tiling.teams > 1) text_printf(&text, ", keys shared out to %d warps", tiling.teams);
   if (attention->part)

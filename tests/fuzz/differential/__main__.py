@@ -41,6 +41,10 @@ PLANS = {
     "shared tile": "through shared memory",
     "stored reduction": "would repeat this reduction",
     "bounds check": "any bounds error",
+    "table of tiles": "skipped by a table",
+    "pages by TMA": "fetched in boxes",
+    "scores in pieces": "products of pieces",
+    "attention": "fused attention on",
 }
 
 

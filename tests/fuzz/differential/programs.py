@@ -4,6 +4,7 @@ import functools
 import math
 from pathlib import Path
 
+import attention_tiles
 import promises
 import themes
 from case import NAME, Case
@@ -44,6 +45,7 @@ THEMES = {
     promises.long_sums: 1,
     promises.bad_gathers: 2,
     promises.bad_operands: 1,
+    attention_tiles.tiled_attentions: 0,  # only when asked for, since its programs are large
 }
 MAY_HAVE_LONG_ROWS = (themes.rows, themes.columns, themes.softmaxes, themes.scans, themes.scatters)
 
