@@ -10,6 +10,11 @@ IMAGE = {"H": 16, "Y": 56, "X": 56, "W": 7, "D": 64}
 PAGES = {"S": 512, "N": 512, "M": 128, "W": 1000}
 
 
+def on(*devices):
+    """The shim compiles each kernel, so a test takes only the skeletons that it is about."""
+    return pytest.mark.parametrize("check", [*devices, "gpu"], indirect=True)
+
+
 def fused(tkc, kernel, arch="sm_90", **sizes):
     (launch,) = (it for it in launches(plan_of(tkc, kernel, arch, **sizes)) if "attention" in it)
     return launch
@@ -54,6 +59,7 @@ def test_empty_tiles_are_skipped(tkc, check):
     assert list(np.flatnonzero(np.isnan(o).any(-1))) == [128, 129]
 
 
+@on("shim80")
 def test_tiles_with_no_weight_are_skipped(tkc, check):
     sizes = SMALL | {"H": 8, "T": 1030, "D": 8}
     assert "table" in fused(tkc, "sigmoid_segments", **sizes)
@@ -62,6 +68,7 @@ def test_tiles_with_no_weight_are_skipped(tkc, check):
 
 
 @pytest.mark.parametrize("page", [16, 192])
+@on("shim90")
 def test_only_the_pages_of_a_window_count(check, page):
     count = 576 // page
     pages = np.random.default_rng(0).permutation(count)
@@ -74,13 +81,14 @@ def test_only_the_pages_of_a_window_count(check, page):
 
 
 def test_a_bad_page_is_an_error_on_wgmma(device):
-    inputs = {"pages": np.array([0, 1, 2, 3, 9]), "length": 70}
+    inputs = {"pages": np.array([0, 1, 2, 3, 9]), "length": 80}
     call = Call("paged_window", SMALL | {"N": 5, "P": 16, "M": 5, "W": 9}, inputs)
     words = call.arguments(device.tkc.folder)
     process = device.run(*words, "--random", env={"TKC_SHIM_ARCH": "90"}, status=1)
     assert "'k'" in process.stderr or "'v'" in process.stderr
 
 
+@on("shim90")
 def test_only_a_neighbourhood_counts(tkc, check):
     sizes = SMALL | {"H": 1, "Y": 19, "X": 14, "W": 5}
     assert "skipped" in fused(tkc, "neighbours", **sizes)
@@ -91,12 +99,14 @@ def test_only_a_neighbourhood_counts(tkc, check):
 
 
 @pytest.mark.parametrize("kernel", ["dilated", "looking_back"])
+@on()
 def test_windows_along_one_axis(tkc, check, kernel):
-    sizes = SMALL | {"H": 2, "S": 600, "W": 150, "D": 16}
-    assert "skipped" in fused(tkc, kernel, **sizes)
+    sizes = SMALL | {"H": 2, "S": 1500, "W": 40, "D": 16}
+    assert "on wgmma" in fused(tkc, kernel, **sizes)
     assert check(kernel, **sizes)
 
 
+@on("shim90")
 def test_latent_heads(tkc, check):
     sizes = SMALL | {"H": 16, "T": 300, "D": 576}
     assert fused(tkc, "latent", **sizes)
@@ -105,6 +115,7 @@ def test_latent_heads(tkc, check):
 
 
 @pytest.mark.parametrize("kernel", ["rotated", "scaled_by_feature"])
+@on("shim90")
 def test_computed_queries_keep_more_digits_than_bf16(tkc, check, kernel):
     """Scores this large would be far out if their factors were rounded once."""
     sizes = SMALL | {"H": 1, "S": 140, "D": 48}
@@ -112,11 +123,13 @@ def test_computed_queries_keep_more_digits_than_bf16(tkc, check, kernel):
     assert check(kernel, {"q": 8 * normal(1, 140, 48)}, **sizes)
 
 
+@on("shim80")
 def test_a_result_that_is_flattened(check):
     assert check("flattened")
 
 
 @pytest.mark.parametrize("kernel", ["whole_scores", "whole_maximum"])
+@on("shim80")
 def test_a_division_that_is_rounded_down_is_exact(tkc, check, kernel):
     """In f32, 41 times the reciprocal of 41 is less than 1."""
     q, k = np.zeros((2, 70, 32), np.float32), np.zeros((2, 140, 32), np.float32)

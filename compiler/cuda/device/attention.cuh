@@ -289,6 +289,8 @@ template <class Shape> struct AttentionRows {
   __device__ bool weigh(Scores &s, int start, const Keys &keys, const Exponent &exponent,
                         const Weight &weight, const Term &term) {
     constexpr bool PLAIN = is_hook<Exponent> && !changes<Weight> && !changes<Term>;
+    // This lets a mask of blocks be read once for all the keys of a block.
+    if constexpr (Shape::SPARSE) start = (start & 0x7fffffff) / Shape::KEYS * Shape::KEYS;
     const bool masked = start < unmasked.first || start + Shape::KEYS > unmasked.end;
     bool moves = false;
     if constexpr (is_hook<Exponent>) {
