@@ -63,13 +63,20 @@ static double axis_tiles(Ir *ir, Axis axis) {
   return ceil(typical_points(ir, axis.indices) / axis_tile(axis));
 }
 
+// Whether the lanes of a vector differ only in the axis's last index, which is not needed.
+static bool lanes_agree(Axis axis, Levels needs) {
+  const Expr *last = axis.indices.items[axis.indices.count - 1];
+  return !(needs & last->uses) && exp2(index_end(last)->zeros) >= axis.vector;
+}
+
 // A thread works out once what its slots and lanes share.
 static double runs_over_rows(const Counter *counter, Levels needs) {
   double runs = 1;
   for (int i = 0; i < counter->layout->axis_count; i++) {
     Axis axis = counter->layout->rows[i];
-    runs *= axis_tiles(counter->ir, axis) *
-            (needs & axis_levels(axis) ? axis_tile(axis) : axis.threads);
+    double points = needs & axis_levels(axis) ? axis_tile(axis) : axis.threads;
+    if (needs & axis_levels(axis) && lanes_agree(axis, needs)) points /= axis.vector;
+    runs *= axis_tiles(counter->ir, axis) * points;
   }
   return runs;
 }
