@@ -14,9 +14,22 @@ def fuzz(folder, *options):
 
 
 def test_on_the_shim(tmp_path):
-    reached = fuzz(tmp_path, "--build", TKC.parent, "--count=200", "--jobs=1")
-    layouts = {"map", "stencil", "transpose", "row", "column", "scan", "scatter", "pairwise"}
-    assert reached["schedules"] >= layouts | {"product in registers"}
+    reached = fuzz(tmp_path, "--build", TKC.parent, "--count=160", "--jobs=1")
+    assert reached["schedules"] >= {"map", "row", "column", "scan", "product in registers"}
+
+
+@pytest.mark.parametrize(
+    ("theme", "layout"),
+    [
+        ("stencils", "stencil"),
+        ("transposes", "transpose"),
+        ("scatters", "scatter"),
+        ("pairs", "pairwise"),
+    ],
+)
+def test_rarer_layouts_on_the_shim(tmp_path, theme, layout):
+    reached = fuzz(tmp_path, "--build", TKC.parent, "--theme", theme, "--count=10", "--jobs=1")
+    assert layout in reached["schedules"]
 
 
 @pytest.mark.parametrize(

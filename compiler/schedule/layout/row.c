@@ -20,6 +20,7 @@ enum {
   FEWEST_THREADS = 8,        // to a row, so that they read whole lines
   SHORTEST_PEELED_ROW = 128, // in vectors of the width that needs no peeling
   SHARING_ROWS = 4,
+  MANY_ACCESSES = 5,
   REGISTERS = 65536,
 };
 
@@ -34,10 +35,18 @@ static const Variant variants[] = {{4, 256, 2},   {2, 256, 2}, {8, 256, 2},   {4
 
 static ExprList only(const Expr *const *index) { return (ExprList){(const Expr **)index, 1, 1}; }
 
+static int accesses_along(const Survey *survey) {
+  int count = 0;
+  FOR_EACH (access, survey->accesses)
+    count += access->heavy && access->offset->uses & survey->column->uses;
+  return count;
+}
+
 static int held_points(const Survey *survey) {
   Compilation *c = survey->c;
   double bytes = bytes_read_along(c->ir, survey->accesses, survey->column);
-  int points = bytes > 8 || survey->stage->groups ? HELD_POINTS / 2 : HELD_POINTS;
+  bool is_crowded = bytes > 8 || accesses_along(survey) > MANY_ACCESSES || survey->stage->groups;
+  int points = is_crowded ? HELD_POINTS / 2 : HELD_POINTS;
   return affordable_points(c->arena, survey->stage,
                            points_in_registers(c->ir, survey->accesses, survey->column, points));
 }
@@ -109,13 +118,6 @@ static void look_ahead(const Survey *survey, Variant variant, Layout *layout) {
     layout->lookahead = (int)(variant.megabytes * (1 << 20) / bytes / axis_tile(layout->column));
 }
 
-// Whether it has one tensor to read and one to write, besides a few values for each row.
-static bool is_lean(const Survey *survey) {
-  int count = 0;
-  FOR_EACH (access, survey->accesses) count += !!(access->offset->uses & survey->column->uses);
-  return count <= 2;
-}
-
 // A row then has a multiprocessor to itself, and the more threads share it the sooner it ends.
 static bool has_few_rows(const Survey *survey, int blocks_each) {
   Compilation *c = survey->c;
@@ -127,7 +129,9 @@ static bool has_few_rows(const Survey *survey, int blocks_each) {
 static void spread_over_cluster(const Survey *survey, int64_t vectors, Variant variant,
                                 Layout *layout) {
   Axis *column = &layout->column;
-  int most_slots = (int)larger((is_lean(survey) ? 2 : 1) * held_points(survey) / column->vector, 1);
+  int along = 0; // a lean row reads one tensor and writes one, besides a few values of its own
+  FOR_EACH (access, survey->accesses) along += !!(access->offset->uses & survey->column->uses);
+  int most_slots = (int)larger((along <= 2 ? 2 : 1) * held_points(survey) / column->vector, 1);
   layout->cluster = power_of_two_for((double)vectors / variant.slots / variant.threads,
                                      survey->c->facts->target.largest_cluster);
   double share = ceil((double)vectors / layout->cluster);
