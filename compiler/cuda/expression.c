@@ -233,6 +233,9 @@ static Code on_floats(Arena *arena, const Expr *expr, Code *args) {
   case OP_MIN:
   case OP_MAX:
   case OP_SIGMOID: return helper(arena, expr, name, args, false);
+  case OP_ERFC:
+    if (expr->type == TYPE_F32) return helper(arena, expr, name, args, false);
+    break;
   case OP_ABS: name = "fabs"; break;
   case OP_ROUND: name = "rint"; break;
   default: break;

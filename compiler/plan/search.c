@@ -66,8 +66,11 @@ static tk_status try_lets(Search *search, bool fuses, Candidate *candidate) {
                      .keeps_rows = search->keeps_rows,
                      .most_effort = search->ir->effort + EFFORT_FOR_A_CANDIDATE,
                      .estimates = &search->estimates};
-  return make_candidate(search->ir, search->kernel, search->facts, &search->storing, planner,
-                        candidate);
+  TRY(make_candidate(search->ir, search->kernel, search->facts, &search->storing, planner,
+                     candidate));
+  FOR_EACH (stage, candidate->stages)
+    if (stage->refusal) PUSH(search->ir->arena, search->refused, *stage);
+  return TK_OK;
 }
 
 static bool may_go_on(const Search *search) { return search->ir->effort < search->most_effort; }

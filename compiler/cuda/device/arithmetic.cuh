@@ -193,6 +193,22 @@ __device__ inline float fast_erfc(float x) {
   return x < 0 ? 2 - tail : tail;
 }
 
+// Within 4.5 ulp, like erfcf, in two thirds of its instructions. The polynomial is a minimax fit of
+// erfc(z) exp(z^2) (z + 2.5) in z / (z + 2.5). `low` is what rounding drops from the exponent.
+__device__ inline float erfc(float x) {
+  const float z = min(fabsf(x), 10.1f), first = fast_reciprocal(z + 2.5f);
+  const float r = fmaf(first, fmaf(-first, z, fmaf(-first, 2.5f, 1)), first);
+  const float u = fmaf(z, r, -0.375f);
+  float p = fmaf(fmaf(fmaf(0.0739827007f, u, 0.0791647211f), u, -0.187860474f), u, -0.19010517f);
+  p = fmaf(fmaf(fmaf(p, u, 0.462709695f), u, 0.220355287f), u, -1.54363739f);
+  p = fmaf(fmaf(fmaf(p, u, 2.36563134f), u, -2.13060021f), u, 1.28634167f);
+  const float square = z * z, power = square * -1.44269504f;
+  const float low =
+      fmaf(power, 1.9046543e-9f, fmaf(power, -0.693147182f, -square)) - fmaf(z, z, -square);
+  const float tail = fmaf(p, r, p * r * low) * exp2f(power);
+  return x < 0 ? 2 - tail : tail;
+}
+
 // Within 2e-7, like 1 + erff(-x) with its rounding, in half the instructions. The polynomial is a
 // minimax fit of log2(erfc(z)) / z, weighted for the absolute error, and falls without end.
 __device__ inline float absolute_erfc(float x) {
