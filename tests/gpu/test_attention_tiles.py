@@ -1,7 +1,11 @@
 """Fused attention under masks from data, in pages and windows, and with wide heads."""
 
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
+from harness import TKC
 from test_attention import SMALL, Call, check, launches, normal, plan_of, spoilt
 
 __all__ = ["check"]
@@ -144,3 +148,19 @@ def test_blocks_that_skip_among_many_tiles(gpu, width):
     doc = np.random.default_rng(0).integers(0, 4, 22).repeat(50)
     call = Call("documents", SMALL | {"H": 40, "S": 1100, "D": width}, {"doc": doc})
     assert "agrees" in gpu.run(*call.arguments(gpu.tkc.folder), "--random", "--verify").stdout
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+@pytest.mark.parametrize("kernel", ["documents", "paged_window"])
+def test_sanitizer_is_clean(gpu, kernel, tool):
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("there is no compute-sanitizer")
+    inputs = {"pages": np.arange(20)[::-1].copy(), "length": 300}
+    sizes = SMALL | {"S": 200, "N": 20, "P": 16, "M": 20, "W": 50}
+    if kernel == "documents":
+        inputs, sizes = {"doc": np.arange(1100) // 100 % 4}, SMALL | {"H": 8, "S": 1100}
+    command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", TKC, "run"]
+    command += Call(kernel, sizes, inputs).arguments(gpu.tkc.folder)
+    command += ["--random", "--device", "cuda"]
+    done = subprocess.run(command, cwd=gpu.tkc.folder, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
