@@ -37,6 +37,8 @@ def fused(tkc, kernel, arch="sm_90", **sizes):
         ("paged_window", PAGES | {"P": 12}, "on mma.sync"),
         ("neighbours", IMAGE, "on wgmma"),
         ("neighbours", IMAGE | {"Y": 256, "X": 256}, "empty tiles skipped by a table"),
+        ("neighbours_by_range", IMAGE, "on wgmma"),
+        ("documents_by_addition", {}, "empty tiles skipped by a table"),
         ("dilated", {"W": 64}, "on wgmma"),
         ("looking_back", {"W": 256}, "on wgmma"),
         ("latent", {"B": 4, "H": 16, "D": 576}, "on mma.sync"),
@@ -51,6 +53,10 @@ def test_plan(tkc, kernel, sizes, words):
 
 def test_a_mask_that_no_heads_share_has_no_table(tkc):
     assert "table" not in fused(tkc, "documents", H=1)
+
+
+def test_a_narrow_band_has_no_table(tkc):
+    assert "table" not in fused(tkc, "documents_in_a_band", S=100000)
 
 
 def test_empty_tiles_are_skipped(tkc, check):
@@ -93,11 +99,13 @@ def test_a_bad_page_is_an_error_on_wgmma(device):
 
 
 @on("shim90")
-def test_only_a_neighbourhood_counts(tkc, check):
+@pytest.mark.parametrize("kernel", ["neighbours", "neighbours_by_range"])
+def test_only_a_neighbourhood_counts(tkc, check, kernel):
     sizes = SMALL | {"H": 1, "Y": 19, "X": 14, "W": 5}
-    assert "skipped" in fused(tkc, "neighbours", **sizes)
-    inputs = {name: spoilt((19, 14, 1, 32), np.s_[9, 7]) for name in "kv"}
-    spoiled = np.isnan(check("neighbours", inputs, **sizes)["o"]).any((2, 3))
+    assert "on wgmma" in fused(tkc, kernel, **sizes)
+    image = spoilt((19, 14, 32), np.s_[9, 7])
+    image = image[:, :, None] if kernel == "neighbours" else image[None]
+    spoiled = np.isnan(check(kernel, {"k": image, "v": image}, **sizes)["o"].squeeze()).any(-1)
     assert spoiled[7:12, 5:10].all()
     assert spoiled.sum() == 25
 
@@ -158,7 +166,7 @@ def test_sanitizer_is_clean(gpu, kernel, tool):
     inputs = {"pages": np.arange(20)[::-1].copy(), "length": 300}
     sizes = SMALL | {"S": 200, "N": 20, "P": 16, "M": 20, "W": 50}
     if kernel == "documents":
-        inputs, sizes = {"doc": np.arange(1100) // 100 % 4}, SMALL | {"H": 8, "S": 1100}
+        inputs, sizes = {"doc": np.arange(1100) // 100 % 4}, SMALL | {"H": 16, "S": 1100}
     command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", TKC, "run"]
     command += Call(kernel, sizes, inputs).arguments(gpu.tkc.folder)
     command += ["--random", "--device", "cuda"]

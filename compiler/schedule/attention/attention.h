@@ -11,6 +11,9 @@
 
 enum { WIDEST_HEAD = 576, WIDEST_VALUES = 256 }; // the second is for one tile
 
+// The queries that wgmma needs along one axis, or else along all together.
+enum { FEWEST_ROWS_FOR_WGMMA = 65, FEWEST_JOINED_ROWS = 256 };
+
 // What the skeleton works out. Each stands in an attention's expressions as a placeholder.
 typedef enum { HELD_DOT, HELD_EXPONENTIAL, HELD_TOP, HELD_TOTAL, HELD_PRODUCT, HELD_COUNT } Held;
 

@@ -137,9 +137,12 @@ Stage order_axes(Ir *ir, const Stage *given, Attention *attention) {
       continue;
     }
     PUSH(ir->arena, queries, *index);
-    if (!longest || attention->slides || typical_extent(ir, *index) >= typical_extent(ir, longest))
-      longest = *index;
+    if (!longest || typical_extent(ir, *index) >= typical_extent(ir, longest)) longest = *index;
   }
+  // Axes that fill a tile only together stay in the order in which they lie.
+  if (attention->slides || (typical_points(ir, queries) >= FEWEST_JOINED_ROWS &&
+                            typical_extent(ir, longest) < FEWEST_ROWS_FOR_WGMMA))
+    longest = NULL;
   FOR_EACH (index, queries)
     if (*index != longest) reindexing_keep(&to, *index);
   if (longest) reindexing_keep(&to, longest);

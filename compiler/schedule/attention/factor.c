@@ -18,10 +18,10 @@ typedef struct {
 
 // Where a factor stands in the body.
 typedef struct {
-  IndexBounds keys; // that the masks around it let through
-  const Expr *mask; // all of those together, or null
-  bool has_holes;   // `keys` does not say all that they do
-  bool rounded;     // it is under a cast to 16 bits
+  IndexBounds keys;  // that the masks around it let through
+  const Expr *mask;  // all of those together, or null
+  const Expr *holes; // what `keys` does not say of that, or null
+  bool rounded;      // it is under a cast to 16 bits
   int depth;
 } Enclosure;
 
@@ -56,7 +56,7 @@ static bool is_finite_constant(const Expr *expr) {
 // A factor that no key reaches must not spoil the empty sum.
 static void move_outside(Factoring *f, const Expr *factor, Enclosure path) {
   Ir *ir = f->ir;
-  if (path.has_holes && !is_finite_constant(factor)) {
+  if (path.holes && !is_finite_constant(factor)) {
     Masked *masked = &f->found.masked;
     *masked = (Masked){product_of(ir, masked->factors, factor),
                        conjunction(ir, masked->mask, path.mask), index_bounds(f->key)};
@@ -81,6 +81,14 @@ static bool may_leave(const Factoring *f, const Expr *factor, Enclosure path) {
   return !path.rounded || (f->top && contains(f->ir->arena, factor, f->top));
 }
 
+// The maximum's score, without a mask that `exponent` lacks since it stands under that mask itself.
+static const Expr *score_within(const Factoring *f, const Expr *exponent, Enclosure path) {
+  const Expr *score = f->of_top.score;
+  bool is_under = score->op == OP_SELECT && is_real(score->args[2], -INFINITY) &&
+                  score->args[0] == substitute(f->ir, path.holes, f->key, f->attention->key);
+  return is_under && !contains(f->ir->arena, exponent, score) ? score->args[1] : score;
+}
+
 static const Expr *strip_exponential(Factoring *f, const Expr *power, Enclosure path) {
   Ir *ir = f->ir;
   IndexBounds taken = f->found.taken;
@@ -88,8 +96,8 @@ static const Expr *strip_exponential(Factoring *f, const Expr *power, Enclosure 
   if (f->top && !f->found.score && power->op != OP_SIGMOID && may_pass_masks(f, path)) {
     const Expr *own = substitute(ir, exponent, f->key, f->attention->key);
     Rate rate;
-    const Expr *highest =
-        exponent_at_top(ir, ir_op(ir, power->op, own), f->of_top.score, f->top, f->key, &rate);
+    const Expr *highest = exponent_at_top(ir, ir_op(ir, power->op, own), score_within(f, own, path),
+                                          f->top, f->key, &rate);
     if (highest && !rate.varying && rate.constant > 0) {
       f->found.rate = rate.constant;
       f->found.taken = taken;
@@ -123,7 +131,7 @@ static const Expr *strip_choice(Factoring *f, const Expr *choice, Enclosure path
   absorb_condition(ir, args[0], kept == 1, f->key, &path.keys);
   args[0] = absorb_condition(ir, args[0], kept == 1, f->key, &f->found.taken);
   path.mask = conjunction(ir, path.mask, choosing(ir, choice->args[0], kept));
-  path.has_holes |= !is_constant(args[0]);
+  if (!is_constant(args[0])) path.holes = conjunction(ir, path.holes, choosing(ir, args[0], kept));
   if (!is_constant(args[0]) && depends(choice, f->attention->column))
     f->found.guard = conjunction(ir, f->found.guard, choosing(ir, args[0], kept));
   args[kept] = strip(f, args[kept], path);

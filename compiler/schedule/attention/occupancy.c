@@ -1,5 +1,6 @@
 #include "compiler/schedule/attention/occupancy.h"
 
+#include "compiler/ir/prove.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/domain.h"
 
@@ -11,12 +12,15 @@ enum { FEWEST_KEYS = 1024, FEWEST_SCORES_TO_A_TEST = 8 };
 
 enum { DEEPEST = 8 }; // this walk follows a DAG as if it were a tree
 
-// A condition without which `expr` is `nothing`: 0, or -inf.
+// A condition without which `expr` is `nothing`, which is 0 or -inf, or else NaN.
 static const Expr *mask_of(Ir *ir, const Expr *expr, double nothing, int depth) {
   const Expr *const *args = expr->args, *rest = NULL;
   if (depth++ == DEEPEST) return ir_bool(ir, true);
   if (expr->op == OP_CAST) return mask_of(ir, args[0], nothing, depth);
   if (positive_factor(expr, &rest)) return mask_of(ir, rest, nothing, depth);
+  if (isinf(nothing) && expr->op == OP_FMA) return mask_of(ir, args[2], nothing, depth);
+  if (isinf(nothing) && expr->op == OP_ADD)
+    return both(ir, mask_of(ir, args[0], nothing, depth), mask_of(ir, args[1], nothing, depth));
   if (expr->op != OP_SELECT) return ir_bool(ir, true);
   int kept = is_real(args[2], nothing) ? 1 : 2;
   if (!is_real(args[3 - kept], nothing)) return ir_bool(ir, true);
@@ -53,6 +57,15 @@ static TiledAxis tiled_axis(Ir *ir, const Expr *mask, const Expr *index, int siz
                      run};
 }
 
+// The most that a row takes, to within a factor of 2.
+static double most_keys(Ir *ir, const Attention *attention) {
+  IndexBounds taken = attention->taken;
+  int64_t most = attention->tiling.keys;
+  while (most < INT32_MAX && !prove_ordered(ir, taken.end, 0, shifted(ir, taken.first, most)))
+    most *= 2;
+  return (double)most;
+}
+
 const Expr *find_occupancy(Compilation *c, const Attention *attention, TensorList *made) {
   Ir *ir = c->ir;
   AttentionTiling tiling = attention->tiling;
@@ -65,7 +78,8 @@ const Expr *find_occupancy(Compilation *c, const Attention *attention, TensorLis
   int level = row->as.number;
   TiledAxis axes[] = {tiled_axis(ir, mask, row, tiling.rows, level),
                       tiled_axis(ir, mask, key, tiling.keys, level + 1)};
-  double shared = 1;
+  // The table covers all keys, however few of them the bounds leave to a row.
+  double shared = fmin(most_keys(ir, attention) / typical_extent(ir, key), 1);
   for (int i = 0; i < level; i++) {
     scope[i] = attention->rows.items[i];
     if (!depends(mask, scope[i])) shared *= typical_extent(ir, scope[i]);

@@ -171,9 +171,11 @@ static bool is_like_attention(Arena *arena, Core core) {
 static void offer_attention(Compilation *c, const Stage *statement, StageList placed,
                             Offers *offers) {
   // The keys, or the features, may have several indices.
-  Stage joined = statement->stores.items[0].value->nesting > 2
-                     ? join_nested_reductions(c->ir, statement)
-                     : *statement;
+  Stage joined = *statement;
+  if (statement->stores.items[0].value->nesting > 2) {
+    joined = mask_nested_ranges(c->ir, statement);
+    joined = join_nested_reductions(c->ir, &joined);
+  }
   Core core = find_core(c->ir, &joined);
   if (!core.reduction) return;
   Offer offer = {0};

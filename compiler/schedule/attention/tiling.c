@@ -10,13 +10,7 @@
 #include <math.h>
 
 enum { SLAB = 16, WARPGROUP_ROWS = 64, BARRIER_BYTES = 256, SWIZZLE_ROWS = 8 };
-enum {
-  FEWEST_ROWS_FOR_WGMMA = WARPGROUP_ROWS + 1,
-  FEWEST_JOINED_ROWS = 4 * WARPGROUP_ROWS,
-  MOST_PARTS = 128,
-  GUESSED_BATCH = 4,
-  GUESSED_KEYS = 8192
-};
+enum { MOST_PARTS = 128, GUESSED_BATCH = 4, GUESSED_KEYS = 8192 };
 
 static int row_bytes(Matrix matrix) { return (int)divide_up(matrix_width(matrix), 64) * 128; }
 

@@ -3,6 +3,7 @@
 #include "compiler/ir/linear.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
+#include "compiler/schedule/attention/core.h"
 #include "compiler/schedule/attention/matrix.h"
 #include "compiler/stage/domain.h"
 
@@ -138,6 +139,10 @@ static const Expr *masked(Ir *ir, const Expr *inside, const Expr *expr, double o
   return expr ? simple(ir, OP_SELECT, inside, expr, ir_real(ir, expr->type, otherwise)) : NULL;
 }
 
+static const Expr *is_in_range(Ir *ir, const Expr *value, IndexBounds range) {
+  return both(ir, simple(ir, OP_LESS_EQUAL, range.first, value), below(ir, value, range.end));
+}
+
 // An exponential is 0 already wherever its score is masked.
 static const Expr *masked_weight(Ir *ir, const Attention *attention, const Expr *inside,
                                  const Expr *weight) {
@@ -147,8 +152,7 @@ static const Expr *masked_weight(Ir *ir, const Attention *attention, const Expr 
 
 void mask_by_window(Ir *ir, const KeyWindow *window, Attention *attention) {
   const Expr *old = attention->key;
-  const Expr *taken = both(ir, simple(ir, OP_LESS_EQUAL, attention->taken.first, old),
-                           below(ir, old, attention->taken.end));
+  const Expr *taken = is_in_range(ir, old, attention->taken);
   attention->key = window->key;
   attention->taken = index_bounds(window->key);
   const Expr *inside = absorb_condition(ir, both(ir, window->inside, at_places(window, taken)),
@@ -159,4 +163,37 @@ void mask_by_window(Ir *ir, const KeyWindow *window, Attention *attention) {
   attention->guard = at_places(window, attention->guard);
   if (attention->weight && !is_integer(inside, 1))
     attention->guard = attention->guard ? both(ir, inside, attention->guard) : inside;
+}
+
+// `index` over a box that is known at launch, or null.
+static const Expr *boxed(Ir *ir, const Expr *index) {
+  const Expr *low = launch_bound(ir, index_low(index), false);
+  const Expr *end = launch_bound(ir, index_end(index), true);
+  return low && end ? ir_index(ir, index->as.number, low, end, index->name) : NULL;
+}
+
+static const Expr *mask_nest(Rewrite *self, const Expr *expr, const Expr *const *args) {
+  Ir *ir = self->ir;
+  if ((expr->op != OP_SUM && expr->op != OP_MAXIMUM) || expr->type != TYPE_F32 ||
+      args[1]->op != expr->op || args[1]->nesting < 2)
+    return NULL;
+  const Expr *outer = args[0], *inner = reduction_index(args[1]), *body = reduction_body(args[1]);
+  const Expr *outer_box = boxed(ir, outer), *inner_box = boxed(ir, inner);
+  if (!outer_box || !inner_box || inner->needs & outer->uses || inner->uses < outer->uses ||
+      (is_rectangular(ir->arena, outer) && is_rectangular(ir->arena, inner)) ||
+      !find_dot(ir, body, inner).dot)
+    return NULL;
+  Rewrite *widening = rewrite_create(ir);
+  widening->images[outer->as.number] = outer_box;
+  widening->images[inner->as.number] = inner_box;
+  const Expr *inside = both(ir, is_in_range(ir, outer_box, index_bounds(outer)),
+                            is_in_range(ir, inner_box, index_bounds(inner)));
+  body = masked(ir, inside, rewrite(widening, body), expr->op == OP_SUM ? 0 : -INFINITY);
+  return simple(ir, expr->op, outer_box, simple(ir, expr->op, inner_box, body));
+}
+
+Stage mask_nested_ranges(Ir *ir, const Stage *stage) {
+  Rewrite *masking = rewrite_create(ir);
+  masking->after = mask_nest;
+  return stage_rewrite(masking, stage);
 }

@@ -23,4 +23,8 @@ const Expr *at_places(const KeyWindow *window, const Expr *expr);
 // Gives the attention the window's key, and masks its hooks. Its matrices are left as they are.
 void mask_by_window(Ir *ir, const KeyWindow *window, Attention *attention);
 
+// A window may be written as nested ranges too, as in sum[y - 3 <= i <= y + 3, x - 3 <= j <= x +
+// 3]. Makes masks of those, so that the nest can be joined into one key.
+Stage mask_nested_ranges(Ir *ir, const Stage *stage);
+
 #endif
