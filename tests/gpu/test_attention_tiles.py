@@ -6,7 +6,8 @@ import subprocess
 import numpy as np
 import pytest
 from harness import TKC
-from test_attention import SMALL, Call, check, launches, normal, plan_of, spoilt
+from test_attention import LARGE, SMALL, Call, check, launches, normal, plan_of, spoilt
+from toolkit import compile_with_nvrtc
 
 __all__ = ["check"]
 
@@ -49,6 +50,14 @@ def fused(tkc, kernel, arch="sm_90", **sizes):
 )
 def test_plan(tkc, kernel, sizes, words):
     assert words in fused(tkc, kernel, **sizes)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "sizes"), [("documents", {}), ("paged_window", PAGES | {"P": 16})]
+)
+def test_compiles_with_wgmma_left_asynchronous(tkc, kernel, sizes):
+    source = tkc(*Call(kernel, LARGE | sizes).arguments(), "--arch", "sm_90").stdout
+    assert "serialized" not in compile_with_nvrtc(source, "sm_90a")
 
 
 def test_a_mask_that_no_heads_share_has_no_table(tkc):

@@ -82,18 +82,15 @@ template <class T> __device__ auto one_of_two(const T *row, int pair, bool secon
   return second ? both[1] : both[0];
 }
 
-// The widest row, of NaNs in either 16-bit type.
-struct alignas(16) NanRow {
-  unsigned words[288];
-  __device__ constexpr NanRow() : words() {
-    for (unsigned &word : words) word = ~0U;
-  }
-};
-
-// A row that a bad gather has led outside its tensor reads as NaNs.
+// A row that a bad gather has led outside its tensor reads as NaNs, in either 16-bit type. The
+// widest is spelled out, since NVRTC 12.0 runs no constructor for a static variable.
 template <class T> __device__ const T *row_or_nans(bool inside, const T *row) {
-  static constexpr NanRow nans;
-  return inside ? row : (const T *)nans.words;
+#define TK_4(...) __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__
+#define TK_3(...) __VA_ARGS__, __VA_ARGS__, __VA_ARGS__
+  alignas(16) static const unsigned long long nans[576 / 4] = {TK_4(TK_4(TK_3(TK_3(~0ULL))))};
+#undef TK_3
+#undef TK_4
+  return inside ? row : (const T *)nans;
 }
 
 // A row outside its tensor reads as zeros.
