@@ -5,9 +5,11 @@
 #include "compiler/schedule/attention/schedule.h"
 #include "compiler/schedule/layout/schedule.h"
 #include "compiler/schedule/product/schedule.h"
+#include "compiler/transform/borders.h"
 #include "compiler/transform/branches.h"
 #include "compiler/transform/contract.h"
 #include "compiler/transform/cut.h"
+#include "compiler/transform/phases.h"
 
 typedef void OfferSource(const Planner *planner, const Stage *statement, StageList placed,
                          Offers *offers);
@@ -28,11 +30,21 @@ static void contract_cheaply(const Planner *planner, const Stage *statement, Sta
     offer_stage(planner->c->arena, offers, (TensorList){0}, reordered);
 }
 
+static void offer_stages(Arena *arena, Offers *offers, StageList stages) {
+  if (stages.count) PUSH(arena, offers->list, (Offer){.stages = stages});
+}
+
 static void part_branches(const Planner *planner, const Stage *statement, StageList placed,
                           Offers *offers) {
   (void)placed;
-  Offer offer = {.stages = split_at_branch(planner->c->ir, statement)};
-  if (offer.stages.count) PUSH(planner->c->arena, offers->list, offer);
+  Compilation *c = planner->c;
+  offer_stages(c->arena, offers, split_at_branch(c->ir, statement));
+  Offer padded = {0};
+  padded.stages = pad_borders(c, statement, &padded.first);
+  if (padded.stages.count)
+    PUSH(c->arena, offers->list, padded);
+  else
+    offer_stages(c->arena, offers, split_into_phases(c, statement));
 }
 
 static void store_invariants(const Planner *planner, const Stage *statement, StageList placed,

@@ -4,6 +4,7 @@
 #include "compiler/specialise/arithmetic.h"
 #include "compiler/specialise/fault.h"
 #include "compiler/specialise/guard.h"
+#include "compiler/specialise/invert.h"
 #include "compiler/specialise/update.h"
 #include "compiler/stage/domain.h"
 #include "compiler/stage/exact.h"
@@ -153,13 +154,42 @@ static double count_demand(Specialiser *s, const Usage *usage) {
   return demand;
 }
 
+// Whether the last stage does nothing but store `tensor`, and only its update needs that.
+static bool is_only_a_start(const Specialiser *s, const Tensor *tensor) {
+  const Stage *last = s->stages->count ? &s->stages->items[s->stages->count - 1] : NULL;
+  return last && last->stores.count == 1 && stage_writes(last, tensor) && !tensor->previous &&
+         !s->usage[tensor->number].reads.count;
+}
+
+// Makes a definition of a scatter that can be a gather. It starts from the earlier version's
+// formula where it can, so that this need not be stored.
+static void invert_update(Specialiser *s, Tensor *tensor) {
+  Ir *ir = s->c->ir;
+  const Expr *sum = has_no_points(ir, tensor->indices) ? NULL : inverted_scatter(ir, tensor);
+  if (!sum) return;
+  const Tensor *previous = tensor->previous;
+  tensor->indices = spanning_indices(ir, tensor);
+  bool is_spared =
+      previous->kind != TENSOR_UPDATED && is_only_a_start(s, previous) && !previous->value->nesting;
+  const Expr *old = is_spared
+                        ? substitute_all(ir, previous->value, tensor->indices.items, tensor->rank)
+                        : ir_read(ir, previous, tensor->indices.items);
+  tensor->value = simple_cast(ir, tensor->type, plus(ir, simple_cast(ir, sum->type, old), sum));
+  tensor->kind = tensor->parameter < 0 ? TENSOR_LET : TENSOR_DEFINED;
+  if (is_spared || tensor->parameter < 0) tensor->previous = NULL;
+  if (!is_spared) return;
+  s->stages->count--;
+  s->specialised[previous->number]->parameter = -1; // so that no version builds on it
+}
+
 static tk_status specialise_statement(Specialiser *s, const Tensor *checked) {
   Compilation *c = s->c;
   const Usage *usage = &s->usage[checked->number];
   s->arithmetic = arithmetic_for(c->ir, usage->nodes, s->storing->precision, c->facts->fast_math);
   Rewrite *with = start_rewrite(s);
   Tensor *tensor = specialise_tensor(s, checked, with);
-  bool stored = checked->kind != TENSOR_LET || usage->updated;
+  if (checked->kind == TENSOR_UPDATED) invert_update(s, tensor);
+  bool stored = tensor->kind != TENSOR_LET || usage->updated;
   if (!stored && usage->reads.count) {
     tensor->type = narrowest_type(tensor->value);
     stored = s->storing->should_store(s->storing->context, c, tensor, count_demand(s, usage));
@@ -169,9 +199,9 @@ static tk_status specialise_statement(Specialiser *s, const Tensor *checked) {
 
   int place = s->stages->count;
   // Stages are ordered by the versions that they write, so none may be read that no stage writes.
-  if (checked->kind == TENSOR_UPDATED && has_no_points(c->ir, tensor->indices))
+  if (tensor->kind == TENSOR_UPDATED && has_no_points(c->ir, tensor->indices))
     s->specialised[checked->number] = s->specialised[checked->previous->number];
-  else if (checked->kind == TENSOR_UPDATED)
+  else if (tensor->kind == TENSOR_UPDATED)
     place = add_update_stages(c, tensor, s->stages);
   else if (stored)
     PUSH(c->arena, *s->stages, defining_stage(c, tensor));

@@ -9,6 +9,8 @@
 
 enum { USUAL_RAGGED_LENGTH = 64 }; // where nothing tells
 
+static const double SELDOM_LENGTH = 1e-3;
+
 // The read or scalar that a bound comes from, or null.
 static const Expr *data_in(Arena *arena, const Expr *bound) {
   ExprList nodes = walk(arena, bound);
@@ -89,6 +91,8 @@ double mean_ragged_length(Ir *ir, const Expr *extent) {
   double length = 0;
   FOR_EACH (node, nodes) {
     if ((*node)->op != OP_READ && (*node)->op != OP_SCALAR) continue;
+    const Buffer *buffer = (*node)->op == OP_READ ? (*node)->as.tensor->buffer : NULL;
+    if (buffer && buffer->is_seldom_set) return SELDOM_LENGTH;
     const RaggedLength *guess = find_guess(ir, *node);
     if (guess) return guess->length;
     if (extent->range.high < INT32_MAX / 2)

@@ -20,6 +20,7 @@ typedef struct Buffer {
   const Expr *const *strides; // null if it is row-major with no gaps
   const Expr *scratch_offset; // in bytes, once scratch is laid out
   const char *purpose;        // for the report, if a schedule asked for this scratch
+  bool is_seldom_set;         // a flag, so a range that waits on it is all but always empty
   const Tensor *latest;       // the last overwriting version that has been placed, or null
 } Buffer;
 
@@ -45,7 +46,8 @@ typedef struct {
   ExprList indices; // the rows; then the column, which threads share; then any that they do not
   const Expr *const *subscripts;
   const Expr *value, *condition;
-  bool may_collide; // two points may have the same subscripts
+  bool may_collide;    // two points may have the same subscripts
+  bool is_provisional; // a later stage may store other values there, before any is read
 } Store;
 
 typedef struct Stage {

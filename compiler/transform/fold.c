@@ -5,7 +5,7 @@
 static bool fills_scratch(Ir *ir, const Store *store) {
   const Tensor *target = store->target;
   if (store->mode != STORE_SET || target->buffer->parameter >= 0 || target->previous ||
-      !is_integer(store->condition, 1))
+      store->is_provisional || !is_integer(store->condition, 1))
     return false;
   Levels found = 0;
   for (int i = 0; i < target->rank; i++) {

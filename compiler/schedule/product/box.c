@@ -7,8 +7,11 @@
 #include "compiler/schedule/product/operand.h"
 #include "compiler/stage/domain.h"
 
+#include <math.h>
+
 enum {
   PATCH_ROWS = 16,
+  PIECE_BYTES = 16,
   SWIZZLE_BYTES = 128,
   FARTHEST_CORNER = 0x7fff0000,
   MOST_SEAMS = 6,
@@ -17,6 +20,13 @@ enum {
 
 // An axis with less than this would leave most of a box empty.
 enum { SHORTEST_INNER_AXIS = 24 };
+
+// Windows bear shorter ones, since joining their axes would take a copy of each window.
+enum { SHORTEST_WINDOW = 16 };
+
+static const double MOST_OVERHANG = 1.25;
+
+static const char TOO_MANY_AXES[] = "has more than five axes that cannot be joined";
 
 // A subscript that is linear and stays inside its dimension becomes strides of its indices. Any
 // other is kept as a coordinate, so that TMA gives 0 where it leaves the dimension.
@@ -110,14 +120,42 @@ static TileAxes depth_from(const Product *p, ExprList indices, int first_inner) 
   return tiling;
 }
 
+// Whether an operand has windows along the depth's indices before `first`, all inside its tensor.
+static bool has_inner_windows(const Product *p, int first) {
+  Levels outer = levels_of(list_slice(p->depth, 0, first)), rows = stage_row_levels(p->stage);
+  for (int side = 0; side < SIDES; side++) {
+    const Expr *read = p->sides[side].operands.items[0];
+    if (read->op != OP_READ || operand_stride_along(p->ir, read, innermost(p->depth)) != 1)
+      continue;
+    for (int d = 0; d < read->count; d++)
+      if ((read->args[d]->uses & outer) && (read->args[d]->uses & rows)) return true;
+  }
+  return false;
+}
+
+// Where both operands lie across the depth, a step may be a brick of it. Only the outermost axis
+// overhangs, since past the end of a window there are other elements, and not zeros.
+static TileAxes depth_in_bricks(const Product *p) {
+  TileAxes tiling = depth_from(p, p->depth, p->depth.count - 1);
+  int left = step_terms(p);
+  for (int i = tiling.count - 1; i >= 0; i--) {
+    int zeros = (int)smaller(known_zeros(tiling.items[i].extent), __builtin_ctz(left));
+    left /= tiling.items[i].box = i ? 1 << zeros : left;
+  }
+  return tiling;
+}
+
 TileAxes depth_tiling(const Product *p) {
   Ir *ir = p->ir;
+  if (has_filter_gradient(p) && is_transposed(p, LEFT) && is_transposed(p, RIGHT))
+    return depth_in_bricks(p);
   ExprList depth = p->depth, reordered = {0};
   int first = depth.count - 1;
   while (first && continues_in_side(p, LEFT, depth.items[first - 1], depth.items[first]) &&
          continues_in_side(p, RIGHT, depth.items[first - 1], depth.items[first]))
     first--;
-  if (typical_points(ir, list_slice(depth, first, depth.count)) >= SHORTEST_INNER_AXIS)
+  double run = typical_points(ir, list_slice(depth, first, depth.count));
+  if (run >= SHORTEST_INNER_AXIS || (run >= SHORTEST_WINDOW && has_inner_windows(p, first)))
     return depth_from(p, depth, first);
   const Expr *longest = depth.items[0];
   FOR_EACH (index, depth)
@@ -127,6 +165,13 @@ TileAxes depth_tiling(const Product *p) {
     if (*index != longest) PUSH(ir->arena, reordered, *index);
   PUSH(ir->arena, reordered, longest);
   return depth_from(p, reordered, depth.count - 1);
+}
+
+// Writing part of a sector is slow, so a long run of the output is worth some overhang.
+static int run_to_store(double length) {
+  int run = BOX_WIDTH;
+  while (run > 1 && ceil(length / run) * run > MOST_OVERHANG * length) run /= 2;
+  return run;
 }
 
 TileAxes side_axes(const Product *p, int side) {
@@ -148,6 +193,9 @@ TileAxes side_axes(const Product *p, int side) {
     PUSH(ir->arena, axes, tile_axis(ir, list_slice(indices, first, end), 1));
     first = end;
   }
+  TileAxis *inner = &axes.items[axes.count - 1];
+  if (axes.count > 1 && store_stride_along(ir, store, innermost(indices)) == 1)
+    inner->box = run_to_store(typical_length(ir, inner));
   return axes;
 }
 
@@ -156,7 +204,8 @@ TileAxes with_boxes(Ir *ir, TileAxes axes, int length, int least_inner_box) {
   TileAxes tiling = axes;
   tiling.items = COPY_ARRAY(ir->arena, axes.items, axes.count);
   TileAxis *inner = &tiling.items[tiling.count - 1];
-  inner->box = length & (length - 1) ? length : (int)smaller(least_inner_box, length);
+  inner->box =
+      length & (length - 1) ? length : (int)smaller(larger(least_inner_box, inner->box), length);
   for (int covered = inner->box; covered < length; covered *= 2) {
     TileAxis *best = inner;
     double fewest = 0;
@@ -180,7 +229,7 @@ typedef struct {
 
 static const char *add_dimension(BoxBuilder *b, ViewDimension dimension, const Expr *corner) {
   View *view = &b->box->view;
-  if (view->rank == MAX_MAP_RANK) return "has more than five axes that cannot be joined";
+  if (view->rank == MAX_MAP_RANK) return TOO_MANY_AXES;
   b->box->corner[view->rank] = corner;
   view->dimensions[view->rank++] = dimension;
   return NULL;
@@ -244,6 +293,40 @@ static const char *add_axis(BoxBuilder *b, const TileAxis *axis, int box) {
   return add_dimension(b, (ViewDimension){axis->extent, stride, box, 1}, flat);
 }
 
+// One dimension, in pieces of 16 bytes, serves all the indices of which a box takes one value.
+static const char *add_others_as_one(BoxBuilder *b) {
+  Ir *ir = b->p->ir;
+  const Expr *corner = ir_integer(ir, 0), *extent = ir_integer(ir, 1);
+  int piece = PIECE_BYTES / type_info[b->a.tensor->type].bytes;
+  for (int level = 0; level < MAX_LEVELS; level++) {
+    const Expr *index = b->a.indices[level], *stride = b->a.strides[level];
+    if (!index || (index->uses & b->tiled)) continue;
+    int64_t step = stride->range.low / piece;
+    if (step < 0 || !is_integer(stride, step * piece) || !is_constant(index_extent(ir, index)))
+      return TOO_MANY_AXES;
+    corner = plus(ir, corner, scaled(ir, minus(ir, index, index_low(index)), step));
+    extent = plus(ir, extent, scaled(ir, shifted(ir, index_extent(ir, index), -1), step));
+  }
+  if (is_integer(extent, 1)) return NULL;
+  return add_dimension(b, (ViewDimension){extent, ir_integer(ir, piece), 1, 1}, corner);
+}
+
+// A box in fewer dimensions. A cluster's spare tile then reaches other elements, and not zeros, so
+// this serves only loads.
+static const char *build_compact_box(const Product *p, Addressing a, TileAxes edges, TmaBox *box) {
+  *box = (TmaBox){.view = {a.tensor, a.offset, .swizzle_bytes = SWIZZLE_BYTES}};
+  BoxBuilder b = {p, a, box, 0};
+  const char *refusal = NULL;
+  FOR_EACH (edge, edges)
+    if (edge->box > 1) b.tiled |= levels_of(edge->indices);
+  FOR_EACH (edge, edges)
+    if (!refusal && edge->box > 1) refusal = add_axis(&b, edge, edge->box);
+  if (!refusal) refusal = add_others_as_one(&b);
+  for (int d = 0; d < a.tensor->rank && !refusal; d++)
+    if (b.a.kept[d]) refusal = add_kept(&b, d, 1, 1);
+  return refusal ? refusal : view_refusal(&box->view);
+}
+
 // The box spans `edges`, the fastest first, and one value of every other index.
 static const char *build_box(const Product *p, Addressing a, TileAxes edges, TmaBox *box) {
   Ir *ir = p->ir;
@@ -282,13 +365,18 @@ const char *operand_box(const Product *p, const Expr *operand, TileAxes side, Ti
   TileAxes edges = {0};
   if (along_side) add_edges(ir, &edges, side, BOX_WIDTH);
   if (along_side) edges.items[0].box = BOX_WIDTH;
-  PUSH(ir->arena, edges, depth.items[depth.count - 1]);
+  for (int i = depth.count - 1; i >= 0; i--)
+    if (depth.items[i].box > 1) PUSH(ir->arena, edges, depth.items[i]);
+  if (edges.count > 1 && !along_side) return "does not lie as its tiles do";
   if (!along_side) add_edges(ir, &edges, side, INT16_MAX + 1);
-  const char *refusal = build_box(p, addressing_of(ir, read->as.tensor, read->args), edges, box);
+  Addressing strides = addressing_of(ir, read->as.tensor, read->args);
+  const char *refusal = build_box(p, strides, edges, box);
   if (!refusal) return NULL;
   // A window takes two dimensions as strides, and only one as a coordinate.
   Addressing windows = addressing_keeping(ir, read->as.tensor, read->args, levels_of(p->depth));
-  return build_box(p, windows, edges, box) ? refusal : NULL;
+  if (!build_box(p, windows, edges, box)) return NULL;
+  bool may_compact = refusal == TOO_MANY_AXES || has_filter_gradient(p);
+  return may_compact && !build_compact_box(p, strides, edges, box) ? NULL : refusal;
 }
 
 const char *patch_box(const Product *p, const Store *store, TileAxes rows, TileAxes columns,
@@ -354,6 +442,15 @@ bool can_copy_side(const Product *p, int side, TileAxes depth, bool *along_side)
     if (has_boxes(p, side, tiling, depth, along)) return true;
   }
   return false;
+}
+
+bool can_copy_operands(Compilation *c, const Stage *stage) {
+  Product p;
+  const char *note = NULL;
+  bool along;
+  return find_product(c, stage, &p, &note) && suits_tensor_cores(&p) &&
+         can_copy_side(&p, LEFT, depth_tiling(&p), &along) &&
+         can_copy_side(&p, RIGHT, depth_tiling(&p), &along);
 }
 
 const Expr *box_corner(Spot *spot, const TmaBox *box) {

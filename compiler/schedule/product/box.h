@@ -11,10 +11,11 @@ typedef struct {
   const Expr *corner[MAX_MAP_RANK]; // in the stage's indices
 } TmaBox;
 
-// The depth as axes, the last of which is taken a step at a time.
+// The depth as axes, whose boxes make a step. Most often only the last has a box above 1.
 TileAxes depth_tiling(const Product *p);
 
-// A side's indices, joined into as few axes as its operands allow. The boxes are left at 1.
+// A side's indices, joined into as few axes as its operands allow. The boxes are the least that
+// suit.
 TileAxes side_axes(const Product *p, int side);
 
 // The same with the boxes that cover it in the fewest tiles of `length` points.
@@ -33,6 +34,9 @@ bool has_boxes(const Product *p, int side, TileAxes tiling, TileAxes depth, bool
 
 // Whether TMA can load all the side's operands, and which way they then lie.
 bool can_copy_side(const Product *p, int side, TileAxes depth, bool *along_side);
+
+// Whether the stage holds a product for the tensor cores, all of whose operands TMA can load.
+bool can_copy_operands(Compilation *c, const Stage *stage);
 
 const Expr *box_corner(Spot *spot, const TmaBox *box);
 

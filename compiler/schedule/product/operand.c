@@ -75,6 +75,32 @@ bool lies_along_side(const Product *p, int side) {
   return across > 0 && (across < deep || deep == 0);
 }
 
+static double points_at(Ir *ir, ExprList indices, Levels levels) {
+  double points = 1;
+  FOR_EACH (index, indices)
+    if ((*index)->uses & levels) points *= typical_extent(ir, *index);
+  return points;
+}
+
+// The parts of a split sum are a batch, and count with the depth.
+bool is_filter_gradient(const Product *p, const Expr *subscript) {
+  Levels uses = subscript->uses;
+  double taps = points_at(p->ir, p->sides[LEFT].indices, uses) *
+                points_at(p->ir, p->sides[RIGHT].indices, uses);
+  return taps > 1 && (uses & levels_of(p->depth)) &&
+         taps < points_at(p->ir, p->depth, uses) * points_at(p->ir, p->batch, uses);
+}
+
+bool has_filter_gradient(const Product *p) {
+  for (int side = 0; side < SIDES && p->depth.count > 1; side++) {
+    const Expr *read = p->sides[side].operands.items[0];
+    while (read->op == OP_SELECT) read = read->args[1];
+    for (int d = 0; read->op == OP_READ && d < read->count; d++)
+      if (is_filter_gradient(p, read->args[d])) return true;
+  }
+  return false;
+}
+
 ExprList epilogue_reads(const Product *p) {
   Arena *arena = p->ir->arena;
   ExprList roots = stage_roots(arena, p->stage), reads = {0};

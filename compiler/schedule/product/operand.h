@@ -25,6 +25,12 @@ static inline bool is_transposed(const Product *p, int side) {
   return can_transpose_operands(p) && lies_along_side(p, side);
 }
 
+// Whether `subscript` is a window whose long way is summed over, as in the gradient of a filter.
+bool is_filter_gradient(const Product *p, const Expr *subscript);
+
+// Whether an operand is a read, perhaps padded, with such a subscript.
+bool has_filter_gradient(const Product *p);
+
 // The epilogue's reads that differ for each row and each column.
 ExprList epilogue_reads(const Product *p);
 

@@ -5,8 +5,11 @@
 #include "compiler/schedule/product/mma.h"
 #include "compiler/schedule/product/operand.h"
 #include "compiler/schedule/product/reshape.h"
+#include "compiler/schedule/product/windows.h"
 #include "compiler/stage/domain.h"
 #include "runtime/base/text.h"
+
+#include <math.h>
 
 // Packing pays for an operand that is used this often, or that is this much the smaller one.
 enum { USES_WORTH_PACKING = 192, SMALLER_BY = 8, MOST_GROWTH = 4 };
@@ -42,13 +45,20 @@ static Tensor *packed_tensor(const Product *p, const Expr *operand, ExprList ind
   return tensor;
 }
 
-// Windows overlap, so their tensor is copied as it is, but with the depth's dimension last.
-static const Expr *pack_tensor(const Product *p, const Expr *operand, TileAxes depth) {
+static bool lie_alike(const Tensor *a, const Tensor *b) {
+  if (a->type != b->type || !a->buffer->strides || !are_same_lists(a->indices, b->indices))
+    return false;
+  for (int d = 0; d < a->rank; d++)
+    if (a->buffer->strides[d] != b->buffer->strides[d]) return false;
+  return true;
+}
+
+// Windows overlap, so their tensor is copied as it is, but with the dimensions of `inner` last.
+static const Expr *pack_tensor(const Product *p, const Expr *operand, Levels inner) {
   Ir *ir = p->ir;
   const Expr *read = as_read(ir, operand);
   if (!read || read->as.tensor->type != p->format) return NULL;
   const Tensor *source = read->as.tensor;
-  Levels inner = levels_of(depth.items[depth.count - 1].indices);
   int order[MAX_RANK], count = 0, joined = 0;
   for (int last = 0; last < 2; last++)
     for (int d = 0; d < source->rank; d++)
@@ -57,7 +67,8 @@ static const Expr *pack_tensor(const Product *p, const Expr *operand, TileAxes d
   ExprList indices = spanning_indices(ir, source);
   Tensor *copy = packed_tensor(p, operand, indices, ir_read(ir, source, indices.items));
   lay_out(p->c, copy, order, joined);
-  return ir_read(ir, copy, read->args);
+  const Tensor *earlier = stored_tensor(p->c->stored, copy->value, copy->rank);
+  return ir_read(ir, earlier && lie_alike(earlier, copy) ? earlier : copy, read->args);
 }
 
 // Adds one index for `row`, which fills its padding too, so that it is written in vectors. Nothing
@@ -119,7 +130,8 @@ static double source_points(const Product *p, const Expr *operand) {
 static const Expr *pack(const Product *p, int side, const Expr *operand, TileAxes depth) {
   Ir *ir = p->ir;
   double points = operand_points(p, side, operand), source = source_points(p, operand);
-  const Expr *read = points > source && !operand->nesting ? pack_tensor(p, operand, depth) : NULL;
+  Levels inner = levels_of(depth.items[depth.count - 1].indices);
+  const Expr *read = points > source && !operand->nesting ? pack_tensor(p, operand, inner) : NULL;
   Product with = *p;
   with.sides[side].operands = (ExprList){&read, 1, 1};
   bool along;
@@ -132,6 +144,7 @@ static const Expr *pack(const Product *p, int side, const Expr *operand, TileAxe
 static bool is_worth_packing(const Product *p, int side) {
   const Expr *own = p->sides[side].operands.items[0], *other = p->sides[!side].operands.items[0];
   double points = operand_points(p, side, own);
+  if (as_read(p->ir, own)) points = fmin(points, source_points(p, own)); // windows overlap
   double uses = typical_points(p->ir, p->stage->rows) * typical_points(p->ir, p->depth) / points;
   return own->nesting || !can_transpose_operands(p) || uses >= USES_WORTH_PACKING ||
          SMALLER_BY * points <= operand_points(p, !side, other) ||
@@ -162,9 +175,46 @@ bool will_be_copied(const Product *p) {
   return true;
 }
 
+static const Expr *longest_index(Ir *ir, ExprList indices) {
+  const Expr *longest = indices.items[0];
+  FOR_EACH (index, indices)
+    if (typical_extent(ir, *index) > typical_extent(ir, longest)) longest = *index;
+  return longest;
+}
+
+// The gradient of a filter sums over windows, which TMA can shift only where channels come last.
+static bool pack_channels_last(const Product *p, Stage *result, TensorList *made) {
+  Arena *arena = p->ir->arena;
+  if (p->terms.count > 1 || !p->sides[LEFT].indices.count) return false;
+  ExprList olds = {0}, news = {0};
+  for (int side = 0; side < SIDES; side++) {
+    const Expr *operand = p->sides[side].operands.items[0];
+    if (is_transposed(p, side)) continue;
+    const Expr *read = pack_tensor(p, operand, longest_index(p->ir, p->sides[side].indices)->uses);
+    if (!read || operand->nesting) return false;
+    PUSH(arena, olds, operand);
+    PUSH(arena, news, read);
+  }
+  Stage packed = replace_in_product(p, olds, news);
+  if (!olds.count || !can_copy_operands(p->c, &packed)) return false;
+  FOR_EACH (read, news) {
+    Buffer *buffer = (*read)->as.tensor->buffer;
+    if (buffer->purpose) continue;
+    buffer->purpose = "packed for the tensor cores, since its channels must come last";
+    PUSH(arena, *made, (*read)->as.tensor);
+  }
+  *result = packed;
+  return true;
+}
+
 bool pack_operands(const Product *p, Stage *result, TensorList *made) {
   Arena *arena = p->ir->arena;
   TileAxes depth = depth_tiling(p);
+  for (int side = 0; side < SIDES; side++)
+    if (!is_copied_as_it_is(p, side, depth) &&
+        (has_filter_gradient(p) ? pack_channels_last(p, result, made)
+                                : pack_windows(p, side, result, made)))
+      return true;
   bool all = will_be_copied(p);
   ExprList olds = {0}, news = {0};
   for (int side = 0; side < SIDES; side++) {
@@ -172,14 +222,15 @@ bool pack_operands(const Product *p, Stage *result, TensorList *made) {
     FOR_EACH (operand, p->sides[side].operands) {
       const Expr *read = all || (*operand)->nesting ? pack(p, side, *operand, depth) : NULL;
       if (!read) continue;
+      PUSH(arena, olds, *operand);
+      PUSH(arena, news, read);
+      if (read->as.tensor->buffer->purpose) continue; // an earlier product has packed it
       // A reduction would be stored for any reader, so that needs no explaining.
       if (!(*operand)->nesting)
         read->as.tensor->buffer->purpose =
             arena_printf(arena, "packed for the tensor cores, since '%s' %s",
                          operand_name(p->ir, *operand), reason_to_pack(p, side, *operand, depth));
       PUSH(arena, *made, read->as.tensor);
-      PUSH(arena, olds, *operand);
-      PUSH(arena, news, read);
     }
   }
   if (olds.count) *result = replace_in_product(p, olds, news);

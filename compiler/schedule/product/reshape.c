@@ -7,7 +7,7 @@
 #include "compiler/transform/divide.h"
 #include "runtime/base/text.h"
 
-enum { PART_UNIT = 64, RUN_TIME_PART = 1024, MOST_FACTORS = 8 };
+enum { PART_UNIT = 64, RUN_TIME_PART = 1024, MOST_FACTORS = 8, MOST_SEPARATED = 6 };
 
 bool split_grouped_row(Compilation *c, const Stage *stage, Stage *result) {
   const Store *store = &stage->stores.items[0];
@@ -26,6 +26,45 @@ static Stage with_reductions(const Product *p, ExprList olds, ExprList news) {
   Rewrite *with = rewrite_create(p->ir);
   for (int i = 0; i < olds.count; i++) rewrite_as(with, olds.items[i], news.items[i]);
   return stage_rewrite(with, p->stage);
+}
+
+// The sum with its index made two, if `node` divides one of the depth into whole groups; else null.
+static const Expr *separated_by(const Product *p, const Expr *node) {
+  Ir *ir = p->ir;
+  if (node->op != OP_FLOOR_DIVIDE && node->op != OP_MODULO) return NULL;
+  const Expr *whole = node->args[0], *size = node->args[1], *zero = ir_integer(ir, 0);
+  if (!list_holds(&p->depth, whole) || index_low(whole) != zero || !is_constant(size) ||
+      size->range.low < 2 || modulo(ir, index_end(whole), size->range.low) != zero)
+    return NULL;
+  Reindexing to = reindexing_start(ir);
+  FOR_EACH (row, p->stage->rows) reindexing_keep(&to, *row);
+  FOR_EACH (index, p->depth)
+    if (*index != whole) reindexing_keep(&to, *index);
+  const Expr *count = divided(ir, index_end(whole), size->range.low);
+  const Expr *group = ir_index(ir, to.indices.count, zero, count, whole->name);
+  const Expr *member = ir_index(ir, to.indices.count + 1, zero, size, whole->name);
+  PUSH(ir->arena, to.indices, group);
+  PUSH(ir->arena, to.indices, member);
+  to.rewrite->images[whole->as.number] = plus(ir, times(ir, group, size), member);
+  return nest_over(ir, p->reductions.items[0]->op, list_tail(to.indices, p->depth.count + 1),
+                   rewrite(to.rewrite, p->terms.items[0]));
+}
+
+Product with_depth_separated(const Product *p) {
+  if (p->terms.count > 1 || p->depth.count >= MOST_SEPARATED) return *p;
+  ExprList nodes = walk(p->ir->arena, p->terms.items[0]);
+  FOR_EACH (node, nodes) {
+    const Expr *sum = separated_by(p, *node);
+    if (!sum) continue;
+    Stage stage = with_reductions(p, p->reductions, (ExprList){&sum, 1, 1});
+    Product apart;
+    const char *note = NULL;
+    if (!find_product(p->c, COPY_ARRAY(p->ir->arena, &stage, 1), &apart, &note) ||
+        apart.format != p->format || apart.depth.count <= p->depth.count)
+      break;
+    return with_depth_separated(&apart);
+  }
+  return *p;
 }
 
 Stage replace_in_product(const Product *p, ExprList olds, ExprList news) {

@@ -9,6 +9,10 @@
 // Makes two rows of one that a reduction reads under `// c`, as in a grouped convolution.
 bool split_grouped_row(Compilation *c, const Stage *stage, Stage *result);
 
+// Makes several indices of one of the depth that is read under `// c` or `% c`, as when taps and
+// channels are counted together. Gives the product as it is if there is none.
+Product with_depth_separated(const Product *p);
+
 // Moves factors that do not vary with the depth out of sums of products.
 bool move_common_factors(const Product *p, Stage *result);
 

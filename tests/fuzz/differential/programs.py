@@ -7,6 +7,7 @@ from pathlib import Path
 import attention_tiles
 import promises
 import themes
+import windows
 from case import NAME, Case
 from expressions import Generator
 
@@ -31,6 +32,7 @@ THEMES = {
     themes.contractions: 8,
     themes.projections: 1,
     themes.convolutions: 2,
+    windows.windows: 0,  # only when asked for, since its programs are long
     themes.attentions: 6,
     themes.pairs: 3,
     themes.sequences: 20,
