@@ -26,6 +26,7 @@ __asm__(".pushsection .rodata\n"
         EMBED("product_sparse")
         EMBED("product_wgmma")
         EMBED("product_mma")
+        EMBED("product_f64")
         EMBED("product_registers")
         EMBED("attention")
         EMBED("attention_redo")

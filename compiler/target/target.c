@@ -8,7 +8,8 @@ enum {
   KB = 1 << 10,
   MB = 1 << 20,
   AMPERE = HAS_ASYNC_COPY | HAS_MMA,
-  HOPPER = AMPERE | HAS_VECTOR_ATOMICS | HAS_SPECIFIC_CODE | HAS_WGMMA | HAS_CLOSE_TANH,
+  LARGE_AMPERE = AMPERE | HAS_FAST_F64_MMA,
+  HOPPER = LARGE_AMPERE | HAS_VECTOR_ATOMICS | HAS_SPECIFIC_CODE | HAS_WGMMA | HAS_CLOSE_TANH,
   SMALL_BLACKWELL = AMPERE | HAS_VECTOR_ATOMICS | HAS_SPECIFIC_CODE | NEEDS_MORE_REGISTERS,
   BLACKWELL = SMALL_BLACKWELL | HAS_TCGEN05,
 };
@@ -23,7 +24,7 @@ static const double SAME_RATE = 1.1;
 // and the others' are nine tenths of their data sheets'.
 static const Target targets[] = {
     {"t4", 75, 40, 64 * KB, 1, 0, 1024, 1200, 0.28e6, 4 * MB, 64, 2, 1024},
-    {"a100", 80, 108, 163 * KB, 1, AMPERE, 2048, 1410, 1.8e6, 40 * MB, 64, 32, 2048},
+    {"a100", 80, 108, 163 * KB, 1, LARGE_AMPERE, 2048, 1410, 1.8e6, 40 * MB, 64, 32, 2048},
     {"a10", 86, 72, 99 * KB, 1, AMPERE, 1536, 1500, 0.54e6, 6 * MB, 128, 2, 1024},
     {"orin", 87, 16, 163 * KB, 1, AMPERE, 1536, 1170, 0.18e6, 4 * MB, 128, 2, 2048},
     {"t239", 88, 12, 99 * KB, 1, AMPERE, 1536, 900, 0.09e6, 1 * MB, 128, 2, 1024},

@@ -78,6 +78,18 @@ void warp_multiply(float *sums, const unsigned (&a)[4], unsigned b0, unsigned b1
   }
 }
 
+inline void warp_multiply_f64(double (&sums)[4], const double (&a)[2], double b) {
+  struct Fragments {
+    double a[2], b;
+  } all[32];
+  shim::gather(Fragments{{a[0], a[1]}, b}, all);
+  for (int i = 0; i < 4; i++) {
+    const int row = shim::host->lane / 4, column = shim::host->lane % 4 * 2 + i % 2;
+    for (int k = 0; k < 4; k++)
+      sums[i] = __builtin_fma(all[4 * row + k].a[i / 2], all[4 * column + k].b, sums[i]);
+  }
+}
+
 } // namespace tk
 
 #endif

@@ -63,6 +63,23 @@ __device__ inline void warp_multiply(float *sums, const unsigned (&a)[4], unsign
 #undef TK_MULTIPLY
 }
 
+// The same for 16 x 4 by 4 x 8 doubles. A lane gives term lane % 4 of rows lane / 4 and 8 further
+// down, and of column lane / 4.
+__device__ inline void warp_multiply_f64(double (&sums)[4], const double (&a)[2], double b) {
+#if __CUDA_ARCH__ >= 900
+  asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64"
+      " {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+      : "d"(a[0]), "d"(a[1]), "d"(b));
+#else
+#pragma unroll
+  for (int i = 0; i < 2; i++)
+    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+d"(sums[2 * i]), "+d"(sums[2 * i + 1])
+        : "d"(a[i]), "d"(b));
+#endif
+}
+
 // An operand of warpgroup_multiply in swizzled tiles. A row of a tile holds 64 elements along K or,
 // if TRANSPOSED, along the other axis; the tile of its next 64 is then `tile_bytes` further on.
 template <bool TRANSPOSED> struct SharedOperand {

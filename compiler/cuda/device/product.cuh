@@ -76,7 +76,7 @@ template <int THREADS, int ROWS, int DEPTH, int LENGTH, bool ALONG_ROWS> struct 
   static constexpr int NEAR = (ALONG_ROWS ? ROWS : DEPTH) / LENGTH, FAR = PIECES / NEAR;
   // SPAN neighbouring threads take neighbouring pieces. Eight along K fill a sector of memory, and
   // more would conflict in the banks of shared memory as they transpose.
-  static constexpr int SPAN = !ALONG_ROWS && NEAR > 8 && THREADS <= 8 * FAR ? 8 : NEAR;
+  static constexpr int SPAN = !ALONG_ROWS && NEAR > 8 && THREADS <= 8 * FAR ? 8 : NEAR & -NEAR;
   __device__ static int near(unsigned number) { return number % SPAN + number / SPAN / FAR * SPAN; }
   __device__ static int far(unsigned number) { return number / SPAN % FAR; }
   __device__ static int row(unsigned number) { return ALONG_ROWS ? near(number) : far(number); }
