@@ -5,6 +5,7 @@
 #include "compiler/schedule/attention/schedule.h"
 #include "compiler/schedule/layout/schedule.h"
 #include "compiler/schedule/product/schedule.h"
+#include "compiler/schedule/product/segment_schedule.h"
 #include "compiler/transform/borders.h"
 #include "compiler/transform/branches.h"
 #include "compiler/transform/contract.h"
@@ -66,6 +67,11 @@ static void tile_products(const Planner *planner, const Stage *statement, StageL
   product_schedule.offer(planner->c, statement, placed, offers);
 }
 
+static void reduce_in_epilogues(const Planner *planner, const Stage *statement, StageList placed,
+                                Offers *offers) {
+  if (planner->fuses) segment_schedule.offer(planner->c, statement, placed, offers);
+}
+
 static void lay_out(const Planner *planner, const Stage *statement, StageList placed,
                     Offers *offers) {
   layout_schedule.offer(planner->c, statement, placed, offers);
@@ -85,9 +91,8 @@ static void lay_out_within_limit(const Planner *planner, const Stage *statement,
 }
 
 static OfferSource *const sources[OFFER_SOURCES] = {
-    reuse_what_is_stored, contract_cheaply, fuse_attention,
-    part_branches,        tile_products,    lay_out,
-    offer_gathering,      store_invariants, work_in_slices,
+    reuse_what_is_stored, contract_cheaply, fuse_attention,  part_branches,    reduce_in_epilogues,
+    tile_products,        lay_out,          offer_gathering, store_invariants, work_in_slices,
     lay_out_within_limit,
 };
 

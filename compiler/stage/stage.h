@@ -84,6 +84,7 @@ typedef struct Compilation {
   const Facts *facts;
   LIST(const char *) faults; // the message of each bounds error
   Stored *stored;
+  StageList statements; // that are being placed, once epilogues are joined
   int tensor_count;
 } Compilation;
 

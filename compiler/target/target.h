@@ -17,7 +17,7 @@ typedef enum {
   HAS_TCGEN05 = 32, // the tensor cores' instructions that follow wgmma, which tkc does not use
   HAS_SPECIFIC_CODE = 64, // an architecture such as sm_90a, whose code runs on no later one
   NEEDS_MORE_REGISTERS =
-      128, // ptxas takes more registers for the same code than it does up to sm_90
+      128,                // ptxas takes more registers for the same code than it does up to sm_90
   HAS_FAST_F64_MMA = 256, // mma.sync on f64, at twice the rate of the f64 lanes
 } Feature;
 

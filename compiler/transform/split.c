@@ -5,6 +5,7 @@
 #include "compiler/stage/domain.h"
 #include "compiler/stage/online.h"
 #include "compiler/stage/scan.h"
+#include "compiler/transform/rows.h"
 #include "runtime/base/text.h"
 
 #include <math.h>
@@ -84,6 +85,8 @@ static const Expr *store_for_each_part(Parts *parts, const char *name, const Exp
 
 static const Expr *store_partial(Parts *parts, const Expr *reduction, const Expr *term) {
   Compilation *c = parts->c;
+  const Expr *stored = map_get(&parts->partial, reduction);
+  if (stored) return stored;
   const Expr *body = rewrite(parts->into.rewrite, term);
   const Expr *value = simple(c->ir, reduction->op, parts->inside, body);
   rewrite_as(parts->into.rewrite, reduction, ir_name(value, reduction->name));
@@ -93,10 +96,20 @@ static const Expr *store_partial(Parts *parts, const Expr *reduction, const Expr
   return read;
 }
 
-// Only the winners' places are stored; their values are worked out again.
-static const Expr *combine_winners(const Parts *parts, const Expr *reduction, const Expr *winner) {
+static bool is_costly(Ir *ir, const Expr *term) {
+  ExprList nodes = walk_all(ir->arena, &term, 1, outside_reductions, NULL);
+  FOR_EACH (node, nodes)
+    if (is_reduction(*node) && !is_short_reduction(ir, *node)) return true;
+  return false;
+}
+
+// The winners' values are worked out again from their places, unless that takes a long reduction.
+static const Expr *combine_winners(Parts *parts, const Expr *reduction, const Expr *winner) {
   Ir *ir = parts->c->ir;
-  const Expr *value = substitute(ir, reduction_body(reduction), reduction_index(reduction), winner);
+  const Expr *index = reduction_index(reduction), *term = reduction_body(reduction);
+  const Expr *best = ir_op(ir, combiner_of(reduction->op)->of_values, index, term);
+  const Expr *value =
+      is_costly(ir, term) ? store_partial(parts, best, term) : substitute(ir, term, index, winner);
   const Expr *best_part = simple(ir, reduction->op, parts->part, value);
   const Expr *found = below(ir, ir_integer(ir, 0), index_end(parts->part));
   return simple(ir, OP_SELECT, found, substitute(ir, winner, parts->part, best_part),

@@ -36,7 +36,7 @@ LARGE = {"M": 2000, "N": 2300, "K": 40}
 @pytest.mark.parametrize(
     ("arch", "schedule"), [(80, IN_F64), (86, "product in registers"), (90, IN_F64)]
 )
-def test_only_gpus_that_are_fast_at_it_take_f64(tkc, arch, schedule):
+def test_only_cards_that_are_fast_at_it_take_f64(tkc, arch, schedule):
     [launch] = launches(emit(tkc, "plan", PLAIN, SQUARE, arch=arch))
     assert launch.startswith(schedule)
 

@@ -27,6 +27,33 @@ template <int COUNT, class Use> __device__ __forceinline__ void with_constant(in
     if (i == chosen) use(i);
 }
 
+// Runs an epilogue that reduces Shape::segment neighbouring columns together, on a warp's 16 rows
+// of COLUMNS, which start at `top` and `first` in the tile. `sum(product, i)` gives a lane's sums
+// as the tensor cores deal them out. Up to four neighbouring lanes, the members, share a segment,
+// and each has a pair in every strip of 8 columns. All the lanes call `epilogue(batch, row tile,
+// column tile, row, segment, member, pairs[strips * PRODUCTS][2])`.
+template <class Shape, int COLUMNS, int PRODUCTS, class Epilogue, class SumAt>
+__device__ __forceinline__ void for_each_segment(TileIndex tile, int top, int first,
+                                                 Epilogue epilogue, SumAt sum) {
+  constexpr int SEGMENT = Shape().segment, MEMBERS = SEGMENT < 8 ? SEGMENT / 2 : 4;
+  constexpr int STRIPS = SEGMENT / MEMBERS / 2;
+  const int lane = threadIdx.x % 32;
+#pragma unroll(Shape().rolled_epilogue ? 1 : 2)
+  for (int half = 0; half < 2; half++) {
+#pragma unroll
+    for (int strip = 0; strip < COLUMNS / 8; strip += STRIPS) {
+      float pairs[STRIPS * PRODUCTS][2];
+#pragma unroll
+      for (int i = 0; i < 2 * STRIPS * PRODUCTS; i++) {
+        const int product = i / 2 % PRODUCTS, upper = 4 * (strip + i / 2 / PRODUCTS) + i % 2;
+        pairs[i / 2][i % 2] = half ? sum(product, upper + 2) : sum(product, upper);
+      }
+      epilogue(tile.batch, tile.row, tile.column, top + 8 * half + lane / 4,
+               (first + 8 * strip) / SEGMENT + lane % 4 / MEMBERS, lane % MEMBERS, pairs);
+    }
+  }
+}
+
 // A running f32 sum loses its terms' digits once it has very many of them. So every STEPS steps, if
 // that is not 0, a main loop stops and moves a thread's COUNT sums to these totals in local memory.
 template <int STEPS, int COUNT> struct Subtotals {

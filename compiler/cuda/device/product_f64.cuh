@@ -87,7 +87,8 @@ template <class Shape> struct F64Product {
     };
     auto end_fetch = [&](int step) {
       const int own_terms = step < whole_steps ? DEPTH : terms % DEPTH;
-      if (step < steps) left.end(slot(step).left, own_terms), right.end(slot(step).right, own_terms);
+      if (step < steps)
+        left.end(slot(step).left, own_terms), right.end(slot(step).right, own_terms);
       commit_copies();
     };
     Fragments fragments[2];

@@ -73,6 +73,7 @@ template <class T, class Side> struct MmaOperand {
 //   Element, Left, Right      the operands' type, and each side as for MmaOperand
 //   warp_rows, warp_columns   how the warps stand in the tile
 //   slots, rolled_epilogue    as for WgmmaProduct
+//   segment                   likewise
 //   subtotal_steps            as for Subtotals
 // `epilogue` is as there too, with no `out`.
 template <class Shape> struct MmaProduct {
@@ -161,20 +162,28 @@ template <class Shape> struct MmaProduct {
       subtotals.take(sums[0][0][0], step);
     }
     if constexpr (SUBTOTAL_STEPS) subtotals.give_back(sums[0][0][0], steps);
+    if constexpr (Shape().segment) {
+#pragma unroll
+      for (int i = 0; i < HIGH; i++)
+        for_each_segment<Shape, 16 * WIDE, PRODUCTS>(
+            tile, top + 16 * i, first, epilogue,
+            [&](int product, int j) { return sums[i][j / 8][product][j % 8]; });
+    } else {
 #pragma unroll(ROLLED ? 1 : HIGH)
-    for (int i = 0; i < HIGH; i++) {
-      float pairs[WIDE * 4][PRODUCTS][2];
-      with_constant<HIGH>(i, [&](int chosen) {
+      for (int i = 0; i < HIGH; i++) {
+        float pairs[WIDE * 4][PRODUCTS][2];
+        with_constant<HIGH>(i, [&](int chosen) {
 #pragma unroll
-        for (int j = 0; j < WIDE * 8 * PRODUCTS; j++) {
-          const int product = j % PRODUCTS, sum = j / PRODUCTS;
-          pairs[sum / 2][product][sum % 2] = sums[chosen][sum / 8][product][sum % 8];
-        }
-      });
+          for (int j = 0; j < WIDE * 8 * PRODUCTS; j++) {
+            const int product = j % PRODUCTS, sum = j / PRODUCTS;
+            pairs[sum / 2][product][sum % 2] = sums[chosen][sum / 8][product][sum % 8];
+          }
+        });
 #pragma unroll
-      for (int j = 0; j < WIDE * 4; j++)
-        epilogue(tile.batch, tile.row, tile.column, top + 16 * i + j % 2 * 8 + lane / 4,
-                 first / 2 + j / 2 * 4 + lane % 4, pairs[j]);
+        for (int j = 0; j < WIDE * 4; j++)
+          epilogue(tile.batch, tile.row, tile.column, top + 16 * i + j % 2 * 8 + lane / 4,
+                   first / 2 + j / 2 * 4 + lane % 4, pairs[j]);
+      }
     }
   }
 };

@@ -25,6 +25,7 @@ enum class Teamwork {
 //   sparse                        whether `steps` is a SparseTiles, and not a number for all tiles
 //   rolled_epilogue               whether the epilogue is a loop, to keep the code short
 //   subtotal_steps                as for Subtotals
+//   segment                       if not 0, `epilogue` is as for for_each_segment
 //   scaled_steps                  after these first steps, the sums are multiplied by `scale`
 // The hooks:
 //   load_left(batch, row tile, step, address, barrier), and load_right with the column tile
@@ -306,16 +307,24 @@ template <class Shape> struct WgmmaProduct {
         while (fetched <= PATCHES) fetch_next();
       finished = tile;
       sent = 0;
-#pragma unroll(ROLLED ? 1 : PATCHES)
-      for (int patch = 0; patch < PATCHES; patch++) {
-        unsigned words[OUTPUTS + !OUTPUTS][16];
-        patch_epilogue(sums, tile, row, patch, DEFERS ? &held[patch] : words, epilogue);
-        if constexpr (OUTPUTS && !DEFERS) {
+      if constexpr (Shape().segment) {
 #pragma unroll
-          for (int output = 0; output < OUTPUTS; output++) {
-            patches.gather(words[output]);
+        for (int slab = 0; slab < SLABS; slab++)
+          for_each_segment<Shape, COLUMNS, PRODUCTS>(
+              tile, row + 64 * slab, 0, epilogue,
+              [&](int product, int i) { return sums[slab][product * COLUMNS / 2 + i]; });
+      } else {
+#pragma unroll(ROLLED ? 1 : PATCHES)
+        for (int patch = 0; patch < PATCHES; patch++) {
+          unsigned words[OUTPUTS + !OUTPUTS][16];
+          patch_epilogue(sums, tile, row, patch, DEFERS ? &held[patch] : words, epilogue);
+          if constexpr (OUTPUTS && !DEFERS) {
+#pragma unroll
+            for (int output = 0; output < OUTPUTS; output++) {
+              patches.gather(words[output]);
 #pragma unroll 1
-            for (int part = 0; part < PARTS; part++) send(patch, part, output);
+              for (int part = 0; part < PARTS; part++) send(patch, part, output);
+            }
           }
         }
       }

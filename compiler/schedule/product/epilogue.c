@@ -1,6 +1,7 @@
 #include "compiler/schedule/product/epilogue.h"
 
 #include "compiler/schedule/product/recognise.h"
+#include "compiler/schedule/product/reduced.h"
 #include "compiler/stage/domain.h"
 #include "compiler/stage/hazard.h"
 
@@ -40,13 +41,22 @@ static bool recognise_statement(Compilation *c, const Stage *statement, Product 
   return normal->stores.count && recognise_product(c, normal, p, &note) && !reduces_a_reduction(p);
 }
 
+static const Expr *reduced_product(Compilation *c, const Stage *statement) {
+  if (statement->stores.items[0].value->nesting < 2) return NULL;
+  Stage normal = normalise_domain(c->ir, statement);
+  return normal.stores.count ? product_reduced_for_each_row(c, &normal) : NULL;
+}
+
 static bool join(Compilation *c, Stage *earlier, Stage later) {
   ExprList indices = earlier->stores.items[0].indices;
   Product alone, together;
   if (!earlier->stores.items[0].value->nesting ||
       earlier->stores.count + later.stores.count > MOST_JOINED_STORES ||
-      !defines_its_elements(earlier, indices) || !defines_its_elements(&later, indices) ||
-      !recognise_statement(c, earlier, &alone) || !forward_results(c, earlier, &later))
+      !defines_its_elements(earlier, indices) || !defines_its_elements(&later, indices))
+    return false;
+  const Expr *reduced = reduced_product(c, earlier);
+  if ((!reduced && !recognise_statement(c, earlier, &alone)) ||
+      !forward_results(c, earlier, &later) || (reduced && reduced_product(c, &later) != reduced))
     return false;
   Stage joined = {.rows = earlier->rows};
   FOR_EACH (store, earlier->stores) PUSH(c->arena, joined.stores, *store);
@@ -58,8 +68,8 @@ static bool join(Compilation *c, Stage *earlier, Stage later) {
   }
   FOR_EACH (store, joined.stores)
     if (!overwrites_safely(c->ir, &joined, store)) return false;
-  if (!recognise_statement(c, &joined, &together) || together.format != alone.format ||
-      together.others.count > alone.others.count)
+  if (!reduced && (!recognise_statement(c, &joined, &together) || together.format != alone.format ||
+                   together.others.count > alone.others.count))
     return false;
   *earlier = joined;
   return true;
@@ -70,5 +80,5 @@ StageList join_epilogues(Compilation *c, StageList statements) {
   FOR_EACH (statement, statements)
     if (!joined.count || !join(c, &joined.items[joined.count - 1], *statement))
       PUSH(c->arena, joined, *statement);
-  return joined;
+  return c->statements = joined;
 }

@@ -135,7 +135,8 @@ static const Expr *emit_read_ahead(Tiled *t) {
   const Expr *hook = open_lambda(&t->e, "read_ahead", at.batch, at.row_tile, at.column_tile, at.row,
                                  at.column, out, NULL);
   Spot *spot = spot_at(t, at, PAIR);
-  const Expr *target = array_item(ir, out, 1, spot->lane), *value = spot_value(spot, t->patched_read);
+  const Expr *target = array_item(ir, out, 1, spot->lane),
+             *value = spot_value(spot, t->patched_read);
   assign_lanes(spot, (ExprList){&target, 1, 1}, (ExprList){&value, 1, 1});
   leave_to(&t->e, around);
   return hook;

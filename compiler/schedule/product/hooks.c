@@ -4,6 +4,8 @@
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/product/operand.h"
+#include "compiler/schedule/product/segment_epilogue.h"
+#include "compiler/schedule/product/segments.h"
 #include "compiler/stage/domain.h"
 #include "runtime/base/text.h"
 
@@ -25,7 +27,8 @@ Tiled *tiled_start(const Product *p, int rows, int columns, int depth) {
                .state = "float",
                .shape = {.arena = ir->arena}};
   t->e = emitter_start(ir, &t->function.body, TILE_LEVELS);
-  FOR_EACH (store, p->stage->stores)
+  const Stage *stage = p->segment ? p->segments->stage : p->stage;
+  FOR_EACH (store, stage->stores)
     if (store->target) PUSH(ir->arena, t->function.written, store->target->buffer);
   return t;
 }
@@ -145,6 +148,8 @@ static void emit_results(Spot *spot, const Stage *stage, const StoreList *handed
       store_lanes(spot, store, targets.items[store - stage->stores.items]);
 }
 
+void store_at_spot(Spot *spot, const Stage *stage) { emit_results(spot, stage, NULL, NULL); }
+
 Point point_parameters(const Tiled *t, const char *column_name, int lanes) {
   Ir *ir = t->p->ir;
   return (Point){counter(ir, "batch", tiling_count(ir, t->batch)),
@@ -163,6 +168,7 @@ Spot *spot_at(Tiled *t, Point at, int lanes) {
 
 const Expr *emit_epilogue(Tiled *t, int lanes, const StoreList *handed_back) {
   const Product *p = t->p;
+  if (p->segment) return emit_segment_epilogue(t);
   Ir *ir = p->ir;
   Point at = point_parameters(t, lanes == 2 ? "pair" : "four", lanes);
   const Expr *sums = array_parameter(ir, "sums", p->terms.items[0]->type, t->state, lanes);
@@ -217,6 +223,7 @@ Function call_skeleton(Tiled *t, const char *skeleton, const Expr *const *hooks,
   const Expr *args[3 + MOST_HOOKS] = {tiling_count(ir, t->batch), tiling_count(ir, t->sides[LEFT]),
                                       tiling_count(ir, t->sides[RIGHT])};
   for (int i = 0; i < count; i++) args[3 + i] = hooks[i];
+  if (suits_tensor_cores(t->p)) shape_int(&t->shape, "segment", t->p->segment);
   shape_int(&t->shape, "subtotal_steps", subtotal_steps(t));
   Payload run = {.function =
                      arena_printf(ir->arena, "%s::run", instantiate(&t->e, skeleton, t->shape))};

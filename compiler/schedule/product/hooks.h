@@ -46,11 +46,14 @@ Spot *spot_at(Tiled *t, Point at, int lanes);
 
 // Gives `epilogue(batch, row tile, column tile, row, run of columns, sums, out)`. It makes the
 // stage's stores, but leaves the values of those in `handed_back` in `out`; if that is null, there
-// is no such parameter.
+// is no such parameter. A product in segments gets emit_segment_epilogue's hook instead.
 const Expr *emit_epilogue(Tiled *t, int lanes, const StoreList *handed_back);
 
 // Takes back the last hook, which turned out not to apply. Gives null.
 const Expr *withdraw_hook(Tiled *t);
+
+// Makes all the stage's stores, at each lane.
+void store_at_spot(Spot *spot, const Stage *stage);
 
 // Stores `value` as one element.
 void store_element(Spot *spot, const Store *store, const Expr *value);

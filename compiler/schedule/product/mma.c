@@ -25,6 +25,18 @@ static const MmaShape shapes[] = {
     {{16, 16}, {1, 1}},
 };
 
+// A segment must lie within one warp's columns.
+static const MmaShape shapes_for_segments[COUNT_OF(shapes)] = {
+    {{128, 256}, {2, 4}}, {{128, 128}, {2, 2}}, {{128, 128}, {4, 2}}, {{128, 128}, {8, 1}},
+    {{64, 256}, {4, 1}},  {{128, 64}, {4, 1}},  {{64, 64}, {4, 1}},   {{128, 32}, {4, 1}},
+    {{64, 32}, {4, 1}},   {{16, 128}, {1, 2}},  {{64, 16}, {4, 1}},   {{32, 32}, {2, 1}},
+    {{16, 16}, {1, 1}},
+};
+
+static const MmaShape *shapes_for(const Product *p) {
+  return p->segment ? shapes_for_segments : shapes;
+}
+
 static int threads_of(const MmaShape *shape) {
   return 32 * shape->warps[LEFT] * shape->warps[RIGHT];
 }
@@ -48,13 +60,21 @@ static int most_sums(const Product *p) {
 static double estimate(const Product *p, const MmaShape *shape, int most) {
   Target target = p->c->facts->target;
   int sums = shape->lengths[LEFT] * shape->lengths[RIGHT] * p->terms.count;
-  if (sums > most * threads_of(shape) || 2 * slot_bytes(p, shape) > target.shared_bytes)
+  if (sums > most * threads_of(shape) || 2 * slot_bytes(p, shape) > target.shared_bytes ||
+      (p->segment && shape->lengths[RIGHT] / shape->warps[RIGHT] % p->segment))
     return INFINITY;
   double tiles = typical_points(p->ir, p->batch);
   for (int side = 0; side < SIDES; side++)
     tiles *= ceil(typical_points(p->ir, p->sides[side].indices) / shape->lengths[side]);
   double each = ceil(tiles / target.multiprocessors);
   return each * idle_factor(each * threads_of(shape)) * (sums + slot_bytes(p, shape) / 2.0);
+}
+
+bool fits_mma(const Product *p) {
+  int most = most_sums(p);
+  for (int i = 0; i < COUNT_OF(shapes); i++)
+    if (isfinite(estimate(p, &shapes_for(p)[i], most))) return true;
+  return false;
 }
 
 bool suits_async_copy(const Product *p, int side) {
@@ -134,8 +154,8 @@ static Cost cost_on_mma(const Product *p, const MmaShape *shape) {
 const MmaShape *propose_mma(const Product *p, int variant, Proposal *proposal) {
   double costs[COUNT_OF(shapes)];
   int most = most_sums(p);
-  for (int i = 0; i < COUNT_OF(shapes); i++) costs[i] = estimate(p, &shapes[i], most);
-  const MmaShape *shape = &shapes[nth_cheapest(costs, COUNT_OF(shapes), variant)];
+  for (int i = 0; i < COUNT_OF(shapes); i++) costs[i] = estimate(p, &shapes_for(p)[i], most);
+  const MmaShape *shape = &shapes_for(p)[nth_cheapest(costs, COUNT_OF(shapes), variant)];
   proposal->words = arena_printf(p->ir->arena, "product by mma.sync%s, tiles of %d x %d",
                                  describe_terms(p), shape->lengths[LEFT], shape->lengths[RIGHT]);
   proposal->details =

@@ -11,6 +11,9 @@ typedef struct {
   int lengths[SIDES], warps[SIDES];
 } MmaShape;
 
+// Whether any tile suits it, which only segments can prevent.
+bool fits_mma(const Product *p);
+
 // Whether cp.async can bring the side's operands 16 bytes at a time, as far as their strides show.
 bool suits_async_copy(const Product *p, int side);
 

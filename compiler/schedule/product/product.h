@@ -34,6 +34,9 @@ typedef struct Product {
   const Expr *addend_scale;
   // The part of the one index of `depth` that a result sums, if they differ in that; or nulls.
   IndexBounds range;
+  // If not 0, the epilogue reduces so many neighbouring columns together, as `segments` describes.
+  int segment;
+  const struct Segments *segments;
 } Product;
 
 // False if the stage holds none. `*note` may then say what stood in the way.

@@ -1,6 +1,7 @@
 #include "compiler/schedule/product/schedule.h"
 
 #include "compiler/schedule/product/addend.h"
+#include "compiler/schedule/product/f64.h"
 #include "compiler/schedule/product/groups.h"
 #include "compiler/schedule/product/join.h"
 #include "compiler/schedule/product/mma.h"
@@ -129,8 +130,8 @@ static void offer_products(Compilation *c, const Stage *statement, StageList pla
 
 typedef struct {
   Product product;
-  const WgmmaShape *on_wgmma; // one of these three is not null
-  const MmaShape *on_mma;
+  const WgmmaShape *on_wgmma; // one of these four is not null
+  const MmaShape *on_mma, *in_f64;
   const RegisterShape *in_registers;
 } ProductChoice;
 
@@ -151,6 +152,11 @@ static Proposal propose_product(Compilation *c, const Stage *given, int variant)
   if (!find_product(c, stage, p, &note) || (p->others.count && !find_addend(p, p)))
     arena_abandon(c->arena, fail(TK_ERROR_INTERNAL, "a contraction was lost after its offer"));
   Proposal proposal = {chosen, .variant_count = REGISTER_VARIANTS};
+  if (suits_f64_mma(p)) {
+    proposal.variant_count = F64_VARIANTS;
+    chosen->in_f64 = propose_f64_mma(p, variant % F64_VARIANTS, &proposal);
+    return proposal;
+  }
   if (!suits_tensor_cores(p)) {
     chosen->in_registers = propose_registers(p, variant % REGISTER_VARIANTS, &proposal);
     return proposal;
@@ -174,6 +180,7 @@ static Function lower_product(Compilation *c, const Stage *stage, const Proposal
   const Product *p = &chosen->product;
   return chosen->on_wgmma ? lower_wgmma(p, chosen->on_wgmma, proposal->zeroed)
          : chosen->on_mma ? lower_mma(p, chosen->on_mma)
+         : chosen->in_f64 ? lower_f64_mma(p, chosen->in_f64)
                           : lower_registers(p, chosen->in_registers);
 }
 

@@ -48,8 +48,8 @@ static bool takes_patches(const Product *p, const WgmmaShape *shape) {
   bool overwrites = false;
   FOR_EACH (store, p->stage->stores) overwrites |= store->target && store->target->previous;
   int columns = shape->lengths[RIGHT];
-  return shape->split_k == 1 && p->sides[LEFT].indices.count && columns >= BOX_WIDTH &&
-         !(overwrites && columns % BOX_WIDTH);
+  return !p->segment && shape->split_k == 1 && p->sides[LEFT].indices.count &&
+         columns >= BOX_WIDTH && !(overwrites && columns % BOX_WIDTH);
 }
 
 StoreList patched_stores(const Product *p, const WgmmaShape *shape) {
@@ -94,7 +94,7 @@ static bool survey_product(const Product *p, WgmmaSurvey *s) {
   s->may_be_sparse = has_range(p) || has_masked_results(p);
   double terms = has_range(p) ? expected_trips(ir, reduction_index(p->reductions.items[0]))
                               : typical_points(ir, p->depth);
-  s->result_bytes = 2 * typical_points(ir, p->stage->rows);
+  s->result_bytes = 2 * typical_points(ir, p->stage->rows) / fmax(p->segment / 4.0, 1);
   for (int side = 0; side < SIDES; side++) {
     if (!can_copy_side(p, side, depth, &s->along[side])) return false;
     s->axes[side] = side_axes(p, side);
@@ -169,9 +169,9 @@ static double busy_cycles(const WgmmaSurvey *s, const WgmmaShape *shape, double 
   int reads = s->epilogue_reads - (shape->teamwork == DEFERRING && s->has_patchable_read);
   double computing = TILE_END + points * (0.75 * s->epilogue_cost + 15 * reads) / shape->split_k;
   double storing = points *
-                   (patch_count(s, shape)  ? 2.8
-                    : s->stores_along_rows ? 20
-                                           : 8.6) /
+                   (patch_count(s, shape) || s->p->segment ? 2.8
+                    : s->stores_along_rows                 ? 20
+                                                           : 8.6) /
                    shape->split_k;
   if (shape->teamwork == PING_PONG) {
     double ending = 1.9 * (computing + storing);
@@ -254,7 +254,7 @@ static void add_clusters(const WgmmaSurvey *s, WgmmaShape shape, const double *t
     if (shape.sharing[LEFT] > tile_counts[LEFT] || shape.sharing[RIGHT] > tile_counts[RIGHT] ||
         (shape.split_k > 1 &&
          (s->steps < 2 * shape.split_k || s->steps > INT32_MAX / MOST_SPLIT_K)) ||
-        (shape.split_k > 1 && s->p->addend_scale) ||
+        (shape.split_k > 1 && (s->p->addend_scale || s->p->segment)) ||
         cluster_size(&shape) > s->p->c->facts->target.largest_cluster ||
         (i && s->p->c->facts->target.multiprocessors < 2))
       continue;
@@ -315,6 +315,7 @@ static void add_shapes(const WgmmaSurvey *s, bool swapped, WgmmaShapes *shapes) 
     double counts[] = {tile_count_at(s, LEFT, rows), 0};
     for (int columns = 8; columns * products <= WIDEST; columns += columns < 16 ? 8 : 16) {
       int width = columns * products;
+      if (s->p->segment && columns % s->p->segment) continue;
       if ((width > 8 && width % 16) || (products > 1 && s->along[RIGHT] && columns % BOX_WIDTH))
         continue;
       if (rows == 64) across[columns / 8] = tile_count_at(s, RIGHT, columns);
@@ -331,6 +332,8 @@ static bool can_load(const WgmmaSurvey *s, const WgmmaShape *shape) {
   for (int side = 0; side < SIDES; side++) {
     TileAxes tiling = tiles_of(s->p, side, s->axes[side], shape->lengths[side], s->along[side]);
     const Product *addend = s->p->addend;
+    if (side == RIGHT && s->p->segment && tiling.items[tiling.count - 1].box % s->p->segment)
+      return false;
     if (!has_boxes(s->p, side, tiling, s->depth, s->along[side]) ||
         (addend && !has_boxes(addend, side, tiling, depth_tiling(addend), s->along[side])))
       return false;
@@ -351,7 +354,8 @@ WgmmaShapes wgmma_shapes(const Product *p, int most) {
   WgmmaSurvey given, turned;
   if (survey_product(p, &given)) add_shapes(&given, false, &all);
   Product swapped = with_sides_swapped(p);
-  if (p->terms.count == 1 && survey_product(&swapped, &turned)) add_shapes(&turned, true, &all);
+  if (p->terms.count == 1 && !p->segment && survey_product(&swapped, &turned))
+    add_shapes(&turned, true, &all);
   while (ranked.count < most) {
     WgmmaShape *best = NULL;
     FOR_EACH (shape, all)
