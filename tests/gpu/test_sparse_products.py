@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from test_products import emit, launches, options_for
+from test_products import emit, options_for
 from toolkit import compile_with_nvrtc
 
 
@@ -50,11 +50,27 @@ SOURCES = {
         "f32[T, N]",
         "y[t, n] = sum[k](x[token[t], k] * w[sum[e < E + 1](t >= start[e]) - 1, n, k])",
     ),
+    "half stored": """kernel k(a: bf16[N, N], inout c: bf16[N, N]) {
+      c[i, j] = sum[k](a[i, k] * a[j, k]) for i, j <= i
+    }""",
+    "stored by group": experts(
+        "start: i32[E + 1]",
+        "bf16[T, N]",
+        """y[t, n] = 0
+        y[t, n] = sum[k](x[t, k] * w[e, n, k]) for e < E, start[e] <= t < start[e + 1], n""",
+    ),
+    "weighed": experts(
+        "ids: i32[T, 2], gate: f32[T, 2]",
+        "bf16[T, N]",
+        "y[t, n] = sum[s](gate[t, s] * sum[k](x[t, k] * w[ids[t, s], n, k]))",
+    ),
+    "gradient by a table": """kernel k(a: bf16[T, N], b: bf16[T, K], ids: i32[T, 2])
+      -> (dw: bf16[E, N, K]) { dw[e, n, k] = sum[t](ids[t, 0] == e ? a[t, n] * b[t, k] : 0) }""",
     "gradient": gradient("a[t, n] * b[t, k]"),
     "gathered gradient": gradient("a[t, n] * b[token[t], k]", ", token: i32[T]"),
 }
 GROUPS = {"T": 16384, "K": 2048, "N": 1536, "E": 32}
-LAST_LAUNCHES = {
+SCHEDULES = {
     "upper": RANGED,
     "guarded": RANGED,
     "banded": RANGED,
@@ -64,9 +80,14 @@ LAST_LAUNCHES = {
     "by offsets": "by wgmma",
     "by a table": "by wgmma",
     "gathered rows": "by wgmma",
+    "half stored": MASKED,
+    "stored by group": "by wgmma",
+    "weighed": "by wgmma",
+    "gradient by a table": RANGED,
     "gradient": RANGED,
     "gathered gradient": RANGED,
 }
+SORTED = ("by a table", "stored by group", "weighed", "gradient by a table")
 
 
 def sizes_for(name, groups, side):
@@ -76,9 +97,9 @@ def sizes_for(name, groups, side):
 @pytest.mark.parametrize("name", SOURCES)
 def test_plan(tkc, name):
     plan = emit(tkc, "plan", SOURCES[name], sizes_for(name, GROUPS, 4096))
-    assert re.search(LAST_LAUNCHES[name], launches(plan)[-1]), plan
-    assert ("group_order" in plan) == (name == "by a table")
-    assert ("packed" in plan) == (name in ("by a table", "gathered rows", "gathered gradient"))
+    assert re.search(SCHEDULES[name], plan), plan
+    assert ("group_order" in plan) == (name in SORTED)
+    assert ("packed" in plan) == (name in SORTED or "gathered" in name)
 
 
 @pytest.mark.parametrize("name", ["upper", "lower", "by offsets", "gradient"])

@@ -1,13 +1,20 @@
 // The way between the registers of sm_90's products and 16-bit tensors in memory.
 
+struct alignas(16) PatchPiece {
+  float bits[4];
+};
+
+__device__ inline void store_piece(void *to, PatchPiece piece) { *(PatchPiece *)to = piece; }
+
 // How a tile's `Output::count` results of 16 bits leave. A warp gathers a patch of 16 x 64 in
-// shared memory. With `by_tma`, TMA takes it from there; otherwise the lanes write it in PARTS of a
-// few rows. With `reads`, a tensor that the epilogue needs comes in through the same memory.
+// shared memory. With `by_tma`, TMA takes it from there; with `in_pieces`, the lanes do, 16 bytes
+// at a time; otherwise they write its elements, in PARTS of a few rows. With `reads`, a tensor that
+// the epilogue needs comes in through the same memory.
 template <class Output> struct Patches {
   using Element = typename Output::Element;
-  static constexpr bool BY_TMA = Output().by_tma;
+  static constexpr bool BY_TMA = Output().by_tma, IN_PIECES = Output().in_pieces;
   static constexpr int OUTPUTS = Output().count, INPUTS = Output().reads;
-  static constexpr int BYTES = OUTPUTS ? 2 * 2048 : 0, PARTS = BY_TMA ? 1 : 4;
+  static constexpr int BYTES = OUTPUTS ? 2 * 2048 : 0, PARTS = BY_TMA || IN_PIECES ? 1 : 4;
   unsigned buffers, used = 0;
   __device__ unsigned buffer() const { return buffers + used % 2 * 2048; }
   __device__ __forceinline__ void gather(const unsigned (&words)[16]) {
@@ -57,6 +64,15 @@ template <class Output> struct Patches {
                                        Write write) const {
     if constexpr (BY_TMA) {
       if (elect_one()) write(tile.batch, tile.row, tile.column, output, top, first, buffer());
+    } else if constexpr (IN_PIECES) {
+      const unsigned lane = threadIdx.x % 32;
+#pragma unroll 2
+      for (int i = 0; i < 4; i++) {
+        PatchPiece piece;
+        load_shared(buffer() + swizzled(4 * i + lane / 8, lane % 8), piece.bits);
+        write(tile.batch, tile.row, tile.column, output, top + 4 * i + lane / 8,
+              first / 8 + lane % 8, piece);
+      }
     } else {
       const unsigned lane = threadIdx.x % 32;
       unsigned bits[8];

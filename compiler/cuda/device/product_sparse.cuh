@@ -4,13 +4,14 @@
 template <class Hook> struct IsHook { static constexpr bool value = true; };
 template <> struct IsHook<int> { static constexpr bool value = false; };
 
-// The hooks, of which the last three are only for a range that depends on the results:
+// The hooks, of which the last three are only for a range that differs within a tile:
 //   span(batch, row tile, column tile, out)  gives the number of steps; and with a range, the first
 //                                            term, and the first and end that each side keeps whole
 //   keeps_left(batch, row tile, row, term)   whether the term is in that row's range; and the right
 //   one_term(batch, row tile, column tile, row, column, term)  its value, or 0 out of range
-template <class Span, class KeepsLeft, class KeepsRight, class OneTerm> struct SparseTiles {
-  static constexpr bool RANGED = IsHook<KeepsLeft>::value, SLOPING = IsHook<OneTerm>::value;
+template <bool RANGED, class Span, class KeepsLeft, class KeepsRight, class OneTerm>
+struct SparseTiles {
+  static constexpr bool SLOPING = IsHook<OneTerm>::value;
   static constexpr int QUEUED = 4, STEP_TERMS = 64;
   int *tickets;
   Span span;
@@ -93,6 +94,21 @@ template <class Span, class KeepsLeft, class KeepsRight, class OneTerm> struct S
     }
   }
 
+  // The same where all rows keep the terms from `first` to below `end`, counted in this step.
+  template <class Side, int THREADS>
+  __device__ __forceinline__ static void mask_evenly(unsigned operands, int first, int end) {
+    if constexpr (Side::TRANSPOSED) {
+#pragma unroll
+      for (int turn = 0; turn < Side::BYTES / 16 / THREADS; turn++) {
+        const int number = turn * THREADS + threadIdx.x % THREADS, term = number / 8 % 64;
+        if (term < first || term >= end) store_shared(operands + 16 * number, {0, 0, 0, 0});
+      }
+    } else {
+      mask_side<Side, THREADS>(
+          operands, 0, 0, 0, [=](int, int, int, int term) { return first <= term && term < end; });
+    }
+  }
+
   // Sets to 0 what a full slot holds outside its rows' ranges. All THREADS that multiply call this.
   template <class Left, class Right, int THREADS>
   __device__ __forceinline__ void mask(unsigned slot, TileIndex tile, int step) const {
@@ -103,9 +119,14 @@ template <class Span, class KeepsLeft, class KeepsRight, class OneTerm> struct S
       const bool left = term < common[0] || term > common[1] - STEP_TERMS;
       const bool right = term < common[2] || term > common[3] - STEP_TERMS;
       if (!__any_sync(~0u, left || right)) return;
-      if (left) mask_side<Left, THREADS>(slot, tile.batch, tile.row, term, keeps_left);
-      if (right)
-        mask_side<Right, THREADS>(slot + Left::BYTES, tile.batch, tile.column, term, keeps_right);
+      if constexpr (SLOPING) {
+        if (left) mask_side<Left, THREADS>(slot, tile.batch, tile.row, term, keeps_left);
+        if (right)
+          mask_side<Right, THREADS>(slot + Left::BYTES, tile.batch, tile.column, term, keeps_right);
+      } else {
+        mask_evenly<Left, THREADS>(slot, common[0] - term, common[1] - term);
+        mask_evenly<Right, THREADS>(slot + Left::BYTES, common[0] - term, common[1] - term);
+      }
       publish_shared_writes();
       __syncwarp();
       NamedBarrier<THREADS>{3}.wait();
@@ -147,9 +168,10 @@ template <class Span, class KeepsLeft, class KeepsRight, class OneTerm> struct S
   }
 };
 
-template <class Span, class KeepsLeft = int, class KeepsRight = int, class OneTerm = int>
+template <bool RANGED, class Span, class KeepsLeft = int, class KeepsRight = int,
+          class OneTerm = int>
 __device__ inline auto sparse_tiles(int *tickets, Span span, KeepsLeft keeps_left = 0,
                                     KeepsRight keeps_right = 0, OneTerm one_term = 0) {
-  return SparseTiles<Span, KeepsLeft, KeepsRight, OneTerm>{tickets, span, keeps_left, keeps_right,
-                                                           one_term};
+  return SparseTiles<RANGED, Span, KeepsLeft, KeepsRight, OneTerm>{tickets, span, keeps_left,
+                                                                   keeps_right, one_term};
 }

@@ -30,7 +30,7 @@ enum class Teamwork {
 // The hooks:
 //   load_left(batch, row tile, step, address, barrier), and load_right with the column tile
 //   epilogue(batch, row tile, column tile, row, column pair, sums[PRODUCTS][2], out[outputs][2])
-//   write(batch, row tile, column tile, output, row, column, a patch's address or an element)
+//   write(batch, row tile, column tile, output, row, column, a patch's address, piece or element)
 //   read(batch, row tile, column tile, row, eight columns, piece), whose values follow the sums
 // The right operands of sibling PRODUCTS lie side by side in a slot, and are multiplied as one.
 template <class Shape> struct WgmmaProduct {

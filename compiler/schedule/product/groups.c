@@ -277,37 +277,104 @@ static void offer_tiled(Compilation *c, const Stage *statement, Choice choice, O
   PUSH(c->arena, offers->list, g.offer);
 }
 
-// Offers to store `part` first. `scope` are the indices that it may need.
-static void offer_cut(Compilation *c, const Stage *statement, const Expr *part, ExprList scope,
-                      Offers *offers) {
-  const Expr *by_level[MAX_LEVELS] = {0};
-  FOR_EACH (index, scope) by_level[(*index)->as.number] = *index;
+// For a sum whose terms count only where `key == row`, with the key from data and of the term
+// alone, gives the key and sets the row.
+static const Expr *key_of_terms(Arena *arena, const Expr *sum, const Expr **row) {
+  const Expr *index = reduction_index(sum), *term = reduction_body(sum);
+  if (sum->op != OP_SUM || term->op != OP_SELECT || term->args[0]->op != OP_EQUAL ||
+      !is_real(term->args[2], 0) || !is_rectangular(arena, index))
+    return NULL;
+  for (int i = 0; i < 2; i++) {
+    const Expr *key = term->args[0]->args[i];
+    *row = term->args[0]->args[!i];
+    if ((*row)->op == OP_INDEX && *row != index && key->needs == index->uses &&
+        is_led_by_data(arena, &key, 1))
+      return key;
+  }
+  return NULL;
+}
+
+static Stage replaced(const Stage *statement, Ir *ir, const Expr *old, const Expr *new) {
+  Rewrite *with = rewrite_create(ir);
+  rewrite_as(with, old, new);
+  return stage_rewrite(with, statement);
+}
+
+// With tiles of one row, the sort leaves no gaps.
+static void offer_sorted_sum(Compilation *c, const Stage *statement, const Expr *sum,
+                             Offers *offers) {
+  Ir *ir = c->ir;
+  const Expr *row, *key = key_of_terms(c->arena, sum, &row), *index = reduction_index(sum);
+  if (!key) return;
+  Grouping g = {c,
+                ir,
+                {key, index_end(row)},
+                .row_count = index_extent(ir, index),
+                .group_count = shifted(ir, index_end(row), 2),
+                .height = 1};
+  PUSH(c->arena, g.rows, index);
+  count_in_chunks(&g);
+  number_tiles(&g);
+  const Expr *bounds[2];
+  for (int i = 0; i < 2; i++)
+    bounds[i] = clamped(ir, entry(&g, g.first_tile, shifted(ir, row, 1 + i), NULL), 0, g.row_count);
+  const Expr *place = ir_index(ir, index->as.number, bounds[0], bounds[1], index->name);
+  const Expr *source = entry(&g, sort_rows(&g, g.row_count), place, NULL);
+  source = plus(ir, clamped(ir, source, 0, shifted(ir, g.row_count, -1)), index_low(index));
+  const Expr *term = substitute(ir, reduction_body(sum)->args[1], index, source);
+  PUSH(c->arena, g.offer.stages, replaced(statement, ir, sum, simple(ir, OP_SUM, place, term)));
+  Product p;
+  if (find_ranged_product(c, &g.offer.stages.items[1], &p)) PUSH(c->arena, offers->list, g.offer);
+}
+
+// Offers to store `part` of the reduction's term first.
+static void offer_cut(Compilation *c, const Stage *statement, const Expr *reduction,
+                      const Expr *part, Offers *offers) {
+  ExprList depth = {0};
+  const Expr *term = nest_term(c->arena, reduction, &depth), *scope[MAX_LEVELS] = {0};
+  FOR_EACH (index, statement->rows) scope[(*index)->as.number] = *index;
+  FOR_EACH (index, depth) scope[(*index)->as.number] = *index;
   TensorList made = {0};
-  const Expr *read = cut_out(c, part, by_level, &made);
+  const Expr *read = cut_out(c, part, scope, &made);
   if (!read) return;
   Rewrite *with = rewrite_create(c->ir);
   rewrite_as(with, part, read);
+  rewrite_as(with, reduction, nest_over(c->ir, reduction->op, depth, rewrite(with, term)));
   offer_stage(c->arena, offers, made, stage_rewrite(with, statement));
 }
 
+// A grouped product in the term, as where the results of a row's experts are weighed; or null.
+static const Expr *inner_grouped_product(Arena *arena, const Expr *reduction, Levels rows) {
+  if (reduction->nesting < 2) return NULL;
+  ExprList depth = {0};
+  const Expr *term = nest_term(arena, reduction, &depth);
+  ExprList nodes = walk_all(arena, &term, 1, outside_reductions, NULL);
+  rows |= levels_of(depth);
+  FOR_EACH (node, nodes)
+    if (is_reduction(*node) && (*node)->uses == rows && choice_in(arena, *node, rows).key)
+      return *node;
+  return NULL;
+}
+
 void offer_grouped(Compilation *c, const Stage *statement, Offers *offers) {
-  if (statement->rows.count < 2 || statement->rows.count == MAX_RANK) return;
+  const Expr *value = statement->stores.items[0].value;
+  if (!value->nesting || statement->rows.count < 2 || statement->rows.count == MAX_RANK) return;
   FOR_EACH (store, statement->stores)
     if ((store->mode != STORE_SET && store->mode != STORE_FAULT) ||
         store->indices.count != statement->rows.count)
       return;
-  const Expr *value = statement->stores.items[0].value;
-  if (!value->nesting) return;
   Levels rows = stage_row_levels(statement);
   ExprList nodes = walk_all(c->arena, &value, 1, outside_reductions, NULL);
+  int offered = offers->list.count;
   FOR_EACH (node, nodes) {
-    if (!is_reduction(*node) || (*node)->uses != rows) continue;
+    if (!is_reduction(*node) || (*node)->uses != rows || offers->list.count > offered) continue;
     Choice choice = choice_in(c->arena, *node, rows);
-    if (!choice.key) continue;
-    if (choice.key->nesting)
-      offer_cut(c, statement, choice.key, statement->rows, offers);
-    else
+    const Expr *first = choice.key ? choice.key : inner_grouped_product(c->arena, *node, rows);
+    if (first && first->nesting)
+      offer_cut(c, statement, *node, first, offers);
+    else if (first)
       offer_tiled(c, statement, choice, offers);
-    return;
+    else
+      offer_sorted_sum(c, statement, *node, offers);
   }
 }

@@ -7,6 +7,7 @@
 #include "compiler/schedule/product/mma.h"
 #include "compiler/schedule/product/notes.h"
 #include "compiler/schedule/product/pack.h"
+#include "compiler/schedule/product/ragged_stores.h"
 #include "compiler/schedule/product/recognise.h"
 #include "compiler/schedule/product/registers.h"
 #include "compiler/schedule/product/reshape.h"
@@ -109,8 +110,11 @@ static void offer_products(Compilation *c, const Stage *statement, StageList pla
   Product p;
   const char *note = NULL;
   offer_ranged(c, statement, offers);
-  if (!recognise_product(c, statement, &p, &note)) {
-    offer_grouped(c, statement, offers);
+  bool is_product = recognise_product(c, statement, &p, &note);
+  // A guard on the term may have been taken for an operand.
+  if (!is_product || p.terms.items[0]->op == OP_SELECT) offer_grouped(c, statement, offers);
+  if (!is_product) {
+    offer_over_rectangle(c, statement, offers);
     if (!offers->refusal && !offers->list.count) offers->refusal = note;
     return;
   }

@@ -103,7 +103,11 @@ const Expr *emit_sparse_tiles(Tiled *t, const Tensor *tickets, bool any_along_de
   PUSH(ir->arena, t->function.written, tickets->buffer);
   const Expr *args[5] = {address_of(ir, tickets, ir_integer(ir, 0)), emit_span(t, any_along_depth)};
   int count = 2;
-  for (int side = 0; side < SIDES && has_range(t->p); side++) args[count++] = emit_keeps(t, side);
-  if (has_sloping_range(t->p)) args[count++] = emit_one_term(t);
-  return ir_node(ir, OP_CALL, TYPE_BOOL, (Payload){.function = "tk::sparse_tiles"}, count, args);
+  if (has_sloping_range(t->p)) {
+    for (int side = 0; side < SIDES; side++) args[count++] = emit_keeps(t, side);
+    args[count++] = emit_one_term(t);
+  }
+  Payload maker = {.function =
+                       has_range(t->p) ? "tk::sparse_tiles<true>" : "tk::sparse_tiles<false>"};
+  return ir_node(ir, OP_CALL, TYPE_BOOL, maker, count, args);
 }

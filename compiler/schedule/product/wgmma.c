@@ -12,6 +12,8 @@
 
 #include <math.h>
 
+enum { PIECE = 8 }; // elements in 16 bytes
+
 // Of the multiplying or the waiting on memory, whichever is shorter.
 static const double UNHIDDEN_SHARE = 0.15;
 
@@ -55,9 +57,36 @@ static const Expr *emit_writer(Tiled *t, StoreList stores, bool by_tma) {
   return hook;
 }
 
+// The hook `write`, or null unless all the stores go in whole aligned pieces of 16 bytes.
+static const Expr *emit_piece_writer(Tiled *t, StoreList stores) {
+  Ir *ir = t->p->ir;
+  Emitter *e = &t->e;
+  Point at = point_parameters(t, "eight", PIECE);
+  const Expr *output = counter(ir, "output", ir_integer(ir, stores.count));
+  const Expr *piece = typed_parameter(ir, "piece", "tk::PatchPiece");
+  Scope *around = e->scope;
+  const Expr *hook = open_lambda(e, "write", at.batch, at.row_tile, at.column_tile, output, at.row,
+                                 at.column, piece, NULL);
+  Scope *body = e->scope;
+  Spot *spot = spot_at(t, at, PIECE);
+  bool is_whole = true;
+  for (int i = 0; i < stores.count; i++) {
+    const Store *store = stores.items[i];
+    const Expr *guard = both(ir, spot_inside(spot, EVERY_AXIS), spot_value(spot, store->condition));
+    Run run;
+    is_whole = spot_run(spot, store->target, store->subscripts, guard, &run) &&
+               run.element == spot->lane && run.alignment >= 2 * PIECE && !run.from && !run.to;
+    if (!is_whole) break;
+    open_if(e, both(ir, simple(ir, OP_EQUAL, output, ir_integer(ir, i)), run.wanted));
+    evaluate(e, call(ir, TYPE_BOOL, "tk::store_piece", run.address, piece, NULL));
+    leave_to(e, body);
+  }
+  leave_to(e, around);
+  return is_whole ? hook : withdraw_hook(t);
+}
+
 // The hook `read`, or null unless `read` comes in aligned pieces of 16 bytes.
 static const Expr *emit_reader(Tiled *t, const Expr *read) {
-  enum { PIECE = 8 };
   Ir *ir = t->p->ir;
   Point at = point_parameters(t, "eight", PIECE);
   const Expr *out = array_parameter(ir, "out", TYPE_F32, "tk::Piece", 0);
@@ -141,11 +170,12 @@ void propose_wgmma(const Product *given, const WgmmaShape *shape, Proposal *prop
              work.blocks};
 }
 
-static SkeletonShape output_shape(const Tiled *t, StoreList patched, bool by_tma) {
+static SkeletonShape output_shape(const Tiled *t, StoreList patched, bool by_tma, bool in_pieces) {
   SkeletonShape output = {.arena = t->shape.arena};
   shape_type(&output, "Element", patched.count ? patched.items[0]->target->type : TYPE_BF16);
   shape_int(&output, "count", patched.count);
   shape_bool(&output, "by_tma", by_tma);
+  shape_bool(&output, "in_pieces", in_pieces);
   shape_bool(&output, "reads", t->patched_read);
   return output;
 }
@@ -185,8 +215,9 @@ Function lower_wgmma(const Product *given, const WgmmaShape *shape, const Tensor
   const Expr *read = shape->teamwork == DEFERRING ? patchable_read(&p, patched) : NULL;
   if (read && (hooks[5] = emit_reader(t, read))) t->patched_read = read;
   hooks[3] = emit_epilogue(t, 2, &patched);
-  if (patched.count) hooks[4] = emit_writer(t, patched, by_tma);
-  shape_part(&t->shape, "Output", output_shape(t, patched, by_tma));
+  bool in_pieces = !by_tma && (hooks[4] = emit_piece_writer(t, patched));
+  if (patched.count && !in_pieces) hooks[4] = emit_writer(t, patched, by_tma);
+  shape_part(&t->shape, "Output", output_shape(t, patched, by_tma, in_pieces));
   add_own_fields(t, shape);
   emit_prefetch(t);
   size_launch(t, shape);

@@ -17,7 +17,8 @@ enum { PATCH_BYTES = 4096, BARRIER_BYTES = 16, STREAMING_RING_BYTES = 150 << 10 
 // Cycles, and bytes in a cycle. These and the factors below are fitted to timings on an H100.
 static const double MEMORY_RATE = 1600, BLOCK_LOAD_RATE = 56, SHORTEST_STEP = 245;
 static const double CLUSTER_START = 400, TILE_END = 300, SPLIT_K_MEETING = 3900;
-static const double TICKETS_START = 4000, MASKING_A_ROW = 4;
+static const double TICKETS_START = 3000, MASKING_A_ROW = 4;
+static const double UNSHARED_LOAD_RATE = 44; // of a block, while all load and none shares
 
 typedef struct {
   const Product *p;
@@ -29,6 +30,16 @@ typedef struct {
   StoreList patched;
 } WgmmaSurvey;
 
+// A patch leaves once the sums are gone, and after the stage's other stores.
+static bool can_be_tested_late(const Product *p, const Expr *condition) {
+  if (is_constant(condition) || condition->nesting) return !condition->nesting;
+  ExprList nodes = walk(p->ir->arena, condition);
+  FOR_EACH (node, nodes)
+    if ((*node)->op == OP_READ && stage_writes_buffer(p->stage, (*node)->as.tensor->buffer))
+      return false;
+  return true;
+}
+
 static StoreList stores_along_columns(const Product *p) {
   StoreList stores = {0};
   if (!p->sides[RIGHT].indices.count) return stores;
@@ -36,6 +47,7 @@ static StoreList stores_along_columns(const Product *p) {
     if (store->target &&
         store->target->type == (stores.count ? stores.items[0] : store)->target->type &&
         type_is_half(store->target->type) && stores.count < 4 &&
+        can_be_tested_late(p, store->condition) &&
         store_stride_along(p->ir, store, innermost(p->sides[RIGHT].indices)) == 1)
       PUSH(p->ir->arena, stores, store);
   }
@@ -275,9 +287,13 @@ static void estimate_sparse(const WgmmaSurvey *s, WgmmaShape *shape, const doubl
   double waves = tiles * spans.share / blocks, longest = fmax(spans.longest / steps, 1);
   waves = longest > 1 ? fmax(waves + longest / 2, longest) : ceil(waves);
   double rows = (shape->lengths[LEFT] + shape->lengths[RIGHT]) / 2.0;
-  double loop = steps * step_cycles(s, shape, 0) + spans.masked_steps * rows * MASKING_A_ROW;
-  double busy = busy_cycles(s, shape, waves, loop) +
-                tiles * (1 - spans.share) / blocks * busy_cycles(s, shape, 1, 0);
+  double loading = (side_bytes(s, shape, LEFT) + side_bytes(s, shape, RIGHT)) / UNSHARED_LOAD_RATE;
+  double loop =
+      steps * fmax(step_cycles(s, shape, 0), loading) + spans.masked_steps * rows * MASKING_A_ROW;
+  // An empty tile's stores take no time where a condition drops them.
+  double empty = is_constant(s->p->stage->stores.items[0].condition) ? busy_cycles(s, shape, 1, 0)
+                                                                     : 2 * TILE_END;
+  double busy = busy_cycles(s, shape, waves, loop) + tiles * (1 - spans.share) / blocks * empty;
   double moving = memory_cycles(s, shape, tile_counts);
   shape->steps = steps * spans.share;
   for (int side = 0; side < SIDES; side++) shape->tile_counts[side] = tile_counts[side];

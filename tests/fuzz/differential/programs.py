@@ -6,6 +6,7 @@ from pathlib import Path
 
 import attention_tiles
 import promises
+import sparse_products
 import themes
 import windows
 from case import NAME, Case
@@ -31,6 +32,8 @@ THEMES = {
     themes.scatters: 8,
     themes.contractions: 8,
     themes.projections: 1,
+    sparse_products.triangles: 0,  # only when asked for, since they are large
+    sparse_products.experts: 0,
     themes.convolutions: 2,
     windows.windows: 0,  # only when asked for, since its programs are long
     themes.attentions: 6,
