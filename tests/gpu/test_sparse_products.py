@@ -9,8 +9,8 @@ from test_products import emit, options_for
 from toolkit import compile_with_nvrtc
 
 
-def square(body, left="[N, N]", type_="bf16"):
-    return f"kernel k(a: {type_}{left}, b: {type_}[N, N]) -> (c: {type_}[N, N]) {{ {body} }}"
+def square(body, type_="bf16"):
+    return f"kernel k(a: {type_}[N, N], b: {type_}[N, N]) -> (c: {type_}[N, N]) {{ {body} }}"
 
 
 def experts(tables, output, body):
@@ -30,6 +30,7 @@ SOURCES = {
     "two bands": square(
         "c[i, j] = sum[k](abs(i - k) < 40 && abs(k - j) < 90 ? a[i, k] * b[j, k] : 0) + a[i, j]"
     ),
+    "single": square("c[i, j] = sum[j // 2 <= k <= i](a[i, k] * b[k, j])", type_="f32"),
     "lower": square("c[i, j] = j <= i ? sum[k](a[i, k] * b[k, j]) : 0"),
     "rank update": """kernel k(a: f32[N, N], inout c: f32[N, N]) {
       c[i, j] = j <= i ? sum[k < 40](a[i, k] * a[j, k]) + c[i, j] : c[i, j]
@@ -75,6 +76,7 @@ SCHEDULES = {
     "guarded": RANGED,
     "banded": RANGED,
     "two bands": RANGED,
+    "single": "in registers.*steps out of range skipped",
     "lower": MASKED,
     "rank update": "in registers.*empty tiles skipped",
     "by offsets": "by wgmma",
@@ -102,7 +104,7 @@ def test_plan(tkc, name):
     assert ("packed" in plan) == (name in SORTED or "gathered" in name)
 
 
-@pytest.mark.parametrize("name", ["upper", "lower", "by offsets", "gradient"])
+@pytest.mark.parametrize("name", ["upper", "single", "lower", "by offsets", "gradient"])
 def test_compiles_cleanly_with_no_spill(tkc, name):
     source = emit(tkc, "cuda", SOURCES[name], sizes_for(name, GROUPS, 4096))
     log = compile_with_nvrtc(source, "sm_90a")
@@ -155,11 +157,12 @@ def result(device, source, name, **arrays):
 
 
 @pytest.mark.parametrize("where", ["shim", "gpu"])
-def test_a_term_out_of_range_never_counts(request, where):
+@pytest.mark.parametrize("type_", ["bf16", "f32"])
+def test_a_term_out_of_range_never_counts(request, where, type_):
     """Neither where no result reads the element, nor where another result of its tile does."""
-    size, source = 264, SOURCES["upper"].replace("c: bf16", "c: f32")
+    size, source = 264, SOURCES["upper"].replace("c: bf16", "c: f32").replace("bf16", type_)
     device = request.getfixturevalue(where)
-    assert re.search(RANGED, emit(device.tkc, "plan", source, {"N": size}))
+    assert "out of range skipped" in emit(device.tkc, "plan", source, {"N": size})
     is_read = np.triu(np.ones((size, size), bool))
     a, b = np.where(is_read, whole_numbers(2, size, size), np.float32("nan"))
     a[3, 100], b[70, 200], b[130, 131] = np.inf, np.nan, -np.inf

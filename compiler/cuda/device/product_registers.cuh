@@ -73,6 +73,7 @@ template <class Side, int TERMS> struct RegisterOperand {
 //   step_terms, unrolled_steps    terms in a slot, and slots in a turn of the loop
 //   rolled_epilogue               as for WgmmaProduct
 //   sparse                        whether `depth` is a hook (batch, row tile, column tile)
+//   ranged                        or else a TileRanges, and not the number of terms
 //   subtotal_steps                as for Subtotals
 // The hooks, besides the operands':
 //   accumulate(batch, k, left[operands], right[operands], states[PRODUCTS])
@@ -83,16 +84,20 @@ template <class Shape> struct RegisterProduct {
   static constexpr int PRODUCTS = Shape().products, UNROLLED = Shape().unrolled_steps;
   static constexpr int HIGH = Shape().thread_rows, WIDE = Shape().thread_columns;
   static constexpr int SUBTOTAL_STEPS = Shape().subtotal_steps;
-  static constexpr bool ROLLED = Shape().rolled_epilogue;
+  static constexpr bool ROLLED = Shape().rolled_epilogue, RANGED = Shape().ranged;
   static constexpr int ROWS = Left::ROWS, COLUMNS = Right::ROWS, DEPTH = Left::DEPTH;
   static constexpr int ACROSS = COLUMNS / WIDE, THREADS = ROWS / HIGH * ACROSS;
   using Rows = typename Left::template Share<HIGH>;
   using Columns = typename Right::template Share<WIDE>;
-  template <class Depth> __device__ static auto terms_of(Depth depth, TileIndex tile) {
-    if constexpr (Shape().sparse)
+  template <class Depth> __device__ static auto terms_of(Depth depth, TileIndex tile, int *span) {
+    if constexpr (RANGED) {
+      depth.span(tile.batch, tile.row, tile.column, span);
+      return span[0] * DEPTH;
+    } else if constexpr (Shape().sparse) {
       return depth(tile.batch, tile.row, tile.column);
-    else
+    } else {
       return depth;
+    }
   }
 
   template <class Depth, class LoadLeft, class LoadRight, class State, class Accumulate,
@@ -107,7 +112,9 @@ template <class Shape> struct RegisterProduct {
     extern __shared__ __align__(16) char tk_slots[];
     Slot *const slots = (Slot *)tk_slots;
     const TileIndex tile = TileOrder<8>{batches, row_tiles, column_tiles}[blockIdx.x];
-    const auto terms = terms_of(depth, tile);
+    int span[6] = {};
+    const auto terms = terms_of(depth, tile, span);
+    const int first = span[1];
     using Terms = decltype(+terms);
     const int whole_steps = terms / DEPTH, steps = whole_steps + (terms % DEPTH > 0);
     // A warp's lanes stand 4 by 8, so that its reads of shared memory take one pass each.
@@ -124,7 +131,7 @@ template <class Shape> struct RegisterProduct {
       states[i % HIGH][i / HIGH % WIDE][i / HIGH / WIDE] = start;
     // Fetching the last step again is quicker than a branch in the loop.
     auto start_fetch = [&](int step) {
-      const int from = min(step, steps - 1);
+      const int from = first / DEPTH + min(step, steps - 1);
       left.start(slots[step & 1].left, tile.batch, tile.row, from, load_left);
       right.start(slots[step & 1].right, tile.batch, tile.column, from, load_right);
     };
@@ -143,9 +150,30 @@ template <class Shape> struct RegisterProduct {
 #pragma unroll
         for (int turn = 0; turn < HIGH; turn++) {
           const int i = j % 2 ? HIGH - 1 - turn : turn; // back and forth, so an operand is reused
-          accumulate(tile.batch, Terms(step) * DEPTH + k, rows[from].values[i],
+          accumulate(tile.batch, first + Terms(step) * DEPTH + k, rows[from].values[i],
                      columns[from].values[j], states[i][j]);
         }
+    };
+    // Takes a step that is out of range for some of the tile's results. False for any other.
+    auto take_edge = [&](int step) {
+      if constexpr (RANGED) {
+        const int term = first + step * DEPTH;
+        if (term >= max(span[2], span[4]) && term <= min(span[3], span[5]) - DEPTH) return false;
+#pragma unroll 1
+        for (int k = 0; k < DEPTH; k++) {
+          read(step, k, 0);
+#pragma unroll
+          for (int j = 0; j < WIDE; j++)
+#pragma unroll
+            for (int i = 0; i < HIGH; i++)
+              if (depth.keeps_left(tile.batch, tile.row, Rows::row(down, i), term + k) &
+                  depth.keeps_right(tile.batch, tile.column, Columns::row(across, j), term + k))
+                accumulate(tile.batch, term + k, rows[0].values[i], columns[0].values[j],
+                           states[i][j]);
+        }
+        end_fetch(step + 1), read(step + 1, 0, 0);
+      }
+      return RANGED;
     };
     if (steps > 0) start_fetch(0), end_fetch(0);
     read(0, 0, 0);
@@ -155,6 +183,7 @@ template <class Shape> struct RegisterProduct {
 #pragma unroll UNROLLED
       for (const int stop = subtotals.stop(step, whole_steps); step < stop; step++) {
         start_fetch(step + 1);
+        if (take_edge(step)) continue;
 #pragma unroll
         for (int k = 0; k < DEPTH; k++) {
           if (k == DEPTH - 1) end_fetch(step + 1);

@@ -175,3 +175,15 @@ __device__ inline auto sparse_tiles(int *tickets, Span span, KeepsLeft keeps_lef
   return SparseTiles<RANGED, Span, KeepsLeft, KeepsRight, OneTerm>{tickets, span, keeps_left,
                                                                    keeps_right, one_term};
 }
+
+// The same hooks for RegisterProduct, which can leave a term out of each sum by itself.
+template <class Span, class KeepsLeft, class KeepsRight> struct TileRanges {
+  Span span;
+  KeepsLeft keeps_left;
+  KeepsRight keeps_right;
+};
+
+template <class Span, class KeepsLeft, class KeepsRight>
+__device__ inline auto tile_ranges(Span span, KeepsLeft keeps_left, KeepsRight keeps_right) {
+  return TileRanges<Span, KeepsLeft, KeepsRight>{span, keeps_left, keeps_right};
+}

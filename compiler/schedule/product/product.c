@@ -252,6 +252,9 @@ bool find_product(Compilation *c, const Stage *stage, Product *p, const char **n
 
 bool find_ranged_product(Compilation *c, const Stage *stage, Product *p) {
   const char *ignored = NULL;
-  return target_has(&c->facts->target, HAS_WGMMA) && find(c, stage, true, p, &ignored) &&
-         type_is_half(p->format) && p->sides[LEFT].indices.count;
+  if (!find(c, stage, true, p, &ignored) || !p->sides[LEFT].indices.count) return false;
+  if (!target_has(&c->facts->target, HAS_WGMMA) || !suits_tensor_cores(p) ||
+      !type_is_half(p->format))
+    p->format = TYPE_COUNT;
+  return true;
 }

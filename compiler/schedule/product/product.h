@@ -42,7 +42,8 @@ typedef struct Product {
 // False if the stage holds none. `*note` may then say what stood in the way.
 bool find_product(Compilation *c, const Stage *stage, Product *product, const char **note);
 
-// The same for one whose range is not the same for all results, which only `wgmma` takes.
+// The same for one whose range is not the same for all results. Of the tensor cores, only
+// `wgmma` takes those, and in 16 bits.
 bool find_ranged_product(Compilation *c, const Stage *stage, Product *product);
 
 static inline bool has_range(const Product *p) { return p->range.first; }

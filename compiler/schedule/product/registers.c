@@ -119,8 +119,8 @@ const RegisterShape *propose_registers(const Product *p, int variant, Proposal *
       arena_printf(p->ir->arena, "product in registers%s, tiles of %d x %d, %d x %d to a thread",
                    describe_terms(p), shape->lengths[LEFT], shape->lengths[RIGHT], shape->own[LEFT],
                    shape->own[RIGHT]);
-  if (needed_share(p, shape->lengths) < 1)
-    proposal->words = JOIN(p->ir->arena, proposal->words, ", empty tiles skipped");
+  if (has_range(p) || needed_share(p, shape->lengths) < 1)
+    proposal->words = JOIN(p->ir->arena, proposal->words, describe_skipping(p));
   proposal->details = arena_printf(p->ir->arena, "; steps of %d terms", shape->depth);
   proposal->cost = cost_in_registers(p, shape);
   return shape;
@@ -174,8 +174,10 @@ static const Expr *emit_accumulate(Tiled *t) {
 Function lower_registers(const Product *p, const RegisterShape *shape) {
   Tiled *t = tiled_start(p, shape->lengths[LEFT], shape->lengths[RIGHT], shape->depth);
   const Expr *hooks[6] = {t->depth.items[0].extent};
-  bool is_sparse = needed_share(p, shape->lengths) < 1;
+  bool is_sparse = !has_range(p) && needed_share(p, shape->lengths) < 1;
   if (is_sparse) hooks[0] = emit_needed_terms(t, hooks[0]);
+  if (has_range(p)) hooks[0] = emit_tile_ranges(t);
+  shape_bool(&t->shape, "ranged", has_range(p));
   shape_bool(&t->shape, "sparse", is_sparse);
   for (int side = 0; side < SIDES; side++) hooks[1 + side] = emit_loader(t, side);
   const Expr *first = p->reductions.items[0];

@@ -94,13 +94,15 @@ static void offer_ranged(Compilation *c, const Stage *statement, Offers *offers)
   Stage stage, changed;
   TensorList made = {0};
   if (!statement->stores.items[0].value->nesting || !find_ranged_product(c, statement, &p) ||
-      !fills_tiles(&p) || !suits_wgmma(&p) || reduces_a_reduction(&p))
+      !fills_tiles(&p) || reduces_a_reduction(&p))
     return;
-  if (!pack_operands(&p, &stage, &made)) stage = *statement;
+  if (!suits_wgmma(&p) || !pack_operands(&p, &stage, &made)) stage = *statement;
   bool found;
   while ((found = find_ranged_product(c, &stage, &p)) && cut_other_reductions(&p, &changed, &made))
     stage = changed;
-  if (!found || p.others.count || !wgmma_shapes(&p, 1).count) return;
+  if (!found || p.others.count || p.terms.items[0]->nesting ||
+      !(wgmma_shapes(&p, 1).count || fits_registers(&p)))
+    return;
   stage.schedule = &product_schedule;
   offer_stage(c->arena, offers, made, stage);
 }
@@ -139,20 +141,26 @@ typedef struct {
   const RegisterShape *in_registers;
 } ProductChoice;
 
+static Proposal propose_ranged(ProductChoice *chosen, int variant) {
+  Product *p = &chosen->product;
+  WgmmaShapes shapes = wgmma_shapes(p, WGMMA_VARIANTS);
+  Proposal proposal = {chosen, .variant_count = shapes.count ? shapes.count : REGISTER_VARIANTS};
+  variant %= proposal.variant_count;
+  if (shapes.count) {
+    propose_wgmma(p, chosen->on_wgmma = &shapes.items[variant], &proposal);
+  } else {
+    p->format = TYPE_COUNT;
+    chosen->in_registers = propose_registers(p, variant, &proposal);
+  }
+  return proposal;
+}
+
 static Proposal propose_product(Compilation *c, const Stage *given, int variant) {
   ProductChoice *chosen = NEW(c->arena, ProductChoice);
   Product *p = &chosen->product;
   const char *note = NULL;
   const Stage *stage = COPY_ARRAY(c->arena, given, 1);
-  bool is_ranged = find_ranged_product(c, stage, p) && !p->others.count;
-  if (is_ranged) {
-    WgmmaShapes shapes = wgmma_shapes(p, WGMMA_VARIANTS);
-    Proposal proposal = {chosen, .variant_count = shapes.count};
-    if (shapes.count) {
-      propose_wgmma(p, chosen->on_wgmma = &shapes.items[variant % shapes.count], &proposal);
-      return proposal;
-    }
-  }
+  if (find_ranged_product(c, stage, p) && !p->others.count) return propose_ranged(chosen, variant);
   if (!find_product(c, stage, p, &note) || (p->others.count && !find_addend(p, p)))
     arena_abandon(c->arena, fail(TK_ERROR_INTERNAL, "a contraction was lost after its offer"));
   Proposal proposal = {chosen, .variant_count = REGISTER_VARIANTS};

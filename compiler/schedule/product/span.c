@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { DEEPEST = 12, MOST_SAMPLES = 32, LONGEST_GUESSED_HULL = 1 << 30 };
+enum { DEEPEST = 12, MOST_SAMPLES = 32, SAMPLED_STEP = 8, LONGEST_GUESSED_HULL = 1 << 30 };
 
 // Where data decides. It is high, since a mask may well leave every tile.
 static const double GUESSED_SHARE = 0.85;
@@ -270,9 +270,12 @@ SpanSurvey survey_spans(const Product *p, const TileAxes *sides, int step) {
 }
 
 double needed_share(const Product *p, const int *lengths) {
-  if (!has_masked_results(p)) return 1;
+  if (!has_range(p) && !has_masked_results(p)) return 1;
   TileAxes sides[SIDES];
   for (int side = 0; side < SIDES; side++)
     sides[side] = flat_tiling(p->ir, p->sides[side].indices, lengths[side]);
-  return survey_spans(p, sides, 1).share;
+  SpanSurvey spans = survey_spans(p, sides, SAMPLED_STEP);
+  if (!has_range(p)) return spans.share;
+  double steps = spans.mean_steps + fmin(spans.masked_steps, spans.mean_steps);
+  return spans.share * steps * SAMPLED_STEP / fmax(typical_points(p->ir, p->depth), SAMPLED_STEP);
 }

@@ -38,7 +38,7 @@ typedef struct {
 
 SpanSurvey survey_spans(const Product *p, const TileAxes *sides, int step);
 
-// The share of tiles of these lengths that a mask on the results leaves, for a flat tiling.
+// The share of all terms that flat tiles of these lengths take. Those at a range's edge count more.
 double needed_share(const Product *p, const int *lengths);
 
 #endif

@@ -20,16 +20,15 @@ const Expr *emit_needed_terms(Tiled *t, const Expr *count) {
   return hook;
 }
 
-static const Expr *emit_span(Tiled *t, bool any_along_depth) {
+static const Expr *emit_span(Tiled *t, bool starts_at_a_step) {
   const Product *p = t->p;
   Ir *ir = p->ir;
   TileSpan span = tile_span(p, t->sides);
   const Expr *zero = ir_integer(ir, 0), *first = zero, *steps = tiling_count(ir, t->depth);
   if (has_range(p)) {
-    // TMA's rows must start at whole pieces, and are best at whole lines.
-    int unit = any_along_depth ? step_terms(p) : 1;
+    int step = tile_length(t->depth), unit = starts_at_a_step ? step : 1;
     first = scaled(ir, divided(ir, span.terms.first, unit), unit);
-    steps = divided_up(ir, minus(ir, span.terms.end, first), step_terms(p));
+    steps = divided_up(ir, minus(ir, span.terms.end, first), step);
   }
   const Expr *fields[] = {simple(ir, OP_SELECT, span.is_needed, steps, zero),
                           first,
@@ -54,7 +53,7 @@ static const Expr *emit_span(Tiled *t, bool any_along_depth) {
 // The last step may reach past the depth.
 static const Expr *term_parameter(const Tiled *t) {
   Ir *ir = t->p->ir;
-  return counter(ir, "term", shifted(ir, t->depth.items[0].extent, step_terms(t->p)));
+  return counter(ir, "term", shifted(ir, t->depth.items[0].extent, tile_length(t->depth)));
 }
 
 // It takes the term as it is, since the simplifier would take the depth's index to be in range.
@@ -98,9 +97,15 @@ static const Expr *emit_one_term(Tiled *t) {
   return hook;
 }
 
+const Expr *emit_tile_ranges(Tiled *t) {
+  const Expr *span = emit_span(t, true), *left = emit_keeps(t, LEFT), *right = emit_keeps(t, RIGHT);
+  return call(t->p->ir, TYPE_BOOL, "tk::tile_ranges", span, left, right, NULL);
+}
+
 const Expr *emit_sparse_tiles(Tiled *t, const Tensor *tickets, bool any_along_depth) {
   Ir *ir = t->p->ir;
   PUSH(ir->arena, t->function.written, tickets->buffer);
+  // TMA's rows must start at whole pieces, and are best at whole lines.
   const Expr *args[5] = {address_of(ir, tickets, ir_integer(ir, 0)), emit_span(t, any_along_depth)};
   int count = 2;
   if (has_sloping_range(t->p)) {

@@ -142,8 +142,7 @@ static const char *describe(const Product *p, const WgmmaShape *shape) {
       text_printf(&text, ", '%s' shared by %d blocks",
                   operand_name(p->ir, p->sides[side].operands.items[0]), shape->sharing[!side]);
   if (shape->split_k > 1) text_printf(&text, ", split-K over %d blocks", shape->split_k);
-  if (shape->is_sparse)
-    text_add(&text, has_range(p) ? ", steps out of range skipped" : ", empty tiles skipped");
+  if (shape->is_sparse) text_add(&text, describe_skipping(p));
   return text_string(&text);
 }
 
