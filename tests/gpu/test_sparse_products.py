@@ -1,10 +1,13 @@
 """Products whose tiles need different terms: triangular, banded, ragged and grouped ones."""
 
 import re
+import shutil
+import sys
 from itertools import pairwise
 
 import numpy as np
 import pytest
+from harness import ROOT, TKC, run
 from test_products import emit, options_for
 from toolkit import compile_with_nvrtc
 
@@ -35,6 +38,7 @@ SOURCES = {
     "rank update": """kernel k(a: f32[N, N], inout c: f32[N, N]) {
       c[i, j] = j <= i ? sum[k < 40](a[i, k] * a[j, k]) + c[i, j] : c[i, j]
     }""",
+    "symmetric": square("c[i, j] = sum[k](a[k, i] * a[k, j]) - b[i, j]", type_="f32"),
     "by offsets": experts(
         "start: i32[E + 1]",
         "bf16[T, N]",
@@ -79,6 +83,7 @@ SCHEDULES = {
     "single": "in registers.*steps out of range skipped",
     "lower": MASKED,
     "rank update": "in registers.*empty tiles skipped",
+    "symmetric": "in registers.*empty tiles skipped",
     "by offsets": "by wgmma",
     "by a table": "by wgmma",
     "gathered rows": "by wgmma",
@@ -137,7 +142,7 @@ def check(device, name, sizes):
     assert "agrees" in device.run("-", *tables, *options, input=source).stdout
 
 
-@pytest.mark.parametrize("name", ["rank update", "by offsets", "by a table"])
+@pytest.mark.parametrize("name", ["rank update", "by offsets", "weighed"])
 def test_values_on_the_shim(shim, name):
     check(shim, name, sizes_for(name, {"T": 600, "K": 264, "N": 200, "E": 5}, 328))
 
@@ -194,3 +199,32 @@ def test_a_row_with_no_expert_is_a_bounds_error(request, where, bad):
     tables["ids"][321, 1] = bad
     options = [*save(device, **tables), *options_for(sizes), "--random"]
     assert "'w'" in device.run("-", *options, input=SOURCES["by a table"], status=1).stderr
+
+
+@pytest.mark.parametrize("theme", ["triangles", "experts"])
+def test_fuzzed_programs(gpu, tmp_path, theme):
+    fuzzer = [sys.executable, ROOT / "tests/fuzz/differential", "--device=gpu", "--out", tmp_path]
+    done = run(*fuzzer, "--build", TKC.parent, f"--theme={theme}", "--count=24")
+    assert "product by wgmma" in done.stdout
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+@pytest.mark.parametrize("name", ["upper", "single", "by a table", "gradient"])
+def test_compute_sanitizer_finds_nothing(gpu, name, tool):
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("there is no compute-sanitizer")
+    sizes = sizes_for(name, {"T": 600, "K": 264, "N": 392, "E": 5}, 328)
+    assert "product " in emit(gpu.tkc, "plan", SOURCES[name], sizes)
+    (gpu.tkc.folder / "k.tk").write_text(SOURCES[name])
+    options = [*save(gpu, **tables_for(SOURCES[name], sizes)), *options_for(sizes), "--random"]
+    sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode=1"]
+    run(
+        *sanitizer,
+        TKC,
+        "run",
+        "k.tk",
+        "--device=cuda",
+        *options,
+        cwd=gpu.tkc.folder,
+        env=gpu.tkc.env,
+    )

@@ -11,6 +11,7 @@
 #include "compiler/schedule/product/recognise.h"
 #include "compiler/schedule/product/registers.h"
 #include "compiler/schedule/product/reshape.h"
+#include "compiler/schedule/product/symmetric.h"
 #include "compiler/schedule/product/wgmma.h"
 #include "compiler/stage/domain.h"
 
@@ -100,9 +101,11 @@ static void offer_ranged(Compilation *c, const Stage *statement, Offers *offers)
   bool found;
   while ((found = find_ranged_product(c, &stage, &p)) && cut_other_reductions(&p, &changed, &made))
     stage = changed;
-  if (!found || p.others.count || p.terms.items[0]->nesting ||
-      !(wgmma_shapes(&p, 1).count || fits_registers(&p)))
-    return;
+  if (!found || p.others.count || p.terms.items[0]->nesting) return;
+  if (!wgmma_shapes(&p, 1).count) {
+    if (!fits_registers(&p)) return;
+    stage.note = note_on_no_product(c, &stage, p.reductions);
+  }
   stage.schedule = &product_schedule;
   offer_stage(c->arena, offers, made, stage);
 }
@@ -131,6 +134,7 @@ static void offer_products(Compilation *c, const Stage *statement, StageList pla
   }
   offer_whole(&p, offers);
   offer_stored(&p, offers);
+  offer_mirrored(&p, offers);
   if (has_fixed_depth(&p) && large_parts != parts) offer_split(&p, large_parts, offers);
 }
 

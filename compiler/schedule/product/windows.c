@@ -232,7 +232,7 @@ static bool pack_side(const Product *p, int side, Stage *result, TensorList *mad
 }
 
 bool pack_windows(const Product *p, int side, Stage *result, TensorList *made) {
-  if (p->terms.count > 1 || p->terms.items[0]->nesting) return false;
+  if (p->terms.count > 1 || p->terms.items[0]->nesting || has_range(p)) return false;
   Product apart = with_depth_separated(p);
   return apart.depth.count > 1 && pack_side(&apart, side, result, made);
 }
