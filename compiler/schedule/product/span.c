@@ -126,7 +126,7 @@ static const Expr *when_sums_are_used(const Product *p) {
 }
 
 bool has_masked_results(const Product *p) {
-  return !p->addend && !is_integer(when_sums_are_used(p), 1);
+  return !p->addend && !p->segment && !is_integer(when_sums_are_used(p), 1);
 }
 
 static Region region_of_tile(const Product *p, const TileAxes *sides) {
