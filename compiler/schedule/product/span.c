@@ -97,6 +97,17 @@ bool has_sloping_range(const Product *p) {
   return has_range(p) && ((p->range.first->uses | p->range.end->uses) & ~levels_of(p->batch));
 }
 
+double expected_terms(const Product *p) {
+  Ir *ir = p->ir;
+  const Expr *index = reduction_index(p->reductions.items[0]);
+  double terms = typical_points(ir, p->depth);
+  // Groups that read the same operands over ranges from data are likely to share the terms out.
+  if (is_led_by_data(ir->arena, &index, 1))
+    FOR_EACH (group, p->batch)
+      if (!((*group)->uses & p->terms.items[0]->uses)) terms /= fmax(typical_extent(ir, *group), 1);
+  return fmin(expected_trips(ir, index), terms);
+}
+
 // A condition without which `expr` uses no reduction.
 static const Expr *when_reduced(Ir *ir, const Expr *expr, int *budget) {
   if (!expr->nesting || is_reduction(expr) || --*budget < 0) return ir_bool(ir, expr->nesting);
@@ -253,9 +264,7 @@ SpanSurvey survey_spans(const Product *p, const TileAxes *sides, int step) {
   Sampling s = {p, tile_span(p, sides), .step = step};
   Levels used = s.span.is_needed->uses;
   if (has_range(p)) {
-    const Expr *index = p->depth.items[0];
-    s.guessed_terms = fmin(expected_trips(ir, reduction_index(p->reductions.items[0])),
-                           typical_extent(ir, index));
+    s.guessed_terms = expected_terms(p);
     used |= s.span.terms.first->uses | s.span.terms.end->uses;
   }
   FOR_EACH (row, p->stage->rows)

@@ -24,6 +24,9 @@ bool divide_range(Product *p);
 // Whether the range differs within a tile.
 bool has_sloping_range(const Product *p);
 
+// A guess at the mean length of the range.
+double expected_terms(const Product *p);
+
 // Whether any result may do without the sums.
 bool has_masked_results(const Product *p);
 

@@ -104,8 +104,7 @@ static bool survey_product(const Product *p, WgmmaSurvey *s) {
   s->epilogue_reads = epilogue_reads(p).count;
   s->has_patchable_read = patchable_read(p, s->patched);
   s->may_be_sparse = has_range(p) || has_masked_results(p);
-  double terms = has_range(p) ? expected_trips(ir, reduction_index(p->reductions.items[0]))
-                              : typical_points(ir, p->depth);
+  double terms = has_range(p) ? expected_terms(p) : typical_points(ir, p->depth);
   s->result_bytes = 2 * typical_points(ir, p->stage->rows) / fmax(p->segment / 4.0, 1);
   for (int side = 0; side < SIDES; side++) {
     if (!can_copy_side(p, side, depth, &s->along[side])) return false;

@@ -67,8 +67,9 @@ def experts(g):
         g.output([e, n, k], value)
         return
     if by_offsets:
-        f = g.name("X")
-        key = Node("int", f"sum[1 <= {f} < {e.extent}]({table}[{f}] <= {t.name})")
+        f = g.index(e.extent)
+        passed = Node("bool", f"({table}[{f.name} + 0] <= {t.name})")
+        key = g.reduce("sum", [f], passed, {f: f"1 <= {f.name} < {e.extent}"})
     matrix = g.random.sample([n, k], 2)
     weights = g.parameter("input", "float", [e.extent, *(each.extent for each in matrix)])
     value = g.reduce("sum", [k], formula("({} * {})", x, g.read(weights, [key, *matrix])))
