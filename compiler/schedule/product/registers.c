@@ -74,9 +74,7 @@ static double estimate(const Product *p, const RegisterShape *shape) {
         operand_words(p, side) * (shape->own[side] * threads_of(shape) + 8 * shape->lengths[side]);
   }
   // Only the simplest terms leave room for the most results, and bools crowd the predicates.
-  const Expr *term = p->terms.items[0];
-  bool is_simple = cost == 1 || (cost == 2 && term->op == OP_MULTIPLY && term->type == TYPE_F32);
-  int most_points = term->type == TYPE_BOOL ? 16 : is_simple ? 128 : 64;
+  int most_points = p->terms.items[0]->type == TYPE_BOOL ? 16 : cost > 1 ? 64 : 128;
   bool is_last = shape == &shapes[COUNT_OF(shapes) - 1];
   if (points > most_points || shared_bytes(p, shape) > p->c->facts->target.shared_bytes ||
       registers_needed(p, shape) > MOST_REGISTERS - 24 ||
