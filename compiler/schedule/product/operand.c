@@ -19,7 +19,13 @@ const Expr *main_read(Ir *ir, const Expr *operand) {
 }
 
 const char *operand_name(Ir *ir, const Expr *operand) {
-  if (operand->name) return operand->name;
+  ExprList nodes = walk_all(ir->arena, &operand, 1, outside_reductions, NULL);
+  for (int i = nodes.count - 1; i >= 0; i--) {
+    const Expr *node = nodes.items[i];
+    if (node->name &&
+        (node == operand || (type_is_float(node->type) && node->uses == operand->uses)))
+      return node->name;
+  }
   const Expr *read = main_read(ir, operand);
   return read ? read->as.tensor->name : "operand";
 }

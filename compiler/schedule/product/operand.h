@@ -8,6 +8,7 @@
 // The read under `operand` that has the most elements, or null.
 const Expr *main_read(Ir *ir, const Expr *operand);
 
+// That of the outermost `let` in it that varies as it does, or else of its main read.
 const char *operand_name(Ir *ir, const Expr *operand);
 
 // The read that `operand` is, given that a read outside its tensor is 0. Otherwise null.

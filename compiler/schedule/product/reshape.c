@@ -51,7 +51,7 @@ static const Expr *separated_by(const Product *p, const Expr *node) {
 }
 
 Product with_depth_separated(const Product *p) {
-  if (p->terms.count > 1 || p->depth.count >= MOST_SEPARATED) return *p;
+  if (p->terms.count > 1 || has_range(p) || p->depth.count >= MOST_SEPARATED) return *p;
   ExprList nodes = walk(p->ir->arena, p->terms.items[0]);
   FOR_EACH (node, nodes) {
     const Expr *sum = separated_by(p, *node);
