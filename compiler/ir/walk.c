@@ -1,5 +1,7 @@
 #include "compiler/ir/walk.h"
 
+#include <string.h>
+
 struct ExprMapEntry {
   const Expr *key;
   const void *value;
@@ -24,17 +26,12 @@ static void grow(ExprMap *map) {
     if (old.entries[i].key) *find_entry(map, old.entries[i].key) = old.entries[i];
 }
 
-// Says whether the key is new.
-static bool put(ExprMap *map, const Expr *key, const void *value) {
+void map_put(ExprMap *map, const Expr *key, const void *value) {
   if (4 * map->count >= 3 * map->capacity) grow(map);
   struct ExprMapEntry *entry = find_entry(map, key);
-  bool is_new = !entry->key;
-  map->count += is_new;
+  map->count += !entry->key;
   *entry = (struct ExprMapEntry){key, value};
-  return is_new;
 }
-
-void map_put(ExprMap *map, const Expr *key, const void *value) { put(map, key, value); }
 
 // The operand that a walk takes `step`th, or null after the last.
 static const Expr *walked_operand(const Expr *expr, int step) {
@@ -49,33 +46,70 @@ typedef struct {
   int step;
 } Visit;
 
+// A walk's working memory is one loan, since the planner makes far more walks than it keeps.
+typedef struct {
+  int capacity, seen_count, order_count, depth; // the three arrays are half full at most
+  const Expr **seen, **order;
+  Visit *path;
+} Walk;
+
+static size_t loan_bytes(int capacity) { return (size_t)capacity * 4 * sizeof(const Expr *); }
+
+// Says whether the node is new.
+static bool see(Walk *walk, const Expr *expr) {
+  for (uint32_t at = (uint32_t)expr->id * 2654435761U;; at++) {
+    const Expr **slot = &walk->seen[at & (uint32_t)(walk->capacity - 1)];
+    if (*slot == expr) return false;
+    if (*slot) continue;
+    *slot = expr;
+    walk->seen_count++;
+    return true;
+  }
+}
+
+static Walk start_walk(Arena *arena, int capacity) {
+  const Expr **loan = arena_lend(arena, loan_bytes(capacity));
+  memset(loan, 0, (size_t)capacity * sizeof *loan);
+  return (Walk){capacity, .seen = loan, .order = loan + capacity,
+                .path = (Visit *)(loan + 2 * (size_t)capacity)};
+}
+
+static void make_room(Arena *arena, Walk *walk) {
+  Walk larger = start_walk(arena, 4 * walk->capacity);
+  for (int i = 0; i < walk->order_count; i++)
+    see(&larger, larger.order[larger.order_count++] = walk->order[i]);
+  for (int i = 0; i < walk->depth; i++) {
+    larger.path[larger.depth++] = walk->path[i];
+    see(&larger, walk->path[i].expr);
+  }
+  arena_take_back(arena, walk->seen, loan_bytes(walk->capacity));
+  *walk = larger;
+}
+
 ExprList walk_all(Arena *arena, const Expr *const *roots, int count, Enter *enter,
                   const void *context) {
   if (count == 1 && roots[0] && !walked_operand(roots[0], 0))
     return (ExprList){COPY_ARRAY(arena, roots, 1), 1, 1};
-  // Most walks are short, and fresh pages of the arena would cost more than they do.
-  struct ExprMapEntry few[256] = {0};
-  ExprMap seen = {.arena = arena, .entries = few, .capacity = COUNT_OF(few)};
-  const Expr *first[128];
-  ExprList order = {first, 0, COUNT_OF(first)};
-  Visit shallow[64];
-  LIST(Visit) path = {shallow, 0, COUNT_OF(shallow)};
+  Walk walk = start_walk(arena, 128);
   for (int i = 0; i < count; i++) {
     const Expr *next = roots[i];
-    while (next || path.count) {
-      if (next && put(&seen, next, next)) {
+    while (next || walk.depth) {
+      if (2 * walk.seen_count >= walk.capacity) make_room(arena, &walk);
+      if (next && see(&walk, next)) {
         if (next->count && (!enter || enter(next, context)))
-          PUSH(arena, path, (Visit){next, 0});
+          walk.path[walk.depth++] = (Visit){next, 0};
         else
-          PUSH(arena, order, next);
+          walk.order[walk.order_count++] = next;
       }
-      if (!path.count) break;
-      Visit *top = &path.items[path.count - 1];
+      if (!walk.depth) break;
+      Visit *top = &walk.path[walk.depth - 1];
       next = walked_operand(top->expr, top->step++);
-      if (!next) PUSH(arena, order, path.items[--path.count].expr);
+      if (!next) walk.order[walk.order_count++] = walk.path[--walk.depth].expr;
     }
   }
-  return (ExprList){COPY_ARRAY(arena, order.items, order.count), order.count, order.count};
+  const Expr **order = COPY_ARRAY(arena, walk.order, walk.order_count);
+  arena_take_back(arena, walk.seen, loan_bytes(walk.capacity));
+  return (ExprList){order, walk.order_count, walk.order_count};
 }
 
 bool outside_reductions(const Expr *expr, const void *context) {

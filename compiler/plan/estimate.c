@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { WALKS_FOR_AN_ESTIMATE = 8 };
+enum { WALKS_FOR_AN_ESTIMATE = 16 };
 
 // The likeliest split has been tuned, so another must beat this share of its estimate.
 static const double TRUST_IN_THE_LIKELIEST = 0.92;

@@ -1,5 +1,6 @@
 #include "compiler/plan/search.h"
 
+#include "compiler/ir/range.h"
 #include "compiler/plan/least.h"
 #include "compiler/plan/lets.h"
 #include "compiler/stage/domain.h"
@@ -64,7 +65,8 @@ static bool should_store(void *context, Compilation *c, const Tensor *tensor, do
 static tk_status try_lets(Search *search, bool fuses, Candidate *candidate) {
   Planner planner = {.fuses = fuses,
                      .keeps_rows = search->keeps_rows,
-                     .most_effort = search->ir->effort + EFFORT_FOR_A_CANDIDATE,
+                     .most_effort =
+                         smaller(search->ir->effort + EFFORT_FOR_A_CANDIDATE, search->most_effort),
                      .estimates = &search->estimates};
   TRY(make_candidate(search->ir, search->kernel, search->facts, &search->storing, planner,
                      candidate));

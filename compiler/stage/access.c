@@ -156,9 +156,9 @@ int full_vector(Ir *ir, AccessList accesses, ExprList run) {
 
 // A joined index keeps its digits, whose extents then count as well.
 int start_alignment(Ir *ir, const Access *access, ExprList run) {
-  Rewrite *at_start = rewrite_create(ir);
-  FOR_EACH (index, run) at_start->images[(*index)->as.number] = index_low(*index);
-  const Expr *start = rewrite(at_start, access->offset), *inner = run.items[run.count - 1];
+  Rewrite at_start = {ir, .done.arena = ir->arena};
+  FOR_EACH (index, run) at_start.images[(*index)->as.number] = index_low(*index);
+  const Expr *start = rewrite(&at_start, access->offset), *inner = run.items[run.count - 1];
   Linear sum = linear_of(access->offset);
   // A read that is off by a constant is served by an aligned window.
   if (access->read && linear_factor(&sum, inner) > 0 && !access->tensor->buffer->strides)

@@ -98,10 +98,10 @@ ScanList distinct_scans(Ir *ir, const Stage *stage, const Store *stores, int cou
 }
 
 Stage with_terms_for_scans(Ir *ir, const Stage *stage) {
-  Rewrite *replacing = rewrite_create(ir);
+  Rewrite replacing = {ir, .done.arena = ir->arena};
   FOR_EACH (store, stage->stores) {
     ScanList scans = store_scans(ir, stage, store);
-    FOR_EACH (scan, scans) rewrite_as(replacing, scan->reduction, scan->term);
+    FOR_EACH (scan, scans) rewrite_as(&replacing, scan->reduction, scan->term);
   }
-  return replacing->has_settled ? stage_rewrite(replacing, stage) : *stage;
+  return replacing.has_settled ? stage_rewrite(&replacing, stage) : *stage;
 }

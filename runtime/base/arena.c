@@ -74,6 +74,16 @@ void *arena_copy(Arena *arena, const void *data, size_t bytes) {
   return bytes ? memcpy(copy, data, bytes) : copy;
 }
 
+void *arena_lend(Arena *arena, size_t bytes) {
+  void **returned = &arena->returned[__builtin_ctzl(bytes)], *loan = *returned;
+  *returned = NULL;
+  return loan ? loan : arena_alloc(arena, bytes);
+}
+
+void arena_take_back(Arena *arena, void *loan, size_t bytes) {
+  arena->returned[__builtin_ctzl(bytes)] = loan;
+}
+
 void *arena_enlarge(Arena *arena, void *items, int count, int *capacity, size_t item_bytes) {
   int larger = count < 2 ? 4 : 2 * count;
   void *moved = arena_alloc(arena, (size_t)larger * item_bytes);

@@ -8,11 +8,14 @@
 #include <setjmp.h>
 #include <stddef.h>
 
+enum { ARENA_SIZES = 48 };
+
 // A zeroed Arena is empty and ready.
 typedef struct {
   struct ArenaBlock *blocks;
   char *next;
   size_t left, total;
+  void *returned[ARENA_SIZES]; // for each power of two, a loan that has come back, or null
   jmp_buf *escape;
   tk_status abandoned;
 } Arena;
@@ -28,6 +31,10 @@ void arena_free(Arena *arena);
 // Zeroed memory.
 void *arena_alloc(Arena *arena, size_t bytes) __attribute__((returns_nonnull));
 void *arena_copy(Arena *arena, const void *data, size_t bytes) __attribute__((returns_nonnull));
+
+// Working memory that a later loan can reuse. It is not zeroed, and `bytes` is a power of two.
+void *arena_lend(Arena *arena, size_t bytes) __attribute__((returns_nonnull));
+void arena_take_back(Arena *arena, void *loan, size_t bytes);
 
 #define NEW(arena, Type) ((Type *)arena_alloc(arena, sizeof(Type)))
 #define NEW_ARRAY(arena, Type, count) ((Type *)arena_alloc(arena, sizeof(Type) * (size_t)(count)))
