@@ -45,13 +45,13 @@ def test_a_large_loss_stays_on_the_tensor_cores(tkc, tokens):
 
 
 def test_any_count_of_tokens_is_worked_in_slices(tkc):
-    made = plan(tkc, "loss", T="bf16", K=4096, N=128256)
+    made = plan(tkc, "loss", T="f64", K=4096, N=128256)
     assert heaviest(made)["tensor_cores"]
     assert made["launches"][0]["loop_launches"] == len(made["launches"])
 
 
 def test_a_launcher_repeats_its_slices(nvcc, tkc):
-    sizes = ["-DT=bf16", "-DK=512", "-DN=128256"]
+    sizes = ["-DT=f64", "-DK=512", "-DN=128256"]
     tkc("compile", KERNELS, "-k", "loss", *sizes, "--arch=sm_90", "--emit=c", "-o", "loss")
     assert "for (int64_t pass = 0;" in (tkc.folder / "loss.c").read_text()
     run(nvcc, "-c", "loss.c", "-Xcompiler=-Wall,-Werror", cwd=tkc.folder)
