@@ -215,8 +215,8 @@ def test_sample_learns_as_plain_pytorch_does(launcher, tmp_path):
 @needs_gpu
 def test_wrong_device_is_named():
     on_host, on_gpu = torch.ones(2, 3), torch.ones(2, 3, device="cuda")
-    for x, y in [(on_host, on_gpu), (on_gpu, on_host)]:
-        with pytest.raises(tkc.ArgumentError, match=r"\by\b"):
+    for x, y, stray in [(on_host, on_gpu, "x"), (on_gpu, on_host, "y")]:
+        with pytest.raises(tkc.ArgumentError, match=rf"\b{stray}\b"):
             kernels.add(x, y)
 
 
