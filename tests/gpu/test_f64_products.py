@@ -30,6 +30,7 @@ CASES = {
         {"M": 16, "N": 18, "K": 19},
     ),
 }
+ON_HOPPER = {"TKC_SHIM_ARCH": "90"}
 LARGE = {"M": 2000, "N": 2300, "K": 40}
 
 
@@ -50,7 +51,7 @@ def test_compiles_with_no_spill(tkc, arch):
 def check(device, source, sizes):
     assert IN_F64 in emit(device.tkc, "plan", source, sizes)
     options = [*options_for(sizes), "--random", "--verify"]
-    assert "agrees" in device.run("-", *options, input=source).stdout
+    assert "agrees" in device.run("-", *options, input=source, env=ON_HOPPER).stdout
 
 
 @pytest.mark.parametrize("where", ["shim", "gpu"])
@@ -72,5 +73,5 @@ def test_no_digit_is_lost(request, where):
     a, b = chance.integers(2**44, 2**45, (37, 70)), chance.integers(-3, 4, (70, 50))
     np.save(device.tkc.folder / "a", a.astype(np.float64))
     np.save(device.tkc.folder / "b", b.astype(np.float64))
-    device.run("-", "a=a.npy", "b=b.npy", "-o", "got", input=PLAIN)
+    device.run("-", "a=a.npy", "b=b.npy", "-o", "got", input=PLAIN, env=ON_HOPPER)
     assert (np.load(device.tkc.folder / "got/c.npy") == a @ b).all()

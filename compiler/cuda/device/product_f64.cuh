@@ -73,7 +73,8 @@ template <class Shape> struct F64Product {
                                              Terms terms, LoadLeft load_left, LoadRight load_right,
                                              Epilogue epilogue, Read read_ahead = 0) {
     extern __shared__ __align__(16) char tk_slots[];
-    auto slot = [](unsigned step) -> Slot & { return ((Slot *)tk_slots)[step % SLOTS]; };
+    Slot *const slots = (Slot *)tk_slots;
+    auto slot = [&](unsigned step) -> Slot & { return slots[step % SLOTS]; };
     const TileIndex tile = TileOrder<8>{batches, row_tiles, column_tiles}[blockIdx.x];
     const int whole_steps = terms / DEPTH, steps = whole_steps + (terms % DEPTH > 0);
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;

@@ -36,6 +36,7 @@ PLANS = {
     "peeled": "heads peeled",
     "cluster": "in a cluster",
     "split": "reduced in parts",
+    "reduced in an epilogue": "reduced in segments",
     "scan across blocks": "'s tile",
     "private copies": "private copies",
     "shared tile": "through shared memory",

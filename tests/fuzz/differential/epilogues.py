@@ -12,8 +12,8 @@ def product(g, batch, m, n, k):
 def reduced_products(g):
     favour_tensor_cores(g, 1)
     batch = g.indices(g.pick(0, 0, 1), 2)
-    m, k = g.index(g.size(150, least=40)), g.index(g.size(40, least=8, multiple=g.pick(1, 8, 8)))
-    n = g.index(g.pick(g.size(40, least=8), g.size(400, least=130)))
+    m, k = g.index(g.size(300, least=100)), g.index(g.size(80, least=24, multiple=g.pick(1, 8, 8)))
+    n = g.index(g.pick(g.size(130, least=16), g.size(400, least=260)))
     term = g.around(product(g, batch, m, n, k), [*batch, m, n], g.pick(0, 1, 1))
     name = g.pick("max", "min", "sum", "argmax", "argmin")
     g.output([*batch, m], g.reduce(name, [n], term))

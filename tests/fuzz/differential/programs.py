@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 
 import attention_tiles
+import epilogues
 import promises
 import sparse_products
 import themes
@@ -36,6 +37,8 @@ THEMES = {
     sparse_products.experts: 0,
     themes.convolutions: 2,
     windows.windows: 0,  # only when asked for, since its programs are long
+    epilogues.reduced_products: 0,  # likewise
+    epilogues.f64_products: 0,
     themes.attentions: 6,
     themes.pairs: 3,
     themes.sequences: 20,
