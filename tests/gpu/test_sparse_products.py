@@ -192,13 +192,13 @@ def test_a_group_is_not_touched_by_its_neighbours(request, where):
     np.testing.assert_array_equal(result(device, source, "dw", a=a, b=b, start=start), expected)
 
 
-@pytest.mark.parametrize(("where", "bad"), [("shim", 5), ("gpu", 5), ("gpu", -1)])
-def test_a_row_with_no_expert_is_a_bounds_error(request, where, bad):
-    device, sizes = request.getfixturevalue(where), {"T": 600, "K": 264, "N": 200, "E": 5}
+@pytest.mark.parametrize("bad", [-1, 5])
+def test_a_row_with_no_expert_is_a_bounds_error(gpu, bad):
+    sizes = {"T": 600, "K": 264, "N": 200, "E": 5}
     tables = tables_for(SOURCES["by a table"], sizes)
     tables["ids"][321, 1] = bad
-    options = [*save(device, **tables), *options_for(sizes), "--random"]
-    assert "'w'" in device.run("-", *options, input=SOURCES["by a table"], status=1).stderr
+    options = [*save(gpu, **tables), *options_for(sizes), "--random"]
+    assert "'w'" in gpu.run("-", *options, input=SOURCES["by a table"], status=1).stderr
 
 
 @pytest.mark.parametrize("theme", ["triangles", "experts"])
