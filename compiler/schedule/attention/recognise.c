@@ -205,7 +205,7 @@ static void box_the_key(Recogniser *r, const Expr *index) {
   Ir *ir = r->c->ir;
   const Expr *low = launch_bound(ir, index_low(index), false);
   const Expr *end = launch_bound(ir, index_end(index), true);
-  r->attention->key_is_boxed = low && end;
+  r->attention->key_is_boxed = (low || index_low(index)->range.low == 0) && end;
   if (!low) low = ir_integer(ir, larger(index_low(index)->range.low, -FURTHEST_KEY));
   if (!end) end = ir_integer(ir, smaller(index_end(index)->range.high, FURTHEST_KEY));
   r->attention->key = ir_index(ir, key_level(r->attention), low, end, index->name);

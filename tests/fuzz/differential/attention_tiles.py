@@ -13,7 +13,7 @@ def tiled_attentions(g):
     g.mixed_types, g.tidy, g.float_data, g.dynamic_shares = False, True, "normal", (0, 0, 0, 0.3)
     page = g.pick(8, 16, 24, 64)
     sizes = {
-        "table": (1, g.pick(33, 66, 130), g.random.randint(1024, 1100), 8),
+        "table": (8, g.pick(40, 66), g.random.randint(1024, 1100), 8),
         "pages": (1, g.random.randint(65, 140), page * g.random.randint(3, 400 // page), 16),
         "window": (2, g.random.randint(400, 500), g.random.randint(130, 150), 8),
         "wide": (1, g.pick(8, 16), g.random.randint(70, 130), g.pick(320, 512, 576)),
@@ -30,7 +30,7 @@ def tiled_attentions(g):
         tensors.append(g.tensors[-1])
     table = g.subscripts_into(cache[1].extent, [cache[1].extent]) if kind == "pages" else None
     blocks = g.subscripts_into("6", ["3", "20"]) if kind == "table" else None
-    first = g.pick("0", "5", "{} // 8") if kind != "window" else "0"
+    first = g.pick("0", "0", "5", "{} // 8", "{} // 8") if kind != "window" else "0"
 
     def row_of(tensor, h, i, j, d):
         if table:
