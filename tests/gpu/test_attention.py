@@ -29,6 +29,7 @@ LAYOUTS += ["best_match", "wide_result"]
 ONE_LAUNCH = SPELLINGS + SCORES + MASKS + LAYOUTS
 MORE_LAUNCHES = ["lengths_by_range", "keys_transposed", "log_sum_first", "added_in_place"]
 MORE_LAUNCHES += ["after_appending", "over_an_image", "contrastive_loss", "two_dots"]
+NO_VALUES = ["best_match", "contrastive_loss"]  # so a product's epilogue may take them instead
 
 SMALL = {"E": "bf16", "B": 1, "H": 2, "S": 70, "T": 140, "D": 32, "C": 32}
 LARGE = SMALL | {"H": 64, "S": 2000, "T": 2000, "D": 128, "C": 128}
@@ -117,7 +118,7 @@ def check(request, cpu):
 
 
 @pytest.mark.parametrize(("arch", "instruction"), [("sm_80", "mma.sync"), ("sm_90", "wgmma")])
-@pytest.mark.parametrize("kernel", [name for name in ONE_LAUNCH if name != "by_document"])
+@pytest.mark.parametrize("kernel", sorted({*ONE_LAUNCH} - {"by_document", *NO_VALUES}))
 def test_is_one_launch_with_no_scratch(tkc, kernel, arch, instruction):
     plan = plan_of(tkc, kernel, arch)
     (schedule,) = launches(plan)
@@ -132,10 +133,12 @@ def test_lengths_may_be_left_to_run_time(tkc, kernel):
     assert schedule.startswith("fused attention on wgmma")
 
 
-@pytest.mark.parametrize("kernel", sorted({*MORE_LAUNCHES, "end_to_end"} - {"two_dots"}))
+@pytest.mark.parametrize(
+    "kernel", sorted({*MORE_LAUNCHES, *NO_VALUES, "end_to_end"} - {"two_dots"})
+)
 def test_scores_are_not_stored(tkc, kernel):
     plan = plan_of(tkc, kernel)
-    assert "fused attention on" in plan
+    assert "fused attention on" in plan or (kernel in NO_VALUES and "reduced in segments" in plan)
     assert "2000, 2000]" not in plan
 
 
