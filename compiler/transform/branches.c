@@ -5,6 +5,8 @@
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/domain.h"
 
+enum { SHORT_ROW = 4 };
+
 // The first value of `row` at which the comparison differs from what it is at 0; else null.
 static const Expr *turning_point(Ir *ir, const Expr *comparison, const Expr *row) {
   Linear gap;
@@ -27,6 +29,27 @@ static Stage part_of(Ir *ir, const Stage *statement, const Expr *row, const Expr
   return reindexing_apply(&to, statement, to.indices.count);
 }
 
+// Whether a short row chooses between reductions over the same other rows.
+static bool chooses_between_siblings(const Expr *choice, const Expr *row) {
+  const Expr *first = choice->args[1], *second = choice->args[2];
+  return choice->args[0]->uses == row->uses && is_constant(index_end(row)) &&
+         row->range.high < SHORT_ROW && first->nesting && second->nesting && first->uses &&
+         first->uses == second->uses && !(first->uses & row->uses);
+}
+
+// One store for each value of `row`, so that their reductions share what they read.
+static Stage written_out(Ir *ir, const Stage *statement, const Expr *row) {
+  Stage whole = {0};
+  for (int64_t at = 0; at <= row->range.high; at++) {
+    Stage part = part_of(ir, statement, row, ir_integer(ir, at), ir_integer(ir, at + 1));
+    part = normalise_domain(ir, &part);
+    if (!at) whole = part;
+    for (int i = 0; at && i < part.stores.count; i++)
+      PUSH(ir->arena, whole.stores, part.stores.items[i]);
+  }
+  return whole;
+}
+
 StageList split_at_branch(Ir *ir, const Stage *statement) {
   StageList parts = {0};
   FOR_EACH (store, statement->stores) {
@@ -39,6 +62,10 @@ StageList split_at_branch(Ir *ir, const Stage *statement) {
   FOR_EACH (node, nodes) {
     if ((*node)->op != OP_SELECT || !(*node)->nesting) continue;
     FOR_EACH (row, statement->rows) {
+      if (chooses_between_siblings(*node, *row)) {
+        PUSH(ir->arena, parts, written_out(ir, statement, *row));
+        return parts;
+      }
       const Expr *point = turning_point(ir, (*node)->args[0], *row);
       if (!point) continue;
       PUSH(ir->arena, parts, part_of(ir, statement, *row, index_low(*row), point));

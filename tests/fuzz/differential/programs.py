@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 
 import attention_tiles
+import choices
 import epilogues
 import promises
 import sparse_products
@@ -39,6 +40,7 @@ THEMES = {
     windows.windows: 0,  # only when asked for, since its programs are long
     epilogues.reduced_products: 0,  # likewise
     epilogues.f64_products: 0,
+    choices.chosen_products: 0,
     themes.attentions: 6,
     themes.pairs: 3,
     themes.sequences: 20,
