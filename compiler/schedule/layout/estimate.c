@@ -4,12 +4,12 @@
 #include "compiler/codegen/run.h"
 #include "compiler/ir/linear.h"
 #include "compiler/ir/simplify.h"
+#include "compiler/schedule/layout/spread.h"
 #include "compiler/stage/domain.h"
 #include "compiler/stage/online.h"
 #include "compiler/stage/scan.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum {
   L1_BYTES = 160 << 10,
@@ -19,8 +19,6 @@ enum {
   LOADS_IN_FLIGHT = 4,    // of a loop that one thread runs
   L1_HITS_IN_A_TRIP = 20, // as long as one round trip to memory
 };
-
-static const double ISSUE_OF_A_LOAD = 0.4; // in turns of L1, beside those that move its data
 
 static const double WAIT_IN_A_LATER_PASS = 1.6; // in round trips, for a step that also stores
 
@@ -101,58 +99,6 @@ static double runs_of(const Counter *counter, const Loop *around, Levels needs) 
          (loop ? padded_length(counter, loop->trips) : counter->column_threads);
 }
 
-// One of the directions in which a block, a warp or a thread extends.
-typedef struct {
-  double stride; // in bytes
-  double length; // in one block
-  int threads;   // negative if they share one element
-  int vector;    // negative if its lanes must be loaded singly
-} Direction;
-
-enum { MOST_DIRECTIONS = 2 * MAX_LEVELS };
-
-typedef struct {
-  Direction all[MOST_DIRECTIONS]; // in the order of a block's threads, the fastest first
-  int count;
-} Directions;
-
-// Whether the lanes along `index` stay evenly spaced, which clamping or wrapping around would
-// spoil.
-static bool keeps_lanes_even(const Expr *offset, const Expr *index) {
-  Linear sum = linear_of(offset);
-  for (int i = 0; i < sum.count; i++) {
-    const Expr *atom = sum.terms[i].atom;
-    if (atom->uses & index->uses &&
-        (atom->op == OP_MIN || atom->op == OP_MAX || atom->op == OP_SELECT))
-      return false;
-  }
-  return true;
-}
-
-// A block takes `length` points of the axis, which its indices share out from the last.
-static void add_directions(Ir *ir, const Access *access, Axis axis, double length,
-                           double last_extent, Directions *directions) {
-  double threads = axis.threads;
-  if (!axis.indices.count)
-    directions->all[directions->count++] = (Direction){0, 1, axis.threads, 1};
-  for (int i = axis.indices.count - 1; i >= 0 && length > 0.5; i--, axis.vector = 1) {
-    const Expr *index = axis.indices.items[i];
-    double extent = fmax(last_extent ? last_extent : typical_extent(ir, index), 1);
-    double own = i ? fmin(threads, ceil(extent / axis.vector)) : threads;
-    double steps = steps_at_one_place(ir, access, index);
-    Direction direction = {stride_along(ir, access, index) * access->element_bytes,
-                           fmin(fmax(length, 1), extent), (int)own, axis.vector};
-    if (!keeps_lanes_even(access->offset, index)) direction.vector = -axis.vector;
-    // It moves seldom but far, so it touches few sectors, and those are no run.
-    if (direction.stride * steps > SECTOR_BYTES && steps > axis.vector)
-      direction =
-          (Direction){direction.stride * steps, ceil(direction.length / steps), -(int)own, 1};
-    directions->all[directions->count++] = direction;
-    length /= extent;
-    threads = fmax(threads / own, 1);
-  }
-}
-
 static void find_directions(const Counter *counter, const Loop *around, const Access *access,
                             Directions *directions) {
   const Layout *layout = counter->layout;
@@ -174,33 +120,6 @@ static void find_directions(const Counter *counter, const Loop *around, const Ac
   }
 }
 
-// How many elements one instruction moves.
-static double vector_width(const Access *access, const Directions *directions) {
-  double width = 1;
-  for (const Direction *it = directions->all; it < directions->all + directions->count; it++)
-    if (!access->in_loop && it->stride && it->stride <= VECTOR_BYTES / 2.0)
-      width = fmax(width, fmin(it->vector, VECTOR_BYTES / it->stride));
-  return width;
-}
-
-// The turns of L1 that one instruction of a warp takes. It looks up two scattered lines in each.
-static double wavefronts_for_a_warp(const Directions *directions, double bytes_each, double whole) {
-  double bytes = bytes_each, runs = 1;
-  for (int i = 0, left = WARP; i < directions->count && left > 1; i++) {
-    Direction direction = directions->all[i];
-    int threads = (int)fmax(fmin(abs(direction.threads), left), 1);
-    left /= threads;
-    if (direction.threads < 0) continue;
-    double step = direction.stride * abs(direction.vector);
-    if (step < LINE_BYTES || step <= bytes)
-      bytes += step * (threads - 1);
-    else
-      runs *= threads;
-  }
-  double lines = fmin(fmin(runs * ceil(bytes / LINE_BYTES), WARP), ceil(whole / LINE_BYTES));
-  return fmax(lines / 2, fmin(lines, WARP * bytes_each / LINE_BYTES)) + ISSUE_OF_A_LOAD;
-}
-
 // Reads a few elements apart share one window of loads. Says whether an earlier one has paid for
 // it.
 static bool shares_a_window(Counter *counter, const Access *access, double width) {
@@ -215,24 +134,6 @@ static bool shares_a_window(Counter *counter, const Access *access, double width
   return is_paid;
 }
 
-// In whole sectors. Its L1 cache serves whatever a block reads again.
-static double bytes_for_a_block(const Access *access, Directions *all) {
-  Direction *directions = all->all;
-  int count = all->count;
-  double run = access->element_bytes, runs = 1;
-  for (int taken = 0; taken < count; taken++) {
-    Direction *next = directions + taken;
-    for (Direction *other = next; other < directions + count; other++)
-      if (other->stride < next->stride) next = other;
-    if (next->stride <= fmax(run, SECTOR_BYTES))
-      run += next->stride * (next->length - 1);
-    else
-      runs *= next->length;
-    *next = directions[taken];
-  }
-  return runs * fmax(run, SECTOR_BYTES);
-}
-
 static void count_traffic(Counter *counter, const Tensor *tensor, double bytes) {
   FOR_EACH (traffic, counter->traffic) {
     if (traffic->tensor != tensor) continue;
@@ -240,17 +141,6 @@ static void count_traffic(Counter *counter, const Tensor *tensor, double bytes) 
     return;
   }
   PUSH(counter->ir->arena, counter->traffic, (Traffic){tensor, bytes});
-}
-
-// The bytes that a subscript from data can reach, if the rest of the offset moves in larger steps.
-static double gathered_span(const Access *access) {
-  Linear sum = linear_of(access->offset);
-  for (const Term *term = sum.terms; term < sum.terms + sum.count; term++) {
-    Range range = term->atom->range;
-    if (term->factor == 1 && term->atom->op == OP_CAST)
-      return ((double)range.high - (double)range.low + 1) * access->element_bytes;
-  }
-  return INFINITY;
 }
 
 // Gives the sectors that it touches.
