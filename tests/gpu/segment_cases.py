@@ -16,7 +16,7 @@ FORMS = {
         f"{LOGITS} c[m] = argmin[n](u[n] - 2 * z[m, n])",
     ),
     "log-sum-exp": (
-        f"a: h[64 + M, 264]; b: h[130 + N, 264] -> {WHOLE}",
+        "a: h[64 + H, 584]; b: h[130 + 8 * W, 584] -> c: o[64 + H]",
         f"{LOGITS} let top[m] = max[n](z[m, n] / 64)\n"
         "c[m] = top[m] + log(sum[n](exp(z[m, n] / 64 - top[m])))",
     ),

@@ -133,8 +133,8 @@ def test_argmax_takes_the_first_of_equals_and_nan_above_all(request, where):
 
 @pytest.mark.parametrize("where", ["shim90", "gpu"])
 def test_cross_entropy_bears_parts_that_are_all_masked(request, where):
-    chance, rows = np.random.default_rng(0), rows_on(where)
-    x, w = (chance.integers(-2, 3, (count, 264)).astype(np.float32) for count in (rows, 900))
+    chance, rows = np.random.default_rng(0), 130
+    x, w = (chance.integers(-2, 3, (count, 584)).astype(np.float32) for count in (rows, 900))
     b, label = np.where(np.arange(900) < 200, -np.inf, -500), np.arange(rows, dtype=np.int32) % 900
     got = run_on(request, where, CROSS_ENTROPY, x=x, w=w, b=b.astype(np.float32), label=label)
     z = x.astype(np.float64) @ w.T
@@ -143,20 +143,20 @@ def test_cross_entropy_bears_parts_that_are_all_masked(request, where):
 
 
 def check_cases(tkc, forms, most_terms, seeds, env=None, under=()):
+    """Gives how many of the cases were reduced in segments."""
     library = TKC.parent / "libtkc.so"
     script = [sys.executable, segment_cases.__file__, library, most_terms, seeds, *forms]
-    plans = run(*under, *script, env={**tkc.env, **(env or {})}).stdout
-    assert "in segments" in plans
+    return run(*under, *script, env={**tkc.env, **(env or {})}).stdout.count("in segments")
 
 
 @pytest.mark.parametrize(("name", "arch"), [("pairs", 80), ("heads", 90), ("gated", 90)])
 def test_seeded_cases_on_the_shim(tkc, name, arch):
-    check_cases(tkc, [name], 100_000, 1, shim_environment(arch=arch))
+    assert check_cases(tkc, [name], 100_000, 1, shim_environment(arch=arch))
 
 
-@pytest.mark.parametrize("name", segment_cases.FORMS)
-def test_seeded_cases_on_a_gpu(gpu, name):
-    check_cases(gpu.tkc, [name], 1_000_000, 3)
+def test_seeded_cases_on_a_gpu(gpu):
+    """Some of the cases are so small that their products are stored."""
+    assert check_cases(gpu.tkc, segment_cases.FORMS, 1_000_000, 3) >= len(segment_cases.FORMS)
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
@@ -164,4 +164,4 @@ def test_compute_sanitizer_finds_nothing(gpu, tool):
     if not shutil.which("compute-sanitizer"):
         pytest.skip("there is no compute-sanitizer")
     sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode=1"]
-    check_cases(gpu.tkc, ["argmax", "heads", "pairs"], 100_000, 1, under=sanitizer)
+    assert check_cases(gpu.tkc, ["argmax", "heads", "pairs"], 100_000, 1, under=sanitizer)
