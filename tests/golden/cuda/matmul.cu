@@ -40,6 +40,7 @@ extern "C" __global__ void __launch_bounds__(384, 1) __cluster_dims__(2) tk_matm
       using Element = tk::bf16;
       int count = 1;
       bool by_tma = true;
+      bool in_pieces = false;
       bool reads = false;
     };
     int slots = 4;
@@ -47,8 +48,10 @@ extern "C" __global__ void __launch_bounds__(384, 1) __cluster_dims__(2) tk_matm
     int cluster_rows = 2;
     int cluster_columns = 1;
     int split_k = 1;
+    bool sparse = false;
     int scaled_steps = 0;
     bool rolled_epilogue = false;
+    int segment = 0;
     int subtotal_steps = 0;
   };
   tk::WgmmaProduct<tk_shape>::run(1, 32, 16, 64, load_a, load_b, epilogue, write);
