@@ -88,18 +88,17 @@ PlanLaunch cuda_function(Compilation *c, LaunchList launches, int number, Text *
   text_add(text, ") {\n");
   cuda_body(&(Printer){text, names, &signature}, function->body, 1);
   text_add(text, "}\n");
-  return (PlanLaunch){.symbol = launch->symbol,
-                      .is = launch->is,
-                      .repeated = launch->repeated,
-                      .passes =
-                          launch->repeated ? formula_of(c->arena, launch->passes) : (Formula){0},
-                      .blocks = formula_of(c->arena, function->blocks),
-                      .most_blocks = function->most_blocks
-                                         ? formula_of(c->arena, function->most_blocks)
-                                         : (Formula){0},
-                      .threads = function->threads,
-                      .shared_bytes = function->shared_bytes,
-                      .cluster = function->cluster,
-                      .arguments = arguments,
-                      .argument_count = signature.count};
+  return (PlanLaunch){
+      .symbol = launch->symbol,
+      .is = launch->is,
+      .repeated = launch->repeated,
+      .passes = launch->repeated ? formula_of(c->arena, launch->passes) : (Formula){0},
+      .blocks = formula_of(c->arena, function->blocks),
+      .most_blocks =
+          function->most_blocks ? formula_of(c->arena, function->most_blocks) : (Formula){0},
+      .threads = function->threads,
+      .shared_bytes = function->shared_bytes,
+      .cluster = function->cluster,
+      .arguments = arguments,
+      .argument_count = signature.count};
 }
