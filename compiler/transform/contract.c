@@ -130,7 +130,7 @@ static const Expr *reorder_nest(Rewrite *self, const Expr *expr) {
   for (int level = 0; level < nest.first_level; level++)
     nest.extents[level] = scope[level] ? typical_extent(ir, scope[level]) : 1;
   multiply_out(&nest, moved);
-  int order[MOST_SUMMED];
+  int order[MOST_SUMMED] = {0};
   if (nest.summed.count < 2 || WORTH_REGROUPING * find_order(&nest, order) > nest.written_terms)
     return NULL;
   *(bool *)self->context = true;

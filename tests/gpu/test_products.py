@@ -159,7 +159,7 @@ def test_only_fast_math_allows_tf32(tkc):
 
 TF32_CASES = [
     ("plain", {"M": 130, "N": 200, "K": 100}),
-    ("gradient", {"M": 65, "N": 67, "K": 77}),
+    ("gradient", {"M": 265, "N": 267, "K": 177}),
     ("gated", {"M": 100, "N": 72, "K": 40}),
     ("padded", {"B": 2, "H": 7, "W": 6, "C": 36, "F": 50}),
 ]
@@ -254,16 +254,19 @@ def test_terms_that_are_left_out_may_hold_nan(request, name, where):
     body, depth, schedule = LEFT_OUT[name]
     kind, arch = re.fullmatch(r"(\D+)(\d*)", where).groups()
     device = request.getfixturevalue(kind)
-    source, sizes = matmul(body, c="f32"), {"M": 40, "N": 48, "K": depth}
-    assert schedule in emit(device.tkc, "plan", source, sizes, arch=arch or 90)
+    rows = 40 if depth > 1000 else 1016 if kind == "gpu" else 120  # fewer would go to a layout
+    source, sizes = matmul(body, c="f32"), {"M": rows, "N": rows + 8, "K": depth}
+    env = {**device.env, "TKC_SHIM_ARCH": arch}
+    report = device.tkc("-", *options_for(sizes), "--emit=plan", input=source, env=env).stdout
+    assert schedule in report
     k, bounds = np.arange(depth), re.search(r"\[(?:(\d+) <= )?k < (\d+)", body)
     counted = (int(bounds[1] or 0) <= k) & (k < int(bounds[2])) if bounds else k % 3 > 0
-    a, b = np.random.default_rng(0).integers(-2, 3, (2, 48, depth))
-    np.save(device.tkc.folder / "a", np.where(counted, a[:40], np.nan))
+    a, b = np.random.default_rng(0).integers(-2, 3, (2, rows + 8, depth))
+    np.save(device.tkc.folder / "a", np.where(counted, a[:rows], np.nan))
     np.save(device.tkc.folder / "b", np.where(counted, b, np.inf).T.copy())
     device.run("-", "a=a.npy", "b=b.npy", "-o", "got", input=source, env={"TKC_SHIM_ARCH": arch})
     left = 0.5**a if name == "computed" else a
-    expected = left[:40, counted] @ b[:, counted].T
+    expected = left[:rows, counted] @ b[:, counted].T
     np.testing.assert_array_equal(np.load(device.tkc.folder / "got/c.npy"), expected)
 
 
@@ -293,7 +296,8 @@ def test_seeded_cases_on_the_shim(tkc, name, arch):
 
 @pytest.mark.parametrize("name", FORMS)
 def test_seeded_cases_on_a_gpu(gpu, name):
-    check_cases(gpu.tkc, [name], 4_000_000, 4)
+    # Without tensor cores, a product beats a layout only once its tiles fill the GPU.
+    check_cases(gpu.tkc, [name], 100_000_000 if name == "distances" else 4_000_000, 4)
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
