@@ -32,7 +32,7 @@ FORMS = {
         f"{PHASES}.*{REDOES}",
     ),
     "scatter in place": (
-        "x: f16[B, 70, 32], w: f16[5, 32, 64], inout y: f32[B, 74, 64]",
+        "x: f16[B, 190, 32], w: f16[5, 32, 64], inout y: f32[B, 194, 64]",
         "y[b, i + r, o] += x[b, i, c] * w[r, c, o] for b, i, r, c, o",
         f"(?s)wgmma.*{REDOES}",
     ),
