@@ -77,4 +77,4 @@ def test_links_lead_somewhere(page):
         target = page.parent / file if file else page
         assert target.exists()
         if heading:
-            assert re.search(rf"(?mi)^#+ {heading.replace('-', '[ -]')}$", target.read_text())
+            assert re.search(rf"(?mi)^#+ {heading.replace('-', ',?[ -]')}$", target.read_text())

@@ -291,7 +291,8 @@ def check_cases(tkc, forms, most_terms, seeds, env=None, under=()):
 @pytest.mark.parametrize("arch", [80, 90])
 @pytest.mark.parametrize("name", FORMS)
 def test_seeded_cases_on_the_shim(tkc, name, arch):
-    check_cases(tkc, [name], 600_000, 2, shim_environment(arch=arch))
+    most_terms = 3_000_000 if name == "gathered" else 600_000  # enough to pay for packing
+    check_cases(tkc, [name], most_terms, 2, shim_environment(arch=arch))
 
 
 @pytest.mark.parametrize("name", FORMS)
