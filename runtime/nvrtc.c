@@ -1,5 +1,6 @@
 #include "runtime/nvrtc.h"
 
+#include <locale.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -32,7 +33,9 @@ static tk_status run_compiler(const Nvrtc *nvrtc, Program program, const Compila
     if (nvrtc->version >= 12040) options[count++] = "-minimal";
   }
   for (int i = 0; i < given; i++) options[count++] = compilation->options[i];
+  locale_t callers = uselocale(NULL); // NVRTC 12.0 leaves the thread in the C locale
   int code = nvrtc->nvrtcCompileProgram(program, count, options);
+  uselocale(callers);
   return code ? report_log(nvrtc, program, CALL_SITE(nvrtcCompileProgram), code) : TK_OK;
 }
 

@@ -31,6 +31,7 @@ def run_nvrtc(library, source, arch, *more):
     options = [each.encode() for each in [f"-arch={arch}", *OPTIONS, *more]]
     library.nvrtcCreateProgram(c.byref(program), source.encode(), b"kernels.cu", 0, None, None)
     code = library.nvrtcCompileProgram(program, len(options), (c.c_char_p * len(options))(*options))
+    c.CDLL(None).uselocale(c.c_void_p(-1))  # the global one, which NVRTC 12.0 does not restore
     library.nvrtcGetProgramLogSize(program, c.byref(size))
     library.nvrtcGetProgramLog(program, log := c.create_string_buffer(size.value))
     library.nvrtcDestroyProgram(c.byref(program))

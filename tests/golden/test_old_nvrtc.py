@@ -3,9 +3,10 @@
 import ctypes as c
 import functools
 import re
+import sys
 
 import pytest
-from harness import ROOT, Tkc, shim_environment
+from harness import ROOT, TKC, Tkc, run, shim_environment
 from sample_kernels import WORKLOADS, sample_arguments
 from toolkit import run_nvrtc
 
@@ -59,6 +60,20 @@ def test_tkc_compiles_for_the_oldest_gpu_with_the_oldest_nvrtc(tkc, file):
 )
 def test_workload_compiles_at_full_speed(version, name, arch):
     expect_full_speed(version, workload_source(name, arch), arch)
+
+
+def test_the_oldest_leaves_the_callers_locale(tkc):
+    """In the C locale, Python would go on to read its files as ASCII."""
+    script = f"""if True:
+        import ctypes as c, locale
+        tkc, program, code = c.CDLL("{TKC.parent / "libtkc.so"}"), c.c_void_p(), c.c_void_p()
+        source = b"kernel k(x: f32[N]) -> (y: f32[N]) {{ y[i] = 0.5 * x[i] }}"
+        assert tkc.tk_program_create(source, b"k.tk", None, c.byref(program)) == 0
+        cubin_options = (c.c_size_t * 2)(16, 2)
+        assert tkc.tk_emit(program, None, None, 0, cubin_options, c.byref(code), None) == 0
+        print(locale.getencoding())"""
+    env = {"TKC_NVRTC": str(wheel(OLDEST) / "cuda_nvrtc/lib/libnvrtc.so.12"), "LC_ALL": "C.UTF-8"}
+    assert run(sys.executable, "-c", script, env=env | tkc.env).stdout == "UTF-8\n"
 
 
 def test_the_oldest_compiles_wide_atomics(tkc):
