@@ -39,10 +39,6 @@ bool suits_f64_mma(const Product *p) {
   return true;
 }
 
-static int threads_of(const MmaShape *shape) {
-  return WARP * shape->warps[LEFT] * shape->warps[RIGHT];
-}
-
 static int slot_bytes(const Product *p, const MmaShape *shape) {
   int elements = 0;
   for (int side = 0; side < SIDES; side++)
@@ -58,16 +54,16 @@ static bool is_copied(const Product *p, int side) {
 
 // Two for each double: a thread's sums, two sets of fragments, and what it computes of a slot.
 static int registers_needed(const Product *p, const MmaShape *shape) {
-  int doubles = shape->lengths[LEFT] * shape->lengths[RIGHT] / threads_of(shape);
+  int doubles = shape->lengths[LEFT] * shape->lengths[RIGHT] / mma_threads(shape);
   for (int side = 0; side < SIDES; side++) {
     doubles += 2 * shape->lengths[side] / shape->warps[side] / 8;
-    if (!is_copied(p, side)) doubles += 2 * shape->lengths[side] * STEP_TERMS / threads_of(shape);
+    if (!is_copied(p, side)) doubles += 2 * shape->lengths[side] * STEP_TERMS / mma_threads(shape);
   }
   return SPARE_REGISTERS + 2 * doubles;
 }
 
 static int resident_blocks(const Product *p, const MmaShape *shape) {
-  int by_registers = REGISTERS / threads_of(shape) / registers_needed(p, shape);
+  int by_registers = REGISTERS / mma_threads(shape) / registers_needed(p, shape);
   int by_slots = p->c->facts->target.shared_bytes / ((MOST_SLOTS - 1) * slot_bytes(p, shape));
   return (int)larger(smaller(by_registers, by_slots), 1);
 }
@@ -82,7 +78,7 @@ static Cost cost_of_shape(const Product *p, const MmaShape *shape) {
   Tiles tiles = flat_tiles(p, shape->lengths, STEP_TERMS);
   Work work = product_work(p, tiles);
   double steps = tiles.depth / STEP_TERMS;
-  work.threads = threads_of(shape);
+  work.threads = mma_threads(shape);
   work.resident_blocks = resident_blocks(p, shape);
   work.mma_operations = 2 * padded_terms(p, tiles);
   work.mma_efficiency =
@@ -151,13 +147,7 @@ Function lower_f64_mma(const Product *p, const MmaShape *shape) {
   hooks[4] = emit_read_ahead(t);
   hooks[3] = emit_epilogue(t, PAIR, NULL);
   shape_bool(&t->shape, "reads_ahead", hooks[4]);
-  shape_int(&t->shape, "slots", slot_count(p, shape));
-  shape_int(&t->shape, "warp_rows", shape->warps[LEFT]);
-  shape_int(&t->shape, "warp_columns", shape->warps[RIGHT]);
-  shape_bool(&t->shape, "rolled_epilogue",
-             needs_rolled_epilogue(p, rows * columns / threads_of(shape)));
-  t->function.blocks = tile_total(t);
-  t->function.threads = threads_of(shape);
+  share_among_warps(p, t, shape, slot_count(p, shape));
   t->function.resident_blocks = resident_blocks(p, shape);
   t->function.shared_bytes = slot_count(p, shape) * slot_bytes(p, shape);
   return call_skeleton(t, "tk::F64Product", hooks, hooks[4] ? 5 : 4);

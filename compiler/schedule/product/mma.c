@@ -37,10 +37,6 @@ static const MmaShape *shapes_for(const Product *p) {
   return p->segment ? shapes_for_segments : shapes;
 }
 
-static int threads_of(const MmaShape *shape) {
-  return 32 * shape->warps[LEFT] * shape->warps[RIGHT];
-}
-
 static int slot_bytes(const Product *p, const MmaShape *shape) {
   return ROW_BYTES * (shape->lengths[LEFT] + p->terms.count * shape->lengths[RIGHT]);
 }
@@ -60,14 +56,14 @@ static int most_sums(const Product *p) {
 static double estimate(const Product *p, const MmaShape *shape, int most) {
   Target target = p->c->facts->target;
   int sums = shape->lengths[LEFT] * shape->lengths[RIGHT] * p->terms.count;
-  if (sums > most * threads_of(shape) || 2 * slot_bytes(p, shape) > target.shared_bytes ||
+  if (sums > most * mma_threads(shape) || 2 * slot_bytes(p, shape) > target.shared_bytes ||
       (p->segment && shape->lengths[RIGHT] / shape->warps[RIGHT] % p->segment))
     return INFINITY;
   double tiles = typical_points(p->ir, p->batch);
   for (int side = 0; side < SIDES; side++)
     tiles *= ceil(typical_points(p->ir, p->sides[side].indices) / shape->lengths[side]);
   double each = ceil(tiles / target.multiprocessors);
-  return each * idle_factor(each * threads_of(shape)) * (sums + slot_bytes(p, shape) / 2.0);
+  return each * idle_factor(each * mma_threads(shape)) * (sums + slot_bytes(p, shape) / 2.0);
 }
 
 bool fits_mma(const Product *p) {
@@ -130,7 +126,7 @@ static Cost cost_on_mma(const Product *p, const MmaShape *shape) {
   Tiles tiles = flat_tiles(p, shape->lengths, step_terms(p));
   Work work = product_work(p, tiles);
   double steps = tiles.depth / step_terms(p);
-  work.threads = threads_of(shape);
+  work.threads = mma_threads(shape);
   work.resident_blocks =
       (int)fmin(target->shared_bytes / (2.0 * slot_bytes(p, shape)), 512.0 / work.threads);
   work.mma_operations = 2 * padded_terms(p, tiles) * p->terms.count;
@@ -176,6 +172,16 @@ static Loader emit_loader(Tiled *t, int side) {
   return loader;
 }
 
+void share_among_warps(const Product *p, Tiled *t, const MmaShape *shape, int slots) {
+  int results = shape->lengths[LEFT] * shape->lengths[RIGHT] / mma_threads(shape);
+  shape_int(&t->shape, "slots", slots);
+  shape_int(&t->shape, "warp_rows", shape->warps[LEFT]);
+  shape_int(&t->shape, "warp_columns", shape->warps[RIGHT]);
+  shape_bool(&t->shape, "rolled_epilogue", needs_rolled_epilogue(p, results));
+  t->function.blocks = tile_total(t);
+  t->function.threads = mma_threads(shape);
+}
+
 Function lower_mma(const Product *p, const MmaShape *shape) {
   Ir *ir = p->ir;
   int rows = shape->lengths[LEFT], columns = shape->lengths[RIGHT];
@@ -195,13 +201,7 @@ Function lower_mma(const Product *p, const MmaShape *shape) {
                 operand_name(ir, p->sides[side].operands.items[0]));
   }
   hooks[3] = emit_epilogue(t, 2, NULL);
-  shape_int(&t->shape, "slots", slots);
-  shape_int(&t->shape, "warp_rows", shape->warps[LEFT]);
-  shape_int(&t->shape, "warp_columns", shape->warps[RIGHT]);
-  shape_bool(&t->shape, "rolled_epilogue",
-             needs_rolled_epilogue(p, rows * columns / threads_of(shape)));
-  t->function.blocks = tile_total(t);
-  t->function.threads = threads_of(shape);
+  share_among_warps(p, t, shape, slots);
   t->function.resident_blocks = 1; // or the assembler spills to fit more
   t->function.shared_bytes = slots * slot_bytes(p, shape);
   t->function.remarks = text_string(&words);
