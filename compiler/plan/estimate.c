@@ -40,9 +40,7 @@ static Division best_division(const Planner *planner, const Stage *stage);
 
 static const Division *undivided(const Planner *planner, Stage *stage) {
   Ir *ir = planner->c->ir;
-  ExprList roots = stage_roots(ir->arena, stage);
-  ir->effort +=
-      WALKS_FOR_AN_ESTIMATE * walk_all(ir->arena, roots.items, roots.count, NULL, NULL).count;
+  ir->effort += (int64_t)WALKS_FOR_AN_ESTIMATE * stage_nodes(ir->arena, stage).count;
   ++*planner->estimates;
   Proposal proposal = schedule_of(stage)->propose(planner->c, stage, 0);
   Division whole = {*stage,

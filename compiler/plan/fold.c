@@ -37,8 +37,7 @@ static bool overwrites_a_read(const Stage *later, ExprList reads) {
 
 // A long range from data, as a loop in one thread, could take far longer than its estimate.
 static bool has_fixed_work(Ir *ir, const Stage *stage) {
-  ExprList roots = stage_roots(ir->arena, stage);
-  ExprList nodes = walk_all(ir->arena, roots.items, roots.count, NULL, NULL);
+  ExprList nodes = stage_nodes(ir->arena, stage);
   FOR_EACH (node, nodes)
     if (is_reduction(*node) && ((*node)->nesting > MOST_CHAINED_REDUCTIONS ||
                                 !is_constant(index_extent(ir, reduction_index(*node)))))

@@ -77,8 +77,7 @@ static Stage with_terms_alone(Ir *ir, const Stage *stage) {
 
 static double stage_operations(Ir *ir, const Stage *given) {
   const Stage once = with_terms_alone(ir, given), *stage = &once;
-  ExprList roots = stage_roots(ir->arena, stage);
-  ExprList nodes = walk_all(ir->arena, roots.items, roots.count, NULL, NULL);
+  ExprList nodes = stage_nodes(ir->arena, stage);
   ExprMap known = {.arena = ir->arena}, outlines = known, counted = known;
   double operations = 0;
   FOR_EACH (node, nodes) {

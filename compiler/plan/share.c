@@ -63,8 +63,7 @@ static double registers_of(Ir *ir, const Part *part, int *accesses) {
   int points = layout->column.serial * layout->column.vector;
   for (int i = 0; i < layout->axis_count; i++)
     points *= layout->rows[i].serial * layout->rows[i].vector;
-  ExprList roots = stage_roots(ir->arena, &part->stage);
-  ExprList nodes = walk_all(ir->arena, roots.items, roots.count, NULL, NULL);
+  ExprList nodes = stage_nodes(ir->arena, &part->stage);
   double loaded = 0, working = 20;
   *accesses += part->stage.stores.count;
   FOR_EACH (node, nodes) {

@@ -224,8 +224,7 @@ static int code_size(const Stage *stage, const Expr *node) {
 }
 
 int affordable_points(Arena *arena, const Stage *stage, int wanted) {
-  ExprList roots = stage_roots(arena, stage);
-  ExprList nodes = walk_all(arena, roots.items, roots.count, NULL, NULL);
+  ExprList nodes = stage_nodes(arena, stage);
   int64_t cost = 1;
   FOR_EACH (node, nodes) cost += code_size(stage, *node);
   while (wanted > 1 && cost * wanted > UNROLLED_COST) wanted /= 2;

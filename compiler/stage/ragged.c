@@ -79,8 +79,7 @@ static void guess_for(Ir *ir, const Expr *index, ExprList nodes) {
 
 void guess_ragged_lengths(Ir *ir, StageList statements) {
   FOR_EACH (stage, statements) {
-    ExprList roots = stage_roots(ir->arena, stage);
-    ExprList nodes = walk_all(ir->arena, roots.items, roots.count, NULL, NULL);
+    ExprList nodes = stage_nodes(ir->arena, stage);
     FOR_EACH (node, nodes)
       if ((*node)->op == OP_INDEX && !is_rectangular(ir->arena, *node)) guess_for(ir, *node, nodes);
   }

@@ -112,9 +112,13 @@ ExprList stage_roots(Arena *arena, const Stage *stage) {
   return roots;
 }
 
+ExprList stage_nodes(Arena *arena, const Stage *stage) {
+  ExprList roots = stage_roots(arena, stage);
+  return walk_all(arena, roots.items, roots.count, NULL, NULL);
+}
+
 ExprList stage_reads(Arena *arena, const Stage *stage) {
-  ExprList roots = stage_roots(arena, stage), reads = {0};
-  ExprList nodes = walk_all(arena, roots.items, roots.count, NULL, NULL);
+  ExprList nodes = stage_nodes(arena, stage), reads = {0};
   FOR_EACH (node, nodes)
     if ((*node)->op == OP_READ) PUSH(arena, reads, *node);
   return reads;

@@ -111,6 +111,7 @@ Stage stage_rewrite(Rewrite *with, const Stage *stage);
 
 void store_roots(Arena *arena, const Store *store, ExprList *roots);
 ExprList stage_roots(Arena *arena, const Stage *stage);
+ExprList stage_nodes(Arena *arena, const Stage *stage); // each after its operands
 ExprList stage_reads(Arena *arena, const Stage *stage);
 bool stage_writes(const Stage *stage, const Tensor *tensor);
 bool stage_writes_buffer(const Stage *stage, const Buffer *buffer);

@@ -86,8 +86,7 @@ static bool shares_a_result(Arena *arena, const Stage *statement, const Expr *wi
 
 Stage separate_groups(Ir *ir, const Stage *statement) {
   if (statement->stores.items[0].indices.count != statement->rows.count) return *statement;
-  ExprList roots = stage_roots(ir->arena, statement);
-  ExprList nodes = walk_all(ir->arena, roots.items, roots.count, NULL, NULL);
+  ExprList nodes = stage_nodes(ir->arena, statement);
   int tried = 0;
   FOR_EACH (node, nodes) {
     RowGroups groups = groups_made_by(ir, statement, *node);

@@ -91,8 +91,7 @@ typedef LIST(Factors) FactorsList;
 
 static FactorsList products_in(Ir *ir, const Stage *stage) {
   FactorsList found = {0};
-  ExprList roots = stage_roots(ir->arena, stage);
-  ExprList nodes = walk_all(ir->arena, roots.items, roots.count, NULL, NULL);
+  ExprList nodes = stage_nodes(ir->arena, stage);
   FOR_EACH (node, nodes) {
     if (!sides_of(ir->arena, *node)) continue;
     ExprList depth = {0};
