@@ -7,7 +7,7 @@ from harness import ROOT
 from torch.testing import assert_close
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-loops = tkc.load(ROOT / "tests/gpu/loops.tk")
+loops = tkc.load(ROOT / "tests/schedules/loops.tk")
 
 
 def captured(call):

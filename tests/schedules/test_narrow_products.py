@@ -12,7 +12,7 @@ from narrow_cases import FORMS
 from test_products import emit, launches, options_for
 from toolkit import compile_with_nvrtc
 
-KERNELS = (ROOT / "tests/gpu/narrow.tk").read_text()
+KERNELS = (ROOT / "tests/schedules/narrow.tk").read_text()
 LAYER = {"N": 14336, "K": 4096}
 LARGE, SKINNY, ONE_ROW = (LAYER | {"M": rows} for rows in (4096, 16, 1))
 FLOATS, INTEGERS = "product by wgmma in 8-bit floats", "product by wgmma in 8-bit integers"

@@ -12,12 +12,12 @@ import pytest
 from harness import ROOT, TKC
 from toolkit import compile_with_nvrtc
 
-ATTENTIONS = ROOT / "tests/gpu/attentions.tk"
+ATTENTIONS = ROOT / "tests/schedules/attentions.tk"
 SAMPLES = ROOT / "samples/attention.tk"
-MASKED = ROOT / "tests/gpu/attention_masks.tk"
-TILED = ROOT / "tests/gpu/attention_tiles.tk"
-BACKWARD = ROOT / "tests/gpu/attention_backward.tk"
-BYTES = ROOT / "tests/gpu/attention_bytes.tk"
+MASKED = ROOT / "tests/schedules/attention_masks.tk"
+TILED = ROOT / "tests/schedules/attention_tiles.tk"
+BACKWARD = ROOT / "tests/schedules/attention_backward.tk"
+BYTES = ROOT / "tests/schedules/attention_bytes.tk"
 
 SPELLINGS = ["normalised_last", "normalised_first", "by_log_sum", "in_one_line", "in_base_two"]
 SPELLINGS += ["queries_scaled", "unrounded", "total_of_rounded"]
@@ -446,7 +446,7 @@ def test_a_page_outside_its_table_is_an_error(device, page, length, tensor):
 @pytest.mark.parametrize(("name", "arch"), [("shim", "80"), ("shim", "90"), ("gpu", "")])
 def test_run_time_sizes_and_strides(request, name, arch, first_seed):
     device = request.getfixturevalue(name)
-    script = [ROOT / "tests/gpu/attention_cases.py", TKC.parent / "libtkc.so", str(first_seed), "4"]
+    script = [ROOT / "tests/schedules/attention_cases.py", TKC.parent / "libtkc.so", str(first_seed), "4"]
     env = os.environ | device.tkc.env | device.env | {"TKC_SHIM_ARCH": arch}
     done = subprocess.run(
         [sys.executable, *script], env=env, capture_output=True, text=True, check=False

@@ -1,7 +1,7 @@
 # The C program that exercises libtkc on a driver, real or fake.
 .PHONY: thread-sanitized
 
-$(BUILD)/serving-tests: $(BUILD)/tests/gpu/serving.o $(BUILD)/tests/unit/api_support.o \
+$(BUILD)/serving-tests: $(BUILD)/tests/serving/serving.o $(BUILD)/tests/unit/api_support.o \
 		$(BUILD)/libtkc.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(CHECK_LIBRARIES) $(LDLIBS)
 
@@ -11,4 +11,4 @@ thread-sanitized:
 test-programs: $(BUILD)/serving-tests thread-sanitized libraries
 gpu-kit: $(BUILD)/kit/serving-tests
 
--include $(BUILD)/tests/gpu/serving.d
+-include $(BUILD)/tests/serving/serving.d
