@@ -11,12 +11,14 @@ ROOT = Path(__file__).resolve().parents[3]
 
 
 def source():
-    """Each kernel of the samples and tests by itself, after its file's functions."""
-    for path in [*ROOT.glob("samples/*.tk"), *ROOT.glob("tests/**/*.tk")]:
+    """Each kernel of the samples and tests, after the functions and kernels that it calls."""
+    for path in [*ROOT.glob("samples/**/*.tk"), *ROOT.glob("tests/**/*.tk")]:
         text = re.sub(rb"#.*\n?", b"", path.read_bytes())
-        functions = b"".join(re.findall(rb"(?m)^fn .*\n", text))
-        for kernel in re.findall(rb"(?m)^kernel [^}]*}", text):
-            yield functions + kernel
+        parts = re.findall(rb"(?ms)^((kernel|fn) (\w+).*?)(?=^kernel |^fn |\Z)", text)
+        for kernel, word, own in parts:
+            if word == b"kernel":
+                called = set(re.findall(rb"(\w+)\(", kernel)) - {own}
+                yield b"".join(part for part, _, name in parts if name in called) + kernel
 
 
 def npy():
