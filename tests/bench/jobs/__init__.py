@@ -10,6 +10,7 @@ from . import (
     experts,
     finance,
     imaging,
+    learning,
     loops,
     models,
     networks,
@@ -48,6 +49,7 @@ TOPICS = [
     patterns,
     ranks,
     steps,
+    learning,
     models,
 ]
 JOBS = [job for topic in TOPICS for job in topic.JOBS]
