@@ -99,6 +99,8 @@ int shim_setting(const char *name, int otherwise) {
   return value ? atoi(value) : otherwise;
 }
 
+bool shim_explains(void) { return shim_setting("TKC_SHIM_EXPLAIN", 0); }
+
 void shim_poison(void *memory, size_t bytes) {
   for (size_t i = 0; i < bytes; i++) ((unsigned char *)memory)[i] = i % 2 ? 0x7f : 0xff;
 }

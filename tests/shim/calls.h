@@ -60,4 +60,7 @@ unsigned long long shim_current_context(void);
 int shim_arch(void);
 int shim_shared_limit(void);
 
+// Whether kernels are built to name their undefined behaviour, and not just to trap.
+bool shim_explains(void);
+
 #endif

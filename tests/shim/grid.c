@@ -6,6 +6,7 @@
 #include "tests/shim/fiber.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 
 enum { WARP = 32, MOST_VARIABLES = 256, LONGEST_SPIN = 100000 };
@@ -53,6 +54,12 @@ static void wait_as(State state) {
 static void fault(const char *what) {
   problem = what;
   fiber_pause();
+}
+
+// Where UndefinedBehaviorSanitizer has trapped.
+static void on_trap(int signal) {
+  (void)signal;
+  fault("a thread did something undefined; TKC_SHIM_EXPLAIN=1 says what, and where");
 }
 
 static ShimExchange meet_warp(unsigned mask, unsigned long long value, int source) {
@@ -264,9 +271,12 @@ const char *grid_run(const Grid *launched) {
                     .shared = shared,
                     .in_block = in_block,
                     .fault = fault};
+  struct sigaction trap = {.sa_handler = on_trap, .sa_flags = SA_NODEFER}, before;
+  sigaction(SIGILL, &trap, &before);
   unsigned long long blocks = 1ULL * grid->blocks.x * grid->blocks.y * grid->blocks.z;
   for (unsigned long long first = 0; first < blocks && !problem; first += grid->kernel->cluster)
     run_cluster(first);
+  sigaction(SIGILL, &before, NULL);
   const char *result = problem;
   pthread_mutex_unlock(&lock);
   return result;

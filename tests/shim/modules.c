@@ -41,7 +41,7 @@ static void close_module(const Module *module) {
 // A module is linked against nothing, and finds these in the process.
 static bool load_libraries(void) {
   return dlopen("libm.so.6", RTLD_NOW | RTLD_GLOBAL) &&
-         dlopen("libubsan.so.1", RTLD_NOW | RTLD_GLOBAL);
+         (!shim_explains() || dlopen("libubsan.so.1", RTLD_NOW | RTLD_GLOBAL));
 }
 
 static int open_module(Module *module, const void *image) {

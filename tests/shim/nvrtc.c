@@ -30,6 +30,9 @@ typedef char Path[PATH_MAX];
 
 static bool has_address_sanitizer(void) { return dlsym(RTLD_DEFAULT, "__asan_init"); }
 
+// One text is built in up to four ways.
+static int variant(void) { return 2 * !shim_explains() + has_address_sanitizer(); }
+
 // A copy of this library whose name ends in 13 stands for that release.
 static int major_version(void) {
   Dl_info library;
@@ -41,7 +44,7 @@ static int major_version(void) {
 int nvrtcVersion(int *major, int *minor) {
   PASS_ON(shim_enter(__func__));
   *major = major_version();
-  *minor = 98 + has_address_sanitizer();
+  *minor = 96 + variant();
   return 0;
 }
 
@@ -125,41 +128,28 @@ static char *beside_library(Path path, const char *name) {
   return join(path, folder, name);
 }
 
+// shim.mk has the other flags.
 static bool run_compiler(char *source, char *object, const char *log) {
-  Path include;
+  Path kind, include, header, flags = "@";
+  beside_library(kind, has_address_sanitizer() ? "/address" : "/plain");
+  strncat(flags, join(header, kind, ".flags"), sizeof flags - 2);
   char *command[] = {
-    "g++",
-    "-std=c++17",
-    "-shared",
-    "-fPIC",
-    "-pipe",
-    "-w",
-    "-g1",
-    "-ffp-contract=off",
-    "-fno-exceptions",
-    "-fno-rtti",
-    "-fno-threadsafe-statics",
-    "-nostdlib", // linking takes as long as compiling; modules.c loads the libraries instead
-    "-fno-strict-aliasing",
-    "-fvisibility=hidden",
-    "-fsanitize=undefined,float-cast-overflow",
-    "-fno-sanitize-recover=all",
-    // An address may be worked out under a guard that then keeps it from being used.
-    "-fno-sanitize=pointer-overflow",
-    has_address_sanitizer() ? "-fsanitize=address" : "-fno-sanitize=address",
-#if __GNUC__ >= 12
-    "-ftrivial-auto-var-init=pattern",
-#endif
-    "-I",
-    beside_library(include, "/include"),
-    "-include",
-    "tests/shim/device.h",
-    "-o",
-    object,
-    source,
-    "-lgcc",
-    NULL
-  };
+      "g++",
+      flags,
+      shim_explains() ? "-fno-sanitize-undefined-trap-on-error"
+                      : "-fsanitize-undefined-trap-on-error",
+      "-shared",
+      "-nostdlib", // linking takes as long as compiling; modules.c loads the libraries instead
+      "-fno-use-linker-plugin",
+      "-I",
+      beside_library(include, "/include"),
+      "-include",
+      shim_explains() ? "tests/shim/device.h" : join(header, kind, ".h"),
+      "-o",
+      object,
+      source,
+      "-lgcc",
+      NULL};
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log, O_WRONLY | O_CREAT | O_TRUNC,
@@ -212,8 +202,7 @@ int nvrtcCompileProgram(Program *program, int option_count, const char *const *o
   mkdir(cache, 0700);
   char name[32];
   snprintf(name, sizeof name, "/%016llx",
-           (unsigned long long)XXH64(program->text.bytes, program->text.length,
-                                     has_address_sanitizer()));
+           (unsigned long long)XXH64(program->text.bytes, program->text.length, variant()));
   join(stem, cache, name);
   return read_file(join(object, stem, ".so"), &program->object) ? 0 : build(program, stem);
 }

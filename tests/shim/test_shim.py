@@ -142,11 +142,7 @@ def test_definitions_with_ptx_are_dropped_and_comments_are_not_read():
         ("if (t < 32) __syncthreads();\nelse __syncthreads();", {}, "skipped a __syncthreads"),
         ("if (t < 5) __syncwarp(); __syncthreads();", {}, "deadlock"),
         ("__syncwarp(1);", {}, "not in its own mask"),
-        ("uint4 v = *(const uint4 *)(out + 2); *out = v.x;", {}, "misaligned"),
-        ("*(uint2 *)(out + 1) = make_uint2(1, 2);", {}, "misaligned"),
-        ("__shared__ float s[8]; *out = ((float4 *)s)->x;", {}, "misaligned"),
         ("__shared__ float s[13000]; s[t] = 0;", {}, "too much shared memory"),
-        ("out[t] = t * 0x7fffffff;", {}, "signed integer overflow"),
         ("", {"threads": 96}, "cuLaunchKernel gave 1"),
         ("", {"TKC_SHIM_ARCH": "80"}, "cuModuleLoadData gave 209"),
         ("", {"TKC_SHIM_FAIL": "1:2:cuMem"}, "cuMemAlloc_v2 gave 2"),
@@ -161,6 +157,21 @@ def test_fault_is_reported(body, options, finding):
     process = launch(body, **options)
     assert process.returncode != 0
     assert finding in process.stderr
+
+
+@pytest.mark.parametrize(
+    ("body", "finding"),
+    [
+        ("uint4 v = *(const uint4 *)(out + 2); *out = v.x;", "misaligned"),
+        ("*(uint2 *)(out + 1) = make_uint2(1, 2);", "misaligned"),
+        ("__shared__ float s[8]; *out = ((float4 *)s)->x;", "misaligned"),
+        ("out[t] = t * 0x7fffffff;", "signed integer overflow"),
+    ],
+)
+def test_undefined_behaviour_fails_the_launch_and_can_be_explained(body, finding):
+    process = launch(body)
+    assert "something undefined" in process.stderr and "cuLaunchKernel gave" in process.stderr
+    assert finding in launch(body, TKC_SHIM_EXPLAIN="1").stderr
 
 
 @pytest.mark.parametrize("body", ["out[t + 1] = 0;", "extern __shared__ int s[]; s[t + 1] = 0;"])
