@@ -301,7 +301,8 @@ static inline tk_arg tk_allocator_arg(tk_allocator *allocate, void *context) {
 }
 
 /* Setting: unless 0, seeds noise of one rounding error in each 16-bit rounding that
- * tk_evaluate_elements makes on the way, which shows how far those roundings can move a result. */
+ * tk_evaluate_elements makes on the way, or that a GPU may make in a loop's products. That shows
+ * how far those roundings can move a result. */
 static inline tk_arg tk_dither_arg(int64_t seed) {
   tk_arg arg = tk_blank_arg(TK_ARG_DITHER, NULL);
   arg.as.integer = seed;

@@ -139,11 +139,12 @@ static size_t narrow_suspects(const Sample *sample, int seed, double tolerance, 
 }
 
 // The worst suspect that the kernel's own roundings cannot excuse, or null. A wrong element takes
-// every seed, so the batches start small.
+// every seed, so the worst goes first, alone. The rest go together, since any element of a loop's
+// result costs the whole loop.
 static const Suspect *find_culprit(const Sample *sample, double tolerance, Suspect *suspects,
                                    size_t count) {
-  for (size_t done = 0, batch = 1; done < count; done += batch, batch *= BATCH_GROWTH) {
-    size_t left = batch < count - done ? batch : count - done;
+  for (size_t done = 0, batch = 1; done < count; done += batch, batch = count - 1) {
+    size_t left = batch;
     for (int seed = 1; left && seed <= DITHER_SEEDS; seed++)
       left = narrow_suspects(sample, seed, tolerance, suspects + done, left);
     if (left) return suspects + done;

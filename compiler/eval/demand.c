@@ -197,7 +197,7 @@ Value demand(Machine *machine, Step *step) {
       needed->waiting = step;
       step = needed;
     } else {
-      if (machine->dither) dither_rounding(step, machine->dither);
+      if (machine->dither) dither_rounding(machine, step);
       step->stamp = *step->clock;
       step->phase = STARTING;
       step = step->waiting;

@@ -328,6 +328,7 @@ static tk_status run_kernel(Arena *arena, void *context) {
   machine->arena = machine->constants.arena = machine->counters.arena = run->bounds.arena = arena;
   machine->for_ever = 1;
   machine->memo_budget = MEMO_BUDGET;
+  if (machine->dither) find_loose_products(machine);
   prepare_stores(run);
   find_last_uses(run);
   run_block(run, NULL);

@@ -74,6 +74,7 @@ typedef struct {
   const HostArgument *arguments;
   Interrupt interrupt;
   uint64_t dither;         // a seed for dither_rounding, or 0
+  ExprMap loose_products;  // those whose two operands a device may round to bf16
   Store *stores;           // by tensor number
   ExprMap constants;       // steps that all tensors share
   ExprMap counters;        // the loops' indices
@@ -94,6 +95,10 @@ Bounds prepare_loop(Machine *machine, const ForLoop *loop, Store *first);
 // Drops what a store in a loop has worked out at some index, in an earlier pass.
 void forget_values(Store *store);
 
+// dither.c
+void find_loose_products(Machine *machine);
+void dither_rounding(const Machine *machine, Step *step);
+
 // demand.c
 Value demand(Machine *machine, Step *step);
 Value element_at(Machine *machine, Store *store, const int64_t *place);
@@ -101,7 +106,6 @@ Value define_element(Machine *machine, Store *store, const int64_t *place);
 _Noreturn void fail_outside(Machine *machine, const Store *store, const int64_t *place, Span span,
                             const char *access);
 void stop_if_interrupted(Machine *machine);
-void dither_rounding(Step *step, uint64_t seed); // in dither.c
 
 // For a reduction's step. Its loop remembers `result` by the indices around it, if it has a memo.
 bool recall_loop(const Loop *loop, Value *result);

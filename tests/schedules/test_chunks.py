@@ -35,8 +35,8 @@ def options(kernel, sizes):
 
 
 def check(device, kernel, sizes, **more):
-    """Operands and the state are each rounded to bf16 on the way, unless they are exact."""
-    tolerance = [] if kernel == "spoiled" else ["--tolerance", "3e-2"]
+    """Operands and the state are each rounded to bf16 on the way, which `--verify` allows for."""
+    tolerance = ["--tolerance", "8e-3"] if kernel == "spoiled" else []  # its sums are exact
     device.run(*options(kernel, sizes), "--random", "--verify", *tolerance, **more)
 
 
