@@ -260,12 +260,13 @@ static int degree_in(Formula formula, int size) {
 
 int unknown_size(Formula formula, const SizeState *sizes) {
   int unknown = -1;
-  for (const FormulaStep *step = formula.steps; step < formula.steps + formula.count; step++)
-    if (step->op == FORMULA_SIZE && sizes[step->value].origin == NOT_KNOWN &&
-        step->value != unknown) {
+  for (int i = 0; i < formula.count; i++) {
+    FormulaStep step = formula.steps[i];
+    if (step.op == FORMULA_SIZE && sizes[step.value].origin == NOT_KNOWN && step.value != unknown) {
       if (unknown >= 0) return -2;
-      unknown = (int)step->value;
+      unknown = (int)step.value;
     }
+  }
   return unknown;
 }
 
