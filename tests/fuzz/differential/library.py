@@ -1,6 +1,7 @@
 """As much of tkc.h as running a case takes."""
 
 import ctypes as c
+import time
 
 from case import NAME
 
@@ -71,6 +72,7 @@ class Kernel:
         self.case, self.arrays = case, arrays
         self.program, self.plan = c.c_void_p(), c.c_void_p()
         self.launched = None  # the memories after the last launch, even one with a bounds error
+        self.compile_seconds = 0
         source = case.source(jitter).encode()
         self.call("tk_program_create", source, b"case.tk", None, c.byref(self.program))
         self.kernel = c.c_void_p(library.c.tk_program_kernel_at(self.program, 0))
@@ -119,7 +121,9 @@ class Kernel:
                 self.call("tk_device_alloc", device, size, c.byref(there))
                 self.call("tk_copy_to_device", device, there, here, size, None)
             arguments = self.arguments([there.value for there, _, _ in copies], GPU, device)
+            start = time.process_time()
             self.call("tk_prepare", self.kernel, *arguments, c.byref(self.plan))
+            self.compile_seconds = max(self.compile_seconds, time.process_time() - start)
             self.call("tk_launch", self.kernel, *arguments, None)
             try:
                 self.call("tk_wait", device, None)

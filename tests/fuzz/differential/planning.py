@@ -15,9 +15,12 @@ def slower_than_unfused(kernel, arch):
     return f"{chosen} us against {unfused} us" if chosen > unfused else None
 
 
-def slow_to_compile(kernel, arch):
+def too_slow(seconds):
     """Says how slow, or gives None. The time is the processor's, so other work does not count."""
+    return f"NVRTC took {seconds:.1f} s" if seconds > MOST_COMPILE_SECONDS else None
+
+
+def slow_to_compile(kernel, arch):
     start = time.process_time()
     kernel.emit(CUBIN, arch)
-    seconds = time.process_time() - start
-    return f"NVRTC took {seconds:.1f} s" if seconds > MOST_COMPILE_SECONDS else None
+    return too_slow(time.process_time() - start)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from arrays import Array
 from library import BOUNDS, CUDA, PLAN, Kernel, TkError
-from planning import slow_to_compile, slower_than_unfused
+from planning import slow_to_compile, slower_than_unfused, too_slow
 
 JITTERS = 32
 LAST_PLACE = {"f16": 2**-10, "bf16": 2**-7, "f32": 2**-23, "f64": 2**-52}
@@ -165,6 +165,8 @@ def run_case(library, case, margin):
                     outcome = Outcome("different bits on a second run", True)
             if not outcome.failed and expected is second is None and kernel.launched:
                 outcome = judge_bad_gathers(library, case, arrays, kernel.launched)
+            if not outcome.failed and (details := too_slow(kernel.compile_seconds)):
+                outcome = Outcome("a slow compilation", True, details)
             outcome.report, outcome.cuda = kernel.describe()
             return outcome
     except TkError as error:
@@ -180,7 +182,8 @@ def plan_case(library, case, arch, times_nvrtc):
                 outcome = Outcome("a plan slower than the unfused one", True, details)
             elif details := times_nvrtc and slow_to_compile(kernel, arch):
                 outcome = Outcome("a slow compilation", True, details)
-            outcome.report, outcome.cuda = (kernel.emit(k, arch).decode() for k in (PLAN, CUDA))
+            if outcome.failed or times_nvrtc:
+                outcome.report, outcome.cuda = (kernel.emit(k, arch).decode() for k in (PLAN, CUDA))
             return outcome
     except TkError as error:
         if error.status == BOUNDS:  # the sizes alone show it
