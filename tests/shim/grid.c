@@ -4,6 +4,7 @@
 
 #include "tests/shim/calls.h"
 #include "tests/shim/fiber.h"
+#include "tests/shim/matrices.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -270,7 +271,11 @@ const char *grid_run(const Grid *launched) {
                     .yield = yield,
                     .shared = shared,
                     .in_block = in_block,
-                    .fault = fault};
+                    .fault = fault,
+                    .dynamic_bytes = grid->dynamic_bytes,
+                    .multiply = matrices_multiply,
+                    .move_matrices = matrices_move,
+                    .move_box = matrices_move_box};
   struct sigaction trap = {.sa_handler = on_trap, .sa_flags = SA_NODEFER}, before;
   sigaction(SIGILL, &trap, &before);
   unsigned long long blocks = 1ULL * grid->blocks.x * grid->blocks.y * grid->blocks.z;

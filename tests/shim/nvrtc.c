@@ -130,9 +130,9 @@ static char *beside_library(Path path, const char *name) {
 
 // shim.mk has the other flags.
 static bool run_compiler(char *source, char *object, const char *log) {
-  Path kind, include, header, flags = "@";
+  Path kind, include, header, flags;
   beside_library(kind, has_address_sanitizer() ? "/address" : "/plain");
-  strncat(flags, join(header, kind, ".flags"), sizeof flags - 2);
+  join(flags, "@", join(header, kind, ".flags"));
   char *command[] = {
       "g++",
       flags,

@@ -22,7 +22,7 @@ $(SHIM)/libcuda.so.1: $(wildcard tests/shim/*.[ch]) tests/shim/shim.mk
 	rm -rf $(SHIM)/objects
 	mkdir -p $(SHIM)/objects $(SHIM)/include/tests/shim
 	cp $(SHIM_DEVICE_HEADERS) $(SHIM)/include/tests/shim
-	$(CC) $(LANGUAGE_FLAGS) $(WARNINGS) -O1 -g -fcf-protection=none -fPIC -pthread -shared \
+	$(CC) $(LANGUAGE_FLAGS) $(WARNINGS) -O2 -g -fno-strict-aliasing -fcf-protection=none -fPIC -pthread -shared \
 		-Wl,-Bsymbolic,-z,nodelete,-soname,$(@F) -o $@ $(filter %.c,$^) -ldl
 	for name in libcuda.so libnvrtc.so libnvidia-ml.so.1; do ln -sf $(@F) $(SHIM)/$$name; done
 

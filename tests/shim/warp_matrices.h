@@ -16,16 +16,11 @@ template <class T> void gather(const T &own, T (&all)[32]) {
   __syncwarp();
 }
 
-// Adds the dot product of two words of elements. Floats are cut to TF32, and integers wrap.
-template <class T, class U, class Sum> void add_dot(Sum &sum, unsigned a, unsigned b) {
-  if constexpr (sizeof(T) == 4) {
-    sum += bits<float>(a >> 13 << 13) * bits<float>(b >> 13 << 13);
-  } else if constexpr (__is_class(T)) {
-    for (int shift = 0; shift < 32; shift += 16 * sizeof(T))
-      sum += T::low(a >> shift) * U::low(b >> shift) + T::high(a >> shift) * U::high(b >> shift);
-  } else {
-    for (int shift = 0; shift < 32; shift += 8) sum += unsigned(T(a >> shift) * U(b >> shift));
-  }
+template <class T> ShimElement element() {
+  if constexpr (__is_class(T))
+    return {sizeof(T), true, T::low};
+  else
+    return {sizeof(T), T(-1) < 0};
 }
 
 } // namespace shim
@@ -56,32 +51,15 @@ inline void commit_copies() {}
 template <int PENDING> void wait_for_copies() {}
 
 template <bool TRANSPOSE = false> void load_matrices(unsigned (&words)[4], unsigned address) {
-  unsigned rows[32];
-  shim::gather(address, rows);
-  const int across = shim::host->lane / 4, along = shim::host->lane % 4 * 2;
-  for (int matrix = 0; matrix < 4; matrix++) {
-    for (int i = 0; i < 2; i++) {
-      const int row = TRANSPOSE ? along + i : across, column = TRANSPOSE ? across : along + i;
-      memcpy((char *)&words[matrix] + 2 * i, shim::shared_at(rows[8 * matrix + row] + 2 * column),
-             2);
-    }
-  }
+  const ShimMatrices own = {address, words, TRANSPOSE, false};
+  shim::host->move_matrices(shim::host, &own);
 }
 
 template <class T, class U = T, class Sum>
 void warp_multiply(Sum *sums, const unsigned (&a)[4], unsigned b0, unsigned b1) {
-  struct Fragments {
-    unsigned a[4], b[2];
-  } all[32];
-  shim::gather(Fragments{{a[0], a[1], a[2], a[3]}, {b0, b1}}, all);
-  for (int i = 0; i < 4; i++) {
-    const int row = shim::host->lane / 4, column = shim::host->lane % 4 * 2 + i % 2;
-    for (int pair = 0; pair < 8; pair++) {
-      const unsigned left = all[4 * row + pair % 4].a[i / 2 + pair / 4 * 2];
-      const unsigned right = all[4 * column + pair % 4].b[pair / 4];
-      shim::add_dot<T, U>(sums[i], left, right);
-    }
-  }
+  const unsigned b[] = {b0, b1};
+  const ShimProduct own = {sums, 4, true, {shim::element<T>(), a}, {shim::element<U>(), b}};
+  shim::host->multiply(shim::host, &own);
 }
 
 inline void warp_multiply_f64(double (&sums)[4], const double (&a)[2], double b) {
