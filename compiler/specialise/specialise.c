@@ -97,6 +97,7 @@ static void give_buffer(Specialiser *s, Tensor *tensor) {
 
 static Tensor *specialise_tensor(Specialiser *s, const Tensor *checked, Rewrite *with) {
   Tensor *tensor = arena_copy(s->c->arena, checked, sizeof *checked);
+  tensor->type = s->usage[checked->number].type;
   tensor->shape = rewrite_each(with, checked->shape, checked->rank);
   Reindexing to = {.rewrite = with};
   FOR_EACH (index, checked->indices) reindexing_keep(&to, *index);

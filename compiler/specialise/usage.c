@@ -1,5 +1,7 @@
 #include "compiler/specialise/usage.h"
 
+#include "compiler/specialise/written.h"
+
 // Neighbours that share an element are no worse than an index that the read lacks.
 static bool is_in_step(const Expr *subscript) {
   if (subscript->op == OP_FLOOR_DIVIDE && !subscript->args[1]->uses) subscript = subscript->args[0];
@@ -89,9 +91,11 @@ static void find_replacements(Arena *arena, const Kernel *kernel, Usage *usage) 
 
 const Usage *find_usage(Arena *arena, const Kernel *kernel) {
   Usage *usage = NEW_ARRAY(arena, Usage, kernel->tensors.count);
+  const Type *types = find_stored_types(arena, kernel);
   ExprMap seen = {.arena = arena};
   for (int i = kernel->tensors.count - 1; i >= 0; i--) {
     const Tensor *tensor = kernel->tensors.items[i];
+    usage[i].type = types[i];
     if (tensor->kind == TENSOR_INPUT) continue;
     if (tensor->previous) usage[tensor->previous->number].updated = true;
     const Expr *copied = tensor->kind == TENSOR_LET ? NULL : tensor->value;

@@ -8,6 +8,7 @@ typedef struct {
   ExprList nodes;   // of its own statement
   ExprList reads;   // with different subscripts
   Levels displaced; // the dimensions at which some subscript is more than an index
+  Type type;        // to store it in
   bool updated;
   bool is_copied; // as it is, into an output or an update
 

@@ -34,12 +34,12 @@ static double whole_size(const Expr *value, int depth) {
   return whole_size(args[0], depth + 1) + whole_size(args[1], depth + 1);
 }
 
-static bool is_exact_within(const Expr *value, Type type, int depth) {
+static bool is_exact_within(const Expr *value, Type type, const Type *held, int depth) {
   if (value->type != TYPE_F32 || depth == DEEPEST_LOOK) return false;
   const Expr *const *args = value->args;
   double largest_whole = type == TYPE_F16 ? 2048 : type == TYPE_BF16 ? 256 : 1;
   switch (value->op) {
-  case OP_READ: return holds(type, value->as.tensor->type);
+  case OP_READ: return holds(type, held ? held[value->as.tensor->number] : value->as.tensor->type);
   case OP_CONSTANT: return value_cast(value->as.value, TYPE_F32, type).real == value->as.value.real;
   case OP_CAST: return holds(type, value->as.target) || whole_size(value, depth) <= largest_whole;
   case OP_ADD:
@@ -51,22 +51,26 @@ static bool is_exact_within(const Expr *value, Type type, int depth) {
   case OP_LOOKUP: {
     ExprList constants = lookup_constants(value);
     FOR_EACH (constant, constants)
-      if (!is_exact_within(*constant, type, depth)) return false;
+      if (!is_exact_within(*constant, type, held, depth)) return false;
     return true;
   }
   case OP_MULTIPLY: return scales_f4(args[0], args[1], type) || scales_f4(args[1], args[0], type);
   case OP_NEGATE:
-  case OP_ABS: return is_exact_within(args[0], type, depth + 1);
+  case OP_ABS: return is_exact_within(args[0], type, held, depth + 1);
   case OP_SELECT:
   case OP_MIN:
   case OP_MAX:
-    return is_exact_within(args[value->count - 2], type, depth + 1) &&
-           is_exact_within(args[value->count - 1], type, depth + 1);
+    return is_exact_within(args[value->count - 2], type, held, depth + 1) &&
+           is_exact_within(args[value->count - 1], type, held, depth + 1);
   default: return false;
   }
 }
 
-bool is_exact_in(const Expr *value, Type type) { return is_exact_within(value, type, 0); }
+bool is_exact_in(const Expr *value, Type type) { return is_exact_within(value, type, NULL, 0); }
+
+bool is_exact_given(const Expr *value, Type type, const Type *held) {
+  return is_exact_within(value, type, held, 0);
+}
 
 Type common_half(const Expr *a, const Expr *b) {
   for (Type half = TYPE_F16; half <= TYPE_BF16; half++)

@@ -8,6 +8,9 @@
 // Whether `type`, a float of 8 or 16 bits, has every value that `value` may take.
 bool is_exact_in(const Expr *value, Type type);
 
+// The same, if each tensor's values were known to fit the type that `held` gives by its number.
+bool is_exact_given(const Expr *value, Type type, const Type *held);
+
 // A 16-bit type that holds both values exactly, or TYPE_COUNT.
 Type common_half(const Expr *a, const Expr *b);
 
