@@ -8,4 +8,7 @@
 // The same value from plain reductions.
 const Expr *rank_by_counting(Ir *ir, const Expr *ranked);
 
+// A ranked search among a few terms, with each pair compared once and no loop; otherwise null.
+const Expr *rank_by_comparing(Ir *ir, const Expr *ranked);
+
 #endif

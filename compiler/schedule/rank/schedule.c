@@ -143,6 +143,7 @@ void offer_ranks(Compilation *c, const Stage *given, Offers *offers) {
   // A network gives no places, and the sort that does gives the values too.
   if (!is_sorting || !sorting.wants_places)
     offer_written_out(c, &statement, (Writing){.write = rank_by_network}, offers);
+  offer_written_out(c, &statement, (Writing){.write = rank_by_comparing}, offers);
   if (!is_sorting || offer_sorts(c, &statement, sorting, offers))
     offer_storing_ranks(c, &statement, offers);
   if (!has_offer_within_limit(c, offers))
