@@ -2,6 +2,7 @@
 
 #include "compiler/plan/launches.h"
 #include "compiler/plan/search.h"
+#include "compiler/transform/statistics.h"
 #include "compiler/transform/unroll_loops.h"
 
 enum { MOST_COPIES = 8 };
@@ -32,10 +33,22 @@ static tk_status try_unrolling(Ir *ir, const Kernel *kernel, const Facts *facts,
   return TK_OK;
 }
 
+static tk_status try_naming_statistics(Ir *ir, const Kernel *kernel, const Facts *facts,
+                                       Candidate *best) {
+  const Kernel *named = name_statistics(ir, kernel);
+  if (!named) return TK_OK;
+  Candidate other;
+  double unfused_time;
+  TRY(find_best_candidate(ir, named, facts, &other, &unfused_time));
+  if (is_clear_gain(other.time, best->time)) *best = other;
+  return TK_OK;
+}
+
 tk_status plan_kernel(Ir *ir, const Kernel *kernel, const Facts *facts, Plan *plan) {
   Candidate best;
   *plan = (Plan){0};
   TRY(find_best_candidate(ir, kernel, facts, &best, &plan->unfused_microseconds));
+  TRY(try_naming_statistics(ir, kernel, facts, &best));
   TRY(try_unrolling(ir, kernel, facts, &best));
   write_launches(&best, plan);
   return TK_OK;

@@ -250,6 +250,7 @@ tk_status find_best_candidate(Ir *ir, const Kernel *kernel, const Facts *facts, 
 
   int free_lets = 0;
   double least = kernel->has_loops ? 0 : least_time(first.c, first.statements, false), time;
+  if (least > first.time) least = 0; // it counts an inlined let's reductions at each of its reads
   bool storing_may_pay = fmax(least, time_of_storing_all(&search, &free_lets)) < first.time;
   TRY(try_storing_rounded(&search, &leader, least));
   if (storing_may_pay && free_lets > 1 && leader.candidate.time > 1.5 * least)
