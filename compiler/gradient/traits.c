@@ -1,7 +1,10 @@
 // What is known of a value from its operands and the tensors that it reads.
 #include "compiler/gradient/derivation.h"
 
+#include "compiler/ir/assume.h"
 #include "compiler/ir/roots.h"
+
+enum { MOST_VISITS = 64 }; // to prove the reads under one choice
 
 // Each node under `root` that `known` lacks, operands first.
 static bool is_unknown(const Expr *expr, const void *known) { return !map_get(known, expr); }
@@ -34,6 +37,26 @@ static int traits_of_read(Derivation *d, const Expr *read) {
   return traits;
 }
 
+static bool is_inside_given(Ir *ir, const Assumptions *known, const Expr *read) {
+  ExprList conditions = conjuncts_of(ir->arena, stays_inside(ir, read));
+  FOR_EACH (condition, conditions)
+    if (!is_true(*condition) && !is_implied(ir, known, *condition, true)) return false;
+  return !(variable_of(read->as.tensor)->traits & HAS_UNPROVEN_READ);
+}
+
+// Whether the choices in `expr` keep its reads inside their tensors, as a concatenation's do.
+static bool guards_its_reads(Derivation *d, Assumptions *known, const Expr *expr, int *visits) {
+  if (++*visits > MOST_VISITS || expr->op == OP_PICK || is_reduction(expr) ||
+      (expr->op == OP_READ && !is_inside_given(d->ir, known, expr)))
+    return false;
+  for (int i = 0, outer = known->count; i < expr->count; i++, known->count = outer) {
+    if (!(recall(&d->traits, expr->args[i]) & HAS_UNPROVEN_READ)) continue;
+    if (expr->op == OP_SELECT && i) assume(d->ir, known, expr->args[0], i == 1);
+    if (!guards_its_reads(d, known, expr->args[i], visits)) return false;
+  }
+  return true;
+}
+
 static int traits_of_node(Derivation *d, const Expr *expr) {
   if (expr->op == OP_INDEX) return 0;
   if (expr->op == OP_READ)
@@ -49,7 +72,10 @@ static int traits_of_node(Derivation *d, const Expr *expr) {
               recall(&d->traits, index_end(reduction_index(expr)));
   for (int i = is_reduction(expr); i < expr->count; i++)
     traits |= recall(&d->traits, expr->args[i]);
-  return traits;
+  if (expr->op != OP_SELECT || !(traits & HAS_UNPROVEN_READ)) return traits;
+  Assumptions known;
+  assume_nothing(&known);
+  return guards_its_reads(d, &known, expr, &(int){0}) ? traits & ~HAS_UNPROVEN_READ : traits;
 }
 
 int traits_of(Derivation *d, const Expr *expr) {

@@ -266,14 +266,16 @@ static int next_subscript(Gather *g, Digits *digits) {
 }
 
 // Whether the terms are products that are summed over `levels`, as an expert's gradient is over its
-// tokens. The planner sorts those by the subscript, and the tensor cores take them.
-static bool is_grouped_product(const Gather *g, Levels levels) {
+// tokens. The planner sorts those by the subscript, and the tensor cores take them. An index
+// that the subscript depends on is no side of a product, since each of its values has other terms.
+static bool is_grouped_product(const Gather *g, const Expr *subscript) {
+  Levels levels = subscript->uses & ~g->solved;
   Factors factors = factors_of(g->ir->arena, g->terms.flow.value);
   Levels own[2] = {0};
   int count = 0;
   FOR_EACH (factor, factors.above)
     if ((*factor)->uses & levels && (*factor)->uses & g->solved && count < 2)
-      own[count++] = (*factor)->uses & g->solved;
+      own[count++] = (*factor)->uses & g->solved & ~subscript->uses;
   return (own[0] & ~own[1]) && (own[1] & ~own[0]);
 }
 
@@ -293,9 +295,9 @@ static bool solve_subscripts(Gather *g, uint32_t *dimensions) {
     if (!solve_digits(g, digits, minus(ir, place, rewrite(g->to.rewrite, rest)))) return false;
   }
   for (int d = 0; d < g->axes.count; d++) {
-    Levels searched = *dimensions >> d & 1 ? 0 : g->terms.subscripts[d]->uses & ~g->solved;
-    if (searched &&
-        !(has_read(ir->arena, g->terms.subscripts[d]) && is_grouped_product(g, searched)))
+    const Expr *subscript = g->terms.subscripts[d];
+    bool is_searched = !(*dimensions >> d & 1) && subscript->uses & ~g->solved;
+    if (is_searched && !(has_read(ir->arena, subscript) && is_grouped_product(g, subscript)))
       return false;
   }
   FOR_EACH (index, g->terms.indices) {

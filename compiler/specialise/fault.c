@@ -1,5 +1,6 @@
 #include "compiler/specialise/fault.h"
 
+#include "compiler/ir/assume.h"
 #include "compiler/ir/print.h"
 #include "compiler/ir/prove.h"
 #include "compiler/ir/simplify.h"
@@ -134,44 +135,6 @@ const Expr *statement_fault(Faults *faults, const Tensor *statement, int *index_
 
 // ---- Using guards
 
-enum { MAX_GAPS = 32 };
-
-// What a guard says: each gap is at least 0.
-typedef struct {
-  Linear gaps[MAX_GAPS];
-  int count;
-  Levels needs;
-} Assumptions;
-
-static void assume(Ir *ir, Assumptions *known, const Expr *condition, bool holds, int depth) {
-  if (known->count == MAX_GAPS || depth == MAX_GAPS) return;
-  const Expr *const *args = condition->args;
-  Op op = condition->op;
-  Linear *gap = &known->gaps[known->count];
-  if (op == OP_NOT) {
-    assume(ir, known, args[0], !holds, depth + 1);
-  } else if (holds ? op == OP_AND || op == OP_BIT_AND : op == OP_OR || op == OP_BIT_OR) {
-    assume(ir, known, args[1], holds, depth + 1);
-    assume(ir, known, args[0], holds, depth + 1);
-  } else if (op == (holds ? OP_NOT_EQUAL : OP_EQUAL) && !type_is_float(args[0]->type)) {
-    bool rising = prove_ordered(ir, args[0], 0, args[1]);
-    if (rising || prove_ordered(ir, args[1], 0, args[0]))
-      known->count += gap_between(args[!rising], 1, args[rising], gap);
-  } else {
-    known->count += gap_of_comparison(condition, holds, gap);
-  }
-}
-
-static bool is_implied(Ir *ir, const Assumptions *known, const Expr *comparison, bool holds) {
-  Linear wanted;
-  if (!gap_of_comparison(comparison, holds, &wanted)) return false;
-  for (int i = 0; i < known->count; i++) {
-    Linear slack = wanted;
-    if (linear_add(&slack, &known->gaps[i], -1) && prove_not_negative(ir, &slack)) return true;
-  }
-  return false;
-}
-
 static const Expr *settle_comparison(Rewrite *self, const Expr *expr) {
   const Assumptions *known = self->context;
   if (!self->outer && expr->type != TYPE_U32 && expr->type != TYPE_BOOL) return expr;
@@ -185,16 +148,47 @@ static const Expr *settle_comparison(Rewrite *self, const Expr *expr) {
 static const Expr *under_guard(Ir *ir, const Expr *fault, const Expr *condition, bool holds) {
   if (is_constant(fault)) return fault;
   Assumptions known;
-  known.count = 0;
-  known.needs = condition->needs;
-  assume(ir, &known, condition, holds, 0);
+  assume_nothing(&known);
+  assume(ir, &known, condition, holds);
   Rewrite settling = {
       .ir = ir, .context = &known, .before = settle_comparison, .done.arena = ir->arena};
   return known.count ? rewrite(&settling, fault) : fault;
 }
 
+// Whether `expr` is what first_of makes.
+static bool is_first_of(const Expr *expr) {
+  const Expr *test = expr->op == OP_SELECT && expr->type == TYPE_U32 ? expr->args[0] : NULL;
+  return test && test->op == OP_NOT_EQUAL && test->args[0] == expr->args[1] &&
+         is_integer(test->args[1], 0);
+}
+
+static bool is_0_only_with_its_parts(const Expr *fault, const void *context) {
+  (void)context;
+  return fault->op == OP_MAX || is_first_of(fault);
+}
+
+static const Expr *drop_absent(Rewrite *self, const Expr *expr, const Expr *const *args) {
+  if (expr->type != TYPE_U32 || !expr->count) return NULL;
+  const Expr *fault = simple_like(self->ir, expr, args);
+  for (const Rewrite *scope = self; scope->outer; scope = scope->outer)
+    if (scope->bound & fault->needs) return fault;
+  return list_holds(self->context, fault) ? fault_number(self->ir, 0) : fault;
+}
+
+// An effect counts only where its cause has no fault, so it need not look for those again. The two
+// passes of a softmax then have one check between them, which does not wait for the maximum.
+static const Expr *beyond_cause(Ir *ir, const Expr *effect, const Expr *cause) {
+  ExprList absent = walk_all(ir->arena, &cause, 1, is_0_only_with_its_parts, NULL);
+  Rewrite dropping = {.ir = ir, .context = &absent, .after = drop_absent, .done.arena = ir->arena};
+  return rewrite(&dropping, effect);
+}
+
 const Expr *narrow_fault(const Faults *faults, const Expr *expr, const Expr *const *args) {
   Ir *ir = faults->c->ir;
+  if (is_first_of(expr) && args[1]->nesting && args[2]->nesting) {
+    const Expr *effect = beyond_cause(ir, args[2], args[1]);
+    return is_integer(effect, 0) ? args[1] : simple(ir, OP_SELECT, args[0], args[1], effect);
+  }
   if (expr->op != OP_SELECT || !map_get(&faults->guards, expr)) return NULL;
   return simple(ir, OP_SELECT, args[0], under_guard(ir, args[1], args[0], true),
                 under_guard(ir, args[2], args[0], false));

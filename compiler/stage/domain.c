@@ -197,13 +197,28 @@ const Expr *as_moved(const Rewrite *self, const Expr *expr, const Expr **scope) 
   return rewrite(&moving, expr);
 }
 
+// A bounds check is the same at each value of an index that it does not need.
+static Levels levels_that_matter(Arena *arena, const Stage *stage) {
+  FOR_EACH (store, stage->stores)
+    if (store->mode != STORE_FAULT) return ~(Levels)0;
+  Levels levels = 0;
+  FOR_EACH (store, stage->stores) {
+    levels |= store->value->needs | store->condition->needs;
+    FOR_EACH (index, store->indices)
+      if (!is_rectangular(arena, *index)) levels |= (*index)->needs;
+  }
+  return levels;
+}
+
 Stage normalise_domain(Ir *ir, const Stage *stage) {
   ExprList old = stage->stores.items[0].indices;
   if (has_no_points(ir, old)) return (Stage){0};
   Reindexing to = reindexing_start(ir);
+  Levels matter = levels_that_matter(ir->arena, stage);
   FOR_EACH (index, old) {
     if (!is_rectangular(ir->arena, *index)) continue;
-    if (is_integer(index_extent(ir, *index), 1))
+    const Expr *extent = index_extent(ir, *index);
+    if (is_integer(extent, 1) || (extent->range.low > 0 && !((*index)->uses & matter)))
       to.rewrite->images[(*index)->as.number] = index_low(*index);
     else
       reindexing_join(&to, index, 1);

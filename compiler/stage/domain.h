@@ -62,8 +62,9 @@ Stage rewrite_in_scope(Ir *ir, const Stage *stage, const Expr *(*before)(Rewrite
 // `scope` to the indices that it then needs, by level.
 const Expr *as_moved(const Rewrite *self, const Expr *expr, const Expr **scope);
 
-// Drops indices that take one value, and makes rows of those that a grid can cover. The stage's
-// stores all have the same indices. The result has no stores if the domain is empty.
+// Drops indices that take one value or only repeat a check, and makes rows of those that a grid can
+// cover. The stage's stores all have the same indices. The result has no stores if the domain is
+// empty.
 Stage normalise_domain(Ir *ir, const Stage *stage);
 
 // Joins each nest of one reduction over rectangular ranges into a single reduction.
