@@ -28,6 +28,13 @@ KERNELS = {
         -> (y: bf16[B, 2 * W, 2 * W, D]) {
       y[b, i, j, o] = sum[r, s, c]((i + 1 - r) % 2 == 0 && (j + 1 - s) % 2 == 0
         ? pad(x[b, (i + 1 - r) // 2, (j + 1 - s) // 2, c], 0) * w[c, r, s, o] : 0) }""",
+    "the best of each group's products": """(x: bf16[M, D], w: bf16[H, S, D]) -> (y: f32[M, H]) {
+      y[m, h] = max[s](sum[d](x[m, d] * w[h, s, d])) }""",
+    "a norm and a turn": """(x: bf16[B, S, H, D], w: bf16[D], c: f32[S, D // 2, 2])
+        -> (y: bf16[B, H, S, D]) {
+      let n[b, s, h, d] = x[b, s, h, d] * rsqrt(mean[k](x[b, s, h, k] ** 2)) * w[d]
+      y[b, h, s, d] = n[b, s, h, d] * c[s, d // 2, 0]
+        + (d % 2 == 0 ? -n[b, s, h, d + 1] : n[b, s, h, d - 1]) * c[s, d // 2, 1] }""",
     "a masked scan": """(x: f32[M, N], mask: bool[M, N]) -> (y: f32[M, N]) {
       y[m, n] = sum[k <= n](mask[m, k] ? x[m, k] : 0) }""",
 }

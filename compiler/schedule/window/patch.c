@@ -220,7 +220,8 @@ static void list_live_nodes(Maker *m, ExprList roots) {
   for (int i = 0; i < live.count; i++) {
     const Expr *node = live.items[i];
     map_put(&patch->uses, node, &counts[i]);
-    for (int j = 0; node->op != OP_INDEX && j < node->count; j++)
+    // A reduction's index is live only if its terms use it.
+    for (int j = is_reduction(node); node->op != OP_INDEX && j < node->count; j++)
       uses_of_node(patch, node->args[j])->count++;
   }
   FOR_EACH (root, roots) uses_of_node(patch, *root)->count++;
