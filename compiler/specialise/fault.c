@@ -79,6 +79,27 @@ static const Expr *range_fault(Ir *ir, const ExprMap *known, const Expr *index) 
   return either(ir, map_get(known, index_low(index)), map_get(known, index_end(index)));
 }
 
+// Whether `fault` is 0 wherever `cause` is, as that of a log-sum-exp's total is wherever that of
+// its maximum is. `part` is the piece of the cause that stands where `fault` does.
+static bool adds_nothing(const Expr *fault, const Expr *cause, const Expr *part, int depth) {
+  enum { DEEPEST = 6 }; // this walks a DAG as if it were a tree
+  if (fault == cause || fault == part) return true;
+  if (depth++ == DEEPEST) return false;
+  const Expr *const *args = fault->args;
+  if (fault->op == OP_MAX)
+    return adds_nothing(args[0], cause, part, depth) && adds_nothing(args[1], cause, part, depth);
+  if (fault->op != part->op || !fault->count || args[0] != part->args[0]) return false;
+  if (fault->op == OP_MAXIMUM)
+    return !(cause->needs & level_bit(args[0]->as.number)) &&
+           adds_nothing(args[1], cause, part->args[1], depth);
+  return fault->op == OP_SELECT && args[1] == part->args[1] &&
+         adds_nothing(args[2], cause, part->args[2], depth);
+}
+
+static const Expr *beyond(const Expr *cause, const Expr *fault) {
+  return cause && fault && adds_nothing(fault, cause, cause, 0) ? NULL : fault;
+}
+
 static const Expr *node_fault(Faults *faults, const ExprMap *known, const Expr *expr) {
   Ir *ir = faults->c->ir;
   const Expr *const *args = expr->args;
@@ -96,9 +117,8 @@ static const Expr *node_fault(Faults *faults, const ExprMap *known, const Expr *
   for (int i = 0; i < expr->count; i++) of[i] = map_get(known, args[i]);
   switch (expr->op) {
   case OP_SELECT: // a side need not repeat the condition's fault, as a table's choices would
-    return first_of(
-        ir, of[0],
-        guarded(faults, args[0], of[1] == of[0] ? NULL : of[1], of[2] == of[0] ? NULL : of[2]));
+    return first_of(ir, of[0],
+                    guarded(faults, args[0], beyond(of[0], of[1]), beyond(of[0], of[2])));
   case OP_PICK: return first_of(ir, of[0], pick_fault(faults, expr));
   case OP_AND: return first_of(ir, of[0], guarded(faults, args[0], of[1], NULL));
   case OP_OR: return first_of(ir, of[0], guarded(faults, args[0], NULL, of[1]));

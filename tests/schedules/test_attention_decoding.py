@@ -40,3 +40,15 @@ def test_a_position_past_the_cache_is_reported(request, device):
     process = request.getfixturevalue(device).run(*call.arguments(), "--random", status=None)
     assert process.returncode
     assert "falls outside" in process.stderr
+
+
+def test_weights_from_a_logsumexp_fuse_too(tkc):
+    source = """
+    kernel k(q: bf16[512, 64], k: bf16[1024, 64], v: bf16[1024, 64], start: i32)
+        -> (o: bf16[512, 64]) {
+      let s[i, j] = sum[d](q[i, d] * k[j, d])
+      let p[i, j] = exp(s[i, j] - logsumexp[t <= start + i](s[i, t]))
+      o[i, d] = sum[j <= start + i](bf16(p[i, j]) * v[j, d])
+    }"""
+    (launch,) = launches(tkc("-", "--arch=sm_90", "--emit=plan", input=source).stdout)
+    assert "fused attention" in launch
