@@ -2,6 +2,7 @@
 BENCH_PYTHON ?= $(PYTHON)
 BENCH_READY := $(if $(filter $(PYTHON),$(BENCH_PYTHON)),$(VENV)/ready)
 RESULTS ?= $(BUILD)/bench.json
+LATENCY ?= $(BUILD)/latency.txt
 
 .PHONY: bench publish-bench latency
 bench: python $(BENCH_READY)
@@ -9,13 +10,14 @@ bench: python $(BENCH_READY)
 		--out $(BUILD)/bench.json --chart $(BUILD)/bench.svg $(BENCH)
 
 publish-bench: $(BENCH_READY)
-	$(BENCH_PYTHON) tests/bench/report.py $(RESULTS) --publish docs/performance.md
+	$(BENCH_PYTHON) tests/bench/publish.py $(RESULTS) $(addprefix --latency ,$(wildcard $(LATENCY)))
 
 $(BUILD)/latency: $(BUILD)/tests/bench/latency.o $(LIBRARY_OBJECTS)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 latency: $(BUILD)/latency
-	$(BUILD)/latency $(BENCH)
+	$(BUILD)/latency $(BENCH) > $(LATENCY)
+	@cat $(LATENCY)
 
 test-programs: $(BUILD)/latency
 gpu-kit: $(BUILD)/kit/latency

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import report
 from cases import kernel_files
+from chart import draw_chart
 from estimates import estimate_all
 from peers import PEERS
+from results import GROUPS, Results, load, save
 from workers import measure_all
 from workload import Workload
 from workloads import WORKLOADS
@@ -31,7 +33,7 @@ def parse_options() -> argparse.Namespace:
     add(
         "names",
         nargs="*",
-        help=f"workloads, patterns such as 'scan.f16.*', the groups {list(report.TITLES)},"
+        help=f"workloads, patterns such as 'scan.f16.*', the groups {list(GROUPS)},"
         f" or the kinds of job {sorted({it.kind for it in WORKLOADS if it.kind})}",
     )
     add(
@@ -42,7 +44,7 @@ def parse_options() -> argparse.Namespace:
     )
     add(
         "--against",
-        type=report.load,
+        type=load,
         metavar="EARLIER.json",
         help="list what has slowed by over 5%% since that run",
     )
@@ -78,13 +80,13 @@ def choose(names: list[str]) -> list[Workload]:
     return list(chosen.values())
 
 
-def run(works: list[Workload], options: argparse.Namespace) -> report.Results:
-    results: report.Results = {"rows": []}
+def run(works: list[Workload], options: argparse.Namespace) -> Results:
+    results: Results = {"rows": []}
     estimates = estimate_all(works, options) if options.estimates else {}
     for row in measure_all(works, options, results):
         row |= estimates.get(row["name"], {})
         results["rows"].append(row)
-        report.save(results, options.out)
+        save(results, options.out)
         progress = "  ".join(v for k, v in report.cells(row).items() if k != "Origin")
         print(f"[{len(results['rows'])}/{len(works)}] {progress}", file=sys.stderr)
         if options.plans:
@@ -102,7 +104,7 @@ def main() -> int:
         results = run(works, options)
     print(report.tables(results))
     if options.chart:
-        report.chart(results, options.chart)
+        draw_chart(results, options.chart)
     has_slowed = bool(options.against and report.show_slowdowns(results, options.against))
     return has_slowed or any("failure" in row for row in results["rows"])
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import tkc
 from cases import Case, kernel_files
-from report import Row
+from results import Row
 from workload import Workload
 
 COMMAND = Path(tkc.__file__).parent / "bin/tkc"

@@ -10,7 +10,7 @@ import tkc
 import torch
 from cases import Case, load_kernel
 from peers import formula_of, make_peer, peers_of
-from report import SWEEPS, Row
+from results import SWEEPS, Row
 from timing import Clock, Side, as_graph
 from workload import Workload
 

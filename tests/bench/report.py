@@ -1,88 +1,40 @@
-"""Results as JSON, as Markdown tables and as a chart. Run it to merge and show earlier runs."""
+"""The terminal's report of a run, with its verdicts. Run it to merge and show saved runs."""
 
 import argparse
-import json
 import statistics
 from pathlib import Path
-from typing import Any
 
-Row = dict[str, Any]
-Results = dict[str, Any]
+from chart import draw_chart
+from results import (
+    GROUPS,
+    NOISE,
+    SCORED_BY_FLOOR,
+    SWEEPS,
+    Results,
+    Row,
+    best_peer,
+    check_same_device,
+    load,
+    merge,
+    over_floor,
+    rows_of,
+    score,
+    speedup,
+)
+from tables import markdown, sweep_grid
 
-VERSION = 1
-RESULTS = "\n## Results\n"
-TITLES = {
-    "field": "Jobs from the field",
-    "memory": "Bound by memory",
-    "contraction": "Contractions",
-    "fused": "Fused chains",
-    "latency": "Host time of a warm call",
-    "widths": "Sweep of widths",
-    "layers": "Sweep of linear layers",
-}
-SWEEPS = ("widths", "layers")
-JUDGED_BY_FLOOR = ("memory", "widths")
 MEAN_TARGETS = {"memory": 1.06, "layers": 0.97}
-WIDEST_COLUMN = 36
-NOISE = 1.02
 LAUNCH_US = 5  # on top of a job's floor, since some jobs move very little
 ESTIMATE_FACTOR = 2
 SLOWDOWN, TIMER_US = 1.05, 1
-
-
-def save(results: Results, path: Path) -> None:
-    partial = path.with_suffix(".part")
-    partial.write_text(json.dumps({"version": VERSION, **results}, indent=1))
-    partial.replace(path)
-
-
-def load(path: Path | str) -> Results:
-    try:
-        results = json.loads(Path(path).read_bytes())
-    except (OSError, ValueError) as error:
-        raise SystemExit(f"cannot read the results in {path}: {error}") from None
-    if not isinstance(results, dict) or results.get("version") != VERSION:
-        raise SystemExit(f"{path} is not a version {VERSION} file of results")
-    return results
-
-
-def merge(paths: list[Path]) -> Results:
-    """A later row replaces an earlier one whole, so every ratio is from within one run."""
-    merged: Results = {}
-    rows: dict[str, Row] = {}
-    for path in paths:
-        results = load(path)
-        if results["device"] != merged.get("device", results["device"]):
-            raise SystemExit(f"{path} is from {results['device']}, not {merged['device']}")
-        rows |= {row["name"]: row for row in results["rows"]}
-        merged = results | {"rows": list(rows.values())}
-    return merged
-
-
-def best_peer(row: Row) -> str | None:
-    peers = [side for side in row["us"] if side != "tkc"]
-    return min(peers, key=row["us"].get, default=None)
-
-
-def speedup(row: Row) -> float | None:
-    peer = best_peer(row)
-    return float(row["us"][peer] / row["us"]["tkc"]) if peer else None
-
-
-def over_floor(row: Row, side: str = "tkc") -> float:
-    return float(row["us"][side] / row["floor_us"])
 
 
 def estimate_ratio(row: Row) -> float | None:
     return None if row.get("estimated_us") is None else row["estimated_us"] / row["us"]["tkc"]
 
 
-def score(row: Row) -> float | None:
-    return over_floor(row) if row["group"] in JUDGED_BY_FLOOR else speedup(row)
-
-
 def is_judged_by_floor(row: Row) -> bool:
-    return row["group"] in JUDGED_BY_FLOOR or row.get("against") == "floor"
+    return row["group"] in SCORED_BY_FLOOR or row.get("against") == "floor"
 
 
 def job_verdict(row: Row) -> str:
@@ -101,7 +53,7 @@ def verdict(row: Row) -> str:
     if row["group"] == "field":
         return job_verdict(row)
     ratio = speedup(row)
-    if row["group"] not in JUDGED_BY_FLOOR:
+    if row["group"] not in SCORED_BY_FLOOR:
         return "no peer" if ratio is None else "met" if ratio >= row["target"] else "MISSED"
     if over_floor(row) > row["target"]:
         return "MISSED"
@@ -134,34 +86,12 @@ def cells(row: Row) -> dict[str, str]:
     return found | {"Verdict": verdict(row)} | ({"Origin": row["origin"]} if is_job else {})
 
 
-def markdown(lines: list[dict[str, str]]) -> list[str]:
-    columns = list(max(lines, key=lambda line: len(line)))
-    widths = [
-        max(len(name), *(len(line.get(name, "")[:WIDEST_COLUMN]) for line in lines))
-        for name in columns
-    ]
-    grid = [columns, ["-" * width for width in widths]]
-    grid += [[line.get(name, "") for name in columns] for line in lines]
-    return ["| " + " | ".join(map(str.ljust, texts, widths)) + " |" for texts in grid]
-
-
 def sweep_cell(row: Row) -> str:
     if "failure" in row:
         return "FAILED"
     if score(row) is None:
         return f"{row['us']['tkc']:.1f} µs"
     return f"{score(row):.2f}{'' if verdict(row) == 'met' else ' !'}"
-
-
-def sweep_grid(group: str, rows: list[Row]) -> list[dict[str, str]]:
-    """Scores, with a column for the last part of each name and a line for the rest."""
-    corner = "tkc / floor, by width" if group == "widths" else "cuBLAS / tkc, kernel.N.K by M"
-    lines: dict[str, dict[str, str]] = {}
-    for row in rows:
-        job, _, size = row["name"].rpartition(".")
-        lines.setdefault(job, {corner: job})[size] = sweep_cell(row)
-    columns = dict.fromkeys(column for line in lines.values() for column in line)
-    return [dict.fromkeys(columns, "") | line for line in lines.values()]
 
 
 def summary(group: str, rows: list[Row]) -> str:
@@ -194,9 +124,11 @@ def summary(group: str, rows: list[Row]) -> str:
 def tables(results: Results) -> str:
     rate = results["copy_bytes_per_us"] / 1e6
     lines = [f"{results['device']}, PyTorch {results['torch']}; a copy moves {rate:.2f} TB/s."]
-    for group, title in TITLES.items():
-        if rows := [row for row in results["rows"] if row["group"] == group]:
-            table = sweep_grid(group, rows) if group in SWEEPS else [cells(row) for row in rows]
+    for group, title in GROUPS.items():
+        if rows := rows_of(results, group):
+            table = (
+                sweep_grid(rows, sweep_cell) if group in SWEEPS else [cells(row) for row in rows]
+            )
             lines += ["", f"### {title}", "", *markdown(table), "", summary(group, rows)]
     for row in results["rows"]:
         if "failure" in row and row["group"] in SWEEPS:
@@ -204,11 +136,6 @@ def tables(results: Results) -> str:
         for peer, failure in row.get("peer_failures", {}).items():
             lines += ["", f"The {peer} peer of {row['name']} failed: {failure}"]
     return "\n".join(lines)
-
-
-def check_same_device(results: Results, earlier: Results) -> None:
-    if results["device"] != earlier["device"]:
-        raise SystemExit(f"the earlier run is from {earlier['device']}, not {results['device']}")
 
 
 def show_slowdowns(results: Results, earlier: Results) -> bool:
@@ -231,89 +158,16 @@ def show_slowdowns(results: Results, earlier: Results) -> bool:
     return bool(lines)
 
 
-def label_bars(axes: Any, rows: list[Row]) -> None:
-    for bars in axes.containers:
-        axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=7)
-    axes.set_yticks(range(len(rows)), [row["name"] for row in rows])
-
-
-def draw_floors(axes: Any, rows: list[Row]) -> None:
-    peers = [over_floor(row, peer) if (peer := best_peer(row)) else float("nan") for row in rows]
-    places = range(len(rows))
-    axes.barh([y - 0.2 for y in places], [over_floor(row) for row in rows], 0.4, label="tkc")
-    if any(map(best_peer, rows)):
-        axes.barh([y + 0.2 for y in places], peers, 0.4, color="0.7", label="best of PyTorch")
-    axes.set_title("Time over the memory floor (less is better)")
-    axes.legend()
-    label_bars(axes, rows)
-
-
-def draw_speedups(axes: Any, rows: list[Row]) -> None:
-    axes.barh(range(len(rows)), [speedup(row) for row in rows], 0.6)
-    axes.set_title("Speed over the best of PyTorch (more is better)")
-    label_bars(axes, rows)
-
-
-def draw_jobs(axes: Any, rows: list[Row]) -> None:
-    """They are too many to name."""
-    ratios = sorted(map(speedup, rows), reverse=True)
-    axes.barh(range(len(rows)), [ratio - 1 for ratio in ratios], 1, left=1)
-    axes.set_xscale("log")
-    axes.set_yticks([])
-    axes.set_title(f"{len(rows)} jobs from the field: speed over the best of PyTorch")
-
-
-def chart(results: Results, path: Path) -> None:
-    """Draws the main groups, if any of their workloads was timed."""
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
-    timed = [row for row in results["rows"] if "failure" not in row]
-    memory = [row for row in timed if row["group"] == "memory"]
-    others = [row for row in timed if row["group"] in ("contraction", "fused") and speedup(row)]
-    jobs = [row for row in timed if row["group"] == "field" and speedup(row)]
-    panels = [
-        it for it in [(draw_jobs, jobs), (draw_floors, memory), (draw_speedups, others)] if it[1]
-    ]
-    if not panels:
-        return
-    figure = Figure((6 * len(panels), 7), layout="constrained")
-    figure.suptitle(f"{results['device']}, PyTorch {results['torch']}")
-    for place, (draw, rows) in enumerate(panels, 1):
-        axes = figure.add_subplot(1, len(panels), place)
-        draw(axes, rows)
-        axes.set_ylim(len(rows) - 0.4, -0.6)
-        axes.axvline(1, color="black", linewidth=0.7)
-        axes.spines[["top", "right"]].set_visible(False)
-    with rc_context({"svg.fonttype": "none"}):
-        figure.savefig(path)
-
-
-def publish(results: Results, page: Path) -> None:
-    """Replaces the part of the page under its RESULTS heading, and the chart beside it."""
-    method, heading, _ = page.read_text().partition(RESULTS)
-    if not heading:
-        raise SystemExit(f"{page} has no heading {RESULTS.strip()!r}")
-    picture = page.with_suffix(".svg")
-    chart(results, picture)
-    page.write_text(
-        f"{method}{heading}\n![tkc beside PyTorch]({picture.name})\n\n{tables(results)}\n"
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, help="JSON files, oldest first")
     parser.add_argument("--chart", type=Path, help="a .svg or .png file to write")
-    parser.add_argument("--publish", type=Path, help="a page to update: docs/performance.md")
     parser.add_argument("--against", type=load, help="list what has slowed since this run")
     options = parser.parse_args()
     results = merge(options.files)
     print(tables(results))
     if options.chart:
-        chart(results, options.chart)
-    if options.publish:
-        publish(results, options.publish)
+        draw_chart(results, options.chart)
     if options.against:
         check_same_device(results, options.against)
         raise SystemExit(int(show_slowdowns(results, options.against)))

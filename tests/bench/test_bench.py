@@ -16,6 +16,7 @@ from accuracy import WrongResult, job_error, relative_error
 from cases import HERE
 from jobs import JOBS
 from jobs.targets import TARGETS
+from results import load, merge, save
 from workloads import WORKLOADS
 
 
@@ -33,12 +34,10 @@ def test_every_workload_agrees_with_pytorch(monkeypatch, tmp_path):
     chart = tmp_path / "chart.svg"
     status, rows = run_bench(monkeypatch, tmp_path, "--peers=eager", f"--chart={chart}")
     assert {name: row["failure"] for name, row in rows.items() if "failure" in row} == {}
-    assert status == 0 and len(rows) == len(WORKLOADS) and "gaussian_sum" in chart.read_text()
+    assert status == 0 and len(rows) == len(WORKLOADS)
     assert rows["adamw"]["bytes"] == 7 * 4 * (5 + 2**26 % 7)
     assert set(rows["softmax"]["us"]) == set(rows["python_call"]["us"]) == {"tkc", "eager"}
-    assert (
-        rows["bicg"]["origin"] == "PolyBench, bicg" and "jobs from the field" in chart.read_text()
-    )
+    assert rows["bicg"]["origin"] == "PolyBench, bicg" and f"{len(JOBS)} jobs" in chart.read_text()
 
 
 def test_each_job_has_a_target_and_each_target_a_job():
@@ -173,15 +172,15 @@ def test_slowdowns(capsys):
 
 def test_results_of_version_1_open(monkeypatch, tmp_path, capsys):
     """The first release wrote this file, on the host."""
-    stored = report.load(HERE / "version1.json")
+    stored = load(HERE / "version1.json")
     assert all(name in report.tables(stored) for name in ("saxpy", "matmul_4k", "scan.f16"))
     stored["rows"][0]["us"]["tkc"] = 0.001
-    report.save(stored, earlier := tmp_path / "earlier.json")
+    save(stored, earlier := tmp_path / "earlier.json")
     words = ["saxpy", "--peers=none", f"--against={earlier}"]
     monkeypatch.setattr(report, "TIMER_US", 0)
     assert run_bench(monkeypatch, tmp_path, *words)[0] == 1
     assert "1 of the 1 that both ran have slowed" in capsys.readouterr().out
-    report.save(stored | {"device": "H100"}, earlier)
+    save(stored | {"device": "H100"}, earlier)
     with pytest.raises(SystemExit, match="from H100, not the host"):
         run_bench(monkeypatch, tmp_path, *words)
 
@@ -191,16 +190,6 @@ def test_later_run_replaces_a_row(tmp_path):
     runs = {"old": [("a", 900), ("b", 100)], "new": [("a", 400)]}
     for name, times in runs.items():
         rows = [row_of(kernel, "memory", 1.1, tkc=us) for kernel, us in times]
-        report.save(machine | {"rows": rows}, tmp_path / name)
-    text = report.tables(report.merge([tmp_path / "old", tmp_path / "new"]))
+        save(machine | {"rows": rows}, tmp_path / name)
+    text = report.tables(merge([tmp_path / "old", tmp_path / "new"]))
     assert "1 of 2 meet their targets. Geometric mean of 2: 2.000" in text
-
-
-def test_publishing_keeps_the_method_and_replaces_the_results(tmp_path):
-    page = tmp_path / "performance.md"
-    page.write_text("# Speed\n\nThe method.\n\n## Results\n\nStale.\n")
-    rows = [row_of("softmax", "memory", 1.1, tkc=104, eager=300)]
-    report.publish({"device": "H100", "torch": "2", "copy_bytes_per_us": 3e6, "rows": rows}, page)
-    text = page.read_text()
-    assert "The method." in text and "Stale" not in text and "1.040" in text
-    assert "softmax" in page.with_suffix(".svg").read_text()

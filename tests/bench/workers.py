@@ -17,7 +17,7 @@ from typing import IO, Any
 import torch
 from measure import Bench, explain
 from peers import peers_of, set_up_compiler
-from report import Row, check_same_device
+from results import Row, check_same_device
 from workload import Workload
 
 GPU_START_SECONDS = 60  # more for a worker's first answer
