@@ -39,8 +39,9 @@ def test_source(tkc, name):
     expect_golden(MODELS.parent / f"derived/{name}.tk", tkc("grad", MODELS, "-k", name).stdout)
 
 
-def test_the_manual_shows_what_is_printed(tkc):
-    page = (ROOT / "docs/gradients.md").read_text()
+@pytest.mark.parametrize("file", ["README.md", "docs/gradients.md"])
+def test_the_manual_shows_what_is_printed(tkc, file):
+    page = (ROOT / file).read_text()
     forward, backward = re.findall(r"(?ms)^```tk.*?\n(.*?)^```$", page)
     assert tkc("grad", "-", input=forward).stdout.endswith(backward)
 

@@ -1,4 +1,4 @@
-// Runs loops in one launch, with their state on chip as far as it fits. See docs/loops.md.
+// Runs loops in one launch, with their state on chip as far as it fits. See docs/schedules.md.
 #ifndef TKC_SCHEDULE_LOOP_SCHEDULE_H
 #define TKC_SCHEDULE_LOOP_SCHEDULE_H
 

@@ -1,5 +1,5 @@
 // The schedule for windows: filters, pools, stencils and depthwise convolutions, pipelines of them,
-// and their totals. See docs/windows.md.
+// and their totals. See docs/schedules.md.
 #ifndef TKC_SCHEDULE_WINDOW_SCHEDULE_H
 #define TKC_SCHEDULE_WINDOW_SCHEDULE_H
 
