@@ -92,6 +92,10 @@ static ExprList lifted_after(Batcher *b, const Expr *first, const Expr *const *r
 
 static void add_dimension(Batcher *b, Tensor *tensor) {
   if (tensor->rank == MAX_RANK) refuse_batch(b, tensor->span, "this has the highest rank already");
+  // A slice cannot lie at another place for each of the batch, but an update can.
+  if (tensor->is_slice)
+    tensor->is_slice = !reads_what_varies(
+        b, (ExprList){(const Expr **)tensor->subscripts, tensor->rank, tensor->rank});
   tensor->shape = lifted_after(b, b->size, tensor->shape, tensor->rank).items;
   if (tensor->value)
     tensor->indices = lifted_after(b, b->index, tensor->indices.items, tensor->indices.count);

@@ -100,6 +100,15 @@ static void find_heirs(Printer *p) {
   }
 }
 
+// What takes an inout's place lies in its memory, even if a later statement defines that anew.
+static void pass_on_parameters(Printer *p) {
+  FOR_EACH (tensor, p->s.kernel->tensors) {
+    const Version *version = version_of(p, *tensor);
+    if (version->heir && version->parameter >= 0)
+      version_of(p, version->heir)->parameter = version->parameter;
+  }
+}
+
 static void name_tensors(Printer *p) {
   const Kernel *kernel = p->s.kernel;
   const char **names = p->s.tensor_names;
@@ -344,6 +353,7 @@ void print_source(Text *text, Ir *ir, const Kernel *kernel, SourceStyle *style) 
     if (parameter->type == TYPE_F64) p.s.default_float = TYPE_F64;
   find_uses(&p);
   find_heirs(&p);
+  pass_on_parameters(&p);
   name_tensors(&p);
   print_signature(&p);
   FOR_EACH (tensor, kernel->tensors) print_statement(&p, *tensor);

@@ -27,6 +27,15 @@ kernel both(x: f32[N]) -> (twice: f32[N], logs: f32[N]) {
   logs[i] = log(x[i])
 }
 kernel halves(x: f32[2 * R]) -> (s: f32) { s = sum[r < R](x[r] - x[R + r]) }
+kernel without_top(x: f32[N]) -> (y: f32[N]) {
+  y[i] = x[i]
+  y[argmax[n](x[n])] = 0
+}
+kernel drain(inout x: f32[N]) -> (y: f32[N]) {
+  y[i] = x[i]
+  x[0] += 1 for k < 2
+  x[i] = 0
+}
 kernel decay(x: f32[T], a: f32[]) -> (y: f32[T]) {
   let h = 0.0
   for t {
@@ -143,6 +152,7 @@ def test_vmap_of_loops_updates_and_inouts(place):
         (layers.tally, (ids, x[0]), (0, None)),
         (kernels.gather, (x, ids), (0, 0)),
         (layers.halves, (x,), (0,)),
+        (layers.without_top, (x,), (0,)),
     ]:
         calls = [
             [v if axis is None else v[i] for v, axis in zip(args, axes, strict=True)]
@@ -152,6 +162,8 @@ def test_vmap_of_loops_updates_and_inouts(place):
     flipped = x.flip(0)
     vmap(lambda column: kernels.reverse(column) or column, 1)(x)
     assert_close(x, flipped)
+    assert_close(vmap(layers.drain)(x), flipped)
+    assert not x.any()
     with pytest.raises(tkc.ProgramError, match="bounds of the loop"):
         vmap(layers.repeat)(x, ids[:, 0])
     with pytest.raises(tkc.ArgumentError, match=r"'y'.*no batch axis"):
