@@ -1,7 +1,10 @@
 """Runs a Llama checkpoint with the kernels of llama.tk, and streams its text.
 
 python llama.py HuggingFaceTB/SmolLM2-135M-Instruct "Once upon a time"    a model's name or folder
+python llama.py HuggingFaceTB/SmolLM2-135M-Instruct --chat "Who are you?"
 python llama.py --random 8b --length 1024 --batch 16                      times a shape
+
+It needs torch, safetensors, tokenizers and huggingface_hub.
 """
 
 import argparse
@@ -24,6 +27,11 @@ SIZES = ("num_hidden_layers", "hidden_size", "intermediate_size", "num_attention
 SHAPES = {"1b": "16,2048,8192,32,8,128256", "8b": "32,4096,14336,32,8,128256"}
 MATRICES = {"wq": "self_attn.q", "wk": "self_attn.k", "wv": "self_attn.v", "wo": "self_attn.o",
             "gate": "mlp.gate", "up": "mlp.up", "down": "mlp.down"}  # fmt: skip
+
+
+def read_json(file: Path) -> Config:
+    """Most of a checkpoint's files are optional."""
+    return json.loads(file.read_text("utf-8")) if file.exists() else {}
 
 
 def head_size(config: Config) -> int:
@@ -51,8 +59,13 @@ def load_weights(folder: Path, config: Config, dtype: torch.dtype) -> dict[str, 
     from safetensors.torch import load_file
 
     stored = {k: v for file in folder.glob("*.safetensors") for k, v in load_file(file).items()}
-    if config["model_type"] != "llama" or any(name.endswith(".bias") for name in stored):
-        raise SystemExit(f"{folder} is not a Llama without biases")
+    if not stored:
+        raise SystemExit(f"{folder} has no .safetensors file")
+    kind = config.get("model_type"), config.get("hidden_act", "silu")
+    if kind != ("llama", "silu") or "quantization_config" in config:
+        raise SystemExit(f"{folder} is not a plain Llama, with SiLU and unquantised weights")
+    if any(name.endswith(".bias") for name in stored):
+        raise SystemExit(f"{folder} has biases, and this sample adds none")
 
     def stack(name: str) -> Tensor:
         layers = range(config["num_hidden_layers"])
@@ -90,8 +103,9 @@ class Llama:
     """Weights, and a cache for `batch` sequences of up to `room` tokens."""
 
     def __init__(self, config: Config, weights: dict[str, Tensor], batch: int, room: int) -> None:
-        shape = config["num_hidden_layers"], batch, config["num_key_value_heads"], room
-        keys, values = (weights["head"].new_zeros(*shape, head_size(config)) for _ in range(2))
+        (layers, rows, _), size = weights["wk"].shape, head_size(config)
+        shape = layers, batch, rows // size, room, size
+        keys, values = (weights["head"].new_zeros(shape) for _ in range(2))
         self.start = torch.zeros((), dtype=torch.int32)  # on the device, for a CUDA graph's sake
         self.arguments: dict[str, Any] = {**weights, "keys": keys, "values": values}
         self.arguments |= {"frequency": frequencies(config), "eps": config["rms_norm_eps"]}
@@ -130,6 +144,31 @@ def generate(model: Llama, prompt: Tensor, options: argparse.Namespace) -> Itera
         yield int(draw(decode(), step, token=token))
 
 
+def as_chat(folder: Path, prompt: str) -> str:
+    """The prompt as a user's turn, in the checkpoint's own template."""
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    settings, file = read_json(folder / "tokenizer_config.json"), folder / "chat_template.jinja"
+    template = file.read_text("utf-8") if file.exists() else settings.get("chat_template")
+    if not isinstance(template, str):
+        raise SystemExit(f"--chat needs a checkpoint with one chat template, unlike {folder}")
+    # A special token is its text, or a table that holds it.
+    tokens = {name: settings.get(name) or "" for name in ("bos_token", "eos_token")}
+    tokens = {name: it if isinstance(it, str) else it["content"] for name, it in tokens.items()}
+    environment = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
+    turns = [{"role": "user", "content": prompt}]
+    return environment.from_string(template).render(
+        tokens, messages=turns, add_generation_prompt=True
+    )
+
+
+def end_tokens(folder: Path) -> list[int]:
+    """A chat model may name the end of a turn only among its settings for generation."""
+    settings = read_json(folder / "config.json") | read_json(folder / "generation_config.json")
+    ends = settings.get("eos_token_id")
+    return [ends] if isinstance(ends, int) else ends or []
+
+
 def write_text(options: argparse.Namespace, dtype: torch.dtype) -> None:
     from huggingface_hub import snapshot_download
     from tokenizers import Tokenizer
@@ -137,17 +176,22 @@ def write_text(options: argparse.Namespace, dtype: torch.dtype) -> None:
 
     folder = Path(options.model)
     if not folder.is_dir():
-        folder = Path(snapshot_download(options.model, allow_patterns=["*.json", "*.safetensors"]))
-    config = json.loads((folder / "config.json").read_text())
+        wanted = ["*.json", "*.jinja", "*.safetensors"]
+        folder = Path(snapshot_download(options.model, allow_patterns=wanted))
+    for name in ("config.json", "tokenizer.json"):
+        if not (folder / name).exists():
+            raise SystemExit(f"{folder} has no {name}")
+    config = read_json(folder / "config.json")
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    ids = tokenizer.encode(options.prompt).ids
+    text = as_chat(folder, options.prompt) if options.chat else options.prompt
+    ids = tokenizer.encode(text, add_special_tokens=not options.chat).ids  # a template has its own
     if not ids:
         raise SystemExit("the prompt has no tokens")
     prompt, stream = torch.tensor([ids]), DecodeStream(ids, skip_special_tokens=True)
     model = Llama(config, load_weights(folder, config, dtype), 1, prompt.numel() + options.tokens)
-    ends = torch.tensor(config.get("eos_token_id") or []).flatten().tolist()
+    ends = end_tokens(folder)
 
-    print(options.prompt, end="", flush=True)
+    print("" if options.chat else options.prompt, end="", flush=True)
     times = [time.perf_counter()]
     for token in generate(model, prompt, options):
         times.append(time.perf_counter())
@@ -185,6 +229,7 @@ def main() -> None:
     add = parser.add_argument
     add("model", nargs="?", help="a name on the Hugging Face hub, or a folder")
     add("prompt", nargs="?", default="Once upon a time")
+    add("--chat", action="store_true", help="answer the prompt, and do not continue it")
     add("--tokens", type=int, default=128, help="the most to write")
     add("--temperature", type=float, default=0.7)
     add("--top-k", type=int, default=50, help="1 always takes the likeliest token")
@@ -193,7 +238,7 @@ def main() -> None:
     add("--random", metavar="SHAPE", help="1b, 8b, or layers,width,hidden,heads,groups,vocabulary")
     add("--batch", type=int, default=1, help="for --random")
     add("--length", type=int, default=1024, help="for --random")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     if bool(options.model) == bool(options.random):
         parser.error("give either a model or --random")
     if not (options.temperature > 0 and options.top_k > 0 and options.top_p > 0):

@@ -92,3 +92,32 @@ def test_command_streams_text(theirs, folder):
     greedy = theirs.generate(TOKENS[:1, :3], max_new_tokens=4, do_sample=False)[0]
     assert printed.splitlines()[0] == " ".join(f"w{it}" for it in greedy)
     assert "a second" in printed
+
+
+@pytest.mark.parametrize("file", ["chat_template.jinja", "tokenizer_config.json"])
+def test_chat_follows_the_template(tmp_path, file):
+    template = (
+        "{{ bos_token }}{% for it in messages %}\n<{{ it.role }}>{{ it.content }}\n  {% endfor %}"
+        "{% if add_generation_prompt %}<answer>{% endif %}"
+    )
+    settings = {"bos_token": {"content": "<s>"}}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    with pytest.raises(SystemExit, match="chat template"):
+        llama.as_chat(tmp_path, "")
+    stored = json.dumps(settings | {"chat_template": template}) if "json" in file else template
+    (tmp_path / file).write_text(stored)
+    assert llama.as_chat(tmp_path, "{{ 1 }}") == "<s><user>{{ 1 }}\n<answer>"
+
+
+def test_end_tokens(tmp_path):
+    (tmp_path / "config.json").write_text('{"eos_token_id": 0}')
+    assert llama.end_tokens(tmp_path) == [0]
+    (tmp_path / "generation_config.json").write_text('{"eos_token_id": [0, 9]}')
+    assert llama.end_tokens(tmp_path) == [0, 9]
+
+
+def test_tied_head(tmp_path):
+    sizes = dict(zip(llama.SIZES, [1, 8, 8, 2, 2, 40], strict=True))
+    theirs = LlamaForCausalLM(LlamaConfig(**sizes, tie_word_embeddings=True))
+    theirs.save_pretrained(tmp_path)
+    assert_close(load(tmp_path)(TOKENS), theirs(TOKENS).logits[:, -1], rtol=1e-4, atol=1e-5)
