@@ -15,32 +15,31 @@ SHAPES = {
 MATRICES = ("wq", "wk", "wv", "wo", "gate", "up", "down", "head")
 
 
-def llama(tokens, start, embedding, gains, last_gain, frequency, eps, keys, values, **weights):
-    at, size = start.long()[None], frequency.numel()
-    cos, sin = (at * frequency).cos(), (at * frequency).sin()
-    mask = (torch.arange(keys.shape[3]) <= at).expand(len(tokens), 1, -1)
-
-    def norm(x, gain):
-        return F.rms_norm(x, gain.shape, gain, eps)
-
+def layer(x, gains, wq, wk, wv, wo, gate, up, down, keys, values, at, cos, sin, mask, eps):
     def heads(x, matrix):
-        return F.linear(x, matrix).unflatten(2, (-1, size))
+        return F.linear(x, matrix).unflatten(2, (-1, len(cos)))
 
     def rotate(x):
         a, b = x.chunk(2, -1)
         return (x * cos + torch.cat([-b, a], -1) * sin).to(x.dtype)
 
-    x = embedding[tokens]
-    for layer in range(len(gains)):
-        wq, wk, wv, wo, gate, up, down = (weights[name][layer] for name in MATRICES[:-1])
-        normed = norm(x, gains[layer, 0])
-        keys[layer, :, :, at] = rotate(heads(normed, wk)).transpose(1, 2)
-        values[layer, :, :, at] = heads(normed, wv).transpose(1, 2)
-        mixed = grouped_heads(rotate(heads(normed, wq)), keys[layer], values[layer], mask)
-        x = x + F.linear(mixed.flatten(2), wo)
-        normed = norm(x, gains[layer, 1])
-        x = x + F.linear(F.silu(F.linear(normed, gate)) * F.linear(normed, up), down)
-    return F.linear(norm(x, last_gain)[:, -1], weights["head"]).float()
+    normed = F.rms_norm(x, x.shape[2:], gains[0], eps)
+    keys[:, :, at] = rotate(heads(normed, wk)).transpose(1, 2)
+    values[:, :, at] = heads(normed, wv).transpose(1, 2)
+    x = x + F.linear(grouped_heads(rotate(heads(normed, wq)), keys, values, mask).flatten(2), wo)
+    normed = F.rms_norm(x, x.shape[2:], gains[1], eps)
+    return x + F.linear(F.silu(F.linear(normed, gate)) * F.linear(normed, up), down)
+
+
+def llama(tokens, start, embedding, gains, last_gain, frequency, eps, keys, values, **weights):
+    at, x = start.long()[None], embedding[tokens]
+    cos, sin = (at * frequency).cos(), (at * frequency).sin()
+    mask = (torch.arange(keys.shape[3]) <= at).expand(len(tokens), 1, -1)
+    for own in zip(gains, *map(weights.get, MATRICES[:-1]), keys, values, strict=True):
+        if torch.compiler.is_compiling():  # so that one compiled layer serves for all of them
+            torch._dynamo.graph_break()
+        x = layer(x, *own, at, cos, sin, mask, eps)
+    return F.linear(F.rms_norm(x[:, -1], x.shape[2:], last_gain, eps), weights["head"]).float()
 
 
 def weights_and_cache(B, L, D, E, F, H, G, C, V, S):
