@@ -170,6 +170,20 @@ def test_kernel_shows_itself():
     assert copy.deepcopy(kernels).pool is pool
 
 
+def test_deterministic_is_kept():
+    source = """kernel back(q: f16[S, D], k: f16[S, D], v: f16[S, D], do: f16[S, D], lse: f32[S],
+                            delta: f32[S]) -> (dq: f16[S, D], dk: f16[S, D], dv: f16[S, D]) {
+      let p[i, j] = exp(sum[d](q[i, d] * k[j, d]) - lse[i])
+      let ds[i, j] = f16(p[i, j] * (sum[d](do[i, d] * v[j, d]) - delta[i]))
+      dq[i, d] = sum[j](ds[i, j] * k[j, d])
+      dk[j, d] = sum[i](ds[i, j] * q[i, d])
+      dv[j, d] = sum[i](f16(p[i, j]) * do[i, d]) }"""
+    usual, repeatable = (tkc.compile(source, deterministic=it).back for it in (False, True))
+    assert "atomics" in usual.plan(S=32768, D=64, gpu="h100")
+    for kernel in (repeatable, pickle.loads(pickle.dumps(repeatable))):
+        assert "atomics" not in kernel.plan(S=32768, D=64, gpu="h100")
+
+
 def test_copied_and_pickled():
     source = "kernel root(x: f32[N]) -> (y: f32[N]) { y[i] = sqrt(x[i]) / x[0] }" + SOURCE
     program = tkc.compile(source, name="mine.tk", fast_math=True)

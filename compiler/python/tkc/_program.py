@@ -7,7 +7,7 @@ import sys
 import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -17,7 +17,8 @@ from ._errors import ArgumentError, ProgramWarning
 from ._tuning import Trial, Tuning, draw_bar
 from ._values import may_be_float
 
-Identity = tuple[str, str, bool, str]  # a source's characters, name and fast_math; a kernel's name
+Identity = tuple[str, str, int, str]  # a source's characters, name and flags; a kernel's name
+FAST_MATH, DETERMINISTIC = 1, 2  # those flags
 Made = TypeVar("Made")
 DERIVED = "<derived from "  # starts the name of such a source
 MOST_MADE = 1024  # by one kernel's _once
@@ -46,22 +47,24 @@ class _Source:
     text: bytes
     name: str
     fast_math: bool
+    deterministic: bool
 
     @cached_property
     def characters(self) -> str:
         """One for each byte, since a framework's graph can hold a string and not bytes."""
         return self.text.decode("latin-1")
 
-    def check(self, deterministic: bool = False) -> tuple[list["Kernel"], str]:
+    def check(self) -> tuple[list["Kernel"], str]:
         """Its kernels, and the warnings."""
         name = os.fsencode(self.name)
         handle, count, messages = _native.create_program(
-            self.text, name, self.fast_math, deterministic
+            self.text, name, self.fast_math, self.deterministic
         )
         return [Kernel(handle, index, source=self) for index in range(count)], messages
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(compile, name=self.name, fast_math=self.fast_math), (self.text,)
+        options = {"fast_math": self.fast_math, "deterministic": self.deterministic}
+        return partial(compile, name=self.name, **options), (self.text,)
 
 
 class Kernel(_native.Kernel):
@@ -76,7 +79,8 @@ class Kernel(_native.Kernel):
         self.parameters = tuple(Parameter(*it[:3], tuple(it[3])) for it in parameters)
         self.sizes = tuple(sizes)
         self.type_variables = tuple(type_variables)
-        self._identity = (source.characters, source.name, source.fast_math, self.name)
+        flags = FAST_MATH * source.fast_math | DETERMINISTIC * source.deterministic
+        self._identity = (source.characters, source.name, flags, self.name)
         self._made: dict[Hashable, Any] = {}
         self._names_by_role: dict[tuple[str, ...], tuple[str, ...]] = {}
         _living.setdefault(self._identity, self)
@@ -100,15 +104,14 @@ class Kernel(_native.Kernel):
 
     def _relatives(self, text: bytes) -> list["Kernel"]:
         """The kernels of a source that was derived from this one."""
-        source = _Source(text, f"{DERIVED}{self.name}>", self._source.fast_math)
+        source = replace(self._source, text=text, name=f"{DERIVED}{self.name}>")
         return self._once(text, lambda: source.check()[0])
 
     def _repeatable(self) -> "Kernel":
         """Its twin, whose plans avoid atomic sums where they can."""
-        return self._once(
-            "repeatable",
-            lambda: next(it for it in self._source.check(True)[0] if it.name == self.name),
-        )
+        characters, name, flags, _ = self._identity
+        twin = characters, name, flags | DETERMINISTIC, self.name
+        return self._once("repeatable", lambda: kernel_with(twin))
 
     def __repr__(self) -> str:
         return f"<kernel {self.signature}>"
@@ -175,8 +178,9 @@ gc.get_referents(vars(Kernel))[0]["__call__"] = _call_as_compiled
 @lru_cache(1024)
 def kernel_with(identity: Identity) -> Kernel:
     """The kernel that a graph names, which may have been traced in another process."""
-    characters, name, fast_math, kernel = identity
-    source = _Source(characters.encode("latin-1"), name, fast_math)
+    characters, name, flags, kernel = identity
+    text = characters.encode("latin-1")
+    source = _Source(text, name, bool(flags & FAST_MATH), bool(flags & DETERMINISTIC))
     return _living.get(identity) or next(it for it in source.check()[0] if it.name == kernel)
 
 
@@ -185,9 +189,11 @@ class Program:
 
     __slots__ = ("__dict__", "__source", "__weakref__")  # the dictionary holds only kernels
 
-    def __init__(self, source: str | bytes, name: str, fast_math: bool) -> None:
+    def __init__(
+        self, source: str | bytes, name: str, fast_math: bool, deterministic: bool = False
+    ) -> None:
         text = source.encode() if isinstance(source, str) else source
-        self.__source = _Source(text, name, fast_math)
+        self.__source = _Source(text, name, bool(fast_math), bool(deterministic))
         kernels, messages = self.__source.check()
         if messages:
             warnings.warn(messages.rstrip(), ProgramWarning, stacklevel=3)
@@ -218,14 +224,22 @@ class Program:
         return f"<program of {', '.join(vars(self))}>"
 
 
-def compile(source: str | bytes, *, name: str = "<string>", fast_math: bool = False) -> Program:
+def compile(
+    source: str | bytes,
+    *,
+    name: str = "<string>",
+    fast_math: bool = False,
+    deterministic: bool = False,
+) -> Program:
     """Parses and checks source text, which messages call `name`. It needs no GPU."""
-    return Program(source, name, fast_math)
+    return Program(source, name, fast_math, deterministic)
 
 
 compile.__module__ = "tkc"  # the name that pickles hold
 
 
-def load(path: str | os.PathLike[str], *, fast_math: bool = False) -> Program:
+def load(
+    path: str | os.PathLike[str], *, fast_math: bool = False, deterministic: bool = False
+) -> Program:
     """Parses and checks a .tk file. It needs no GPU."""
-    return Program(Path(path).read_bytes(), os.fspath(path), fast_math)
+    return Program(Path(path).read_bytes(), os.fspath(path), fast_math, deterministic)
