@@ -18,14 +18,17 @@ struct Exchange {
 };
 
 // Set once at import, and used only under the GIL.
-static PyObject *by_type, *requires_grad, *is_neg, *storage_offset, *empty;
+static PyObject *by_type, *requires_grad, *is_neg, *storage_offset;
 
 bool frameworks_init(void) {
   return (by_type = PyDict_New()) &&
          (requires_grad = PyUnicode_InternFromString("requires_grad")) &&
          (is_neg = PyUnicode_InternFromString("is_neg")) &&
-         (storage_offset = PyUnicode_InternFromString("storage_offset")) &&
-         (empty = PyUnicode_InternFromString("empty"));
+         (storage_offset = PyUnicode_InternFromString("storage_offset"));
+}
+
+static bool borrow(PyObject *object, const char *name, PyObject **member) {
+  return done(*member = PyObject_GetAttrString(object, name));
 }
 
 static bool describe(PyObject *object, PyTypeObject *type, Framework *framework) {
@@ -35,10 +38,12 @@ static bool describe(PyObject *object, PyTypeObject *type, Framework *framework)
                                         : NULL;
   framework->exchange =
       exchange && exchange->major == DLPACK_MAJOR && exchange->view ? exchange : NULL;
-  return done(capsule) &&
-         done(framework->mode_tests = PyObject_GetAttrString(object, "mode_tests")) &&
-         done(framework->mode_flags = PyObject_GetAttrString(object, "mode_flags")) &&
-         done(framework->is_grad_enabled = PyObject_GetAttrString(object, "is_grad_enabled")) &&
+  return done(capsule) && borrow(object, "mode_tests", &framework->mode_tests) &&
+         borrow(object, "mode_flags", &framework->mode_flags) &&
+         borrow(object, "is_grad_enabled", &framework->is_grad_enabled) &&
+         borrow(object, "empty_on_current_gpu", &framework->empty_on_current_gpu) &&
+         borrow(object, "current_gpu", &framework->current_gpu) &&
+         borrow(object, "dtypes", &framework->dtypes) &&
          read_flag(PyObject_CallMethod(object, "stands_in", "(O)", type), &framework->stands_in) &&
          read_flag(PyObject_GetAttrString(object, "allocates_on_gpu"),
                    &framework->allocates_on_gpu) &&
@@ -151,21 +156,44 @@ static PyObject *tuple_of(const int64_t *numbers, int count) {
   return tuple;
 }
 
-bool view_new_array(const Framework *framework, const tk_shape *shape, DLDevice device,
-                    View *view) {
+static bool is_current_gpu(const Framework *framework, DLDevice device, bool *is) {
+  *is = false;
+  if (device.device_type == kDLCPU || framework->current_gpu == Py_None) return true;
+  PyObject *number = PyObject_CallNoArgs(framework->current_gpu);
+  *is = number && PyLong_AsLong(number) == device.device_id;
+  return done(number);
+}
+
+static PyObject *row_major_strides(const tk_shape *shape) {
   int64_t strides[TK_MAX_RANK];
   uint64_t stride = 1;
   for (int d = shape->rank - 1; d >= 0; d--) {
     strides[d] = (int64_t)stride;
     stride *= shape->dimensions[d] ? (uint64_t)shape->dimensions[d] : 1;
   }
-  PyObject *parts[] = {PyLong_FromLong(shape->type),
-                       PyLong_FromLong(device.device_type == kDLCPU ? -1 : device.device_id),
-                       tuple_of(shape->dimensions, shape->rank), tuple_of(strides, shape->rank)};
-  if (parts[0] && parts[1] && parts[2] && parts[3])
-    view->array = PyObject_CallMethodObjArgs(framework->object, empty, parts[0], parts[1], parts[2],
-                                             parts[3], NULL);
-  for (size_t i = 0; i < sizeof parts / sizeof(PyObject *); i++) Py_XDECREF(parts[i]);
+  return tuple_of(strides, shape->rank);
+}
+
+static PyObject *new_array(const Framework *framework, const tk_shape *shape, DLDevice device,
+                           PyObject *extents) {
+  bool is_current;
+  if (!is_current_gpu(framework, device, &is_current)) return NULL;
+  if (!is_current)
+    return PyObject_CallMethod(framework->object, "empty", "iiO", shape->type,
+                               device.device_type == kDLCPU ? -1 : device.device_id, extents);
+  PyObject *strides = row_major_strides(shape), *array = NULL;
+  if (strides)
+    array = PyObject_CallFunctionObjArgs(framework->empty_on_current_gpu, extents, strides,
+                                         PyList_GetItem(framework->dtypes, shape->type), NULL);
+  Py_XDECREF(strides);
+  return array;
+}
+
+bool view_new_array(const Framework *framework, const tk_shape *shape, DLDevice device,
+                    View *view) {
+  PyObject *extents = tuple_of(shape->dimensions, shape->rank);
+  view->array = extents ? new_array(framework, shape, device, extents) : NULL;
+  Py_XDECREF(extents);
   return view->array && fill_view(framework, false, view);
 }
 

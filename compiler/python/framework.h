@@ -9,6 +9,7 @@ typedef struct {
   PyObject *object;                // None for a type that is no array, and then the rest is zero
   const struct Exchange *exchange; // or null
   PyObject *mode_tests, *mode_flags, *is_grad_enabled;
+  PyObject *empty_on_current_gpu, *current_gpu, *dtypes;
   bool autograd, synchronous, allocates_on_gpu, stands_in;
 } Framework;
 

@@ -32,6 +32,10 @@ class Framework:
     is_grad_enabled: object = None
     synchronous = True
     allocates_on_gpu = False  # if not, a workspace comes from tkc's own pool
+    # A way around `empty`, for the GPU that is current. It takes a shape, strides and a dtype.
+    empty_on_current_gpu: object = None
+    current_gpu: object = None
+    dtypes: list[Any] | None = None  # of each tk_type
     # Every call looks at these, and goes to `call` unless all are quiet.
     mode_tests: tuple[Callable[[], bool], ...] = ()
     mode_flags: tuple[tuple[dict[str, Any], str, object], ...] = ()  # globals, name, quiet value
@@ -66,7 +70,7 @@ class Framework:
     def stream(self, device: int) -> int:
         return 0
 
-    def empty(self, element: int, device: int, shape: Shape, strides: Shape) -> Any:
+    def empty(self, element: int, device: int, shape: Shape) -> Any:
         """A row-major array; `element` is a tk_type, and `device` a GPU's number or HOST."""
         raise TypeError(f"tkc cannot make arrays of {self.name}; pass this output by name")
 
@@ -82,7 +86,7 @@ class NumPy(Framework):
             return array.view("u1").__dlpack__(max_version=(1, 0)), element
         return array.__dlpack__(max_version=(1, 0))
 
-    def empty(self, element: int, device: int, shape: Shape, strides: Shape) -> Any:
+    def empty(self, element: int, device: int, shape: Shape) -> Any:
         if device != HOST:
             raise TypeError("NumPy cannot make an array on a GPU; pass this output by name")
         return self.module.empty(shape, numpy_dtype(element))
@@ -98,7 +102,7 @@ class CuPy(Framework):
     def stream(self, device: int) -> int:
         return int(self.module.cuda.get_current_stream(device).ptr)
 
-    def empty(self, element: int, device: int, shape: Shape, strides: Shape) -> Any:
+    def empty(self, element: int, device: int, shape: Shape) -> Any:
         with self.module.cuda.Device(device):
             return self.module.empty(shape, numpy_dtype(element))
 
@@ -121,7 +125,7 @@ class Jax(Framework):
             raise TypeError("the kernel writes it, and JAX arrays cannot be changed")
         return array.block_until_ready().__dlpack__()
 
-    def empty(self, element: int, device: int, shape: Shape, strides: Shape) -> Any:
+    def empty(self, element: int, device: int, shape: Shape) -> Any:
         jax = self.module
         devices = jax.local_devices(backend="cpu" if device == HOST else "cuda")
         place = next(it for it in devices if device in (HOST, it.local_hardware_id))
@@ -135,6 +139,7 @@ class Torch(Framework):
     autograd = True
     synchronous = False
     allocates_on_gpu = True
+    dtypes: list[Any]
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -165,9 +170,7 @@ class Torch(Framework):
     def stream(self, device: int) -> int:
         return int(self.module.cuda.current_stream(device).cuda_stream)
 
-    def empty(self, element: int, device: int, shape: Shape, strides: Shape) -> Any:
-        if device != HOST and device == self.current_gpu():
-            return self.empty_on_current_gpu(shape, strides, self.dtypes[element])
+    def empty(self, element: int, device: int, shape: Shape) -> Any:
         place = "cpu" if device == HOST else f"cuda:{device}"
         return self.module.empty(shape, dtype=self.dtypes[element], device=place)
 
