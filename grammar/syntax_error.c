@@ -11,6 +11,8 @@ static const char choice_hint[] = "write a choice as 'condition ? a : b'";
 static const char not_hint[] = "write '!' for 'not'";
 static const char loop_hint[] =
     "a loop is 'for t < N { ... }', but 'y[i] = ...' defines every element without one";
+static const char every_pass_hint[] =
+    "a loop runs all of every pass: keep the old value with 'h = done ? h : ...'";
 static const char update_hint[] = "the updates are '+=', '-=', 'max=' and 'min='";
 static const char item_hint[] =
     "a file holds 'kernel name(...) -> (...) {...}' and 'fn name(...) = ...'";
@@ -25,6 +27,8 @@ static const struct {
     {NULL, "...", "declare 'x: f32[...M, N]', and one index runs over all of M's axes: x[m, n]"},
     {"[", "]", "a table holds at least one element"},
     {"]", "[", "write all the subscripts in one pair of brackets, as in x[i, j]"},
+    {")", "[", "only a name or a table takes subscripts: name this with 'let' first"},
+    {"let", "(", "write the names with no parentheses: 'let a, b = f(x)'"},
     {NULL, "and", "write '&&' for 'and'"},
     {"and", NULL, "write '&&' for 'and'"},
     {NULL, "or", "write '||' for 'or'"},
@@ -46,6 +50,8 @@ static const struct {
     {"in", NULL, "write a range as 'k < N' or 'lo <= k < hi'"},
     {NULL, "in", "write a range as 'k < N' or 'lo <= k < hi'"},
     {"while", NULL, loop_hint},
+    {"break", NULL, every_pass_hint},
+    {"continue", NULL, every_pass_hint},
     {"return", NULL, "nothing is returned: assign to an output, as in 'y[i] = ...'"},
     {NULL, "def", item_hint},
     {NULL, "void", item_hint},

@@ -80,13 +80,20 @@ static bool read_tensor(KernelCall *call, const Parameter *parameter, Argument *
   return true;
 }
 
+// This comes first, since a target's indices would be unknown names in the arguments.
+static bool has_whole_targets(KernelCall *call) {
+  for (const Node *target = call->statement->target; target; target = target->next)
+    if (node_children(target))
+      return refuse_at(
+          call, target, "a kernel's result goes to a whole tensor, which takes no subscripts",
+          FORMAT(call->checker,
+                 "name it first, as in 'let result = %s(...)', and then read its elements",
+                 call->callee->name));
+  return true;
+}
+
 static bool read_target(KernelCall *call, Argument *argument) {
   Checker *checker = call->checker;
-  if (node_children(argument->node))
-    return refuse_at(
-        call, argument->node, "a kernel's result goes to a whole tensor, which takes no subscripts",
-        FORMAT(checker, "name it first, as in 'let result = %s(...)', and then read its elements",
-               call->callee->name));
   if (call->statement->kind == STATEMENT_LET) return true;
   argument->tensor = find_writable(checker, argument->node);
   if (argument->tensor) argument->shape = shape_of(argument->tensor->tensor);
@@ -154,6 +161,7 @@ static bool counts_agree(KernelCall *call, const Node *first_named) {
 }
 
 static bool read_parameters(KernelCall *call) {
+  if (!has_whole_targets(call)) return false;
   const Node *input = call->statement->value->first, *target = call->statement->target;
   bool sound = true;
   Argument *argument = call->arguments;

@@ -149,10 +149,27 @@ static Operand draw(const Use *use, Op op) {
   return seed && counter ? counted(use, ir_op(use->checker->ir, op, seed, counter)) : FAULTY;
 }
 
+// Other libraries give normal(0, 1) and uniform(0, 1) another meaning.
+static void warn_of_a_fixed_draw(const Use *use) {
+  for (int i = 0; i < use->count; i++)
+    if (use->arguments[i].kind != OPERAND_LITERAL || type_is_float(use->arguments[i].type)) return;
+  diagnostics_add(use->checker->diagnostics,
+                  (Diagnostic){.severity = SEVERITY_WARNING,
+                               .span = use->span,
+                               .message = "this gives the same number everywhere",
+                               .hint = "the arguments are a seed and a counter, such as an index; "
+                                       "scale and shift the result for another range"});
+}
+
 static Operand random_word(const Use *use) { return draw(use, OP_RANDOM); }
-static Operand normal(const Use *use) { return draw(use, OP_NORMAL); }
+
+static Operand normal(const Use *use) {
+  warn_of_a_fixed_draw(use);
+  return draw(use, OP_NORMAL);
+}
 
 static Operand uniform(const Use *use) {
+  warn_of_a_fixed_draw(use);
   Operand digits = binary(use, OP_SHIFT_RIGHT, random_word(use), integer_literal(8));
   if (!digits.kind) return FAULTY;
   return binary(use, OP_MULTIPLY, typed(convert_to(use->checker, digits, TYPE_F32)),

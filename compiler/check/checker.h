@@ -154,7 +154,7 @@ const char *suggest_target(Checker *checker, const Node *name);
 const char *suggest_function(Checker *checker, const Node *call);
 const char *suggest_kernel(Checker *checker, const Node *call);
 const char *suggest_type(Checker *checker, const char *name);
-const char *suggest_reduction(Checker *checker, const char *name);
+const char *suggest_reduction(Checker *checker, const Node *reduction);
 
 // scope.c
 Binding *find_binding(const Checker *checker, NameId name);

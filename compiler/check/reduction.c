@@ -109,7 +109,7 @@ static const Reduction *find_reduction(Checker *checker, const Node *node) {
   else if (!reduction)
     report_at(checker, name_span(checker, node), FORMAT(checker, "unknown reduction '%s'", name),
               binding && binding->kind == BINDING_TENSOR ? "to multiply, write '*' before the '('"
-                                                         : suggest_reduction(checker, name));
+                                                         : suggest_reduction(checker, node));
   else if (checker->calls.count)
     report_at(checker, node->span, "a function may not hold a reduction",
               "reduce in the kernel, and pass the result to the function");

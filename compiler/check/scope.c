@@ -26,6 +26,13 @@ static const char *describe(const Binding *binding) {
   }
 }
 
+static const char *shadowing_hint(const Checker *checker, const Node *name, const Binding *old) {
+  if (old->undefined && name->kind == NODE_READ) return "to define an output, leave out 'let'";
+  if ((old->kind == BINDING_TENSOR || old->kind == BINDING_VALUE) && old->loop != checker->loop)
+    return "to update it in each pass, leave out 'let'; for a new value, choose another name";
+  return "no value may shadow another: choose another name";
+}
+
 static void report_shadowing(Checker *checker, const Node *name, const Binding *old) {
   const char *text = name_of(checker, name);
   report_error(checker, (Diagnostic){
@@ -34,9 +41,7 @@ static void report_shadowing(Checker *checker, const Node *name, const Binding *
                                               describe(old)),
                             .note_span = name_span(checker, old->name),
                             .note = FORMAT(checker, "'%s' is declared here", text),
-                            .hint = old->undefined && name->kind == NODE_READ
-                                        ? "to define an output, leave out 'let'"
-                                        : "no value may shadow another: choose another name",
+                            .hint = shadowing_hint(checker, name, old),
                         });
 }
 

@@ -99,6 +99,12 @@ static Translation function_idioms[] = {
     {" len size range ", "use the sizes that the parameters' shapes name, as N in 'x: f32[N]'"},
 };
 
+static Translation order_idioms[] = {
+    {" sort sorted argsort ", "give min or argmin a rank, as in 'y[r] = min[n](x[n], r)'"},
+    {" topk top_k kthvalue ", "give max or argmax a rank, as in 'y[r] = max[n](x[n], r)'"},
+    {" median quantile percentile ", "give min a rank, as in min[n](x[n], (N - 1) // 2)"},
+};
+
 static Translation value_idioms[] = {
     {" PI M_PI ", "write 'pi'"},
     {" pi ", "'pi' is a constant only where no value or index has that name"},
@@ -134,7 +140,12 @@ const char *suggest_type(Checker *checker, const char *name) {
   return text_string(&types);
 }
 
-const char *suggest_reduction(Checker *checker, const char *name) {
+const char *suggest_reduction(Checker *checker, const Node *reduction) {
+  const char *name = name_of(checker, reduction), *idiom = TRANSLATE(checker, order_idioms, name);
+  if (idiom) return idiom;
+  if (checker->file->names.items[reduction->name].kernel >= 0)
+    return FORMAT(checker, "a kernel's sizes and types are given last, by name: %s(x, W = 4)",
+                  name);
   Search search = search_for(name);
   for (int i = 0; reduction_name(i); i++) consider(&search, reduction_name(i));
   if (search.best) return did_you_mean(checker, search.best);
@@ -178,6 +189,7 @@ const char *suggest_function(Checker *checker, const Node *call) {
   if (!known) known = without_cuda_marks(checker, name);
   if (known) return did_you_mean(checker, known);
   const char *idiom = TRANSLATE(checker, function_idioms, name);
+  if (!idiom) idiom = TRANSLATE(checker, order_idioms, name);
   if (idiom) return idiom;
 
   Search search = search_for(name);

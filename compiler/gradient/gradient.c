@@ -39,7 +39,8 @@ static void refuse_open_loops(Derivation *d) {
           refuse_gradient(d, (*tensor)->span,
                           arena_printf(d->arena,
                                        "the bounds of the loop over '%s', which is around this "
-                                       "statement, are not made of sizes",
+                                       "statement, are not made of sizes; declare the count in the "
+                                       "kernel's brackets, as a size",
                                        loop->name));
     }
   }

@@ -83,7 +83,8 @@ static tk_status mark_size(Binding *binding, SizeState *size, const tk_arg *arg)
   if (0 <= bounds->least && bounds->least <= bounds->most && bounds->most <= LARGEST_RUN_TIME_SIZE)
     return TK_OK;
   return refuse(binding,
-                "size `%s` has the bounds %" PRId64 "..%" PRId64 ", but they rise from 0 to 2^48",
+                "size `%s` has the bounds %" PRId64 "..%" PRId64
+                ", but they must be in order, and from 0 to 2^48",
                 arg->name, bounds->least, bounds->most);
 }
 
