@@ -20,6 +20,7 @@ SMALL = [
     ("tridiagonal", "E=f32 K=300 P=40", "memory, chunks of"),
     ("ragged", "R=50 Z=300", "1 thread to a part"),
     ("statistics", "B=140 T=12 D=8", "runs the loop over t\n"),
+    ("tally", "T=9 N=37", "1 thread to a part, state in memory, chunks of"),
     ("diffuse", "M=300 N=200", "all blocks in step"),
     ("heat", "M=200 N=300 steps=7", "are repeated for the loop over t"),
 ]

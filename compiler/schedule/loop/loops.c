@@ -135,6 +135,7 @@ static void open_turns(NestWriter *w, const Expr *round, int turns, const Expr *
 static void store_waiting(NestWriter *w) {
   Ir *ir = w->ir;
   const Expr *side = lane_of(ir, w->team->is.parts);
+  open_if(w->e, writes_results(w));
   open_lane(w, side);
   for (int i = 0; i < w->chunk.feed->streams.count; i++)
     if (w->chunk.waiting[i])

@@ -37,6 +37,12 @@ const Expr *tile_element(const NestWriter *w, int number, const Expr *pass, cons
   return local_element(ir, w->chunk.tiles[number], stream->value->type, (ExprList){&at, 1, 1});
 }
 
+// A spare team does not write the state in memory, so it may read that at the wrong moment. Its
+// results go to its own place in a tile, which is never stored; but a lone part's tile has no such.
+const Expr *writes_results(const NestWriter *w) {
+  return w->nest->axes.count ? ir_bool(w->ir, true) : w->has_parts;
+}
+
 const Expr *waiting_element(const NestWriter *w, int stream, const Expr *side) {
   if (!w->chunk.waiting || !w->chunk.waiting[stream]) return NULL;
   const Expr *at[] = {w->chunk.turn, side};

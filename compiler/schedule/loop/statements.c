@@ -108,6 +108,7 @@ static void write_store(const Point *at, const Task *task, const Expr *lane, con
   }
   const StreamUse *use = place ? map_get(&w->chunk.feed->writes, element) : NULL;
   const Expr *waiting = use ? waiting_element(w, use->stream, at->side) : NULL;
+  if (use && !waiting) stores = both(ir, stores, writes_results(w));
   if (waiting)
     place = waiting;
   else if (task->held >= 0)

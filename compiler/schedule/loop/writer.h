@@ -64,6 +64,7 @@ void open_lane(NestWriter *w, const Expr *lane);
 // Opens a scope whose variables are forgotten after it, since the state that they hold changes.
 Scope *open_moment(NestWriter *w);
 const Expr *waiting_element(const NestWriter *w, int stream, const Expr *side); // or null
+const Expr *writes_results(const NestWriter *w); // whether its team writes to the streams' tiles
 const Expr *tile_element(const NestWriter *w, int number, const Expr *pass, const Expr *part,
                          const Expr *const *indices);
 
