@@ -1,9 +1,13 @@
 """Fixtures for the tests that drive tkc."""
 
+import os
 import shutil
 
 import pytest
 from harness import Device, Tkc, has_gpu
+
+# The tests fill the cores already, and a pool of threads that idles spins.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture

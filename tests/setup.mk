@@ -31,5 +31,5 @@ $(PYTHON):
 
 $(VENV)/ready: tests/requirements.txt | $(PYTHON)
 	@echo Installing into $(VENV): $$(cat $<)
-	$(PYTHON) -m pip install --quiet -r $<
+	$(PYTHON) -m pip install --quiet --no-compile -r $<
 	touch $@

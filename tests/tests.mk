@@ -1,7 +1,8 @@
 # The tests. docs/testing.md explains the targets.
 JOBS ?= $(shell nproc)
 PARALLEL = --no-print-directory --silent $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
-ASAN := BUILD=build/asan SANITIZE=address,undefined CFLAGS='-O1 -g'
+ON_ALL_CORES = -n $(JOBS) --dist worksteal
+ASAN := BUILD=build/asan SANITIZE=address,undefined CFLAGS='-Og -g1'
 
 .PHONY: test golden fuzz planted-faults coverage unit unit-asan pytest test-programs sanitized-programs gpu-kit
 
@@ -10,10 +11,9 @@ include tests/limits/limits.mk
 
 test:
 	@tests/prerequisites install build python test
-	$(MAKE) $(PARALLEL) toolkit $(VENV)/ready $(OLD_NVRTCS)
-	$(MAKE) $(PARALLEL) test-programs sanitized-programs
-	$(MAKE) $(PARALLEL) unit-asan
-	$(MAKE) $(PARALLEL) pytest TESTS='-n $(JOBS) tests'
+	$(MAKE) $(PARALLEL) toolkit $(PYTHON)
+	$(MAKE) $(PARALLEL) $(VENV)/ready $(OLD_NVRTCS) test-programs unit-asan
+	$(MAKE) $(PARALLEL) pytest TESTS='$(ON_ALL_CORES) tests'
 
 golden: $(BUILD)/tkc $(VENV)/ready
 	UPDATE_GOLDEN=1 TKC=$(BUILD)/tkc $(PYTHON) -m pytest -q tests/golden -k test_words
@@ -36,7 +36,7 @@ coverage: UNCOUNTED := install or _sanitizer or compiles_cleanly or spill
 coverage: $(VENV)/ready
 	rm -f $$(find build -name '*.gcda')
 	$(MAKE) $(PARALLEL) BUILD=build/coverage CFLAGS='-O0 --coverage' unit pytest \
-		TESTS='-n $(JOBS) -o pythonpath=build/coverage/python -k "not ($(UNCOUNTED))" tests'
+		TESTS='$(ON_ALL_CORES) -o pythonpath=build/coverage/python -k "not ($(UNCOUNTED))" tests'
 	$(PYTHON) -m gcovr build/coverage --filter '(compiler|grammar|runtime)/' --print-summary \
 		--gcov-suspicious-hits-threshold 0 --txt build/coverage/lines.txt
 
@@ -62,7 +62,7 @@ $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/internals.a
 unit: $(BUILD)/unit-tests shim
 	$(BUILD)/unit-tests
 
-unit-asan:
+unit-asan: sanitized-programs
 	$(MAKE) $(ASAN) unit
 
 sanitized-programs:

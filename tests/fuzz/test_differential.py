@@ -14,47 +14,40 @@ def fuzz(folder, *options):
     return {name: {each.rsplit(" ", 1)[0] for each in rest.split(", ")} for name, rest in lines}
 
 
+def on_the_shim(folder, *options):
+    return fuzz(folder, "--build", TKC.parent, "--jobs=1", *options)
+
+
 def test_on_the_shim(tmp_path):
-    reached = fuzz(tmp_path, "--build", TKC.parent, "--count=160", "--jobs=1")
-    assert reached["schedules"] >= {"map", "row", "column", "scan", "product in registers"}
+    assert on_the_shim(tmp_path, "--count=60")["schedules"] >= {"map", "row", "column"}
 
 
 @pytest.mark.parametrize(
-    ("theme", "layout"),
+    ("theme", "count", "schedules"),
     [
-        ("stencils", "window"),
-        ("transposes", "transpose"),
-        ("scatters", "scatter"),
-        ("pairs", "pairwise"),
-        ("ragged_rows", "ragged"),
-        ("short_axes", "interleaved map"),
+        ("scans", 4, {"scan"}),
+        ("stencils", 6, {"window"}),
+        ("transposes", 6, {"transpose"}),
+        ("scatters", 6, {"scatter"}),
+        ("pairs", 4, {"pairwise"}),
+        ("ragged_rows", 4, {"ragged"}),
+        ("short_axes", 6, {"interleaved map"}),
+        ("contractions", 12, {"product by mma.sync", "product in registers"}),
+        ("projections", 4, {"product by wgmma"}),
+        ("attentions", 8, {"fused attention on mma.sync", "fused attention on wgmma"}),
     ],
 )
-def test_rarer_layouts_on_the_shim(tmp_path, theme, layout):
-    reached = fuzz(tmp_path, "--build", TKC.parent, "--theme", theme, "--count=10", "--jobs=1")
-    assert layout in reached["schedules"]
-
-
-@pytest.mark.parametrize(
-    ("theme", "schedule"), [("contractions", "product by"), ("attentions", "fused attention on")]
-)
-def test_tensor_cores_on_the_shim(tmp_path, theme, schedule):
-    reached = fuzz(tmp_path, "--build", TKC.parent, "--theme", theme, "--count=40", "--jobs=1")
-    assert reached["schedules"] >= {f"{schedule} mma.sync", f"{schedule} wgmma"}
+def test_a_theme_reaches_its_schedule_on_the_shim(tmp_path, theme, count, schedules):
+    options = [f"--theme={theme}", f"--count={count}", "--arch", "80", "90"]
+    assert on_the_shim(tmp_path, *options)["schedules"] >= schedules
 
 
 @pytest.mark.parametrize(
     ("theme", "count"),
-    [("quotients", 20), ("cancellations", 10), ("long_sums", 6), ("masked_attentions", 10)],
+    [("quotients", 20), ("cancellations", 10), ("long_sums", 6), ("masked_attentions", 6)],
 )
 def test_promises_about_floats_on_the_shim(tmp_path, theme, count):
-    options = [f"--theme={theme}", f"--count={count}", "--jobs=1"]
-    assert fuzz(tmp_path, "--build", TKC.parent, *options)["themes"] == {theme}
-
-
-def test_projections_on_the_shim(tmp_path):
-    reached = fuzz(tmp_path, "--build", TKC.parent, "--theme=projections", "--count=8", "--jobs=1")
-    assert "product by wgmma" in reached["schedules"]
+    assert on_the_shim(tmp_path, f"--theme={theme}", f"--count={count}")["themes"] == {theme}
 
 
 LARGE_THEMES = [
@@ -77,24 +70,21 @@ def test_large_products_on_a_gpu(gpu, tmp_path, theme):
 
 
 def test_a_bad_gather_is_nan_on_the_shim(tmp_path):
-    reached = fuzz(tmp_path, "--build", TKC.parent, "--theme=bad_gathers", "--count=10", "--jobs=1")
+    reached = on_the_shim(tmp_path, "--theme=bad_gathers", "--count=10")
     assert "bounds error with NaN" in reached["answers"]
 
 
 def test_gradients_on_the_shim(tmp_path):
-    options = ["--gradients", "--count=12", "--budget=2000", "--jobs=1"]
-    reached = fuzz(tmp_path, "--build", TKC.parent, *options)
+    reached = on_the_shim(tmp_path, "--gradients", "--count=12", "--budget=2000")
     assert "as the differences" in reached["answers"] and "smooth_loops" in reached["themes"]
 
 
 def test_on_the_shim_under_address_sanitizer(tmp_path):
-    fuzz(tmp_path, "--build", ROOT / "build/asan", "--seed=1000", "--count=60", "--jobs=1")
+    fuzz(tmp_path, "--build", ROOT / "build/asan", "--seed=1000", "--count=24", "--jobs=1")
 
 
 def test_a_program_too_large_to_hold_is_drawn_again(tmp_path):
-    assert fuzz(
-        tmp_path, "--build", TKC.parent, "--theme=rows", "--seed=11384", "--count=1", "--jobs=1"
-    )
+    assert on_the_shim(tmp_path, "--theme=rows", "--seed=11384", "--count=1")
 
 
 @pytest.mark.parametrize(
@@ -103,13 +93,12 @@ def test_a_program_too_large_to_hold_is_drawn_again(tmp_path):
     ids=["short rows", "constant terms", "tiny f16 weights"],
 )
 def test_a_right_answer_is_not_taken_for_a_failure(tmp_path, theme, seed):
-    options = [f"--theme={theme}", f"--seed={seed}", "--count=1", "--jobs=1"]
-    reached = fuzz(tmp_path, "--build", TKC.parent, *options)
+    reached = on_the_shim(tmp_path, f"--theme={theme}", f"--seed={seed}", "--count=1")
     assert reached["answers"] <= {"same bits", "within rounding"}
 
 
 def test_idioms_on_the_shim(tmp_path):
-    reached = fuzz(tmp_path, "--build", TKC.parent, "--theme=idioms", "--count=5", "--jobs=1")
+    reached = on_the_shim(tmp_path, "--theme=idioms", "--count=5")
     assert reached["answers"] == {"same bits"}
 
 

@@ -50,8 +50,17 @@ def test_sample_compiles_cleanly_with_run_time_sizes(nvcc, tkc, file):
     types = ["-DT=bf16"] if "[T](" in file.read_text() else []
     if file.stem == "llama":  # a model's widths are never left to run time
         types += ["-k", "llama", "-DD=512", "-DH=8", "-DG=2", "-DE=64", "-DF=1024", "-DV=1000"]
-    compile_with_nvrtc(tkc("compile", file, "--arch", "sm_75", *types).stdout, "sm_75")
-    compile_with_nvcc(tkc("compile", file, "--arch", "sm_90", *types).stdout, "sm_90a", tkc.folder)
+    old, new = (tkc("compile", file, "--arch", arch, *types).stdout for arch in ["sm_75", "sm_90"])
+    # Warnings come from the front end. Optimising them all would take minutes.
+    compile_with_nvrtc(old, "sm_75", "-fdevice-syntax-only")
+    compile_with_nvcc(new, "sm_90a", tkc.folder, "-fdevice-syntax-only")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "sizes"), [("matmul", {}), ("attention_causal", {"D": 128}), ("layernorm", {})]
+)
+def test_run_time_sizes_assemble_cleanly(kernel, sizes):
+    compile_with_nvrtc(compile_sample(kernel, sizes), "sm_90a")
 
 
 NEGATIONS = {

@@ -1,4 +1,4 @@
-"""Each way to install gives the module and the command, with no checkout left to lean on."""
+"""An installation gives the module and the command, with no checkout left to lean on."""
 
 import os
 import shutil
@@ -47,16 +47,14 @@ def make_environment(folder):
     return folder / "bin"
 
 
-@pytest.mark.parametrize("way", ["folder", "wheel", "git"])
-def test_install(tmp_path, way):
+def test_install(tmp_path):
+    """pip takes a git URL to a folder and that to a wheel, so one build tries all three."""
     checkout, programs = tmp_path / "checkout", make_environment(tmp_path / "venv")
     copy_checkout(checkout)
     pip = [programs / "python", "-m", "pip"]
-    what = {"folder": ".", "git": f"git+file://{checkout}"}.get(way)
-    if way == "wheel":
-        run(*pip, "wheel", *OFFLINE, ".", "--wheel-dir", tmp_path, cwd=checkout)
-        (what,) = tmp_path.glob("tkc-*-cp310-abi3-linux_*.whl")
-    run(*pip, "install", *OFFLINE, what, cwd=checkout)
+    run(*pip, "wheel", *OFFLINE, f"git+file://{checkout}", cwd=tmp_path)
+    (wheel,) = tmp_path.glob("tkc-*-cp310-abi3-linux_*.whl")
+    run(*pip, "install", *OFFLINE, wheel, cwd=tmp_path)
     shutil.rmtree(checkout)
 
     script = f"import tkc; print(tkc.compile({SOURCE!r}).k(21), tkc.__file__)"

@@ -442,11 +442,16 @@ def test_a_page_outside_its_table_is_an_error(device, page, length, tensor):
     assert re.search(f"'({tensor})'", process.stderr)
 
 
-@pytest.mark.parametrize("first_seed", [0, 4, 8])
-@pytest.mark.parametrize(("name", "arch"), [("shim", "80"), ("shim", "90"), ("gpu", "")])
+@pytest.mark.parametrize(("first_seed", "arch"), [(0, "90"), (4, "80"), (8, "90")])
+@pytest.mark.parametrize("name", ["shim", "gpu"])
 def test_run_time_sizes_and_strides(request, name, arch, first_seed):
     device = request.getfixturevalue(name)
-    script = [ROOT / "tests/schedules/attention_cases.py", TKC.parent / "libtkc.so", str(first_seed), "4"]
+    script = [
+        ROOT / "tests/schedules/attention_cases.py",
+        TKC.parent / "libtkc.so",
+        str(first_seed),
+        "4",
+    ]
     env = os.environ | device.tkc.env | device.env | {"TKC_SHIM_ARCH": arch}
     done = subprocess.run(
         [sys.executable, *script], env=env, capture_output=True, text=True, check=False

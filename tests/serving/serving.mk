@@ -6,7 +6,7 @@ $(BUILD)/serving-tests: $(BUILD)/tests/serving/serving.o $(BUILD)/tests/unit/api
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(CHECK_LIBRARIES) $(LDLIBS)
 
 thread-sanitized:
-	$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g' $(BUILD)/tsan/serving-tests
+	$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O0 -g1' $(BUILD)/tsan/serving-tests
 
 test-programs: $(BUILD)/serving-tests thread-sanitized libraries
 gpu-kit: $(BUILD)/kit/serving-tests
