@@ -181,9 +181,10 @@ Mover *declare_tiles(NestWriter *w, const Step *loop, const Expr *passes) {
   for (int i = 0; i < feed->streams.count; i++) {
     const Stream *stream = &feed->streams.items[i];
     const Tensor *tensor = stream->element->as.tensor;
-    w->chunk.tiles[i] =
-        declare_shared(w, JOIN(ir->arena, tensor->name, "_tile"), stream->value->type,
-                       feed->passes * tile_pitch(w->team, stream));
+    // A last chunk copies out bytes that no pass wrote, which C++ forbids for a bool.
+    Type type = stream->is_output && tensor->type == TYPE_BOOL ? TYPE_U8 : stream->value->type;
+    w->chunk.tiles[i] = declare_shared(w, JOIN(ir->arena, tensor->name, "_tile"), type,
+                                       feed->passes * tile_pitch(w->team, stream));
     Route route = plan_route(mover, i);
     if (!stream->is_output) {
       route.fetched =
