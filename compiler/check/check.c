@@ -160,11 +160,11 @@ static bool attempt(Trial *trial) {
   return is_settled(trial);
 }
 
-// Where no types pass, the errors are those of the types that came closest.
-static void check_at_some_types(Trial trial) {
+// Where no types pass, the errors are those of the types that came closest. False past a limit.
+static bool check_at_some_types(Trial trial) {
   int best = 0, fewest = MAX_DIAGNOSTICS + 1;
   do {
-    if (attempt(&trial)) return;
+    if (attempt(&trial)) return !trial.past_limit;
     if (trial.found.errors < fewest) {
       best = trial.integers;
       fewest = trial.found.errors;
@@ -173,18 +173,21 @@ static void check_at_some_types(Trial trial) {
   trial.integers = best;
   trial.final = true;
   attempt(&trial);
+  return true;
 }
 
 const Summary *const *check_file(const File *file, Diagnostics *diagnostics) {
   const Summary **summaries = NEW_ARRAY(diagnostics->arena, const Summary *, file->kernels.count);
   Trial definitions = {.file = file, .kernel = -1, .kept = diagnostics};
   attempt(&definitions);
-  if (definitions.past_limit) return summaries;
-  for (int i = 0; i < file->kernels.count && diagnostics->errors < MAX_DIAGNOSTICS; i++)
-    check_at_some_types((Trial){.file = file,
-                                .kernel = i,
-                                .quiet_functions = definitions.found.errors > 0,
-                                .kept = diagnostics,
-                                .summary = &summaries[i]});
+  // Each caller of a kernel that is too large would take as long again to say so.
+  bool within_limits = !definitions.past_limit;
+  for (int i = 0; within_limits && i < file->kernels.count && diagnostics->errors < MAX_DIAGNOSTICS;
+       i++)
+    within_limits = check_at_some_types((Trial){.file = file,
+                                                .kernel = i,
+                                                .quiet_functions = definitions.found.errors > 0,
+                                                .kept = diagnostics,
+                                                .summary = &summaries[i]});
   return summaries;
 }

@@ -5,12 +5,35 @@
 
 #include <string.h>
 
+// Each loop is replayed inside those around it, so the source grows faster than their depth.
+enum { MAX_STATEMENTS = 1024, MAX_LOOPS = 128, MAX_LOOP_DEPTH = 8 };
+
 void refuse_gradient(Derivation *d, Span span, const char *why) {
   const Kernel *kernel = d->request->kernel;
   const char *message =
       arena_printf(d->arena, "kernel '%s' has no gradient, since %s", kernel->name, why);
   arena_abandon(d->arena, fail(TK_ERROR_PROGRAM, "%s",
                                source_error(d->arena, kernel->source, span, message)));
+}
+
+static void refuse_past_limit(Derivation *d, Span span, const char *what, int count, int limit) {
+  if (count > limit)
+    refuse_gradient(d, span, arena_printf(d->arena, "%s than the limit of %d", what, limit));
+}
+
+static void refuse_large_kernels(Derivation *d) {
+  int statements = 0, loops = 0;
+  FOR_EACH (each, d->request->kernel->tensors) {
+    const Tensor *tensor = *each;
+    for (const ForLoop *loop = tensor->loop; loop && loop->first == tensor->number;
+         loop = loop->outer)
+      loops++;
+    if (!tensor->value) continue;
+    int depth = tensor->loop ? tensor->loop->depth + 1 : 0;
+    refuse_past_limit(d, tensor->span, "it has more statements", ++statements, MAX_STATEMENTS);
+    refuse_past_limit(d, tensor->span, "it has more loops", loops, MAX_LOOPS);
+    refuse_past_limit(d, tensor->span, "its loops nest deeper", depth, MAX_LOOP_DEPTH);
+  }
 }
 
 static void refuse_inouts(Derivation *d) {
@@ -185,6 +208,7 @@ Gradient derive_gradient(Ir *ir, const GradientRequest *request) {
   Gradient gradient = {0};
 
   refuse_inouts(d);
+  refuse_large_kernels(d);
   refuse_open_loops(d);
   write_normal_form(d);
   find_shifts(d);

@@ -14,6 +14,9 @@
 
 #include <math.h>
 
+// A statistic that reaches further keeps its plain gradient, so that the time stays linear.
+enum { MOST_FOLLOWED_STATEMENTS = 100 };
+
 typedef enum { UNMOVED, SHIFTED, SCALED, OTHERWISE } Motion;
 
 // As `source` moves by u, a value gains `degree * rate * u`, or is multiplied by the exp of that.
@@ -199,7 +202,9 @@ static bool follow(Experiment *x, int place, const int *last_readers, Absorbers 
   const Kernel *kernel = d->forward.kernel;
   x->statistic = kernel->tensors.items[place];
   x->of_nodes = x->of_tensors = (ExprMap){.arena = d->arena};
+  int farthest = place + MOST_FOLLOWED_STATEMENTS;
   for (int last = last_readers[x->statistic->number]; ++place <= last;) {
+    if (last > farthest) return false;
     const Tensor *tensor = kernel->tensors.items[place];
     Response response = response_of_statement(x, tensor);
     if (!response.motion) continue;

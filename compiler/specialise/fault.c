@@ -155,8 +155,12 @@ const Expr *statement_fault(Faults *faults, const Tensor *statement, int *index_
 
 // ---- Using guards
 
+// In a chain of choices, each guard would otherwise look through the faults of all before it.
+enum { MOST_GUARDED_NODES = 256 };
+
 static const Expr *settle_comparison(Rewrite *self, const Expr *expr) {
   const Assumptions *known = self->context;
+  if (!self->outer && self->done.count > MOST_GUARDED_NODES) return expr;
   if (!self->outer && expr->type != TYPE_U32 && expr->type != TYPE_BOOL) return expr;
   if (op_info[expr->op].form != FORM_COMPARISON) return NULL;
   for (const Rewrite *scope = self; scope->outer; scope = scope->outer)

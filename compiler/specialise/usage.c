@@ -89,6 +89,15 @@ static void find_replacements(Arena *arena, const Kernel *kernel, Usage *usage) 
   }
 }
 
+static void find_ranks(const Kernel *kernel, Usage *usage) {
+  for (int i = 0; i < kernel->tensors.count; i++)
+    FOR_EACH (node, usage[i].nodes) {
+      const Tensor *read = (*node)->op == OP_READ ? (*node)->as.tensor : NULL;
+      if (read && read->value)
+        usage[i].follows_a_rank |= read->value->has_rank || usage[read->number].follows_a_rank;
+    }
+}
+
 const Usage *find_usage(Arena *arena, const Kernel *kernel) {
   Usage *usage = NEW_ARRAY(arena, Usage, kernel->tensors.count);
   const Type *types = find_stored_types(arena, kernel);
@@ -108,6 +117,7 @@ const Usage *find_usage(Arena *arena, const Kernel *kernel) {
         count_read(arena, &usage[(*node)->as.tensor->number], &seen, *node);
     }
   }
+  find_ranks(kernel, usage);
   if (!kernel->has_loops) return usage;
   find_readers(arena, kernel, usage);
   find_replacements(arena, kernel, usage);

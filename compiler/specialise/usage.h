@@ -10,7 +10,8 @@ typedef struct {
   Levels displaced; // the dimensions at which some subscript is more than an index
   Type type;        // to store it in
   bool updated;
-  bool is_copied; // as it is, into an output or an update
+  bool is_copied;      // as it is, into an output or an update
+  bool follows_a_rank; // it reads what a ranked reduction gave, however indirectly
 
   // The rest are for kernels with loops.
   const Tensor *replaces; // of a loop's last definition of what it carries: the version before

@@ -1,10 +1,8 @@
-"""Prints the CPU time and peak memory of whole `tkc compile` processes, from source to CUDA C."""
+"""Prints the CPU time and peak memory of whole `tkc` processes, by default to CUDA C."""
 
 import sys
 
-from large_programs import LIMITS, LONG, confined, to_cuda
-
-LENGTHS = (100, 1000, 10_000)
+from large_programs import DIFFERENTIABLE, LIMITS, LONG, confined, evaluated, to_cuda, to_gradient
 
 
 def spell(cost):
@@ -23,20 +21,34 @@ def workloads():
 
 def refusals():
     for name, limit in LIMITS.items():
-        costs = [to_cuda(limit.program(value)) for value in (limit.value + 1, limit.far)]
+        costs = [limit.command(limit.program(value)) for value in (limit.value + 1, limit.far)]
         assert all(cost.status == 1 for cost in costs), name
-        print(f"{name:24}just past{spell(costs[0])}   far past{spell(costs[1])}")
+        print(f"{name:28}just past{spell(costs[0])}   far past{spell(costs[1])}")
+
+
+def print_growth(title, command, names, lengths):
+    print(f"{title:24}{''.join(f'{length:>19}' for length in lengths)}")
+    for name in names:
+        chosen = [] if name == "kernels" else ["-k", "k"]
+        costs = [command(LONG[name](length), *chosen, megabytes=8192) for length in lengths]
+        refusal = costs[-1].stderr.partition("error: ")[2].partition("\n")[0]
+        print(f"{name:24}{''.join(map(spell, costs))}  {refusal}")
 
 
 def growth():
-    print(f"{'statements':24}{''.join(f'{length:>19}' for length in LENGTHS)}")
-    for name, program in LONG.items():
-        costs = [to_cuda(program(length), megabytes=4096) for length in LENGTHS]
-        print(f"{name:24}{''.join(map(spell, costs))}  {costs[-1].stderr[:70].strip()}")
+    print_growth("statements", to_cuda, LONG, (100, 1000, 4000))
+
+
+def gradients():
+    print_growth("tkc grad", to_gradient, DIFFERENTIABLE, (30, 120, 480))
+
+
+def evaluator():
+    print_growth("the evaluator", evaluated, DIFFERENTIABLE, (100, 1000, 4000))
 
 
 if __name__ == "__main__":
-    for table in (workloads, refusals, growth):
+    for table in (workloads, refusals, growth, gradients, evaluator):
         if table.__name__ in sys.argv or len(sys.argv) == 1:
             table()
             print()

@@ -26,6 +26,17 @@ def to_cuda(source, *more, **options):
     return confined(*arguments, source=source, **options)
 
 
+def evaluated(source, *more, **options):
+    """With every size 1."""
+    sizes = [f"-D{name}=1" for name in ["N", "T"] if f"[{name}" in source]
+    arguments = ["run", "-", "--device=cpu", "--random", *sizes, *more]
+    return confined(*arguments, source=source, **options)
+
+
+def to_gradient(source, *more, **options):
+    return confined("grad", "-", "-o", "/dev/null", *more, source=source, **options)
+
+
 def each(count, pattern, joiner="\n"):
     """`pattern` for k from 1 to `count`; j is k - 1."""
     return joiner.join(pattern.format(k=k, j=k - 1) for k in range(1, count + 1))
@@ -33,6 +44,18 @@ def each(count, pattern, joiner="\n"):
 
 def vector(value, lets=""):
     return f"kernel k(x: f32[N]) -> (y: f32[N]) {{\n{lets}\ny[i] = {value}\n}}\n"
+
+
+def chain(count, statement, rank=1):
+    shape, place = ("N", "i") if rank == 1 else ("N, N", "m, n")
+    return (
+        f"kernel k(t0: f32[{shape}], w: f32[N, N], ids: i32[N]) -> (y: f32[{shape}]) {{\n"
+        f"{each(count, statement)}\ny[{place}] = t{count}[{place}]\n}}\n"
+    )
+
+
+def maps(count):
+    return chain(count - 1, "let t{k}[i] = (t{j}[i] + t{j}[i]) * 0.5")
 
 
 def nested(count, before, core, after=""):
@@ -55,6 +78,10 @@ def doubling(count):
 def kernel_calls(count, body="y = k{j}(x)"):
     callees = each(count, "kernel k{k}(x: f32[N]) -> (y: f32[N]) {{ " + body + " }}")
     return "kernel k0(x: f32[N]) -> (y: f32[N]) { y[i] = x[i] }\n" + callees
+
+
+def doubled_calls(count):
+    return kernel_calls(count, "let h = k{j}(x) y = k{j}(h)")
 
 
 def dense_file(size):
@@ -82,6 +109,27 @@ def with_terms(count):
     return f"kernel k(x: f32[N]) -> (y: f32[{powers}]) {{ y[i] = 0 }}"
 
 
+def recurrence(statements, lets=""):
+    """`h` is the state."""
+    return f"""kernel k(x: f32[T, N]) -> (y: f32[N]) {{
+      let h[i < N] = 0.0 {lets}\n{statements}\ny[i] = h[i] }}"""
+
+
+def nested_loops(count):
+    loops = each(count, "for t{k} < T {{")
+    return recurrence(f"{loops} h[i] = tanh(h[i]) + x[t1, i] {'}' * count}")
+
+
+def loops(count):
+    return recurrence(each(count, "for t {{ h[i] = tanh(h[i]) * {k} + x[t, i] }}"))
+
+
+def loop_states(count):
+    body = each(count, "h{k}[i] = 0.5 * h{k}[i] + h{j}[i]")
+    lets = each(count + 1, "let h{j}[i < N] = 0.0")
+    return recurrence(f"for t {{ h0[i] = x[t, i] {body} h[i] = h{count}[i] }}", lets)
+
+
 @dataclass
 class Limit:
     """`program(value)` is just within the limit, and `program(far)` is long past it."""
@@ -90,6 +138,7 @@ class Limit:
     far: int
     program: Callable[[int], str]
     words: str = ""  # that name it, if its value does not
+    command: Callable[..., Cost] = to_cuda
 
 
 LIMITS = {
@@ -110,15 +159,12 @@ LIMITS = {
     "terms of a size": Limit(256, 10**4, with_terms),
     "live indices": Limit(64, 10**5, lambda n: vector(f"sum[{each(n - 1, 'k{k} < N', ', ')}](1)")),
     "sizes": Limit(4096, 10**5, with_sizes),
+    "nested loops": Limit(63, 250, nested_loops, "64"),
+    "expanded calls": Limit(12, 200, doubled_calls, "65536"),
+    "statements of a gradient": Limit(1024, 20000, maps, command=to_gradient),
+    "loops of a gradient": Limit(128, 5000, loops, command=to_gradient),
+    "nested loops of a gradient": Limit(8, 63, nested_loops, command=to_gradient),
 }
-
-
-def chain(count, statement, rank=1):
-    shape, place = ("N", "i") if rank == 1 else ("N, N", "m, n")
-    return (
-        f"kernel k(t0: f32[{shape}], w: f32[N, N], ids: i32[N]) -> (y: f32[{shape}]) {{\n"
-        f"{each(count, statement)}\ny[{place}] = t{count}[{place}]\n}}\n"
-    )
 
 
 def in_place(count, statement):
@@ -136,8 +182,10 @@ def outer_terms(count):
       {lets} y[m, n] = {each(count, "t{k}[m] * w[n]", " + ")} }}"""
 
 
+HALF = "kernel half(x: f32[N]) -> (y: f32[N]) { y[i] = x[i] / 2 }"
+
 LONG = {
-    "maps": lambda n: chain(n, "let t{k}[i] = (t{j}[i] + t{j}[i]) * 0.5"),
+    "maps": maps,
     "choices": lambda n: chain(n, "let t{k}[i] = t{j}[i] > {k} ? t0[i] : t{j}[i]"),
     "stencils": lambda n: chain(n, "let t{k}[i] = t{j}[i] + pad(t{j}[i - 1], 0)"),
     "rotations": lambda n: chain(n, "let t{k}[i < N] = t{j}[(i + 1) % N]"),
@@ -150,5 +198,15 @@ LONG = {
     "maps in place": lambda n: in_place(n, "x[i] = x[i] * 0.5 + {k}"),
     "reversals in place": lambda n: in_place(n, "x[i] = x[N - 1 - i]"),
     "scatters": lambda n: in_place(n, "x[ids[i]] += {k} for i"),
+    "tables": lambda n: chain(n, "let t{k}[i] = [t{j}[i], {k}, t0[i]][ids[i]]"),
+    "ranks": lambda n: chain(n, "let t{k}[m, n < N] = min[p](t{j}[m, p] * w[m, p], n)", 2),
+    "calls of a kernel": lambda n: chain(n, "let t{k} = half(t{j})") + HALF,
+    "loops": loops,
+    "a loop's body": lambda n: recurrence(f"for t {{ {each(n, 'h[i] = sin(h[i]) + x[t, i]')} }}"),
+    "a loop's states": loop_states,
     "kernels": lambda n: each(n, "kernel k{k}(x: f32[N]) -> (y: f32[N]) {{ y[i] = x[i] + {k} }}"),
 }
+
+# How long each may be in a test of its gradient. Of the others, some update in place.
+DIFFERENTIABLE = {name: 500 for name in LONG if not name.endswith(("place", "scatters", "kernels"))}
+DIFFERENTIABLE |= {"loops": 100, "scans": 200}

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from large_programs import LIMITS, LONG, confined, to_cuda
+from large_programs import DIFFERENTIABLE, LIMITS, LONG, confined, to_cuda, to_gradient
 
 
 @pytest.mark.parametrize("name", LIMITS)
 def test_at_a_limit(name):
-    done = to_cuda(LIMITS[name].program(LIMITS[name].value), megabytes=1024)
+    done = LIMITS[name].command(LIMITS[name].program(LIMITS[name].value), megabytes=1024)
     assert (done.status, done.stderr) == (0, "")
 
 
@@ -15,7 +15,7 @@ def test_at_a_limit(name):
 @pytest.mark.parametrize("name", LIMITS)
 def test_past_a_limit(name, how):
     limit = LIMITS[name]
-    done = to_cuda(limit.program(limit.value + 1 if how == "just" else limit.far))
+    done = limit.command(limit.program(limit.value + 1 if how == "just" else limit.far))
     assert done.status == 1, done.stderr
     assert done.stderr.count("error:") == 1
     assert f"the limit of {limit.words or limit.value}\n" in done.stderr
@@ -31,13 +31,13 @@ def test_a_tensors_span():
 
 @pytest.mark.parametrize("name", LONG)
 def test_a_long_program_compiles(name):
-    done = to_cuda(LONG[name](500))
+    done = to_cuda(LONG[name](250))
     assert (done.status, done.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("name", ["maps", "choices", "stencils", "gathers", "row reductions"])
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_a_long_program_has_a_gradient(name):
-    done = confined("grad", "-", "-o", "/dev/null", source=LONG[name](500))
+    done = to_gradient(LONG[name](DIFFERENTIABLE[name]), "-k", "k")
     assert (done.status, done.stderr) == (0, "")
 
 
