@@ -1,4 +1,4 @@
-# `make` builds build/tkc. docs/testing.md lists the other targets.
+# `make` builds build/tkc, and `make help` lists the targets, from the lines that start with ##.
 BUILD ?= build
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror
@@ -18,7 +18,8 @@ CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard compiler/cli/*.c))
 DEMO_SIZES := -D M=256 -D N=4096
 
 .DELETE_ON_ERROR:
-.PHONY: all demo objects reserved clean
+.PHONY: all help demo objects reserved clean
+## all: build/tkc, the command
 all: $(BUILD)/tkc
 objects: $(LIBRARY_OBJECTS) $(CLI_OBJECTS)
 
@@ -42,9 +43,15 @@ $(BUILD)/grammar/parser.c: grammar/parser.y | $(BUILD)/grammar/tools-found
 $(BUILD)/grammar/lexer.c: grammar/lexer.l | $(BUILD)/grammar/tools-found
 	flex --header-file=$(@:.c=.h) -o $@ $<
 
-# The device helpers are embedded with .incbin, which the dependency files do not see.
+# These are embedded with .incbin, which the dependency files do not see.
 $(BUILD)/compiler/cuda/unit.o: $(wildcard compiler/cuda/device/*.cuh)
+$(BUILD)/compiler/api/aot/launcher.o: compiler/api/aot/launcher.inc
 
+help:
+	@sed -n 's/^## //p' $(filter Makefile %.mk,$(MAKEFILE_LIST)) | \
+		awk -F': ' '{ printf "  %-16s%s\n", $$1, $$2 }'
+
+## demo: installs what is missing, then compiles and runs a sample
 demo:
 	@tests/prerequisites install build demo
 	@$(MAKE) $(PARALLEL) toolkit all shim
@@ -55,14 +62,16 @@ demo:
 		echo 'There is no GPU, so g++ builds the CUDA and the host shim runs it.'; }; \
 		set -x; $$shim $(BUILD)/tkc run samples/softmax.tk $(DEMO_SIZES) --random --verify
 
+## reserved: renews the list of names that CUDA reserves
 reserved:
 	compiler/cuda/reserved.py > $(BUILD)/reserved.inc
 	mv $(BUILD)/reserved.inc compiler/cuda
 
+## clean: removes build/
 clean:
 	rm -rf $(BUILD)
 
-# The library, and installing it: `make install`, `make uninstall` and `make dist`.
+# The library, and installing it.
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
@@ -75,10 +84,8 @@ SONAME := libtkc.so.$(firstword $(subst ., ,$(VERSION)))
 HEADERS := compiler/api/tkc.h runtime/base/tkc_status.h
 
 .PHONY: libraries install uninstall dist
+## libraries: libtkc.a and libtkc.so
 libraries: $(BUILD)/libtkc.a $(BUILD)/libtkc.so
-
-# It is embedded with .incbin, which the dependency files do not see.
-$(BUILD)/compiler/api/aot/launcher.o: compiler/api/aot/launcher.inc
 
 # One object whose only global names are tk_*, so that nothing else can clash with a user's.
 $(BUILD)/libtkc.o: $(LIBRARY_OBJECTS)
@@ -93,6 +100,7 @@ $(BUILD)/libtkc.a: $(BUILD)/libtkc.o
 $(BUILD)/libtkc.so: $(BUILD)/libtkc.o
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,nodelete -o $@ $< $(LDLIBS)
 
+## install: the command, libraries, headers and man page, under PREFIX
 install: $(BUILD)/tkc libraries
 	install -D -t '$(DESTDIR)$(BINDIR)' $(BUILD)/tkc
 	install -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)' $(HEADERS)
@@ -107,13 +115,14 @@ install: $(BUILD)/tkc libraries
 		'Libs.private: -lm -ldl -pthread' | \
 		install -D -m 644 /dev/stdin '$(DESTDIR)$(LIBDIR)/pkgconfig/tkc.pc'
 
+## uninstall: removes them again
 uninstall:
 	rm -f '$(DESTDIR)$(BINDIR)/tkc' '$(DESTDIR)$(MANDIR)/man1/tkc.1' \
 		$(foreach name,$(notdir $(HEADERS)),'$(DESTDIR)$(INCLUDEDIR)/$(name)') \
 		$(foreach name,libtkc.a libtkc.so $(SONAME) libtkc.so.$(VERSION) pkgconfig/tkc.pc, \
 		'$(DESTDIR)$(LIBDIR)/$(name)')
 
-# The sources as last committed.
+## dist: an archive of the sources as last committed
 dist:
 	@mkdir -p $(BUILD)
 	git archive --prefix=tkc-$(VERSION)/ -o $(BUILD)/tkc-$(VERSION).tar.gz HEAD

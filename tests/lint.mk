@@ -1,9 +1,9 @@
-# `make lint` checks every file; `make tidy FILES=...` runs clang-tidy on a few.
 FOLDERS := compiler grammar runtime samples tests
 C_FILES = $(shell find $(FOLDERS) -name '*.[ch]' -o -name '*.cuh' | grep -v ^tests/golden/)
 FILES ?= $(filter %.c,$(C_FILES))
 
 .PHONY: lint lint-format lint-python tidy format
+## lint: clang-format, clang-tidy, ruff and mypy
 lint:
 	@tests/prerequisites install build python test lint
 	$(MAKE) $(PARALLEL) toolkit
@@ -23,10 +23,12 @@ $(BUILD)/kernels.h: samples/c/lookup.tk | $(BUILD)/tkc
 
 TIDY_FLAGS = $(LANGUAGE_FLAGS) -isystem "$$(dirname "$$(command -v nvcc)")/../include"
 
+## tidy: clang-tidy alone, on FILES
 tidy: $(GENERATED_SOURCES) $(BUILD)/kernels.h
 	@echo $(FILES) | xargs -n 8 -P $(JOBS) sh -c \
 		'clang-tidy --quiet "$$@" -- $(subst ','\'',$(TIDY_FLAGS)) -fno-caret-diagnostics' -
 
+## format: lays out all the code
 format: $(VENV)/ready
 	clang-format -i $(C_FILES)
 	$(PYTHON) -m ruff format $(FOLDERS)

@@ -9,16 +9,18 @@ ASAN := BUILD=build/asan SANITIZE=address,undefined CFLAGS='-Og -g1'
 include tests/setup.mk tests/lint.mk tests/shim/shim.mk tests/fuzz/libfuzzer/libfuzzer.mk
 include tests/limits/limits.mk
 
+## test: installs what is missing, and runs every test
 test:
 	@tests/prerequisites install build python test
 	$(MAKE) $(PARALLEL) toolkit $(PYTHON)
 	$(MAKE) $(PARALLEL) $(VENV)/ready $(OLD_NVRTCS) test-programs unit-asan
 	$(MAKE) $(PARALLEL) pytest TESTS='$(ON_ALL_CORES) tests'
 
+## golden: rewrites the golden files
 golden: $(BUILD)/tkc $(VENV)/ready
 	UPDATE_GOLDEN=1 TKC=$(BUILD)/tkc $(PYTHON) -m pytest -q tests/golden -k test_words
 
-# FUZZ=--help lists the choices.
+## fuzz: random programs against the evaluator; FUZZ=--help lists the choices
 FUZZ ?= --count 20000
 fuzz: $(BUILD)/tkc libraries shim $(VENV)/ready
 	$(PYTHON) tests/fuzz/differential --build $(BUILD) $(FUZZ)
@@ -27,15 +29,17 @@ fuzz: $(BUILD)/tkc libraries shim $(VENV)/ready
 		$(PYTHON) tests/fuzz/differential --build $(BUILD) --device gpu $(FUZZ) && \
 		$(PYTHON) tests/fuzz/differential --build $(BUILD) --device gpu --theme idioms; fi
 
+## planted-faults: breaks the compiler, and shows the tests that notice
 planted-faults: $(VENV)/ready
 	PYTHONPATH=tests $(PYTHON) tests/fuzz/plant_faults.py
 
+## coverage: line coverage, by file in build/coverage/lines.txt
 # The tests that it leaves out run other builds of tkc, or mostly NVIDIA's compilers.
 # The evaluator's inner loop really runs over 2^32 times, which gcovr would take for a corrupt count.
-coverage: UNCOUNTED := install or _sanitizer or compiles_cleanly or spill
+coverage: UNCOUNTED := install or _sanitizer or _cleanly or spill or old_nvrtc or test_locals
 coverage: $(VENV)/ready
 	rm -f $$(find build -name '*.gcda')
-	$(MAKE) $(PARALLEL) BUILD=build/coverage CFLAGS='-O0 --coverage' unit pytest \
+	$(MAKE) $(PARALLEL) BUILD=build/coverage CFLAGS='-Og --coverage' unit pytest \
 		TESTS='$(ON_ALL_CORES) -o pythonpath=build/coverage/python -k "not ($(UNCOUNTED))" tests'
 	$(PYTHON) -m gcovr build/coverage --filter '(compiler|grammar|runtime)/' --print-summary \
 		--gcov-suspicious-hits-threshold 0 --txt build/coverage/lines.txt
@@ -59,6 +63,7 @@ $(UNIT_OBJECTS) tidy: CPPFLAGS += -DBUILD_DIR='"$(BUILD)"'
 $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/internals.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(WRAPPED) $(CHECK_LIBRARIES) $(LDLIBS)
 
+## unit: the unit tests; unit-asan runs them under sanitizers
 unit: $(BUILD)/unit-tests shim
 	$(BUILD)/unit-tests
 
@@ -70,6 +75,7 @@ sanitized-programs:
 
 test-programs: $(BUILD)/tkc shim libraries
 
+## pytest: the suites that TESTS names
 pytest: test-programs $(VENV)/ready
 	TKC=$(BUILD)/tkc $(PYTHON) -m pytest -ra $(or $(TESTS),tests)
 

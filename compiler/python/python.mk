@@ -1,4 +1,4 @@
-# `make python` builds the package in $(BUILD)/python, ready for PYTHONPATH or a wheel.
+## python: the package in build/python, ready for PYTHONPATH or a wheel
 PYTHON_INCLUDE ?= $(shell python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')
 PACKAGE := $(BUILD)/python/tkc
 EXTENSION_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard compiler/python/*.c))

@@ -1,4 +1,4 @@
-# `make compile-cost` measures the time and memory from source to CUDA C.
+## compile-cost: time and memory of the compiler, for workloads, limits and long programs
 .PHONY: compile-cost
 
 $(BUILD)/confine: tests/limits/confine.c

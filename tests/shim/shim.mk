@@ -16,6 +16,7 @@ $(SHIM)/address.flags: KERNEL_FLAGS += -g1 -fsanitize=address \
 	--param asan-instrumentation-with-call-threshold=0
 
 .PHONY: shim
+## shim: a stand-in for the GPU, for tests/shim/run
 shim: $(SHIM)/libcuda.so.1 $(SHIM)/plain.flags $(SHIM)/address.flags
 
 $(SHIM)/libcuda.so.1: $(wildcard tests/shim/*.[ch]) tests/shim/shim.mk

@@ -8,6 +8,7 @@ FUZZER_BUILD := CC=clang BUILD=build/libfuzzer SANITIZE=fuzzer-no-link,address,u
 	CFLAGS='-O1 -g -D__SANITIZE_ADDRESS__ -Wno-missing-field-initializers'
 
 .PHONY: libfuzzer $(FUZZERS:%=fuzz-%)
+## libfuzzer: fuzz-source, fuzz-npy and fuzz-cache, each for FUZZ_SECONDS
 libfuzzer: $(FUZZERS:%=fuzz-%)
 
 $(FUZZERS:%=$(BUILD)/%-fuzzer): $(BUILD)/%-fuzzer: $(BUILD)/$(FUZZER_DIR)/%.o $(BUILD)/internals.a
