@@ -7,6 +7,7 @@
 #include <math.h>
 
 enum { THREADS = 256, BYTES_IN_FLIGHT = 64, MOST_SLOTS = 16, HELD_POINTS = 32, MERGED_LANES = 4 };
+enum { SQUARE_SIDE = 8 };
 
 ExprList rows_free_of_columns(const Survey *survey) {
   Arena *arena = survey->c->arena;
@@ -69,6 +70,33 @@ bool holds_columns(const Survey *survey) {
   return hold_columns(survey, &inner, &column);
 }
 
+// Columns that are read across and written along, as when blocks are quantised and transposed. Each
+// thread turns a square in its registers, and neighbouring threads write one column between them.
+static bool turn_columns(const Survey *survey, Axis *inner, Axis *column) {
+  Compilation *c = survey->c;
+  const Expr *extent = index_extent(c->ir, survey->column);
+  AccessList along = {0}, across = {0};
+  FOR_EACH (access, survey->accesses) {
+    bool is_along = !access->read && stride_along(c->ir, access, survey->column) == 1;
+    if (access->heavy && is_along) PUSH(c->arena, along, *access);
+    if (access->heavy && access->read) PUSH(c->arena, across, *access);
+  }
+  if (!along.count || !across.count || !is_constant(extent) ||
+      stage_has_scans(c->ir, survey->stage) || stage_columns(c->arena, survey->stage).count > 1)
+    return false;
+  ExprList columns = {(const Expr **)&survey->column, 1, 1};
+  int high = (int)smaller(aligned_vector(c->ir, along, columns), SQUARE_SIDE);
+  int wide = (int)smaller(aligned_vector(c->ir, across, inner->indices),
+                          affordable_points(c->arena, survey->stage, 2 * HELD_POINTS) / high);
+  int64_t threads = extent->range.high / high;
+  if (high < 2 || wide < 2 || threads < 1 || threads > WARP / 2 || threads & (threads - 1) ||
+      extent->range.high % high)
+    return false;
+  *inner = (Axis){inner->indices, 1, THREADS / (int)threads, wide};
+  *column = (Axis){.serial = 1, .threads = (int)threads, .vector = high};
+  return true;
+}
+
 Layout column_layout(const Survey *survey) {
   static const struct {
     int row_threads;
@@ -80,7 +108,6 @@ Layout column_layout(const Survey *survey) {
   double slots = variant.slots;
   bool scans = stage_has_scans(ir, survey->stage);
   Layout layout = layout_start(scans ? "column scan" : "column");
-  layout.column_slowest = true;
   ExprList order = rows_free_of_columns(survey);
   // All the rows of a block then take the same steps along the column.
   add_axis(&layout, plain_axis(indices_without(c->arena, survey->stage->rows, order)));
@@ -89,7 +116,8 @@ Layout column_layout(const Survey *survey) {
   double length = typical_extent(ir, survey->column),
          rows = typical_points(ir, survey->stage->rows);
 
-  if (hold_columns(survey, &inner, column)) {
+  layout.column_slowest = !turn_columns(survey, &inner, column);
+  if (!layout.column_slowest || hold_columns(survey, &inner, column)) {
     layout.resident = true;
     add_axes_along(ir, &layout, order, inner);
     return layout;
