@@ -14,7 +14,7 @@ typedef struct {
 
 // The stage down the columns must be free to read at its partner's place, and to run after it.
 static bool can_meet(Arena *arena, StageList stages, int along, int down) {
-  for (int i = along; i < down; i++)
+  for (int i = along + 1; i < down; i++)
     if (depends_on(arena, &stages.items[down], &stages.items[i])) return false;
   for (int i = down + 1; i <= along; i++)
     if (depends_on(arena, &stages.items[i], &stages.items[down])) return false;

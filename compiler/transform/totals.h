@@ -1,6 +1,7 @@
 // Reducing both ways at once. Where one stage works along rows and its neighbour reduces the same
 // data down columns, the first keeps running totals of the rows that each block visits, and the
-// second is left to combine those few partial rows.
+// second is left to combine those few partial rows. The totals may be apart for each value of one
+// row index, as for the gradient of a gain that each image or channel has.
 #ifndef TKC_TRANSFORM_TOTALS_H
 #define TKC_TRANSFORM_TOTALS_H
 

@@ -13,11 +13,21 @@ SMALL = [
     ("widened_late", "N=100", "stores y"),
     ("best_beams", "B=2 W=3 V=700", "team selection"),
     ("two_of_four", "M=9 N=64", "scratch: 0 bytes"),
+    ("scaled_columns", "G=32 M=64 N=136", "stores s, q"),
+    ("scaled_and_turned", "T=f8e4m3 G=32 M=96 N=136", "stores s, q"),
+    ("scaled_squares", "G=16 M=32 N=48", "stores s, q"),
+    ("totals_of_each_batch", "B=3 T=90 D=520", "partial_sum (scratch [30, 520])"),
+    ("totals_of_each_channel", "B=41 C=5 H=20 W=24", "dx, partial_sum (scratch [30, 480])"),
 ]
 LARGE = [
     ("orthogonalise", "M=256 N=512", "product by wgmma"),
     ("best_beams", "B=16 W=4 V=128000", "statistic (scratch [16, 4])"),
     ("two_of_four", "M=1024 N=4096", "scratch: 0 bytes"),
+    ("scaled_and_turned", "T=f8e4m3 G=128 M=1024 N=2056", "16 threads to a row, 64 points"),
+    ("scaled_and_turned", "T=bf16 G=16 M=1024 N=2056", "stores s, q"),
+    ("scaled_squares", "G=128 M=1024 N=2048", "stores s, q"),
+    ("totals_of_each_batch", "B=7 T=700 D=1152", "partial_sum (scratch [924, 1152])"),
+    ("totals_of_each_channel", "B=9 C=300 H=40 W=48", "dx, partial_sum (scratch [300, 1920])"),
 ]
 PLANNED = [("biased_attention", "H=4096 S=49 D=32", "launch 1: fused attention")]
 
@@ -31,7 +41,7 @@ def options(kernel, sizes):
     return [KERNELS, "-k", kernel, *(f"-D{size}" for size in sizes.split())]
 
 
-@cases(SMALL + LARGE + PLANNED)
+@cases(LARGE + PLANNED)
 def test_plan(tkc, kernel, sizes, words):
     plan = tkc("compile", *options(kernel, sizes), "--gpu=h100", "--emit=plan").stdout
     assert words in plan and "no tensor cores" not in plan
@@ -39,6 +49,8 @@ def test_plan(tkc, kernel, sizes, words):
 
 @cases(SMALL)
 def test_on_the_shim(shim, kernel, sizes, words):
+    plan = shim.tkc("compile", *options(kernel, sizes), "--emit=plan", env=SMALL_GPU).stdout
+    assert words in plan
     shim.run(*options(kernel, sizes), "--random", "--verify", env=SMALL_GPU)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import attention_tiles
 import backward_passes
+import blocks
 import byte_caches
 import choices
 import convolutions
@@ -39,6 +40,9 @@ THEMES = {
     themes.stencils: 6,
     pipelines.pipelines: 5,
     themes.groups: 2,
+    blocks.scaled_blocks: 2,
+    blocks.batch_totals: 1,
+    blocks.moved_statistics: 1,
     themes.rows: 14,
     themes.columns: 9,
     themes.softmaxes: 7,
