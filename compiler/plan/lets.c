@@ -51,6 +51,7 @@ static double instructions_again(Ir *ir, const Expr *value, Levels moved) {
 // sort's own launch has the terms at hand.
 static bool comes_from_a_sort(Arena *arena, const Tensor *let, const Usage *usage) {
   if (let->value->has_rank) return usage->reads.count > 1 || usage->displaced;
+  if (!usage->follows_a_rank) return false;
   ExprList nodes = walk_all(arena, &let->value, 1, outside_reductions, NULL);
   FOR_EACH (node, nodes) {
     const Expr *stored = (*node)->op == OP_READ ? (*node)->as.tensor->value : NULL;
