@@ -93,23 +93,23 @@ typedef enum {
   STATEMENT_MIN,
   STATEMENT_CALL, // with no target
   STATEMENT_LOOP, // with only `binders` and `body`
-} StatementKind;
+} StatementSyntaxKind;
 
-typedef struct Statement Statement;
-struct Statement {
-  StatementKind kind;
+typedef struct StatementSyntax StatementSyntax;
+struct StatementSyntax {
+  StatementSyntaxKind kind;
   Span span;
   const Node *target; // a name or a read; it has siblings where a call gives several results
   const Node *value;
   const Node *binders, *condition; // after `for` and `if`, or null
-  const Statement *body;
-  const Statement *next;
+  const StatementSyntax *body;
+  const StatementSyntax *next;
 };
 
 typedef struct {
   const Node *name;
   const Node *parameters; // names
-  const Statement *lets;
+  const StatementSyntax *lets;
   const Node *value;
 } FunctionSyntax;
 
@@ -127,7 +127,7 @@ typedef struct {
   Span span;
   const Node *declared; // in brackets: names, and derived sizes
   const ParameterSyntax *parameters;
-  const Statement *statements;
+  const StatementSyntax *statements;
 } KernelSyntax;
 
 typedef struct {

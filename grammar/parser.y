@@ -59,11 +59,11 @@ static void yyerror(const Span *span, Parser *parser, const char *message) {
 
 %type <NameId> word
 %type <Node *> name named extra type dimension place call argument atom condition
-%type <Term> expr
+%type <ParsedTerm> expr
 %type <Operator> prefix
 %type <NodeList> names formals declared extras dimensions places subscripts arguments exprs
-%type <Statement> statement loop
-%type <StatementKind> assignment
+%type <StatementSyntax> statement loop
+%type <StatementSyntaxKind> assignment
 %type <StatementList> lets statements closed open
 %type <ParameterSyntax> parameter
 %type <ParameterList> parameters inputs outputs
@@ -90,7 +90,7 @@ formals: '(' ')' { $$ = (NodeList){0}; } | '(' names close_round { $$ = $2; };
 lets
   : %empty { $$ = (StatementList){0}; }
   | lets LET name '=' expr ';'
-    { $$ = append_statement(parser, $1, (Statement){.target = $name, .value = $expr.node}); };
+    { $$ = append_statement(parser, $1, (StatementSyntax){.target = $name, .value = $expr.node}); };
 
 kernel: KERNEL name declared inputs outputs '{' statements '}' {
   add_kernel(parser, (KernelSyntax){$name, @$, $declared.first, join_parameters($inputs, $outputs),
@@ -126,7 +126,7 @@ dimension
    `for`, since only the token after its binder tells an update from a loop. */
 statements: closed | open;
 open: statements place assignment expr {
-  $$ = append_statement(parser, $1, (Statement){$3, {@2.start, @4.end}, $2, .value = $4.node});
+  $$ = append_statement(parser, $1, (StatementSyntax){$3, {@2.start, @4.end}, $2, .value = $4.node});
 };
 closed
   : %empty                         { $$ = (StatementList){0}; }
@@ -141,13 +141,13 @@ closed
     $$.last->span.end = @condition.end;
   };
 statement
-  : LET places '=' expr { $$ = (Statement){STATEMENT_LET, .target = $2.first, .value = $4.node}; }
-  | call                { $$ = (Statement){STATEMENT_CALL, .value = $1}; }
+  : LET places '=' expr { $$ = (StatementSyntax){STATEMENT_LET, .target = $2.first, .value = $4.node}; }
+  | call                { $$ = (StatementSyntax){STATEMENT_CALL, .value = $1}; }
   | place ',' places '=' expr
-    { $1->next = $3.first; $$ = (Statement){STATEMENT_ASSIGN, .target = $1, .value = $5.node}; };
+    { $1->next = $3.first; $$ = (StatementSyntax){STATEMENT_ASSIGN, .target = $1, .value = $5.node}; };
 loop: FOR exprs '{' nest statements '}' {
   parser->open_operators--;
-  $$ = (Statement){STATEMENT_LOOP, @$, .binders = $exprs.first, .body = $statements.first};
+  $$ = (StatementSyntax){STATEMENT_LOOP, @$, .binders = $exprs.first, .body = $statements.first};
 };
 assignment
   : '='             { $$ = STATEMENT_ASSIGN; }
@@ -200,7 +200,7 @@ prefix
   | '~' { $$ = OPERATOR_BIT_NOT; };
 
 expr
-  : atom                         { $$ = (Term){$1, NULL}; }
+  : atom                         { $$ = (ParsedTerm){$1, NULL}; }
   | prefix nest expr %prec UNARY { $$ = make_unary(parser, $1, @$, $3.node); }
   | expr POWER nest expr
     { $$ = make_operation(parser, NODE_POWER, @$, $1.node, $4.node, NULL); }

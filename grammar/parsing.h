@@ -36,14 +36,14 @@ typedef struct {
 // An expression. `last` is the final operand of a chain that may still grow, or null.
 typedef struct {
   Node *node, *last;
-} Term;
+} ParsedTerm;
 
 typedef struct {
   Node *first, *last;
 } NodeList;
 
 typedef struct {
-  Statement *first, *last;
+  StatementSyntax *first, *last;
 } StatementList;
 
 typedef struct {
@@ -62,13 +62,13 @@ NameId intern_name(Parser *parser, const char *text, size_t length);
 Node *make_leaf(Parser *parser, NodeKind kind, Span span);
 Node *make_parent(Parser *parser, NodeKind kind, const Node *children, Span span);
 Node *make_reduction(Parser *parser, Node *name, const Node *binders, Node *arguments, Span span);
-Term make_operation(Parser *parser, NodeKind kind, Span span, Node *a, Node *b, Node *c);
-Term make_unary(Parser *parser, Operator op, Span span, Node *operand);
-Term extend_chain(Parser *parser, Term left, Operator op, Term right, Span span);
+ParsedTerm make_operation(Parser *parser, NodeKind kind, Span span, Node *a, Node *b, Node *c);
+ParsedTerm make_unary(Parser *parser, Operator op, Span span, Node *operand);
+ParsedTerm extend_chain(Parser *parser, ParsedTerm left, Operator op, ParsedTerm right, Span span);
 Node *apply_name(Node *name, NodeKind kind, const Node *children, Span span);
 Node *make_read(Parser *parser, Node *name, const Node *subscripts, Span span);
 NodeList append_node(NodeList list, Node *node);
-StatementList append_statement(Parser *parser, StatementList list, Statement statement);
+StatementList append_statement(Parser *parser, StatementList list, StatementSyntax statement);
 ParameterList append_parameter(Parser *parser, ParameterList list, ParameterSyntax parameter);
 const ParameterSyntax *join_parameters(ParameterList inputs, ParameterList outputs);
 Node *make_pick(Parser *parser, NodeList elements, const Node *subscript, Span span);

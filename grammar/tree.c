@@ -67,17 +67,17 @@ Node *make_reduction(Parser *parser, Node *name, const Node *binders, Node *argu
 }
 
 // For the operators that count as nesting, of which this ends one.
-Term make_operation(Parser *parser, NodeKind kind, Span span, Node *a, Node *b, Node *c) {
+ParsedTerm make_operation(Parser *parser, NodeKind kind, Span span, Node *a, Node *b, Node *c) {
   parser->open_operators--;
   Node *node = make_leaf(parser, kind, span);
   node->first = a;
   a->next = b;
   if (b) b->next = c;
-  return (Term){node, NULL};
+  return (ParsedTerm){node, NULL};
 }
 
-Term make_unary(Parser *parser, Operator op, Span span, Node *operand) {
-  Term term = make_operation(parser, NODE_UNARY, span, operand, NULL, NULL);
+ParsedTerm make_unary(Parser *parser, Operator op, Span span, Node *operand) {
+  ParsedTerm term = make_operation(parser, NODE_UNARY, span, operand, NULL, NULL);
   term.node->op = (uint8_t)op;
   return term;
 }
@@ -85,17 +85,17 @@ Term make_unary(Parser *parser, Operator op, Span span, Node *operand) {
 #define OPERATOR_LEVEL(id, spelling, level) level,
 static const uint8_t levels[] = {OPERATORS(OPERATOR_LEVEL)};
 
-Term extend_chain(Parser *parser, Term left, Operator op, Term right, Span span) {
+ParsedTerm extend_chain(Parser *parser, ParsedTerm left, Operator op, ParsedTerm right, Span span) {
   if (!left.last || levels[left.last->joiner] != levels[op]) {
     bool compares = levels[op] == levels[OPERATOR_LESS];
     Node *chain = make_leaf(parser, compares ? NODE_COMPARISON : NODE_CHAIN, span);
     chain->first = left.node;
-    left = (Term){chain, left.node};
+    left = (ParsedTerm){chain, left.node};
   }
   right.node->joiner = (uint8_t)op;
   left.last->next = right.node;
   left.node->span = span;
-  return (Term){left.node, right.node};
+  return (ParsedTerm){left.node, right.node};
 }
 
 Node *apply_name(Node *name, NodeKind kind, const Node *children, Span span) {
@@ -130,8 +130,8 @@ NodeList append_node(NodeList list, Node *node) {
   return list;
 }
 
-StatementList append_statement(Parser *parser, StatementList list, Statement statement) {
-  Statement *kept = arena_copy(parser->arena, &statement, sizeof statement);
+StatementList append_statement(Parser *parser, StatementList list, StatementSyntax statement) {
+  StatementSyntax *kept = arena_copy(parser->arena, &statement, sizeof statement);
   APPEND(list, kept);
   return list;
 }

@@ -11,10 +11,10 @@ typedef struct {
   const tk_type *types;
   const bool *batched;
   char **source;
-} Job;
+} BatchJob;
 
 static tk_status write_source(Arena *arena, void *context) {
-  const Job *job = context;
+  const BatchJob *job = context;
   const tk_kernel_info *info = &job->kernel->is;
   Type *types = NEW_ARRAY(arena, Type, info->type_variable_count);
   for (int v = 0; v < info->type_variable_count; v++) {
@@ -36,5 +36,5 @@ tk_status tk_batch_source(const tk_kernel *kernel, const tk_type *types, const b
   *source = NULL;
   REQUIRE(kernel);
   REQUIRE(batched);
-  return with_arena(write_source, &(Job){kernel, types, batched, source});
+  return with_arena(write_source, &(BatchJob){kernel, types, batched, source});
 }

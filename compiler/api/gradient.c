@@ -21,13 +21,13 @@ typedef struct {
   tk_gradient *made;
   Type types[MAX_PARAMETERS];
   bool stands_in[MAX_PARAMETERS];
-} Job;
+} GradientJob;
 
-static bool is_given(const Job *job, int variable) {
+static bool is_given(const GradientJob *job, int variable) {
   return job->options.types && job->options.types[variable] != TK_NO_TYPE;
 }
 
-static tk_status check_given_types(const Job *job) {
+static tk_status check_given_types(const GradientJob *job) {
   const tk_kernel_info *kernel = &job->kernel->is;
   for (int v = 0; v < kernel->type_variable_count; v++)
     if (is_given(job, v) && !tk_type_name(job->options.types[v]))
@@ -37,7 +37,7 @@ static tk_status check_given_types(const Job *job) {
 }
 
 // A variable that is not given is f32, or i64 if the kernel needs an integer.
-static tk_status check_at_some_types(Job *job, Ir *ir, const Kernel **checked) {
+static tk_status check_at_some_types(GradientJob *job, Ir *ir, const Kernel **checked) {
   enum { INDEPENDENT_VARIABLES = 4 };
   int count = job->kernel->is.type_variable_count, last = 0;
   for (int v = 0; v < count; v++)
@@ -84,7 +84,7 @@ static bool has_new_constants(Arena *arena, const Kernel *kernel, const Kernel *
 
 // Checks a float variable that is not given at a 16-bit type that the kernel has no other use for.
 // Wherever that type then stands, the source can name the variable.
-static void find_stand_ins(Job *job, Ir *ir, const Kernel **checked) {
+static void find_stand_ins(GradientJob *job, Ir *ir, const Kernel **checked) {
   for (int v = 0; v < job->kernel->is.type_variable_count; v++)
     for (Type half = TYPE_BF16; half >= TYPE_F16 && !is_given(job, v) && job->types[v] == TYPE_F32;
          half--) {
@@ -100,7 +100,7 @@ static void find_stand_ins(Job *job, Ir *ir, const Kernel **checked) {
     }
 }
 
-static tk_status choose_parameters(const Job *job, const Kernel *kernel, bool *chosen) {
+static tk_status choose_parameters(const GradientJob *job, const Kernel *kernel, bool *chosen) {
   int inputs = 0, outputs = 0;
   bool has_inout = false;
   for (int p = 0; p < kernel->parameters.count; p++) {
@@ -118,7 +118,7 @@ static tk_status choose_parameters(const Job *job, const Kernel *kernel, bool *c
 }
 
 static tk_status derive(Arena *arena, void *context) {
-  Job *job = context;
+  GradientJob *job = context;
   const tk_program *program = job->kernel->program;
   Ir ir = {.arena = arena};
   const Kernel *kernel;
@@ -154,7 +154,7 @@ tk_status tk_gradient_create(const tk_kernel *kernel, const tk_gradient_options 
   REQUIRE(gradient);
   *gradient = NULL;
   REQUIRE(kernel);
-  Job job = {.kernel = kernel};
+  GradientJob job = {.kernel = kernel};
   TRY(read_struct(&job.options, sizeof job.options, options, "tk_gradient_options"));
   job.made = calloc(1, sizeof *job.made);
   if (!job.made) return out_of_host_memory();

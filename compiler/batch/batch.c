@@ -108,7 +108,7 @@ static void add_dimension(Batcher *b, Tensor *tensor) {
 
 static void declare_batch(Batcher *b) {
   Kernel *kernel = b->kernel;
-  Names names = {.taken.arena = b->ir->arena};
+  TakenNames names = {.taken.arena = b->ir->arena};
   FOR_EACH (size, kernel->sizes) take_name(&names, *size);
   FOR_EACH (variable, kernel->type_variables) take_name(&names, *variable);
   FOR_EACH (parameter, kernel->parameters) take_name(&names, parameter->name);

@@ -21,7 +21,8 @@ static void add_axis_places(Checker *checker, ExprList *places, const Expr *plac
 }
 
 // Moves `places` to the tensor that the binding stands for, and gives that tensor's own binding.
-static Binding *follow_aliases(Checker *checker, Binding *binding, const Expr *const **places) {
+static NameBinding *follow_aliases(Checker *checker, NameBinding *binding,
+                                   const Expr *const **places) {
   for (; binding->alias; binding = binding->alias->whole) {
     const Alias *alias = binding->alias;
     ExprList moved = {0};
@@ -37,17 +38,18 @@ static Binding *follow_aliases(Checker *checker, Binding *binding, const Expr *c
   return binding;
 }
 
-Binding *unaliased(Binding *binding) {
+NameBinding *unaliased(NameBinding *binding) {
   while (binding && binding->alias) binding = binding->alias->whole;
   return binding;
 }
 
-const Expr *read_element(Checker *checker, Binding *binding, const Expr *const *places, Span span) {
+const Expr *read_element(Checker *checker, NameBinding *binding, const Expr *const *places,
+                         Span span) {
   const Tensor *tensor = follow_aliases(checker, binding, &places)->tensor;
   return count_operation(checker, ir_locate(ir_read(checker->ir, tensor, places), span), span);
 }
 
-static bool joins_axes(const Binding *binding) {
+static bool joins_axes(const NameBinding *binding) {
   for (; binding->alias; binding = binding->alias->whole)
     if (binding->alias->axes.count > 1) return true;
   return false;
@@ -59,14 +61,14 @@ static bool covers(const Tensor *version, const Tensor *whole) {
   return same;
 }
 
-void add_version(Checker *checker, Binding *target, Tensor version) {
+void add_version(Checker *checker, NameBinding *target, Tensor version) {
   if (!target->alias) {
     target->tensor = add_tensor(checker, version);
     return;
   }
   bool updates = version.kind == TENSOR_UPDATED;
   const Expr *const *places = updates ? version.subscripts : version.indices.items;
-  Binding *whole = follow_aliases(checker, target, &places);
+  NameBinding *whole = follow_aliases(checker, target, &places);
   Tensor tensor = next_version(checker, whole->tensor, TENSOR_DEFINED, version.span);
   tensor.value = version.value;
   if (!covers(&version, whole->tensor)) {

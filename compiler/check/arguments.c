@@ -31,10 +31,10 @@ static const Expr *before_the_call(Checker *checker, const char *name, const Nod
 }
 
 // A constant let, or a scalar, as a tensor of rank 0.
-static Binding *as_tensor(Checker *checker, const Binding *value) {
+static NameBinding *as_tensor(Checker *checker, const NameBinding *value) {
   const Expr *expr = settle_type(checker, value->operand).expr;
-  Binding *binding = NEW(checker->arena, Binding);
-  *binding = (Binding){.kind = BINDING_TENSOR, .name = value->name};
+  NameBinding *binding = NEW(checker->arena, NameBinding);
+  *binding = (NameBinding){.kind = BINDING_TENSOR, .name = value->name};
   binding->tensor = add_tensor(checker, (Tensor){.kind = TENSOR_LET,
                                                  .name = name_of(checker, value->name),
                                                  .span = value->name->span,
@@ -44,11 +44,11 @@ static Binding *as_tensor(Checker *checker, const Binding *value) {
   return binding;
 }
 
-static bool read_tensor(KernelCall *call, const Parameter *parameter, Argument *argument) {
+static bool read_tensor(KernelCall *call, const Parameter *parameter, CallArgument *argument) {
   Checker *checker = call->checker;
   const Node *node = argument->node;
   bool is_named = node->kind == NODE_NAME || node->kind == NODE_READ;
-  Binding *binding = is_named ? use_binding(checker, node) : NULL;
+  NameBinding *binding = is_named ? use_binding(checker, node) : NULL;
   if (binding && (binding->kind == BINDING_FAULTY || binding->kind == BINDING_MISSING))
     return false;
   if (binding && binding->kind == BINDING_VALUE && parameter->role == ROLE_INPUT)
@@ -92,7 +92,7 @@ static bool has_whole_targets(KernelCall *call) {
   return true;
 }
 
-static bool read_target(KernelCall *call, Argument *argument) {
+static bool read_target(KernelCall *call, CallArgument *argument) {
   Checker *checker = call->checker;
   if (call->statement->kind == STATEMENT_LET) return true;
   argument->tensor = find_writable(checker, argument->node);
@@ -103,7 +103,7 @@ static bool read_target(KernelCall *call, Argument *argument) {
 static bool read_type(KernelCall *call, const Node *named, int variable) {
   Checker *checker = call->checker;
   const Node *node = named->first;
-  const Binding *binding = node->kind == NODE_NAME ? find_binding(checker, node->name) : NULL;
+  const NameBinding *binding = node->kind == NODE_NAME ? find_binding(checker, node->name) : NULL;
   Type type = node->kind == NODE_NAME ? type_named(name_of(checker, node)) : TYPE_COUNT;
   if (binding && binding->kind == BINDING_TYPE)
     type = variable_type(checker, binding->type_variable);
@@ -118,7 +118,7 @@ static bool read_named(KernelCall *call, const Node *named) {
   Checker *checker = call->checker;
   if (named->kind != NODE_NAMED) return refuse_at(call, named, "arguments by name come last", NULL);
   const char *name = name_of(checker, named), *callee = call->callee->name;
-  const Binding *own = table_get(call->names, (uint32_t)named->name);
+  const NameBinding *own = table_get(call->names, (uint32_t)named->name);
   if (!own || (own->kind != BINDING_SIZE && own->kind != BINDING_TYPE))
     return refuse_at(call, named,
                      FORMAT(checker, "'%s' has no size or type variable '%s'", callee, name),
@@ -164,7 +164,7 @@ static bool read_parameters(KernelCall *call) {
   if (!has_whole_targets(call)) return false;
   const Node *input = call->statement->value->first, *target = call->statement->target;
   bool sound = true;
-  Argument *argument = call->arguments;
+  CallArgument *argument = call->arguments;
   FOR_EACH (parameter, call->callee->parameters) {
     const Node **next = parameter->role == ROLE_OUTPUT ? &target : &input;
     argument->node = *next;
@@ -187,7 +187,7 @@ static bool are_apart(KernelCall *call) {
   const Parameter *parameters = call->callee->parameters.items;
   for (int p = 0; p < call->callee->parameters.count; p++)
     for (int q = 0; q < p; q++) {
-      const Argument *later = &call->arguments[p];
+      const CallArgument *later = &call->arguments[p];
       bool is_inout = parameters[p].role == ROLE_INOUT || parameters[q].role == ROLE_INOUT;
       if (later->tensor && later->tensor == call->arguments[q].tensor &&
           (is_inout || parameters[q].role == ROLE_OUTPUT))
@@ -202,7 +202,7 @@ static bool are_apart(KernelCall *call) {
 }
 
 static bool find_types(KernelCall *call) {
-  const Argument *argument = call->arguments;
+  const CallArgument *argument = call->arguments;
   FOR_EACH (parameter, call->callee->parameters) {
     int variable = parameter->type_variable;
     if (variable >= 0 && call->types[variable] == TYPE_COUNT && argument->tensor &&
@@ -222,7 +222,7 @@ static bool find_types(KernelCall *call) {
   return true;
 }
 
-static bool suits_type(KernelCall *call, const Parameter *parameter, Argument *argument) {
+static bool suits_type(KernelCall *call, const Parameter *parameter, CallArgument *argument) {
   Checker *checker = call->checker;
   Tensor wanted = {
       .name = parameter->name, .parameter = 0, .type = parameter_type(call, parameter)};
@@ -243,8 +243,8 @@ static bool suits_type(KernelCall *call, const Parameter *parameter, Argument *a
                 "a parameter is never cast for a call, but a let is");
     return false;
   }
-  Operand goes_in = {OPERAND_TYPED, type_info[given->type].computed, .span = span};
-  Operand comes_out = {OPERAND_TYPED, type_info[wanted.type].computed, .span = span};
+  CheckedOperand goes_in = {OPERAND_TYPED, type_info[given->type].computed, .span = span};
+  CheckedOperand comes_out = {OPERAND_TYPED, type_info[wanted.type].computed, .span = span};
   return (parameter->role == ROLE_OUTPUT || may_store(checker, goes_in, &wanted)) &&
          (parameter->role == ROLE_INPUT || may_store(checker, comes_out, given));
 }

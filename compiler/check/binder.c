@@ -9,7 +9,7 @@ bool bind_index(Checker *checker, const Node *name, const Expr *low, const Expr 
   const Expr *index = ir_index(checker->ir, checker->levels, low, end, name_of(checker, name));
   checker->index_names[checker->levels] = name_of(checker, name);
   checker->indices[checker->levels++] = index;
-  Binding *binding = declare_name(checker, name, BINDING_INDEX);
+  NameBinding *binding = declare_name(checker, name, BINDING_INDEX);
   binding->operand = typed(index);
   return sound && binding->kind == BINDING_INDEX;
 }
@@ -42,7 +42,7 @@ static void report_conflict(Checker *checker, const Inference *inference, const 
 }
 
 static void learn_from(Checker *checker, Inference *inference, const Node *read) {
-  const Binding *binding = find_binding(checker, read->name);
+  const NameBinding *binding = find_binding(checker, read->name);
   if (!binding && inference->of_loop) return; // a let of the body
   // The read itself reports what is wrong with it. One with too few subscripts may be an argument.
   int lacking = binding && binding->kind == BINDING_TENSOR
@@ -78,7 +78,7 @@ static int first_read_after(const Name *name, int offset) {
 
 static const Expr *infer_extent(Checker *checker, const Node *binder, Span scope, bool of_loop) {
   const Name *name = &checker->file->names.items[binder->name];
-  const Binding *taken = find_binding(checker, binder->name);
+  const NameBinding *taken = find_binding(checker, binder->name);
   Inference inference = {
       .name = binder, .faulty = taken && taken->kind != BINDING_MISSING, .of_loop = of_loop};
   for (int i = first_read_after(name, scope.start); i < name->subscripted.count; i++) {
@@ -95,7 +95,7 @@ static const Expr *infer_extent(Checker *checker, const Node *binder, Span scope
 }
 
 static const Expr *check_bound(Checker *checker, const Node *node, bool add_one) {
-  Operand bound = check_expression(checker, node);
+  CheckedOperand bound = check_expression(checker, node);
   const Expr *expr = require_integer(checker, bound, "a bound");
   if (!expr || !add_one) return expr;
   if (bound.kind != OPERAND_LITERAL) bound = typed(expr);
@@ -130,7 +130,7 @@ bool check_binder(Checker *checker, const Node *binder, Span scope, bool of_let)
   if (!name || (of_let && (name != binder->first || name->next->joiner != OPERATOR_LESS)))
     return reject_binder(checker, binder, of_let);
   if (of_let) {
-    Operand extent = check_expression(checker, name->next);
+    CheckedOperand extent = check_expression(checker, name->next);
     return bind_index(checker, name, low, require_size(checker, extent, "a let's extent"));
   }
   if (name != binder->first)

@@ -26,7 +26,7 @@ int find_format(Checker *checker, const Node *node) {
     return reject_format(checker, (type->next ? type->next : type)->span,
                          FORMAT(checker, "'%s' takes one type in its brackets", function),
                          FORMAT(checker, "write %s[f32](...)", function));
-  const Binding *binding = find_binding(checker, type->name);
+  const NameBinding *binding = find_binding(checker, type->name);
   const char *name = name_of(checker, type);
   int format = binding && binding->kind == BINDING_TYPE
                    ? (int)variable_type(checker, binding->type_variable)
@@ -48,14 +48,15 @@ int find_format(Checker *checker, const Node *node) {
 
 // The operation rounds a value of the format's computed type itself. Any other is cast first, so
 // that it is rounded only once.
-static const Expr *encoded_value(Checker *checker, Operand value, int format) {
+static const Expr *encoded_value(Checker *checker, CheckedOperand value, int format) {
   Type computed = format_info(format)->computed;
   if (value.kind == OPERAND_TYPED && value.type == computed) return value.expr;
   if (format < TYPE_COUNT) return convert_to(checker, value, (Type)format);
   return convert_to(checker, value, value.type == TYPE_F64 ? TYPE_F64 : TYPE_F32);
 }
 
-Operand check_pattern(Checker *checker, const Node *node, int format, Operand argument) {
+CheckedOperand check_pattern(Checker *checker, const Node *node, int format,
+                             CheckedOperand argument) {
   if (!argument.kind) return FAULTY;
   const Expr *result = NULL;
   if (encodes(checker, node)) {

@@ -18,7 +18,7 @@ Op builtin_named(const char *name) {
 }
 
 Callee callee_named(const Checker *checker, const Node *call) {
-  const Binding *binding = find_binding(checker, call->name);
+  const NameBinding *binding = find_binding(checker, call->name);
   if (binding && binding->kind == BINDING_TYPE)
     return (Callee){CALLEE_CAST, (int)variable_type(checker, binding->type_variable)};
   const Name *name = &checker->file->names.items[call->name];
@@ -86,7 +86,8 @@ Callee find_callee(Checker *checker, const Node *call) {
   return (Callee){.kind = CALLEE_NONE};
 }
 
-Operand check_call(Checker *checker, const Node *call, Callee callee, const Operand *arguments) {
+CheckedOperand check_call(Checker *checker, const Node *call, Callee callee,
+                          const CheckedOperand *arguments) {
   switch (callee.kind) {
   case CALLEE_FUNCTION: return expand_function(checker, call, callee.number, arguments);
   case CALLEE_OP: return operate(checker, (Op)callee.number, arguments, call->span);

@@ -18,8 +18,8 @@ const Expr *in_callers_sizes(const KernelCall *call, const Expr *size) {
                 ? call->sizes[expr->as.number]
                 : ir_node(checker->ir, expr->op, expr->type, expr->as, expr->count, args));
   }
-  Operand image = {OPERAND_SIZED, TYPE_I64, call->statement->value->span,
-                   .expr = map_get(&images, size)};
+  CheckedOperand image = {OPERAND_SIZED, TYPE_I64, call->statement->value->span,
+                          .expr = map_get(&images, size)};
   return require_size(checker, image, "a size");
 }
 
@@ -30,20 +30,20 @@ ExprList parameter_shape(const KernelCall *call, const Parameter *parameter) {
   return shape;
 }
 
-static Axes *axes_of(const KernelCall *call, const Parameter *parameter) {
+static GivenAxes *axes_of(const KernelCall *call, const Parameter *parameter) {
   return &call->axes[parameter->shape[parameter->axes]->as.number];
 }
 
 ExprList parameter_axes(const KernelCall *call, const Parameter *parameter) {
   if (parameter->axes < 0) return (ExprList){0};
-  const Axes *axes = axes_of(call, parameter);
+  const GivenAxes *axes = axes_of(call, parameter);
   return axes->giver ? axes->extents : (ExprList){&call->sizes[axes - call->axes], 1, 1};
 }
 
 // ---- Ranks and axes
 
-static bool has_rank(const KernelCall *call, const Parameter *parameter, const Argument *argument,
-                     int rank, bool or_more) {
+static bool has_rank(const KernelCall *call, const Parameter *parameter,
+                     const CallArgument *argument, int rank, bool or_more) {
   Checker *checker = call->checker;
   if (argument->shape.count == rank || (or_more && argument->shape.count > rank)) return true;
   report_at(checker, argument->node->span,
@@ -54,22 +54,22 @@ static bool has_rank(const KernelCall *call, const Parameter *parameter, const A
 }
 
 static bool match_rank(const KernelCall *call, const Parameter *parameter,
-                       const Argument *argument) {
+                       const CallArgument *argument) {
   if (parameter->axes < 0) return has_rank(call, parameter, argument, parameter->rank, false);
-  Axes *axes = axes_of(call, parameter);
+  GivenAxes *axes = axes_of(call, parameter);
   int others = parameter->rank - 1;
   if (axes->giver || parameter->role == ROLE_OUTPUT)
     return has_rank(call, parameter, argument, others + (axes->giver ? axes->extents.count : 1),
                     false);
   if (!has_rank(call, parameter, argument, others, true)) return false;
   int end = parameter->axes + argument->shape.count - others;
-  *axes = (Axes){list_slice(argument->shape, parameter->axes, end), argument};
+  *axes = (GivenAxes){list_slice(argument->shape, parameter->axes, end), argument};
   return true;
 }
 
 // What the argument has for the parameter's dimension `d`.
 static const Expr *extent_for(const KernelCall *call, const Parameter *parameter,
-                              const Argument *argument, int d) {
+                              const CallArgument *argument, int d) {
   int more = argument->shape.count - parameter->rank;
   if (d == parameter->axes)
     return multiply_extents(call->checker, list_slice(argument->shape, d, d + 1 + more));
@@ -123,7 +123,7 @@ static bool solve_dimension(KernelCall *call, const Expr *dimension, const Expr 
 
 static bool solve_some(KernelCall *call, bool plain) {
   bool solved = false;
-  const Argument *argument = call->arguments;
+  const CallArgument *argument = call->arguments;
   FOR_EACH (parameter, call->callee->parameters) {
     for (int d = 0; d < parameter->rank && parameter->role != ROLE_OUTPUT; d++)
       if (!plain || parameter->shape[d]->op == OP_SIZE)
@@ -143,7 +143,7 @@ static void require(const KernelCall *call, const Node *node, const Expr *found,
 }
 
 static void require_shape(const KernelCall *call, const Parameter *parameter,
-                          const Argument *argument) {
+                          const CallArgument *argument) {
   Checker *checker = call->checker;
   ExprList shape = parameter_shape(call, parameter), axes = parameter_axes(call, parameter);
   for (int d = 0; d < parameter->rank; d++) {

@@ -98,7 +98,7 @@ static tk_status check_definitions(Arena *arena, void *context) {
     checker->operations = 0;
     checker->steps = 0;
     expand_function(checker, function->name, i,
-                    NEW_ARRAY(arena, Operand, node_count(function->parameters)));
+                    NEW_ARRAY(arena, CheckedOperand, node_count(function->parameters)));
   }
   return TK_OK;
 }

@@ -27,9 +27,9 @@ typedef struct {
     Value value;
     const Expr *expr;
   };
-} Operand;
+} CheckedOperand;
 
-#define FAULTY ((Operand){.kind = OPERAND_FAULTY})
+#define FAULTY ((CheckedOperand){.kind = OPERAND_FAULTY})
 
 typedef enum {
   BINDING_VALUE, // a scalar, a constant let, or a function's parameter or let
@@ -41,27 +41,27 @@ typedef enum {
   BINDING_MISSING, // it has been reported as unknown
 } BindingKind;
 
-typedef struct Binding Binding;
+typedef struct NameBinding NameBinding;
 
 // The part of another tensor that a name stands for.
 typedef struct {
-  Binding *whole;
+  NameBinding *whole;
   ExprList leading; // the subscripts of a slice
   int dimension;    // of the name's own, the one that runs over `axes` in row-major order; or -1
   ExprList axes;
 } Alias;
 
-struct Binding {
+struct NameBinding {
   BindingKind kind;
   int calls; // open when it was declared; it is seen only among as many
   const Node *name;
-  Operand operand;      // of a value, size or index
-  const Tensor *tensor; // as it is now
-  const Alias *alias;   // if not null, `tensor` only gives the type and the shape
+  CheckedOperand operand; // of a value, size or index
+  const Tensor *tensor;   // as it is now
+  const Alias *alias;     // if not null, `tensor` only gives the type and the shape
   int type_variable;
   bool undefined;      // an output before its first statement, or the end of the loop with that
   const ForLoop *loop; // that it was declared in, or null
-  Binding *hidden, *before;
+  NameBinding *hidden, *before;
 };
 
 typedef struct {
@@ -103,13 +103,13 @@ typedef struct {
   ExprMap required; // the kernel's requirements so far
 
   Table bindings; // by NameId
-  Binding *innermost, *spare;
+  NameBinding *innermost, *spare;
   const Expr *indices[MAX_LEVELS];
   const char *index_names[MAX_LEVELS]; // as written, since equal indices are one node
   int levels;
 
   LIST(Frame) frames;
-  LIST(Operand) operands;
+  LIST(CheckedOperand) operands;
   LIST(const Node *) calls;        // of functions, outermost first
   LIST(const Node *) kernel_calls; // the same, of kernels
   int deepest_call;
@@ -127,20 +127,20 @@ static inline const char *name_of(const Checker *checker, const Node *node) {
 static inline Type variable_type(const Checker *checker, int variable) {
   return checker->types ? checker->types[variable] : TYPE_F32;
 }
-static inline Operand typed(const Expr *expr) {
-  return (Operand){OPERAND_TYPED, expr->type, .expr = expr};
+static inline CheckedOperand typed(const Expr *expr) {
+  return (CheckedOperand){OPERAND_TYPED, expr->type, .expr = expr};
 }
-static inline Operand real_literal(double value) {
-  return (Operand){OPERAND_LITERAL, TYPE_F64, .value.real = value};
+static inline CheckedOperand real_literal(double value) {
+  return (CheckedOperand){OPERAND_LITERAL, TYPE_F64, .value.real = value};
 }
-static inline Operand integer_literal(int64_t value) {
-  return (Operand){OPERAND_LITERAL, TYPE_I64, .value.integer = value};
+static inline CheckedOperand integer_literal(int64_t value) {
+  return (CheckedOperand){OPERAND_LITERAL, TYPE_I64, .value.integer = value};
 }
 
 // report.c. Those that return an operand return FAULTY.
-Operand report_error(Checker *checker, Diagnostic diagnostic);
-Operand report_at(Checker *checker, Span span, const char *message, const char *hint);
-Operand report_type(Checker *checker, Span span, const char *message, const char *hint);
+CheckedOperand report_error(Checker *checker, Diagnostic diagnostic);
+CheckedOperand report_at(Checker *checker, Span span, const char *message, const char *hint);
+CheckedOperand report_type(Checker *checker, Span span, const char *message, const char *hint);
 _Noreturn void report_limit(Checker *checker, Span span, const char *what, int limit);
 const Expr *count_operation(Checker *checker, const Expr *expr, Span span);
 void count_steps(Checker *checker, int64_t steps, Span span);
@@ -157,38 +157,40 @@ const char *suggest_type(Checker *checker, const char *name);
 const char *suggest_reduction(Checker *checker, const Node *reduction);
 
 // scope.c
-Binding *find_binding(const Checker *checker, NameId name);
-Binding *use_binding(Checker *checker, const Node *name); // reports one that is unknown
-Binding *declare_name(Checker *checker, const Node *name, BindingKind kind);
+NameBinding *find_binding(const Checker *checker, NameId name);
+NameBinding *use_binding(Checker *checker, const Node *name); // reports one that is unknown
+NameBinding *declare_name(Checker *checker, const Node *name, BindingKind kind);
 void excuse_names(Checker *checker, const Node *node);
-void leave_scope(Checker *checker, const Binding *innermost);
+void leave_scope(Checker *checker, const NameBinding *innermost);
 
 // types.c
-Type common_type(const Checker *checker, const Operand *operands, int count, bool constant);
-Operand settle_type(Checker *checker, Operand operand);
-const Expr *convert_to(Checker *checker, Operand operand, Type type);
-const char *type_phrase(Checker *checker, Operand operand);
-bool require_bool(Checker *checker, Operand operand, const char *what);
-const Expr *require_integer(Checker *checker, Operand operand, const char *what);
-const Expr *require_word(Checker *checker, Operand operand, const char *what);
-const Expr *require_size(Checker *checker, Operand operand, const char *what);
+Type common_type(const Checker *checker, const CheckedOperand *operands, int count, bool constant);
+CheckedOperand settle_type(Checker *checker, CheckedOperand operand);
+const Expr *convert_to(Checker *checker, CheckedOperand operand, Type type);
+const char *type_phrase(Checker *checker, CheckedOperand operand);
+bool require_bool(Checker *checker, CheckedOperand operand, const char *what);
+const Expr *require_integer(Checker *checker, CheckedOperand operand, const char *what);
+const Expr *require_word(Checker *checker, CheckedOperand operand, const char *what);
+const Expr *require_size(Checker *checker, CheckedOperand operand, const char *what);
 
 // operation.c
-Operand operate(Checker *checker, Op op, const Operand *operands, Span span);
-Operand operate_on(Checker *checker, Op op, Operand a, Operand b, Span span);
-Operand choose_side(Checker *checker, Operand condition, Operand yes, Operand no, Span span);
-Operand raise_to(Checker *checker, Operand base, int64_t exponent, Span span);
+CheckedOperand operate(Checker *checker, Op op, const CheckedOperand *operands, Span span);
+CheckedOperand operate_on(Checker *checker, Op op, CheckedOperand a, CheckedOperand b, Span span);
+CheckedOperand choose_side(Checker *checker, CheckedOperand condition, CheckedOperand yes,
+                           CheckedOperand no, Span span);
+CheckedOperand raise_to(Checker *checker, CheckedOperand base, int64_t exponent, Span span);
 
 // expression.c
-Operand check_expression(Checker *checker, const Node *root);
-bool check_rank(Checker *checker, const Node *read, const Binding *binding);
+CheckedOperand check_expression(Checker *checker, const Node *root);
+bool check_rank(Checker *checker, const Node *read, const NameBinding *binding);
 
 // call.c
 bool is_builtin(Op op);
 Op builtin_named(const char *name); // or OP_COUNT
 Callee callee_named(const Checker *checker, const Node *call);
 Callee find_callee(Checker *checker, const Node *call);
-Operand check_call(Checker *checker, const Node *call, Callee callee, const Operand *arguments);
+CheckedOperand check_call(Checker *checker, const Node *call, Callee callee,
+                          const CheckedOperand *arguments);
 
 // builtin.c
 typedef struct {
@@ -197,18 +199,21 @@ typedef struct {
   bool takes_more;
 } Builtin;
 const Builtin *builtin_at(int number); // null after the last
-Operand check_builtin(Checker *checker, const Node *call, int number, const Operand *arguments);
+CheckedOperand check_builtin(Checker *checker, const Node *call, int number,
+                             const CheckedOperand *arguments);
 
 // bits.c
 bool is_pattern_name(const char *name);
 int find_format(Checker *checker, const Node *node);
-Operand check_pattern(Checker *checker, const Node *node, int format, Operand argument);
+CheckedOperand check_pattern(Checker *checker, const Node *node, int format,
+                             CheckedOperand argument);
 
 // pi.c
 bool means_pi(Checker *checker, const Node *name);
 
 // function.c
-Operand expand_function(Checker *checker, const Node *call, int function, const Operand *arguments);
+CheckedOperand expand_function(Checker *checker, const Node *call, int function,
+                               const CheckedOperand *arguments);
 
 // binder.c. Each index takes the next level; one at fault is still declared, and gives false.
 bool bind_index(Checker *checker, const Node *name, const Expr *low, const Expr *end);
@@ -226,21 +231,21 @@ LoopRange check_loop_binder(Checker *checker, const Node *binder, Span scope);
 // reduction.c
 bool is_reduction_name(const char *name);
 const char *reduction_name(int number); // null after the last
-Operand check_reduction(Checker *checker, const Node *node);
+CheckedOperand check_reduction(Checker *checker, const Node *node);
 // These run over the indices from level `outer` up.
-Operand reduce_levels(Checker *checker, Op op, int outer, Operand term, Span span);
-Operand mean_of(Checker *checker, int outer, Operand term, Span span);
+CheckedOperand reduce_levels(Checker *checker, Op op, int outer, CheckedOperand term, Span span);
+CheckedOperand mean_of(Checker *checker, int outer, CheckedOperand term, Span span);
 
 // statistics.c
-Operand log_sum_exp(Checker *checker, int outer, Operand term, Span span);
-Operand variance(Checker *checker, int outer, Operand term, Span span);
+CheckedOperand log_sum_exp(Checker *checker, int outer, CheckedOperand term, Span span);
+CheckedOperand variance(Checker *checker, int outer, CheckedOperand term, Span span);
 
 // rank.c
-Operand check_ranked(Checker *checker, const Node *node);
+CheckedOperand check_ranked(Checker *checker, const Node *node);
 
 // signature.c
 void check_parameters(Checker *checker);
-Binding *declare_size(Checker *checker, const Node *name);
+NameBinding *declare_size(Checker *checker, const Node *name);
 const Tensor *add_tensor(Checker *checker, Tensor tensor);
 
 // requirement.c
@@ -248,9 +253,10 @@ const Expr *simplest_size(Checker *checker, const Expr *size);
 void require_of_sizes(Checker *checker, Requirement requirement);
 
 // alias.c. All reads and writes by name go through the first two.
-const Expr *read_element(Checker *checker, Binding *binding, const Expr *const *places, Span span);
-void add_version(Checker *checker, Binding *target, Tensor version);
-Binding *unaliased(Binding *binding);
+const Expr *read_element(Checker *checker, NameBinding *binding, const Expr *const *places,
+                         Span span);
+void add_version(Checker *checker, NameBinding *target, Tensor version);
+NameBinding *unaliased(NameBinding *binding);
 const Expr *multiply_extents(Checker *checker, ExprList extents);
 // A tensor that is not the kernel's, and only gives a name its type and shape.
 const Tensor *stand_in(Checker *checker, const char *name, Span span, Type type, ExprList shape);
@@ -264,34 +270,34 @@ const Expr *read_joined(Checker *checker, const Tensor *joined, int dimension, E
 void check_statements_in_runs(Checker *checker, const Runs *runs);
 
 // kernel_call.c
-bool calls_kernel(Checker *checker, const Statement *statement);
-void check_kernel_call(Checker *checker, const Statement *statement);
+bool calls_kernel(Checker *checker, const StatementSyntax *statement);
+void check_kernel_call(Checker *checker, const StatementSyntax *statement);
 
 // pick.c
-Operand check_pick(Checker *checker, const Node *pick, const Operand *operands);
-void check_table_let(Checker *checker, const Statement *statement);
+CheckedOperand check_pick(Checker *checker, const Node *pick, const CheckedOperand *operands);
+void check_table_let(Checker *checker, const StatementSyntax *statement);
 
 // statement.c
 void check_statements(Checker *checker);
-void check_block(Checker *checker, const Statement *first);
-bool is_writable(const Checker *checker, const Binding *binding);
-void report_unwritable(Checker *checker, const Node *target, const Binding *binding);
-Binding *find_writable(Checker *checker, const Node *target); // null if it is at fault
-bool may_store(Checker *checker, Operand value, const Tensor *target);
+void check_block(Checker *checker, const StatementSyntax *first);
+bool is_writable(const Checker *checker, const NameBinding *binding);
+void report_unwritable(Checker *checker, const Node *target, const NameBinding *binding);
+NameBinding *find_writable(Checker *checker, const Node *target); // null if it is at fault
+bool may_store(Checker *checker, CheckedOperand value, const Tensor *target);
 // The tensor that follows `old` at this statement, with what all kinds have in common.
 Tensor next_version(Checker *checker, const Tensor *old, TensorKind kind, Span span);
 // Defines `target`, or the slice of it at those of `fixed` that are not null. The indices that are
 // bound run over the other dimensions, and `value` is cast to its type. `fixed` may be null.
-void write_tensor(Checker *checker, Binding *target, const Expr *const *fixed, const Expr *value,
-                  Span span);
+void write_tensor(Checker *checker, NameBinding *target, const Expr *const *fixed,
+                  const Expr *value, Span span);
 
 // loop.c
-void check_loop(Checker *checker, const Statement *statement);
-void find_written_lets(Checker *checker, const Statement *statements);
+void check_loop(Checker *checker, const StatementSyntax *statement);
+void find_written_lets(Checker *checker, const StatementSyntax *statements);
 bool is_written_let(const Checker *checker, const Node *name);
 // Whether this write may be the first to an output. It reports one that may not.
-bool may_define(Checker *checker, Binding *output, const Expr *const *fixed, Span span);
-void report_undefined(Checker *checker, const Node *read, const Binding *output);
+bool may_define(Checker *checker, NameBinding *output, const Expr *const *fixed, Span span);
+void report_undefined(Checker *checker, const Node *read, const NameBinding *output);
 // Null unless the read looks like a step of a recurrence that has no loop.
 const char *recurrence_hint(Checker *checker, const Node *read);
 

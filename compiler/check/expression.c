@@ -9,7 +9,7 @@
 #define OPERATOR_OP(id, ...) OP_##id,
 static const Op operator_ops[] = {OPERATORS(OPERATOR_OP)};
 
-static const char *rank_hint(Checker *checker, const Binding *binding, int given) {
+static const char *rank_hint(Checker *checker, const NameBinding *binding, int given) {
   if (binding->kind != BINDING_TENSOR) return NULL;
   const Tensor *tensor = binding->tensor;
   Text shape = {.arena = checker->arena};
@@ -21,7 +21,7 @@ static const char *rank_hint(Checker *checker, const Binding *binding, int given
 }
 
 // `read` may be a name alone. The binding is that of a value, size, index or tensor.
-bool check_rank(Checker *checker, const Node *read, const Binding *binding) {
+bool check_rank(Checker *checker, const Node *read, const NameBinding *binding) {
   int rank = binding->kind == BINDING_TENSOR ? binding->tensor->rank : 0;
   int given = node_count(node_children(read));
   if (given == rank) return true;
@@ -32,8 +32,8 @@ bool check_rank(Checker *checker, const Node *read, const Binding *binding) {
   return false;
 }
 
-static Operand check_size_name(Checker *checker, const Node *node) {
-  const Binding *binding = find_binding(checker, node->name);
+static CheckedOperand check_size_name(Checker *checker, const Node *node) {
+  const NameBinding *binding = find_binding(checker, node->name);
   if (node->kind == NODE_NAME && !binding) binding = declare_size(checker, node);
   if (node->kind == NODE_NAME && binding->kind == BINDING_SIZE) return binding->operand;
   if (binding && binding->kind == BINDING_FAULTY) return FAULTY;
@@ -44,8 +44,8 @@ static Operand check_size_name(Checker *checker, const Node *node) {
 }
 
 // The binding that a name or read stands for; null if it is at fault.
-static Binding *readable_binding(Checker *checker, const Node *node) {
-  Binding *binding = use_binding(checker, node);
+static NameBinding *readable_binding(Checker *checker, const Node *node) {
+  NameBinding *binding = use_binding(checker, node);
   const char *name = name_of(checker, node);
   if (binding->kind == BINDING_FAULTY || binding->kind == BINDING_MISSING) return NULL;
   if (binding->kind == BINDING_TYPE) {
@@ -82,8 +82,8 @@ static bool seems_a_recurrence(const Checker *checker, const Tensor *tensor,
   return false;
 }
 
-static Operand read_binding(Checker *checker, const Node *node, Binding *binding,
-                            const Operand *subscripts) {
+static CheckedOperand read_binding(Checker *checker, const Node *node, NameBinding *binding,
+                                   const CheckedOperand *subscripts) {
   if (binding->kind != BINDING_TENSOR) return binding->operand;
   const Tensor *tensor = binding->tensor;
   const Expr *places[MAX_RANK];
@@ -121,7 +121,7 @@ static bool check_comparison_chain(Checker *checker, const Node *chain) {
 }
 
 // Either finds the node's result, or gives false when its children must be checked first.
-static bool check_at_once(Checker *checker, Frame *frame, Operand *result) {
+static bool check_at_once(Checker *checker, Frame *frame, CheckedOperand *result) {
   const Node *node = frame->node;
   *result = FAULTY;
   if (names_a_size(checker, node)) {
@@ -136,11 +136,11 @@ static bool check_at_once(Checker *checker, Frame *frame, Operand *result) {
   case NODE_INTEGER: *result = integer_literal(node->integer); return true;
   case NODE_REAL: *result = real_literal(node->real); return true;
   case NODE_BOOL:
-    *result = (Operand){OPERAND_LITERAL, TYPE_BOOL, .value.integer = node->integer};
+    *result = (CheckedOperand){OPERAND_LITERAL, TYPE_BOOL, .value.integer = node->integer};
     return true;
   case NODE_NAME:
   case NODE_READ: {
-    Binding *binding = readable_binding(checker, node);
+    NameBinding *binding = readable_binding(checker, node);
     if (binding && node_children(node)) return false;
     if (binding) *result = read_binding(checker, node, binding, result);
     return true;
@@ -175,19 +175,19 @@ static void extend(Checker *checker, const Frame *frame, const Node *child) {
   const Node *chain = frame->node;
   if ((chain->kind != NODE_CHAIN && chain->kind != NODE_COMPARISON) || child == chain->first)
     return;
-  Operand *first = &checker->operands.items[frame->base];
-  Operand *last = &checker->operands.items[checker->operands.count - 1];
+  CheckedOperand *first = &checker->operands.items[frame->base];
+  CheckedOperand *last = &checker->operands.items[checker->operands.count - 1];
   Span span = {chain->span.start, child->span.end};
-  Operand result = operate_on(checker, operator_ops[child->joiner], last[-1], *last, span);
+  CheckedOperand result = operate_on(checker, operator_ops[child->joiner], last[-1], *last, span);
   if (last - first == 2) result = operate_on(checker, OP_AND, *first, result, span);
   first[0] = result;
   first[1] = *last;
   checker->operands.count = frame->base + (chain->kind == NODE_COMPARISON ? 2 : 1);
 }
 
-static Operand finish(Checker *checker, const Frame *frame) {
+static CheckedOperand finish(Checker *checker, const Frame *frame) {
   const Node *node = frame->node;
-  const Operand *operands = &checker->operands.items[frame->base];
+  const CheckedOperand *operands = &checker->operands.items[frame->base];
   switch (node->kind) {
   case NODE_READ: return read_binding(checker, node, find_binding(checker, node->name), operands);
   case NODE_CALL: return check_call(checker, node, frame->callee, operands);
@@ -205,10 +205,10 @@ static Operand finish(Checker *checker, const Frame *frame) {
   }
 }
 
-Operand check_expression(Checker *checker, const Node *root) {
+CheckedOperand check_expression(Checker *checker, const Node *root) {
   int outer_frames = checker->frames.count;
   for (const Node *node = root;; node = node->next) {
-    Operand result;
+    CheckedOperand result;
     for (;; node = node->first) {
       Frame frame = {.node = node, .base = checker->operands.count};
       count_steps(checker, 1, node->span);

@@ -8,18 +8,18 @@ typedef struct Expansion Expansion;
 struct Expansion {
   int function;
   int depth; // of the calls that it makes, and itself
-  Operand result;
+  CheckedOperand result;
   Expansion *same_hash;
-  Operand arguments[];
+  CheckedOperand arguments[];
 };
 
-static uint64_t operand_bits(Operand operand) {
+static uint64_t operand_bits(CheckedOperand operand) {
   if (!operand.kind) return 0;
   return operand.kind == OPERAND_LITERAL ? (uint64_t)operand.value.integer
                                          : (uint64_t)operand.expr->id;
 }
 
-static uint32_t hash_call(int function, const Operand *arguments, int count) {
+static uint32_t hash_call(int function, const CheckedOperand *arguments, int count) {
   uint64_t hash = (uint64_t)function;
   for (int i = 0; i < count; i++) {
     hash = (hash * 31 + operand_bits(arguments[i])) * 0x9e3779b97f4a7c15U;
@@ -28,10 +28,11 @@ static uint32_t hash_call(int function, const Operand *arguments, int count) {
   return (uint32_t)hash;
 }
 
-static bool matches(const Expansion *expansion, int function, const Operand *arguments, int count) {
+static bool matches(const Expansion *expansion, int function, const CheckedOperand *arguments,
+                    int count) {
   if (expansion->function != function) return false;
   for (int i = 0; i < count; i++) {
-    Operand a = expansion->arguments[i], b = arguments[i];
+    CheckedOperand a = expansion->arguments[i], b = arguments[i];
     if (a.kind != b.kind || a.type != b.type || operand_bits(a) != operand_bits(b)) return false;
   }
   return true;
@@ -58,27 +59,27 @@ static void reach_depth(Checker *checker, const Node *call, int depth) {
   if (depth > checker->deepest_call) checker->deepest_call = depth;
 }
 
-static Operand check_body(Checker *checker, const FunctionSyntax *function,
-                          const Operand *arguments) {
-  const Binding *outer = checker->innermost;
+static CheckedOperand check_body(Checker *checker, const FunctionSyntax *function,
+                                 const CheckedOperand *arguments) {
+  const NameBinding *outer = checker->innermost;
   for (const Node *parameter = function->parameters; parameter; parameter = parameter->next)
     declare_name(checker, parameter, BINDING_VALUE)->operand = *arguments++;
-  for (const Statement *let = function->lets; let; let = let->next) {
-    Operand value = check_expression(checker, let->value);
+  for (const StatementSyntax *let = function->lets; let; let = let->next) {
+    CheckedOperand value = check_expression(checker, let->value);
     if (value.kind == OPERAND_TYPED && value.expr->count)
       ir_name(value.expr, name_of(checker, let->target));
     declare_name(checker, let->target, BINDING_VALUE)->operand = value;
   }
-  Operand result = check_expression(checker, function->value);
+  CheckedOperand result = check_expression(checker, function->value);
   leave_scope(checker, outer);
   return result;
 }
 
-static Expansion *expand(Checker *checker, const Node *call, int function, const Operand *arguments,
-                         int count) {
+static Expansion *expand(Checker *checker, const Node *call, int function,
+                         const CheckedOperand *arguments, int count) {
   count_steps(checker, STEPS_PER_CALL + (int64_t)STEPS_PER_ARGUMENT * count, call->span);
   Expansion *expansion =
-      arena_alloc(checker->arena, sizeof(Expansion) + sizeof(Operand) * (size_t)count);
+      arena_alloc(checker->arena, sizeof(Expansion) + sizeof(CheckedOperand) * (size_t)count);
   expansion->function = function;
   for (int i = 0; i < count; i++) expansion->arguments[i] = arguments[i];
 
@@ -93,8 +94,8 @@ static Expansion *expand(Checker *checker, const Node *call, int function, const
   return expansion;
 }
 
-Operand expand_function(Checker *checker, const Node *call, int function,
-                        const Operand *arguments) {
+CheckedOperand expand_function(Checker *checker, const Node *call, int function,
+                               const CheckedOperand *arguments) {
   int count = node_count(checker->file->functions.items[function].parameters);
   uint32_t hash = hash_call(function, arguments, count);
   Expansion *expansion = table_get(&checker->expansions, hash);

@@ -6,13 +6,13 @@
 enum { STEPS_PER_CALL = 1024, STEPS_PER_PARAMETER = 256 };
 
 static bool is_tensor_argument(const Checker *checker, const Node *node) {
-  const Binding *binding =
+  const NameBinding *binding =
       node->kind == NODE_NAME || node->kind == NODE_READ ? find_binding(checker, node->name) : NULL;
   return binding && binding->kind == BINDING_TENSOR &&
          binding->tensor->rank > node_count(node_children(node));
 }
 
-bool calls_kernel(Checker *checker, const Statement *statement) {
+bool calls_kernel(Checker *checker, const StatementSyntax *statement) {
   const Node *call = statement->value;
   if (!statement->target || statement->target->next) return true;
   if (call->kind != NODE_CALL || checker->file->names.items[call->name].kernel < 0 ||
@@ -30,13 +30,13 @@ typedef struct {
   const Type *types;
   Type default_float;
   Table bindings, expansions;
-  Binding *innermost;
-} Names;
+  NameBinding *innermost;
+} KernelNames;
 
 // Gives those that it replaces.
-static Names change_names(Checker *checker, Names names) {
-  Names old = {checker->syntax,   checker->types,      checker->default_float,
-               checker->bindings, checker->expansions, checker->innermost};
+static KernelNames change_names(Checker *checker, KernelNames names) {
+  KernelNames old = {checker->syntax,   checker->types,      checker->default_float,
+                     checker->bindings, checker->expansions, checker->innermost};
   checker->syntax = names.syntax;
   checker->types = names.types;
   checker->default_float = names.default_float;
@@ -73,12 +73,12 @@ static const KernelSyntax *find_kernel(Checker *checker, const Node *call) {
 }
 
 // Declares the callee's own sizes and parameters in `names`. False if they are at fault.
-static bool read_signature(KernelCall *call, Names *names) {
+static bool read_signature(KernelCall *call, KernelNames *names) {
   Checker *checker = call->checker;
   Kernel *caller = checker->kernel, *callee = NEW(checker->arena, Kernel);
   ExprMap required = checker->required;
   int reports = checker->reports;
-  Names outer = change_names(checker, *names);
+  KernelNames outer = change_names(checker, *names);
   callee->name = name_of(checker, names->syntax->name);
   call->callee = checker->kernel = callee;
   checker->required = (ExprMap){.arena = checker->arena};
@@ -92,14 +92,14 @@ static bool read_signature(KernelCall *call, Names *names) {
               STEPS_PER_CALL + (int64_t)STEPS_PER_PARAMETER * (count + callee->sizes.count),
               call->statement->span);
   call->names = &names->bindings;
-  call->arguments = NEW_ARRAY(checker->arena, Argument, count);
+  call->arguments = NEW_ARRAY(checker->arena, CallArgument, count);
   const ParameterSyntax *parameter = names->syntax->parameters;
   for (int p = 0; p < count; p++, parameter = parameter->next)
     call->arguments[p].declared = table_get(call->names, (uint32_t)parameter->name->name);
   names->types = call->types = NEW_ARRAY(checker->arena, Type, callee->type_variables.count);
   for (int v = 0; v < callee->type_variables.count; v++) call->types[v] = TYPE_COUNT;
   call->sizes = NEW_ARRAY(checker->arena, const Expr *, callee->sizes.count);
-  call->axes = NEW_ARRAY(checker->arena, Axes, callee->sizes.count);
+  call->axes = NEW_ARRAY(checker->arena, GivenAxes, callee->sizes.count);
   return checker->reports == reports;
 }
 
@@ -107,7 +107,7 @@ static bool read_signature(KernelCall *call, Names *names) {
 
 // The callee's dimensions, each spelled as the argument's is if the two are equal for all sizes.
 // False if some dimension is not.
-static bool share_shape(const KernelCall *call, const Argument *argument, ExprList shape) {
+static bool share_shape(const KernelCall *call, const CallArgument *argument, ExprList shape) {
   bool same = argument->tensor && argument->shape.count == shape.count;
   for (int d = 0; same && d < shape.count; d++) {
     same = sizes_equal(&call->checker->polynomials, shape.items[d], argument->shape.items[d]);
@@ -117,7 +117,7 @@ static bool share_shape(const KernelCall *call, const Argument *argument, ExprLi
 }
 
 static Alias *alias_of(const KernelCall *call, const Parameter *parameter,
-                       const Argument *argument) {
+                       const CallArgument *argument) {
   Alias alias = {argument->tensor, argument->leading, parameter->axes,
                  parameter_axes(call, parameter)};
   return arena_copy(call->checker->arena, &alias, sizeof alias);
@@ -125,7 +125,7 @@ static Alias *alias_of(const KernelCall *call, const Parameter *parameter,
 
 // An alias has its tensor's type. It could not check the subscript of a dimension with no axis.
 static bool needs_a_copy(const KernelCall *call, const Parameter *parameter,
-                         const Argument *argument) {
+                         const CallArgument *argument) {
   return argument->tensor->tensor->type != parameter_type(call, parameter) ||
          argument->shape.count < parameter->rank;
 }
@@ -142,9 +142,10 @@ static const Expr *cast_element(Checker *checker, const Expr *element, Type from
   return from == to ? element : convert_to(checker, typed(element), to);
 }
 
-static void pass_in(const KernelCall *call, const Parameter *parameter, const Argument *argument) {
+static void pass_in(const KernelCall *call, const Parameter *parameter,
+                    const CallArgument *argument) {
   Checker *checker = call->checker;
-  Binding *own = argument->declared;
+  NameBinding *own = argument->declared;
   own->alias = alias_of(call, parameter, argument);
   if (!needs_a_copy(call, parameter, argument)) return;
   ExprList indices = bind_whole_shape(checker, own->tensor);
@@ -157,9 +158,9 @@ static void pass_in(const KernelCall *call, const Parameter *parameter, const Ar
 
 // Whether the callee can define its target itself, with no copy after it.
 static bool defines_in_place(const KernelCall *call, const Parameter *parameter,
-                             const Argument *argument) {
-  const Binding *target = argument->tensor;
-  for (const Argument *other = call->arguments; other < argument; other++)
+                             const CallArgument *argument) {
+  const NameBinding *target = argument->tensor;
+  for (const CallArgument *other = call->arguments; other < argument; other++)
     if (unaliased(other->tensor) == target) return false;
   return !target->alias && target->tensor->type == parameter_type(call, parameter) &&
          (!target->undefined || target->loop == call->checker->loop);
@@ -167,9 +168,9 @@ static bool defines_in_place(const KernelCall *call, const Parameter *parameter,
 
 // Gives true if it is an output that is defined in place.
 static bool bind_parameter(const KernelCall *call, const Parameter *parameter,
-                           const Argument *argument) {
+                           const CallArgument *argument) {
   Checker *checker = call->checker;
-  Binding *own = argument->declared;
+  NameBinding *own = argument->declared;
   if (parameter->role == ROLE_SCALAR) {
     own->operand = argument->scalar;
     return false;
@@ -188,7 +189,8 @@ static bool bind_parameter(const KernelCall *call, const Parameter *parameter,
 }
 
 // Writes what the callee has left in a tensor of its own to the caller's tensor or slice.
-static void pass_out(const KernelCall *call, const Parameter *parameter, const Argument *argument) {
+static void pass_out(const KernelCall *call, const Parameter *parameter,
+                     const CallArgument *argument) {
   Checker *checker = call->checker;
   const Tensor *result = argument->declared->tensor, *target = argument->tensor->tensor;
   Span span = argument->node->span;
@@ -205,7 +207,7 @@ static void pass_out(const KernelCall *call, const Parameter *parameter, const A
 }
 
 static void declare_result(const KernelCall *call, const Parameter *parameter,
-                           const Argument *argument) {
+                           const CallArgument *argument) {
   Checker *checker = call->checker;
   const Tensor *result = argument->declared->tensor;
   ExprList axes = parameter_axes(call, parameter);
@@ -225,14 +227,14 @@ static void declare_result(const KernelCall *call, const Parameter *parameter,
   declare_name(checker, argument->node, BINDING_TENSOR)->tensor = result;
 }
 
-static void check_callee(const KernelCall *call, Names names) {
+static void check_callee(const KernelCall *call, KernelNames names) {
   Checker *checker = call->checker;
-  for (Binding *own = names.innermost; own; own = own->before)
+  for (NameBinding *own = names.innermost; own; own = own->before)
     if (own->kind == BINDING_SIZE) own->operand.expr = in_callers_sizes(call, own->operand.expr);
   FOR_EACH (parameter, call->callee->parameters)
     if (parameter_type(call, parameter) == TYPE_F64) names.default_float = TYPE_F64;
   names.expansions = (Table){.arena = checker->arena};
-  Names outer = change_names(checker, names);
+  KernelNames outer = change_names(checker, names);
   PUSH(checker->arena, checker->kernel_calls, call->statement->value);
   PUSH(checker->arena, checker->kernel->callees,
        checker->file->names.items[call->statement->value->name].kernel);
@@ -242,7 +244,7 @@ static void check_callee(const KernelCall *call, Names names) {
   change_names(checker, outer);
 }
 
-static void inline_call(const KernelCall *call, Names names) {
+static void inline_call(const KernelCall *call, KernelNames names) {
   const Parameter *parameters = call->callee->parameters.items;
   int count = call->callee->parameters.count;
   bool *in_place = NEW_ARRAY(call->checker->arena, bool, count);
@@ -250,7 +252,7 @@ static void inline_call(const KernelCall *call, Names names) {
     in_place[p] = bind_parameter(call, &parameters[p], &call->arguments[p]);
   check_callee(call, names);
   for (int p = 0; p < count; p++) {
-    const Argument *argument = &call->arguments[p];
+    const CallArgument *argument = &call->arguments[p];
     if (in_place[p]) {
       argument->tensor->tensor = argument->declared->tensor;
       argument->tensor->undefined = false;
@@ -264,9 +266,9 @@ static void inline_call(const KernelCall *call, Names names) {
 }
 
 // So that no later error merely follows from the call's.
-static void excuse_targets(Checker *checker, const Statement *statement) {
+static void excuse_targets(Checker *checker, const StatementSyntax *statement) {
   for (const Node *target = statement->target; target; target = target->next) {
-    Binding *binding = find_binding(checker, target->name);
+    NameBinding *binding = find_binding(checker, target->name);
     if (statement->kind == STATEMENT_LET)
       declare_name(checker, target, BINDING_FAULTY);
     else if (binding)
@@ -274,9 +276,9 @@ static void excuse_targets(Checker *checker, const Statement *statement) {
   }
 }
 
-void check_kernel_call(Checker *checker, const Statement *statement) {
+void check_kernel_call(Checker *checker, const StatementSyntax *statement) {
   Table none = {.arena = checker->arena};
-  Names names = {find_kernel(checker, statement->value), NULL, TYPE_F32, none, none, NULL};
+  KernelNames names = {find_kernel(checker, statement->value), NULL, TYPE_F32, none, none, NULL};
   KernelCall call = {.checker = checker, .statement = statement};
   if (names.syntax && read_signature(&call, &names) && match_arguments(&call) &&
       solve_call_sizes(&call))

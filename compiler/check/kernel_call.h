@@ -6,29 +6,29 @@
 
 // What a call gives for one of the callee's parameters.
 typedef struct {
-  const Node *node;  // the argument, or an output's target
-  Binding *declared; // the parameter, among the callee's names
-  Operand scalar;
+  const Node *node;      // the argument, or an output's target
+  NameBinding *declared; // the parameter, among the callee's names
+  CheckedOperand scalar;
 
-  Binding *tensor;  // null for a scalar, or a target that is a new let
-  ExprList leading; // the subscripts of a slice
-  ExprList shape;   // of the tensor or slice
-} Argument;
+  NameBinding *tensor; // null for a scalar, or a target that is a new let
+  ExprList leading;    // the subscripts of a slice
+  ExprList shape;      // of the tensor or slice
+} CallArgument;
 
 typedef struct {
   ExprList extents;
-  const Argument *giver; // null if no input has them
-} Axes;
+  const CallArgument *giver; // null if no input has them
+} GivenAxes;
 
 typedef struct {
   Checker *checker;
-  const Statement *statement;
-  const Kernel *callee; // its signature alone, in its own sizes
-  const Table *names;   // the callee's bindings
-  Argument *arguments;  // by parameter
-  Type *types;          // by the callee's type variable
-  const Expr **sizes;   // by the callee's size: its value in the caller's, or null
-  Axes *axes;           // the same, for one that is declared with `...`
+  const StatementSyntax *statement;
+  const Kernel *callee;    // its signature alone, in its own sizes
+  const Table *names;      // the callee's bindings
+  CallArgument *arguments; // by parameter
+  Type *types;             // by the callee's type variable
+  const Expr **sizes;      // by the callee's size: its value in the caller's, or null
+  GivenAxes *axes;         // the same, for one that is declared with `...`
 } KernelCall;
 
 static inline Type parameter_type(const KernelCall *call, const Parameter *parameter) {

@@ -17,8 +17,8 @@ static void add_inout_arguments(Checker *checker, const Node *call, Nodes *names
 }
 
 // Adds the existing tensors that a statement, and those in its body, may write.
-static void add_written_names(Checker *checker, const Statement *statement, Nodes *names) {
-  for (const Statement *inner = statement->body; inner; inner = inner->next)
+static void add_written_names(Checker *checker, const StatementSyntax *statement, Nodes *names) {
+  for (const StatementSyntax *inner = statement->body; inner; inner = inner->next)
     add_written_names(checker, inner, names);
   if (statement->value) add_inout_arguments(checker, statement->value, names);
   if (statement->kind == STATEMENT_LET) return;
@@ -27,7 +27,7 @@ static void add_written_names(Checker *checker, const Statement *statement, Node
 }
 
 // No name shadows another, so a write is to the latest let of its name.
-static void note_written_lets(Checker *checker, const Statement *statement, Table *latest) {
+static void note_written_lets(Checker *checker, const StatementSyntax *statement, Table *latest) {
   for (; statement; statement = statement->next) {
     Nodes names = {0};
     if (statement->kind == STATEMENT_LOOP)
@@ -44,7 +44,7 @@ static void note_written_lets(Checker *checker, const Statement *statement, Tabl
   }
 }
 
-void find_written_lets(Checker *checker, const Statement *statements) {
+void find_written_lets(Checker *checker, const StatementSyntax *statements) {
   checker->written_lets.arena = checker->arena;
   note_written_lets(checker, statements, &(Table){.arena = checker->arena});
 }
@@ -70,7 +70,7 @@ static const Expr *settle_bound(Checker *checker, const Node *name, const char *
 }
 
 // Declares the index, which is faulty if its binder is.
-static ForLoop *open_loop(Checker *checker, const Statement *statement) {
+static ForLoop *open_loop(Checker *checker, const StatementSyntax *statement) {
   const Node *binder = statement->binders;
   int depth = checker->loop ? checker->loop->depth + 1 : 0;
   if (depth == MAX_LEVELS)
@@ -100,18 +100,18 @@ static ForLoop *open_loop(Checker *checker, const Statement *statement) {
 }
 
 typedef struct {
-  Binding *binding;
+  NameBinding *binding;
   Tensor *carried;
 } Carry;
 
 typedef LIST(Carry) Carries;
 
-static Carries carry_what_is_written(Checker *checker, const Statement *statement) {
+static Carries carry_what_is_written(Checker *checker, const StatementSyntax *statement) {
   Nodes names = {0};
   Carries carries = {0};
   add_written_names(checker, statement, &names);
   FOR_EACH (name, names) {
-    Binding *binding = unaliased(find_binding(checker, (*name)->name));
+    NameBinding *binding = unaliased(find_binding(checker, (*name)->name));
     if (!binding || !is_writable(checker, binding) || binding->tensor->loop == checker->loop)
       continue;
     Tensor carried = next_version(checker, binding->tensor, TENSOR_CARRIED, (*name)->span);
@@ -123,15 +123,15 @@ static Carries carry_what_is_written(Checker *checker, const Statement *statemen
   return carries;
 }
 
-void check_loop(Checker *checker, const Statement *statement) {
-  const Binding *outer = checker->innermost;
+void check_loop(Checker *checker, const StatementSyntax *statement) {
+  const NameBinding *outer = checker->innermost;
   ForLoop *loop = open_loop(checker, statement);
   Carries carries = carry_what_is_written(checker, statement);
   check_block(checker, statement->body);
   loop->after = checker->kernel->tensors.count;
   checker->loop = loop->outer;
   FOR_EACH (carry, carries) {
-    Binding *binding = carry->binding;
+    NameBinding *binding = carry->binding;
     carry->carried->next = binding->tensor;
     Tensor final = next_version(checker, binding->tensor, TENSOR_FINAL, carry->carried->span);
     final.previous = carry->carried;
@@ -149,7 +149,8 @@ static bool spans(Checker *checker, const ForLoop *loop, const Expr *extent) {
 }
 
 // Null if the passes of the open loops write each element once. Otherwise, why not.
-static const char *gap_in_cover(Checker *checker, const Binding *output, const Expr *const *fixed) {
+static const char *gap_in_cover(Checker *checker, const NameBinding *output,
+                                const Expr *const *fixed) {
   const Tensor *tensor = output->tensor;
   if (checker->loop != output->loop && tensor->kind != TENSOR_CARRIED)
     return "an earlier statement of the loop has written it";
@@ -167,7 +168,7 @@ static const char *gap_in_cover(Checker *checker, const Binding *output, const E
   return uncovered ? "this writes only a slice of it" : NULL;
 }
 
-bool may_define(Checker *checker, Binding *output, const Expr *const *fixed, Span span) {
+bool may_define(Checker *checker, NameBinding *output, const Expr *const *fixed, Span span) {
   const char *gap = gap_in_cover(checker, output, fixed), *name = output->tensor->name;
   if (gap)
     report_at(checker, span, FORMAT(checker, "'%s' is not defined yet, and %s", name, gap),
@@ -193,7 +194,7 @@ const char *recurrence_hint(Checker *checker, const Node *read) {
   return NULL;
 }
 
-void report_undefined(Checker *checker, const Node *read, const Binding *output) {
+void report_undefined(Checker *checker, const Node *read, const NameBinding *output) {
   const char *name = name_of(checker, read), *hint = recurrence_hint(checker, read);
   if (output->tensor->loop != output->loop)
     hint = FORMAT(checker,

@@ -1,7 +1,7 @@
 // Operators and built-ins: what each takes, the type that it works in, and its node or value.
 #include "compiler/check/checker.h"
 
-static OperandKind joint_kind(const Operand *operands, int count) {
+static OperandKind joint_kind(const CheckedOperand *operands, int count) {
   OperandKind kind = OPERAND_LITERAL;
   for (int i = 0; i < count; i++) {
     if (!operands[i].kind) return OPERAND_FAULTY;
@@ -32,7 +32,7 @@ static const char *hint_for_float(Op op) {
   }
 }
 
-static bool accepts(Checker *checker, Op op, Operand operand) {
+static bool accepts(Checker *checker, Op op, CheckedOperand operand) {
   const char *spelling = op_info[op].spelling;
   if (op_info[op].form == FORM_LOGICAL && operand.type != TYPE_BOOL)
     return require_bool(checker, operand, FORMAT(checker, "an operand of '%s'", spelling));
@@ -44,7 +44,8 @@ static bool accepts(Checker *checker, Op op, Operand operand) {
   return false;
 }
 
-static Type working_type(const Checker *checker, Op op, const Operand *operands, bool constant) {
+static Type working_type(const Checker *checker, Op op, const CheckedOperand *operands,
+                         bool constant) {
   int count = op_info[op].operands;
   if (keeps_bools(op) && operands[0].type == TYPE_BOOL && operands[count - 1].type == TYPE_BOOL)
     return TYPE_BOOL;
@@ -53,22 +54,22 @@ static Type working_type(const Checker *checker, Op op, const Operand *operands,
   return constant ? TYPE_F64 : checker->default_float;
 }
 
-static Operand fold(Op op, Type type, const Operand *operands, Span span) {
+static CheckedOperand fold(Op op, Type type, const CheckedOperand *operands, Span span) {
   Value values[3];
   for (int i = 0; i < op_info[op].operands; i++)
     values[i] = value_cast(operands[i].value, operands[i].type, type);
   bool tests = op_info[op].form == FORM_COMPARISON || op_info[op].form == FORM_TEST;
-  return (Operand){OPERAND_LITERAL, tests ? TYPE_BOOL : type, span,
-                   .value = value_apply(op, type, values)};
+  return (CheckedOperand){OPERAND_LITERAL, tests ? TYPE_BOOL : type, span,
+                          .value = value_apply(op, type, values)};
 }
 
-static Operand build(Checker *checker, Op op, OperandKind kind, const Expr *const *args,
-                     Span span) {
+static CheckedOperand build(Checker *checker, Op op, OperandKind kind, const Expr *const *args,
+                            Span span) {
   const Expr *expr = ir_op(checker->ir, op, args[0], args[1], args[2]);
-  return (Operand){kind, expr->type, span, .expr = count_operation(checker, expr, span)};
+  return (CheckedOperand){kind, expr->type, span, .expr = count_operation(checker, expr, span)};
 }
 
-Operand operate(Checker *checker, Op op, const Operand *operands, Span span) {
+CheckedOperand operate(Checker *checker, Op op, const CheckedOperand *operands, Span span) {
   int count = op_info[op].operands;
   OperandKind kind = joint_kind(operands, count);
   if (!kind) return FAULTY;
@@ -81,20 +82,21 @@ Operand operate(Checker *checker, Op op, const Operand *operands, Span span) {
   return build(checker, op, kind, args, span);
 }
 
-Operand operate_on(Checker *checker, Op op, Operand a, Operand b, Span span) {
-  return operate(checker, op, (Operand[]){a, b, FAULTY}, span);
+CheckedOperand operate_on(Checker *checker, Op op, CheckedOperand a, CheckedOperand b, Span span) {
+  return operate(checker, op, (CheckedOperand[]){a, b, FAULTY}, span);
 }
 
-Operand choose_side(Checker *checker, Operand condition, Operand yes, Operand no, Span span) {
-  const Operand operands[] = {condition, yes, no};
+CheckedOperand choose_side(Checker *checker, CheckedOperand condition, CheckedOperand yes,
+                           CheckedOperand no, Span span) {
+  const CheckedOperand operands[] = {condition, yes, no};
   OperandKind kind = joint_kind(operands, 3);
   if (!require_bool(checker, condition, "a condition") || !kind) return FAULTY;
   Type type = yes.type == TYPE_BOOL && no.type == TYPE_BOOL
                   ? TYPE_BOOL
                   : common_type(checker, operands + 1, 2, kind != OPERAND_TYPED);
   if (kind == OPERAND_LITERAL) {
-    Operand chosen = condition.value.integer ? yes : no;
-    return (Operand){kind, type, span, .value = value_cast(chosen.value, chosen.type, type)};
+    CheckedOperand chosen = condition.value.integer ? yes : no;
+    return (CheckedOperand){kind, type, span, .value = value_cast(chosen.value, chosen.type, type)};
   }
   const Expr *args[3];
   for (int i = 0; i < 3; i++) args[i] = convert_to(checker, operands[i], i ? type : TYPE_BOOL);
@@ -102,10 +104,10 @@ Operand choose_side(Checker *checker, Operand condition, Operand yes, Operand no
 }
 
 // By squaring; `exponent` is not negative.
-Operand raise_to(Checker *checker, Operand base, int64_t exponent, Span span) {
+CheckedOperand raise_to(Checker *checker, CheckedOperand base, int64_t exponent, Span span) {
   if (!base.kind) return FAULTY;
   Type type = common_type(checker, &base, 1, base.kind != OPERAND_TYPED);
-  Operand power = exponent ? base : integer_literal(1);
+  CheckedOperand power = exponent ? base : integer_literal(1);
   if (base.kind == OPERAND_LITERAL)
     power.value = value_cast(power.value, power.type, type);
   else

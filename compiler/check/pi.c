@@ -27,7 +27,7 @@ static bool reduces_over(const Node *node, NameId pi) {
   return false;
 }
 
-static bool statements_declare(const Statement *statement, NameId pi) {
+static bool statements_declare(const StatementSyntax *statement, NameId pi) {
   for (; statement; statement = statement->next) {
     const Node *target = statement->target;
     if (lists(target, pi) || (target && lists(node_children(target), pi)) ||
@@ -49,7 +49,7 @@ bool means_pi(Checker *checker, const Node *name) {
     const Node *call = checker->calls.items[checker->calls.count - 1];
     int function = checker->file->names.items[call->name].function;
     const FunctionSyntax *syntax = &checker->file->functions.items[function];
-    for (const Statement *let = syntax->lets; let; let = let->next) {
+    for (const StatementSyntax *let = syntax->lets; let; let = let->next) {
       count_steps(checker, 1, name->span);
       if (is_named(let->target, name->name)) return false;
     }

@@ -4,7 +4,8 @@
 #include "compiler/ir/table.h"
 
 // The elements meet in one type, as the sides of a choice do. Empty if one is at fault.
-static ExprList meet_elements(Checker *checker, const Operand *operands, int count, Span span) {
+static ExprList meet_elements(Checker *checker, const CheckedOperand *operands, int count,
+                              Span span) {
   if (count > MAX_TABLE_ELEMENTS)
     report_limit(checker, span, "this table has more elements", MAX_TABLE_ELEMENTS);
   ExprList elements = {0};
@@ -28,7 +29,7 @@ static const Expr *pick_among(Checker *checker, ExprList elements, const Expr *s
 }
 
 // `operands` are the elements, then the subscript.
-Operand check_pick(Checker *checker, const Node *pick, const Operand *operands) {
+CheckedOperand check_pick(Checker *checker, const Node *pick, const CheckedOperand *operands) {
   int count = node_count(pick->first) - 1;
   ExprList elements = meet_elements(checker, operands, count, pick->span);
   const Expr *subscript = require_integer(checker, operands[count], "a subscript");
@@ -40,7 +41,7 @@ Operand check_pick(Checker *checker, const Node *pick, const Operand *operands) 
 typedef struct {
   const Node *first_rows[MAX_RANK];
   int extents[MAX_RANK], rank;
-  LIST(Operand) elements;
+  LIST(CheckedOperand) elements;
 } Rows;
 
 static bool report_uneven(Checker *checker, const Node *node, const Node *first, const char *what) {
@@ -56,7 +57,7 @@ static bool read_rows(Checker *checker, Rows *rows, const Node *node, int depth)
     return report_uneven(checker, node, rows->first_rows[depth - 1]->first,
                          "a table may not mix rows with single elements");
   if (depth == rows->rank) {
-    Operand element = check_expression(checker, node);
+    CheckedOperand element = check_expression(checker, node);
     PUSH(checker->arena, rows->elements, element);
     return true;
   }
@@ -101,7 +102,7 @@ static const Tensor *table_tensor(Checker *checker, const Node *target, const No
                              .value = pick_among(checker, elements, place, table->span)});
 }
 
-void check_table_let(Checker *checker, const Statement *statement) {
+void check_table_let(Checker *checker, const StatementSyntax *statement) {
   const Node *target = statement->target;
   const Tensor *tensor = NULL;
   if (node_children(target))

@@ -79,11 +79,11 @@ static Op ranked_form(const char *name) {
   return OP_COUNT;
 }
 
-Operand check_ranked(Checker *checker, const Node *node) {
+CheckedOperand check_ranked(Checker *checker, const Node *node) {
   const Node *plain = node->first, *second = plain->next;
   const char *name = name_of(checker, plain);
   Op op = ranked_form(name);
-  Operand nest = check_reduction(checker, plain);
+  CheckedOperand nest = check_reduction(checker, plain);
   if (!nest.kind) return FAULTY;
   if (op == OP_COUNT)
     return report_at(checker, second->span, FORMAT(checker, "'%s' takes no rank", name),

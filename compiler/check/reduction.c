@@ -11,7 +11,8 @@ typedef struct {
   const char *name;
   Op op;
   BodyRule body;
-  Operand (*build)(Checker *checker, int outer, Operand term, Span span); // if `op` is not all
+  CheckedOperand (*build)(Checker *checker, int outer, CheckedOperand term,
+                          Span span); // if `op` is not all
 } Reduction;
 
 static const Reduction reductions[] = {
@@ -40,7 +41,7 @@ const char *reduction_name(int number) {
   return number < COUNT_OF(reductions) ? reductions[number].name : NULL;
 }
 
-static const Expr *convert_body(Checker *checker, const Reduction *reduction, Operand body) {
+static const Expr *convert_body(Checker *checker, const Reduction *reduction, CheckedOperand body) {
   if (!body.kind) return NULL;
   if (reduction->body == BODY_BOOL && body.type != TYPE_BOOL) {
     require_bool(checker, body, FORMAT(checker, "the body of '%s'", reduction->name));
@@ -59,7 +60,7 @@ static const Expr *reduce(Checker *checker, Op op, int level, const Expr *body, 
 }
 
 static const Expr *range_length(Checker *checker, const Expr *index, Span span) {
-  Operand length = typed(index_end(index));
+  CheckedOperand length = typed(index_end(index));
   if (!is_integer(index_low(index), 0))
     length = operate_on(checker, OP_SUBTRACT, length, typed(index_low(index)), span);
   if (length.expr->range.low < 0)
@@ -74,26 +75,26 @@ static const Expr *count_terms(Checker *checker, int outer, Span span) {
     if (count->needs & level_bit(level)) {
       count = reduce(checker, OP_SUM, level, count, span);
     } else {
-      Operand length = typed(range_length(checker, checker->indices[level], span));
+      CheckedOperand length = typed(range_length(checker, checker->indices[level], span));
       count = operate_on(checker, OP_MULTIPLY, length, typed(count), span).expr;
     }
   }
   return count;
 }
 
-Operand reduce_levels(Checker *checker, Op op, int outer, Operand term, Span span) {
+CheckedOperand reduce_levels(Checker *checker, Op op, int outer, CheckedOperand term, Span span) {
   for (int level = checker->levels - 1; level >= outer; level--)
     term = typed(reduce(checker, op, level, term.expr, span));
   return term;
 }
 
-Operand mean_of(Checker *checker, int outer, Operand term, Span span) {
-  Operand sum = reduce_levels(checker, OP_SUM, outer, term, span);
+CheckedOperand mean_of(Checker *checker, int outer, CheckedOperand term, Span span) {
+  CheckedOperand sum = reduce_levels(checker, OP_SUM, outer, term, span);
   return operate_on(checker, OP_DIVIDE, sum, typed(count_terms(checker, outer, span)), span);
 }
 
-static Operand build(Checker *checker, const Reduction *reduction, int outer, const Expr *body,
-                     Span span) {
+static CheckedOperand build(Checker *checker, const Reduction *reduction, int outer,
+                            const Expr *body, Span span) {
   return reduction->build ? reduction->build(checker, outer, typed(body), span)
                           : reduce_levels(checker, reduction->op, outer, typed(body), span);
 }
@@ -101,7 +102,7 @@ static Operand build(Checker *checker, const Reduction *reduction, int outer, co
 static const Reduction *find_reduction(Checker *checker, const Node *node) {
   const char *name = name_of(checker, node);
   const Reduction *reduction = reduction_named(name);
-  const Binding *binding = find_binding(checker, node->name);
+  const NameBinding *binding = find_binding(checker, node->name);
   const Node *second_binder = node->first->next->next;
   if (is_pattern_name(name))
     report_at(checker, name_span(checker, node), FORMAT(checker, "'%s' takes one argument", name),
@@ -121,16 +122,17 @@ static const Reduction *find_reduction(Checker *checker, const Node *node) {
   return NULL;
 }
 
-Operand check_reduction(Checker *checker, const Node *node) {
+CheckedOperand check_reduction(Checker *checker, const Node *node) {
   const Reduction *reduction = find_reduction(checker, node);
   if (!reduction) return FAULTY;
-  const Binding *outer_scope = checker->innermost;
+  const NameBinding *outer_scope = checker->innermost;
   int outer = checker->levels;
   bool sound = true;
   for (const Node *binder = node->first->next; binder; binder = binder->next)
     sound = check_binder(checker, binder, (Span){binder->span.end, node->span.end}, false) && sound;
   const Expr *body = convert_body(checker, reduction, check_expression(checker, node->first));
-  Operand result = sound && body ? build(checker, reduction, outer, body, node->span) : FAULTY;
+  CheckedOperand result =
+      sound && body ? build(checker, reduction, outer, body, node->span) : FAULTY;
   checker->levels = outer;
   leave_scope(checker, outer_scope);
   return result;

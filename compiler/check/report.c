@@ -12,7 +12,7 @@ enum { MOST_REPORTS = 10 * MAX_DIAGNOSTICS };
 // that calls none takes at most a quarter of this many steps.
 enum { MOST_STEPS = 4 * MAX_SOURCE_BYTES };
 
-Operand report_error(Checker *checker, Diagnostic diagnostic) {
+CheckedOperand report_error(Checker *checker, Diagnostic diagnostic) {
   if (!checker->calls.count || !checker->quiet_functions)
     diagnostics_add(checker->diagnostics, diagnostic);
   if (++checker->reports == MOST_REPORTS || checker->diagnostics->errors == MAX_DIAGNOSTICS)
@@ -20,12 +20,12 @@ Operand report_error(Checker *checker, Diagnostic diagnostic) {
   return FAULTY;
 }
 
-Operand report_at(Checker *checker, Span span, const char *message, const char *hint) {
+CheckedOperand report_at(Checker *checker, Span span, const char *message, const char *hint) {
   return report_error(checker, (Diagnostic){.span = span, .message = message, .hint = hint});
 }
 
 // Says too where the types came from, if that is somewhere else.
-Operand report_type(Checker *checker, Span span, const char *message, const char *hint) {
+CheckedOperand report_type(Checker *checker, Span span, const char *message, const char *hint) {
   Diagnostic error = {.span = span, .message = message, .hint = hint};
   const Kernel *kernel = checker->kernel;
   if (checker->syntax && checker->calls.count) {

@@ -14,7 +14,7 @@ static ExprList extents_of(Checker *checker, const Runs *runs, const Expr *produ
 }
 
 // An input or inout is reached through an alias. An output is a let, until it is copied at the end.
-static Alias *part_parameter(Checker *checker, Parameter *parameter, Binding *binding,
+static Alias *part_parameter(Checker *checker, Parameter *parameter, NameBinding *binding,
                              const Runs *runs) {
   Alias *alias = NEW(checker->arena, Alias);
   *alias = (Alias){.whole = arena_copy(checker->arena, binding, sizeof *binding),

@@ -1,13 +1,13 @@
 // The names of values. None may shadow another, but a function sees only its own.
 #include "compiler/check/checker.h"
 
-Binding *find_binding(const Checker *checker, NameId name) {
-  Binding *binding = table_get(&checker->bindings, (uint32_t)name);
+NameBinding *find_binding(const Checker *checker, NameId name) {
+  NameBinding *binding = table_get(&checker->bindings, (uint32_t)name);
   return binding && binding->calls == checker->calls.count ? binding : NULL;
 }
 
-Binding *use_binding(Checker *checker, const Node *name) {
-  Binding *binding = find_binding(checker, name->name);
+NameBinding *use_binding(Checker *checker, const Node *name) {
+  NameBinding *binding = find_binding(checker, name->name);
   if (binding) return binding;
   const char *hint = recurrence_hint(checker, name);
   report_at(checker, name_span(checker, name),
@@ -16,7 +16,7 @@ Binding *use_binding(Checker *checker, const Node *name) {
   return declare_name(checker, name, BINDING_MISSING);
 }
 
-static const char *describe(const Binding *binding) {
+static const char *describe(const NameBinding *binding) {
   switch (binding->kind) {
   case BINDING_SIZE: return "a size";
   case BINDING_INDEX: return "an index";
@@ -26,14 +26,15 @@ static const char *describe(const Binding *binding) {
   }
 }
 
-static const char *shadowing_hint(const Checker *checker, const Node *name, const Binding *old) {
+static const char *shadowing_hint(const Checker *checker, const Node *name,
+                                  const NameBinding *old) {
   if (old->undefined && name->kind == NODE_READ) return "to define an output, leave out 'let'";
   if ((old->kind == BINDING_TENSOR || old->kind == BINDING_VALUE) && old->loop != checker->loop)
     return "to update it in each pass, leave out 'let'; for a new value, choose another name";
   return "no value may shadow another: choose another name";
 }
 
-static void report_shadowing(Checker *checker, const Node *name, const Binding *old) {
+static void report_shadowing(Checker *checker, const Node *name, const NameBinding *old) {
   const char *text = name_of(checker, name);
   report_error(checker, (Diagnostic){
                             .span = name_span(checker, name),
@@ -46,20 +47,20 @@ static void report_shadowing(Checker *checker, const Node *name, const Binding *
 }
 
 // Where the name is taken, neither meaning can be trusted, so the new binding is faulty.
-Binding *declare_name(Checker *checker, const Node *name, BindingKind kind) {
-  const Binding *old = find_binding(checker, name->name);
+NameBinding *declare_name(Checker *checker, const Node *name, BindingKind kind) {
+  const NameBinding *old = find_binding(checker, name->name);
   if (old && old->kind != BINDING_MISSING) {
     report_shadowing(checker, name, old);
     kind = BINDING_FAULTY;
   }
-  Binding *binding = checker->spare ? checker->spare : NEW(checker->arena, Binding);
+  NameBinding *binding = checker->spare ? checker->spare : NEW(checker->arena, NameBinding);
   checker->spare = binding->before;
-  *binding = (Binding){.kind = kind,
-                       .calls = checker->calls.count,
-                       .name = name,
-                       .loop = checker->loop,
-                       .hidden = table_get(&checker->bindings, (uint32_t)name->name),
-                       .before = checker->innermost};
+  *binding = (NameBinding){.kind = kind,
+                           .calls = checker->calls.count,
+                           .name = name,
+                           .loop = checker->loop,
+                           .hidden = table_get(&checker->bindings, (uint32_t)name->name),
+                           .before = checker->innermost};
   table_put(&checker->bindings, (uint32_t)name->name, binding);
   return checker->innermost = binding;
 }
@@ -77,9 +78,9 @@ void excuse_names(Checker *checker, const Node *node) {
   }
 }
 
-void leave_scope(Checker *checker, const Binding *innermost) {
+void leave_scope(Checker *checker, const NameBinding *innermost) {
   while (checker->innermost != innermost) {
-    Binding *binding = checker->innermost;
+    NameBinding *binding = checker->innermost;
     table_put(&checker->bindings, (uint32_t)binding->name->name, binding->hidden);
     checker->innermost = binding->before;
     binding->before = checker->spare;

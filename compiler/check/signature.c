@@ -9,11 +9,11 @@ const Tensor *add_tensor(Checker *checker, Tensor tensor) {
   return kept;
 }
 
-Binding *declare_size(Checker *checker, const Node *name) {
+NameBinding *declare_size(Checker *checker, const Node *name) {
   Kernel *kernel = checker->kernel;
-  Binding *binding = declare_name(checker, name, BINDING_SIZE);
+  NameBinding *binding = declare_name(checker, name, BINDING_SIZE);
   const Expr *size = ir_leaf(checker->ir, OP_SIZE, TYPE_I64, kernel->sizes.count);
-  binding->operand = (Operand){OPERAND_SIZED, TYPE_I64, .expr = size};
+  binding->operand = (CheckedOperand){OPERAND_SIZED, TYPE_I64, .expr = size};
   PUSH(checker->arena, kernel->sizes, name_of(checker, name));
   return binding;
 }
@@ -40,7 +40,7 @@ static void declare_bracketed_names(Checker *checker) {
     if (name->kind == NODE_NAMED)
       report_at(checker, name->span, "a type variable has no default",
                 "it takes the type of its first input tensor, unless the caller gives one");
-    Binding *binding = declare_name(checker, name, BINDING_TYPE);
+    NameBinding *binding = declare_name(checker, name, BINDING_TYPE);
     if (binding->kind != BINDING_TYPE) continue;
     binding->type_variable = checker->kernel->type_variables.count;
     PUSH(checker->arena, checker->kernel->type_variables, name_of(checker, name));
@@ -53,22 +53,22 @@ static void declare_derived_size(Checker *checker, const Node *named) {
   const Expr *size =
       require_size(checker, check_expression(checker, named->first), FORMAT(checker, "'%s'", name));
   checker->in_shape = false;
-  const Binding *used = find_binding(checker, named->name);
+  const NameBinding *used = find_binding(checker, named->name);
   if (used && used->kind == BINDING_SIZE && !is_bracketed(checker->syntax, used->name)) {
     report_at(checker, used->name->span,
               FORMAT(checker, "'%s' is used before it is worked out", name),
               "a derived size may use only those that stand before it");
     return;
   }
-  Binding *binding = declare_name(checker, named, size ? BINDING_SIZE : BINDING_FAULTY);
-  binding->operand = (Operand){OPERAND_SIZED, TYPE_I64, .expr = size};
+  NameBinding *binding = declare_name(checker, named, size ? BINDING_SIZE : BINDING_FAULTY);
+  binding->operand = (CheckedOperand){OPERAND_SIZED, TYPE_I64, .expr = size};
   if (size)
     require_of_sizes(checker,
                      (Requirement){size, NULL, named->span, FORMAT(checker, "size '%s'", name)});
 }
 
 static bool check_type(Checker *checker, const Node *type, Parameter *parameter) {
-  const Binding *binding = find_binding(checker, type->name);
+  const NameBinding *binding = find_binding(checker, type->name);
   const char *name = name_of(checker, type);
   parameter->type_variable = binding && binding->kind == BINDING_TYPE ? binding->type_variable : -1;
   parameter->type = parameter->type_variable < 0 ? type_named(name)
@@ -91,7 +91,7 @@ static const Expr *check_dimension(Checker *checker, const Node *node, const cha
 static const Expr *check_axes(Checker *checker, const Node *node, Parameter *parameter,
                               int dimension) {
   const Expr *size = check_dimension(checker, node->first, parameter->name);
-  const Binding *binding = find_binding(checker, node->first->name);
+  const NameBinding *binding = find_binding(checker, node->first->name);
   if (!size) return NULL;
   if (parameter->axes < 0 && binding->name->kind != NODE_NAMED) {
     parameter->axes = dimension;
@@ -134,7 +134,7 @@ static Role role_of(Checker *checker, const ParameterSyntax *syntax) {
   return syntax->type->kind == NODE_READ ? ROLE_INPUT : ROLE_SCALAR;
 }
 
-static void bind_parameter(Checker *checker, Binding *binding, const Parameter *parameter) {
+static void bind_parameter(Checker *checker, NameBinding *binding, const Parameter *parameter) {
   int number = checker->kernel->parameters.count;
   if (parameter->role == ROLE_SCALAR) {
     Type computed = type_info[parameter->type].computed;
@@ -162,7 +162,8 @@ static void check_parameter(Checker *checker, const ParameterSyntax *syntax) {
                          .axes = -1};
   bool sound = check_type(checker, syntax->type, &parameter);
   sound = check_shape(checker, syntax->type, &parameter) && sound;
-  Binding *binding = declare_name(checker, syntax->name, sound ? BINDING_VALUE : BINDING_FAULTY);
+  NameBinding *binding =
+      declare_name(checker, syntax->name, sound ? BINDING_VALUE : BINDING_FAULTY);
   if (binding->kind != BINDING_FAULTY) bind_parameter(checker, binding, &parameter);
   PUSH(checker->arena, checker->kernel->parameters, parameter);
 }

@@ -6,7 +6,7 @@ static ExprList bound_indices(Checker *checker) {
   return (ExprList){COPY_ARRAY(checker->arena, checker->indices, count), count, count};
 }
 
-static void leave_statement(Checker *checker, const Binding *outer) {
+static void leave_statement(Checker *checker, const NameBinding *outer) {
   checker->levels = 0;
   checker->updating = NULL;
   checker->updated_places = NULL;
@@ -28,16 +28,16 @@ static Tensor let_tensor(Checker *checker, const Node *target, const Expr *value
                   .value = value};
 }
 
-static void check_let(Checker *checker, const Statement *statement) {
+static void check_let(Checker *checker, const StatementSyntax *statement) {
   const Node *target = statement->target, *binders = node_children(target);
   if (node_count(binders) > MAX_RANK)
     report_limit(checker, target->span, "this rank is higher", MAX_RANK);
-  const Binding *outer = checker->innermost;
+  const NameBinding *outer = checker->innermost;
   checker->target = target;
   bool sound = true;
   for (const Node *binder = binders; binder; binder = binder->next)
     sound = check_binder(checker, binder, statement->value->span, true) && sound;
-  Operand value = check_expression(checker, statement->value);
+  CheckedOperand value = check_expression(checker, statement->value);
   sound = sound && value.kind;
   const Tensor *tensor = NULL;
   if (sound && (binders || value.kind == OPERAND_TYPED || is_written_let(checker, target)))
@@ -45,12 +45,12 @@ static void check_let(Checker *checker, const Statement *statement) {
   leave_statement(checker, outer);
 
   BindingKind kind = tensor ? BINDING_TENSOR : BINDING_VALUE;
-  Binding *binding = declare_name(checker, target, sound ? kind : BINDING_FAULTY);
+  NameBinding *binding = declare_name(checker, target, sound ? kind : BINDING_FAULTY);
   binding->tensor = tensor;
   binding->operand = value;
 }
 
-void report_unwritable(Checker *checker, const Node *target, const Binding *binding) {
+void report_unwritable(Checker *checker, const Node *target, const NameBinding *binding) {
   const Tensor *tensor = binding->kind == BINDING_TENSOR ? binding->tensor : NULL;
   const char *name = name_of(checker, target);
   Diagnostic error = {.span = target->span,
@@ -65,15 +65,15 @@ void report_unwritable(Checker *checker, const Node *target, const Binding *bind
   report_error(checker, error);
 }
 
-bool is_writable(const Checker *checker, const Binding *binding) {
+bool is_writable(const Checker *checker, const NameBinding *binding) {
   if (binding->kind != BINDING_TENSOR) return false;
   int parameter = binding->tensor->parameter;
   return parameter < 0 || checker->kernel->parameters.items[parameter].role != ROLE_INPUT;
 }
 
-Binding *find_writable(Checker *checker, const Node *target) {
+NameBinding *find_writable(Checker *checker, const Node *target) {
   const char *name = name_of(checker, target);
-  Binding *binding = find_binding(checker, target->name);
+  NameBinding *binding = find_binding(checker, target->name);
   if (!binding) {
     checker->lost_a_target = true;
     report_at(checker, name_span(checker, target), FORMAT(checker, "unknown name '%s'", name),
@@ -90,14 +90,14 @@ Binding *find_writable(Checker *checker, const Node *target) {
 }
 
 // Null if the statement cannot write its target.
-static Binding *find_target(Checker *checker, const Statement *statement) {
-  Binding *binding = find_writable(checker, statement->target);
+static NameBinding *find_target(Checker *checker, const StatementSyntax *statement) {
+  NameBinding *binding = find_writable(checker, statement->target);
   if (!binding || check_rank(checker, statement->target, binding)) return binding;
   binding->undefined = false;
   return NULL;
 }
 
-bool may_store(Checker *checker, Operand value, const Tensor *target) {
+bool may_store(Checker *checker, CheckedOperand value, const Tensor *target) {
   if (!value.kind) return false;
   const char *type = type_info[target->type].name;
   if (target->type == TYPE_BOOL ? value.type == TYPE_BOOL
@@ -133,8 +133,8 @@ static const struct {
     [STATEMENT_MIN] = {UPDATE_MIN, OP_MIN},
 };
 
-void write_tensor(Checker *checker, Binding *target, const Expr *const *fixed, const Expr *value,
-                  Span span) {
+void write_tensor(Checker *checker, NameBinding *target, const Expr *const *fixed,
+                  const Expr *value, Span span) {
   if (target->undefined && !may_define(checker, target, fixed, span)) return;
   const Tensor *old = target->tensor;
   Tensor tensor = next_version(checker, old, TENSOR_DEFINED, span);
@@ -153,7 +153,7 @@ void write_tensor(Checker *checker, Binding *target, const Expr *const *fixed, c
 }
 
 static bool is_new_name(const Checker *checker, const Node *node) {
-  const Binding *binding = node->kind == NODE_NAME ? find_binding(checker, node->name) : NULL;
+  const NameBinding *binding = node->kind == NODE_NAME ? find_binding(checker, node->name) : NULL;
   return node->kind == NODE_NAME && (!binding || binding->kind == BINDING_MISSING);
 }
 
@@ -175,7 +175,7 @@ static const Expr *check_slice_subscript(Checker *checker, const Node *node) {
 }
 
 // Binds the subscripts that are new names, and sets `fixed` to the others.
-static bool bind_subscripts(Checker *checker, const Node *target, const Binding *binding,
+static bool bind_subscripts(Checker *checker, const Node *target, const NameBinding *binding,
                             const Expr **fixed) {
   bool sound = true;
   bool *is_new = NEW_ARRAY(checker->arena, bool, node_count(node_children(target)));
@@ -194,11 +194,12 @@ static bool bind_subscripts(Checker *checker, const Node *target, const Binding 
   return sound;
 }
 
-static void check_definition(Checker *checker, const Statement *statement, Binding *target) {
+static void check_definition(Checker *checker, const StatementSyntax *statement,
+                             NameBinding *target) {
   const Node *place = statement->target;
   const Expr **fixed = NEW_ARRAY(checker->arena, const Expr *, node_count(node_children(place)));
   bool sound = bind_subscripts(checker, place, target, fixed);
-  Operand value = check_expression(checker, statement->value);
+  CheckedOperand value = check_expression(checker, statement->value);
   if (!target) return;
   if (sound && statement->kind != STATEMENT_ASSIGN) {
     value = operate_on(checker, updates[statement->kind].op, check_expression(checker, place),
@@ -213,7 +214,7 @@ static void check_definition(Checker *checker, const Statement *statement, Bindi
 }
 
 // Integers wrap, so their sum is the same in the target's type as in any wider one.
-static const Expr *convert_term(Checker *checker, Operand value, const Tensor *target) {
+static const Expr *convert_term(Checker *checker, CheckedOperand value, const Tensor *target) {
   if (target->type == TYPE_BOOL) {
     report_type(checker, value.span,
                 FORMAT(checker, "cannot add to '%s', which holds bool", target->name),
@@ -238,18 +239,18 @@ static const Expr *const *check_places(Checker *checker, const Node *target) {
 
 static const Expr *check_condition(Checker *checker, const Node *node) {
   if (!node) return ir_bool(checker->ir, true);
-  Operand condition = check_expression(checker, node);
+  CheckedOperand condition = check_expression(checker, node);
   return require_bool(checker, condition, "a condition") ? convert_to(checker, condition, TYPE_BOOL)
                                                          : NULL;
 }
 
-static void check_update(Checker *checker, const Statement *statement, Binding *target) {
+static void check_update(Checker *checker, const StatementSyntax *statement, NameBinding *target) {
   checker->updating = target ? target->tensor : NULL;
   bool sound = true;
   for (const Node *binder = statement->binders; binder; binder = binder->next)
     sound = check_binder(checker, binder, statement->span, false) && sound;
   const Expr *const *places = checker->updated_places = check_places(checker, statement->target);
-  Operand value = check_expression(checker, statement->value);
+  CheckedOperand value = check_expression(checker, statement->value);
   const Expr *condition = check_condition(checker, statement->condition);
   if (!target) return;
 
@@ -270,9 +271,9 @@ static void check_update(Checker *checker, const Statement *statement, Binding *
   if (sound && places && condition && tensor.value) add_version(checker, target, tensor);
 }
 
-static void check_write(Checker *checker, const Statement *statement) {
-  Binding *target = find_target(checker, statement);
-  const Binding *outer = checker->innermost;
+static void check_write(Checker *checker, const StatementSyntax *statement) {
+  NameBinding *target = find_target(checker, statement);
+  const NameBinding *outer = checker->innermost;
   checker->target = statement->target;
   if (target && target->undefined && (statement->binders || statement->kind != STATEMENT_ASSIGN)) {
     const char *name = name_of(checker, statement->target);
@@ -291,7 +292,7 @@ static void check_write(Checker *checker, const Statement *statement) {
 static void collect_results(Checker *checker) {
   const ParameterSyntax *syntax = checker->syntax->parameters;
   FOR_EACH (parameter, checker->kernel->parameters) {
-    const Binding *binding = find_binding(checker, syntax->name->name);
+    const NameBinding *binding = find_binding(checker, syntax->name->name);
     if (binding->undefined && !checker->lost_a_target)
       report_at(checker, parameter->span,
                 FORMAT(checker, "output '%s' is never defined", parameter->name), NULL);
@@ -301,8 +302,8 @@ static void collect_results(Checker *checker) {
   }
 }
 
-void check_block(Checker *checker, const Statement *first) {
-  for (const Statement *statement = first; statement; statement = statement->next) {
+void check_block(Checker *checker, const StatementSyntax *first) {
+  for (const StatementSyntax *statement = first; statement; statement = statement->next) {
     if (statement->kind == STATEMENT_LOOP)
       check_loop(checker, statement);
     else if (calls_kernel(checker, statement))

@@ -11,7 +11,7 @@ enum { LONGEST_COMPARED = 48 };
 typedef struct {
   const char *wanted, *best;
   int64_t cost;
-} Search;
+} NameSearch;
 
 // A change of case costs 1; adding, dropping, changing or swapping letters costs EDIT.
 enum { EDIT = 3 };
@@ -34,16 +34,16 @@ static int64_t edit_cost(const char *a, int a_length, const char *b, int b_lengt
 }
 
 // One edit is allowed for every three letters.
-static Search search_for(const char *wanted) {
-  return (Search){wanted, NULL, (int64_t)strlen(wanted) + 1};
+static NameSearch search_for(const char *wanted) {
+  return (NameSearch){wanted, NULL, (int64_t)strlen(wanted) + 1};
 }
 
-static void consider(Search *search, const char *candidate) {
+static void consider(NameSearch *search, const char *candidate) {
   int wanted = (int)strlen(search->wanted), length = (int)strlen(candidate);
   int64_t least = EDIT * larger(wanted - length, length - wanted);
   if (larger(wanted, length) > LONGEST_COMPARED || least >= search->cost) return;
   int64_t cost = edit_cost(search->wanted, wanted, candidate, length);
-  if (cost < search->cost) *search = (Search){search->wanted, candidate, cost};
+  if (cost < search->cost) *search = (NameSearch){search->wanted, candidate, cost};
 }
 
 static const char *did_you_mean(Checker *checker, const char *name) {
@@ -115,13 +115,13 @@ static Translation value_idioms[] = {
 
 #define TRANSLATE(checker, rows, name) translate(checker, rows, COUNT_OF(rows), name)
 
-static void consider_types(Checker *checker, Search *search) {
+static void consider_types(Checker *checker, NameSearch *search) {
   for (int type = 0; type < TYPE_COUNT; type++) consider(search, type_info[type].name);
   FOR_EACH (variable, checker->kernel->type_variables) consider(search, *variable);
 }
 
 const char *suggest_type(Checker *checker, const char *name) {
-  Search search = search_for(name);
+  NameSearch search = search_for(name);
   consider_types(checker, &search);
   const char *known = TRANSLATE(checker, type_words, name);
   if (known) return did_you_mean(checker, known);
@@ -146,7 +146,7 @@ const char *suggest_reduction(Checker *checker, const Node *reduction) {
   if (checker->file->names.items[reduction->name].kernel >= 0)
     return FORMAT(checker, "a kernel's sizes and types are given last, by name: %s(x, W = 4)",
                   name);
-  Search search = search_for(name);
+  NameSearch search = search_for(name);
   for (int i = 0; reduction_name(i); i++) consider(&search, reduction_name(i));
   if (search.best) return did_you_mean(checker, search.best);
   return "the reductions are sum, prod, mean, var, logsumexp, max, min, argmax, argmin, any and "
@@ -177,7 +177,7 @@ static const char *without_cuda_marks(Checker *checker, const char *name) {
 
 const char *suggest_function(Checker *checker, const Node *call) {
   const char *name = name_of(checker, call);
-  const Binding *binding = find_binding(checker, call->name);
+  const NameBinding *binding = find_binding(checker, call->name);
   if (binding && binding->kind == BINDING_TENSOR)
     return FORMAT(checker, "read a tensor with brackets: %s[...]", name);
   if (checker->file->names.items[call->name].kernel >= 0)
@@ -192,7 +192,7 @@ const char *suggest_function(Checker *checker, const Node *call) {
   if (!idiom) idiom = TRANSLATE(checker, order_idioms, name);
   if (idiom) return idiom;
 
-  Search search = search_for(name);
+  NameSearch search = search_for(name);
   FOR_EACH (function, checker->file->functions) consider(&search, name_of(checker, function->name));
   for (int op = 0; op < OP_COUNT; op++)
     if (is_builtin((Op)op)) consider(&search, op_info[op].spelling);
@@ -214,7 +214,7 @@ const char *suggest_kernel(Checker *checker, const Node *call) {
   const char *name = name_of(checker, call), *idiom = TRANSLATE(checker, statement_idioms, name);
   if (idiom) return idiom;
   if (callee_named(checker, call).kind) return "a function gives one value, as in 'y[i] = f(x[i])'";
-  Search search = search_for(name);
+  NameSearch search = search_for(name);
   FOR_EACH (kernel, checker->file->kernels) consider(&search, name_of(checker, kernel->name));
   return did_you_mean(checker, search.best);
 }
@@ -226,8 +226,8 @@ static bool follows_slashes(const Source *source, int at) {
 
 static const char *nearest_value(Checker *checker, const char *name) {
   static const char *const literals[] = {"true", "false", "inf", "nan"};
-  Search search = search_for(name);
-  for (const Binding *binding = checker->innermost;
+  NameSearch search = search_for(name);
+  for (const NameBinding *binding = checker->innermost;
        binding && binding->calls == checker->calls.count; binding = binding->before)
     if (binding->kind != BINDING_MISSING) consider(&search, name_of(checker, binding->name));
   for (int i = 0; i < COUNT_OF(literals); i++) consider(&search, literals[i]);

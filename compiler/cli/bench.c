@@ -56,13 +56,13 @@ typedef struct {
   const tk_plan_info *plan;
   tk_timing time;
   double ceiling;
-} Outcome;
+} BenchOutcome;
 
-static double rate(double amount, const Outcome *outcome) {
+static double rate(double amount, const BenchOutcome *outcome) {
   return outcome->time.median > 0 ? amount / outcome->time.median : 0;
 }
 
-static void print_json(const Outcome *it) {
+static void print_json(const BenchOutcome *it) {
   const tk_plan_info *plan = it->plan;
   printf(
       "{\"version\": 1, \"kernel\": \"%s\", \"device\": \"%s\", \"launches\": %d, \"runs\": %d,\n",
@@ -77,7 +77,7 @@ static void print_json(const Outcome *it) {
          rate(plan->bytes, it) / it->ceiling);
 }
 
-static void print_text(const Outcome *it) {
+static void print_text(const BenchOutcome *it) {
   const tk_plan_info *plan = it->plan;
   printf("%s on %s, %d launch%s\n", it->kernel, it->device, plan->launch_count,
          plan->launch_count == 1 ? "" : "es");
@@ -90,7 +90,7 @@ static void print_text(const Outcome *it) {
   if (plan->operations) printf("  compute  %.3g TFLOP/s\n", rate(plan->operations, it) / 1e12);
 }
 
-static void time_call(int device, const Call *call, Outcome *outcome) {
+static void time_call(int device, const CliCall *call, BenchOutcome *outcome) {
   tk_plan *plan;
   const tk_arg *args = upload_call(call, device);
   require(tk_prepare(call->kernel, args, call->arg_count, &plan));
@@ -104,8 +104,8 @@ int command_bench(const Options *options) {
   tk_kernel *kernel = choose_kernel(program, options);
   int device = options->device;
   tk_device_info gpu = describe_gpu(device);
-  Call call = prepare_call(kernel, options, true);
-  Outcome outcome = {.kernel = tk_kernel_describe(kernel)->name, .device = gpu.name};
+  CliCall call = prepare_call(kernel, options, true);
+  BenchOutcome outcome = {.kernel = tk_kernel_describe(kernel)->name, .device = gpu.name};
   time_call(device, &call, &outcome);
   outcome.ceiling = measure_ceiling(device, &gpu);
   (options->json ? print_json : print_text)(&outcome);

@@ -37,7 +37,7 @@ static Array read_value(Assignment given, const tk_parameter *parameter) {
   return npy_read(text);
 }
 
-static int find_input(const Call *call, const char *name) {
+static int find_input(const CliCall *call, const char *name) {
   const tk_kernel_info *kernel = tk_kernel_describe(call->kernel);
   for (int i = 0; i < call->parameter_count; i++)
     if (!strcmp(call_parameter(call, i)->name, name) && call_parameter(call, i)->role != TK_OUTPUT)
@@ -47,7 +47,7 @@ static int find_input(const Call *call, const char *name) {
 }
 
 // TK_NO_TYPE if nothing gives it yet.
-static tk_type type_wanted(const Call *call, const tk_parameter *parameter) {
+static tk_type type_wanted(const CliCall *call, const tk_parameter *parameter) {
   if (parameter->type_variable < 0) return parameter->type;
   const char *name = tk_kernel_describe(call->kernel)->type_variables[parameter->type_variable];
   for (int i = call->parameter_count; i < call->arg_count; i++)
@@ -70,7 +70,7 @@ static tk_arg scalar_arg(const Array *value, const char *name) {
   return value->shape.type == TK_BOOL ? tk_bool_arg(whole) : tk_int_arg(whole);
 }
 
-static void set_arg(Call *call, int index) {
+static void set_arg(CliCall *call, int index) {
   const tk_parameter *parameter = call_parameter(call, index);
   const Array *array = &call->arrays[index];
   call->args[index] = parameter->role == TK_SCALAR
@@ -78,7 +78,7 @@ static void set_arg(Call *call, int index) {
                           : array_arg(array, array->data, (DLDevice){kDLCPU, 0});
 }
 
-static void take_inputs(Call *call, const Options *options) {
+static void take_inputs(CliCall *call, const Options *options) {
   for (int i = 0; i < options->input_count; i++) {
     int index = find_input(call, options->inputs[i].name);
     call->arrays[index] = read_value(options->inputs[i], call_parameter(call, index));
@@ -94,7 +94,7 @@ static void take_inputs(Call *call, const Options *options) {
   }
 }
 
-static void check_none_missing(const Call *call) {
+static void check_none_missing(const CliCall *call) {
   for (int i = 0; i < call->parameter_count; i++) {
     const tk_parameter *parameter = call_parameter(call, i);
     if (parameter->role != TK_OUTPUT && !call->arrays[i].data)
@@ -103,7 +103,7 @@ static void check_none_missing(const Call *call) {
   }
 }
 
-static void make_up(const Call *call, int index) {
+static void make_up(const CliCall *call, int index) {
   const Array *array = &call->arrays[index];
   tk_type type = array->shape.type;
   uint64_t seed = (uint64_t)index + 1;
@@ -130,9 +130,9 @@ static void make_up(const Call *call, int index) {
   }
 }
 
-Call prepare_call(tk_kernel *kernel, const Options *options, bool random) {
+CliCall prepare_call(tk_kernel *kernel, const Options *options, bool random) {
   int count = tk_kernel_describe(kernel)->parameter_count;
-  Call call = {
+  CliCall call = {
       .kernel = kernel, .parameter_count = count, .arg_count = count + options->setting_count};
   call.arrays = allocate((size_t)count, sizeof *call.arrays);
   call.args = allocate((size_t)call.arg_count, sizeof *call.args);

@@ -23,10 +23,10 @@ static void emit(const tk_program *program, const Options *options, tk_emit_opti
                  const char *path) {
   bool all = !options->kernel && tk_program_kernel_count(program);
   const tk_kernel *kernel = all ? NULL : choose_kernel(program, options);
-  Bytes code;
+  FileBytes code;
   require(tk_emit(program, kernel, options->settings, options->setting_count, &what, &code.bytes,
                   &code.length));
-  stage_file(path, code, (Bytes){0});
+  stage_file(path, code, (FileBytes){0});
   tk_free(code.bytes);
 }
 

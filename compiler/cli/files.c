@@ -10,18 +10,18 @@
 #include <unistd.h>
 
 // A file that waits for its name, or a new folder, which has no `final`.
-typedef struct Staged {
-  struct Staged *previous;
+typedef struct StagedFile {
+  struct StagedFile *previous;
   const char *path, *final;
-} Staged;
+} StagedFile;
 
-static Staged *staged;
+static StagedFile *staged;
 
-static Bytes read_all(FILE *file, size_t limit) {
+static FileBytes read_all(FILE *file, size_t limit) {
   struct stat about;
-  if (fstat(fileno(file), &about)) return (Bytes){0};
+  if (fstat(fileno(file), &about)) return (FileBytes){0};
   size_t room = ((size_t)about.st_size < limit ? (size_t)about.st_size : limit) + BUFSIZ;
-  Bytes all = {0};
+  FileBytes all = {0};
   for (bool more = true; more; room *= 2) {
     char *larger = allocate(room + 1, 1);
     if (all.length) memcpy(larger, all.bytes, all.length);
@@ -29,12 +29,12 @@ static Bytes read_all(FILE *file, size_t limit) {
     all.length += fread(larger + all.length, 1, room - all.length, file);
     more = all.length == room && all.length <= limit;
   }
-  return ferror(file) ? (Bytes){0} : all;
+  return ferror(file) ? (FileBytes){0} : all;
 }
 
-Bytes read_file(const char *path, size_t limit) {
+FileBytes read_file(const char *path, size_t limit) {
   FILE *file = strcmp(path, "-") ? fopen(path, "rb") : stdin;
-  Bytes all = file ? read_all(file, limit) : (Bytes){0};
+  FileBytes all = file ? read_all(file, limit) : (FileBytes){0};
   if (!all.bytes) report(format("tkc: error: cannot read %s: %s", path, strerror(errno)));
   if (file && file != stdin) fclose(file);
   return all;
@@ -52,8 +52,8 @@ static void remove_staged(void) {
 
 static void remember(const char *path, const char *final) {
   if (!staged) atexit(remove_staged);
-  Staged *entry = allocate(1, sizeof *entry);
-  *entry = (Staged){staged, path, final};
+  StagedFile *entry = allocate(1, sizeof *entry);
+  *entry = (StagedFile){staged, path, final};
   staged = entry;
 }
 
@@ -87,11 +87,11 @@ static FILE *open_staged(const char *path) {
   return file;
 }
 
-static bool put(Bytes part, FILE *file) {
+static bool put(FileBytes part, FILE *file) {
   return !part.length || fwrite(part.bytes, 1, part.length, file) == part.length;
 }
 
-void stage_file(const char *path, Bytes head, Bytes body) {
+void stage_file(const char *path, FileBytes head, FileBytes body) {
   bool named = path && strcmp(path, "-") != 0;
   FILE *file = named ? open_staged(path) : stdout;
   if (!file || !put(head, file) || !put(body, file) || (named ? fclose(file) : fflush(file)))

@@ -8,11 +8,11 @@
 typedef struct {
   char *bytes; // followed by a zero byte
   size_t length;
-} Bytes;
+} FileBytes;
 
 // Reads at most a little over `limit` bytes. "-" is standard input. If that fails, it reports
 // why and gives null bytes.
-Bytes read_file(const char *path, size_t limit);
+FileBytes read_file(const char *path, size_t limit);
 
 // Whether both paths lead to one regular file.
 bool same_file(const char *path, const char *other);
@@ -21,7 +21,7 @@ bool same_file(const char *path, const char *other);
 void stage_folder(const char *path);
 
 // Writes `head` then `body` beside `path`, or to standard output if `path` is null or "-".
-void stage_file(const char *path, Bytes head, Bytes body);
+void stage_file(const char *path, FileBytes head, FileBytes body);
 
 // Gives every staged file its name.
 void publish_files(void);

@@ -12,7 +12,7 @@ tk_device_info describe_gpu(int device) {
   return info;
 }
 
-tk_arg *upload_call(const Call *call, int device) {
+tk_arg *upload_call(const CliCall *call, int device) {
   tk_arg *args = allocate((size_t)call->arg_count, sizeof *args);
   for (int i = 0; i < call->arg_count; i++) {
     args[i] = call->args[i];
@@ -29,7 +29,7 @@ tk_arg *upload_call(const Call *call, int device) {
   return args;
 }
 
-Array *download_results(const Call *call, const tk_arg *uploaded, int device) {
+Array *download_results(const CliCall *call, const tk_arg *uploaded, int device) {
   Array *results = allocate((size_t)call->parameter_count, sizeof *results);
   for (int i = 0; i < call->parameter_count; i++) {
     if (!call_writes(call, i)) continue;
@@ -40,7 +40,7 @@ Array *download_results(const Call *call, const tk_arg *uploaded, int device) {
   return results;
 }
 
-void free_uploaded(const Call *call, const tk_arg *uploaded, int device) {
+void free_uploaded(const CliCall *call, const tk_arg *uploaded, int device) {
   for (int i = 0; i < call->parameter_count; i++)
     if (uploaded[i].kind == TK_ARG_TENSOR)
       require(tk_device_free(device, uploaded[i].as.tensor->data));

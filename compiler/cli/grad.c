@@ -68,7 +68,7 @@ int command_grad(const Options *options) {
   tk_gradient *gradient;
   require(tk_gradient_create(kernel, &wanted, &gradient));
   const char *source = tk_gradient_describe(gradient)->source;
-  stage_file(options->output, (Bytes){(char *)source, strlen(source)}, (Bytes){0});
+  stage_file(options->output, (FileBytes){(char *)source, strlen(source)}, (FileBytes){0});
   publish_files();
   tk_gradient_destroy(gradient);
   tk_program_destroy(program);

@@ -20,20 +20,20 @@ static const char *const CODES[] = {
 // The header is the text of a Python dictionary.
 typedef struct {
   const char *path, *text;
-} Header;
+} NpyHeader;
 
-static _Noreturn void damaged(Header header, const char *key) {
+static _Noreturn void damaged(NpyHeader header, const char *key) {
   stop(EXIT_FAULT, "%s is damaged: its header has no valid '%s'", header.path, key);
 }
 
-static const char *value_of(Header header, const char *key) {
+static const char *value_of(NpyHeader header, const char *key) {
   const char *at = strstr(header.text, key);
   if (!at || !(at = strchr(at, ':'))) damaged(header, key);
   return at + 1 + strspn(at + 1, " ");
 }
 
 // NumPy's name for the element type, such as "<f4".
-static const char *read_descr(Header header) {
+static const char *read_descr(NpyHeader header) {
   const char *quoted = value_of(header, "descr");
   if (*quoted == '[') stop(EXIT_FAULT, "%s holds records, not plain numbers", header.path);
   if (*quoted != '\'' && *quoted != '"') damaged(header, "descr");
@@ -52,7 +52,7 @@ static tk_type type_of(const char *descr, const char *path) {
        path, descr);
 }
 
-static void read_dimensions(Header header, tk_shape *shape) {
+static void read_dimensions(NpyHeader header, tk_shape *shape) {
   const char *at = value_of(header, "shape");
   if (*at++ != '(') damaged(header, "shape");
   for (at += strspn(at, " "); *at != ')'; at += strspn(at, "L, ")) {
@@ -67,18 +67,18 @@ static void read_dimensions(Header header, tk_shape *shape) {
   }
 }
 
-static bool read_fortran_order(Header header) {
+static bool read_fortran_order(NpyHeader header) {
   const char *order = value_of(header, "fortran_order");
   if (*order != 'T' && *order != 'F') damaged(header, "fortran_order");
   return *order == 'T';
 }
 
-static bool holds(const Bytes *file, size_t at, const char *text) {
+static bool holds(const FileBytes *file, size_t at, const char *text) {
   return file->length >= at + strlen(text) && !memcmp(file->bytes + at, text, strlen(text));
 }
 
 // Names the formats that are often mistaken for .npy, by their content.
-static _Noreturn void refuse_format(const char *path, const Bytes *file) {
+static _Noreturn void refuse_format(const char *path, const FileBytes *file) {
   enum { FIRST_ZIP_NAME = 512, SAFETENSORS_HEADER = 8 };
   size_t front = file->length < FIRST_ZIP_NAME ? file->length : FIRST_ZIP_NAME;
   bool zip = holds(file, 0, "PK\3\4"), old_torch = holds(file, 0, "\x80\2\x8a\n\x6c\xfc");
@@ -96,7 +96,7 @@ static _Noreturn void refuse_format(const char *path, const Bytes *file) {
 }
 
 // Takes the header off the front of `file`.
-static Header take_header(const char *path, Bytes *file) {
+static NpyHeader take_header(const char *path, FileBytes *file) {
   const unsigned char *bytes = (const unsigned char *)file->bytes;
   if (file->length < MAGIC_BYTES + 6 || !holds(file, 0, MAGIC)) refuse_format(path, file);
   int version = bytes[MAGIC_BYTES];
@@ -106,8 +106,8 @@ static Header take_header(const char *path, Bytes *file) {
   memcpy(&length, bytes + start - width, width);
   if (length > file->length - start) stop(EXIT_FAULT, "%s is cut short in its header", path);
   char *text = memcpy(allocate(length + 1, 1), bytes + start, length);
-  *file = (Bytes){file->bytes + start + length, file->length - start - length};
-  return (Header){path, text};
+  *file = (FileBytes){file->bytes + start + length, file->length - start - length};
+  return (NpyHeader){path, text};
 }
 
 static void swap_bytes(const Array *array) {
@@ -146,10 +146,10 @@ static void check_unsigned(const Array *array, const char *path) {
 }
 
 Array npy_read(const char *path) {
-  Bytes file = read_file(path, PTRDIFF_MAX);
+  FileBytes file = read_file(path, PTRDIFF_MAX);
   if (!file.bytes) exit(EXIT_FAULT);
   Array array = {.data = file.bytes};
-  Header header = take_header(path, &file);
+  NpyHeader header = take_header(path, &file);
   const char *descr = read_descr(header);
   array.shape.type = type_of(descr, path);
   read_dimensions(header, &array.shape);
@@ -164,7 +164,7 @@ Array npy_read(const char *path) {
   return array;
 }
 
-static Bytes make_header(const tk_shape *shape) {
+static FileBytes make_header(const tk_shape *shape) {
   const char *text =
       format("{'descr': '%c%s', 'fortran_order': False, 'shape': (%s%s), }",
              tk_type_bytes(shape->type) == 1 ? '|' : '<', CODES[shape->type],
@@ -173,7 +173,7 @@ static Bytes make_header(const tk_shape *shape) {
   int length = (used / HEADER_ALIGNMENT + 1) * HEADER_ALIGNMENT - start;
   char *bytes =
       format("%s%c%c%c%c%-*s\n", MAGIC, 1, 0, length % 256, length / 256, length - 1, text);
-  return (Bytes){bytes, (size_t)start + (size_t)length};
+  return (FileBytes){bytes, (size_t)start + (size_t)length};
 }
 
 void npy_write(const char *path, const Array *array) {
@@ -181,5 +181,5 @@ void npy_write(const char *path, const Array *array) {
   Array stored = type == TK_BF16 || type == TK_F8E4M3 || type == TK_F8E5M2
                      ? array_as(array, TK_F32, path)
                      : *array;
-  stage_file(path, make_header(&stored.shape), (Bytes){stored.data, array_bytes(&stored)});
+  stage_file(path, make_header(&stored.shape), (FileBytes){stored.data, array_bytes(&stored)});
 }

@@ -10,7 +10,7 @@
 enum { MOST_SOURCE_BYTES = 8 << 20 };
 
 int try_to_load(const char *path, const Options *options, tk_program **program) {
-  Bytes source = read_file(path, MOST_SOURCE_BYTES);
+  FileBytes source = read_file(path, MOST_SOURCE_BYTES);
   if (!source.bytes) return EXIT_FAULT;
   tk_program_options settings = {.struct_size = sizeof settings,
                                  .source_length = source.length,

@@ -27,12 +27,12 @@ static int choose_device(const Options *options) {
   return DEVICE_CPU;
 }
 
-static const Array *run_on_cpu(const Call *call) {
+static const Array *run_on_cpu(const CliCall *call) {
   require(tk_evaluate(call->kernel, call->args, call->arg_count));
   return call->arrays;
 }
 
-static const Array *run_on_gpu(const Call *call, const Options *options, int device) {
+static const Array *run_on_gpu(const CliCall *call, const Options *options, int device) {
   describe_gpu(device);
   const tk_arg *args = upload_call(call, device);
   require(tk_launch(call->kernel, args, call->arg_count, NULL));
@@ -84,7 +84,7 @@ static void summarise(const char *name, const Array *array) {
 
 int command_run(const Options *options) {
   tk_program *program = load_program(options);
-  Call call = prepare_call(choose_kernel(program, options), options, options->random);
+  CliCall call = prepare_call(choose_kernel(program, options), options, options->random);
   if (options->output) stage_folder(options->output);
   int device = choose_device(options);
   const Array *results =

@@ -46,7 +46,7 @@ int command_tune(const Options *options) {
   tk_kernel *kernel = choose_kernel(program, options);
   int device = options->device;
   describe_gpu(device);
-  Call call = prepare_call(kernel, options, true);
+  CliCall call = prepare_call(kernel, options, true);
   const tk_arg *args = upload_call(&call, device);
   tk_tune_options settings = {sizeof settings, options->seconds, show_trial, NULL};
   tk_tuning tuning = {.struct_size = sizeof tuning};

@@ -19,13 +19,13 @@ static const double QUICK_SECONDS = 0.5;
 enum { DITHER_SEEDS = 32, DITHER_MARGIN = 2 };
 
 typedef struct {
-  const Call *call;
+  const CliCall *call;
   int parameter;
   int64_t *positions;
   Array expected;
   size_t count;
   double typical;
-} Sample;
+} OutputSample;
 
 // An element of a sample whose error is past the tolerance.
 typedef struct {
@@ -34,7 +34,7 @@ typedef struct {
 } Suspect;
 
 // The tensor cores keep only about 14 bits of a sum of their products.
-static bool has_8_bit_floats(const Call *call) {
+static bool has_8_bit_floats(const CliCall *call) {
   for (int i = 0; i < call->parameter_count; i++)
     if (call->arrays[i].shape.type == TK_F8E4M3 || call->arrays[i].shape.type == TK_F8E5M2)
       return true;
@@ -42,7 +42,7 @@ static bool has_8_bit_floats(const Call *call) {
 }
 
 // A narrow result may round the other way; a wider one may differ by the order of its sums.
-static double default_tolerance(const Call *call, tk_type type, bool fast_math) {
+static double default_tolerance(const CliCall *call, tk_type type, bool fast_math) {
   for (int i = 0; i < call->parameter_count && type == TK_F64; i++) {
     tk_type other = call->arrays[i].shape.type;
     if (is_real(other) && other != TK_F64) type = TK_F32; // those are computed on in f32
@@ -56,12 +56,13 @@ static double default_tolerance(const Call *call, tk_type type, bool fast_math) 
 }
 
 // The first two positions are the last element and the first.
-static Sample evaluate_sample(const Call *call, int index, const Array *result) {
+static OutputSample evaluate_sample(const CliCall *call, int index, const Array *result) {
   size_t total = array_count(result), most = total < LARGEST_SAMPLE ? total : LARGEST_SAMPLE;
-  Sample sample = {.call = call,
-                   .parameter = index,
-                   .positions = allocate(most, sizeof(int64_t)),
-                   .expected = array_create((tk_shape){result->shape.type, 1, {(int64_t)most}})};
+  OutputSample sample = {.call = call,
+                         .parameter = index,
+                         .positions = allocate(most, sizeof(int64_t)),
+                         .expected =
+                             array_create((tk_shape){result->shape.type, 1, {(int64_t)most}})};
   if (most) sample.positions[0] = (int64_t)total - 1;
   for (size_t i = 2, step = scattering_step(total - 1), at = 0; i < most; i++) {
     at = (at + step) % (total - 1);
@@ -79,7 +80,7 @@ static Sample evaluate_sample(const Call *call, int index, const Array *result) 
   return sample;
 }
 
-static double root_mean_square(const Sample *sample) {
+static double root_mean_square(const OutputSample *sample) {
   long double sum = 0;
   size_t finite = 0;
   for (size_t i = 0; i < sample->count; i++) {
@@ -92,14 +93,14 @@ static double root_mean_square(const Sample *sample) {
 }
 
 // Relative to the element and the typical element together, since a sum may cancel to nearly 0.
-static double scale_of(const Sample *sample, size_t i) {
+static double scale_of(const OutputSample *sample, size_t i) {
   // Below its smallest normal number, f16 is no more finely spaced than there.
   double least = sample->expected.shape.type == TK_F16 ? 0x1p-14 : 0;
   return fmax(fabs(array_real(&sample->expected, i)) + sample->typical, least);
 }
 
 // How far element `at` of `array` is from element `i` of the sample.
-static double error_of(const Array *array, size_t at, const Sample *sample, size_t i) {
+static double error_of(const Array *array, size_t at, const OutputSample *sample, size_t i) {
   tk_type type = array->shape.type;
   if (!memcmp(array_element(array, at), array_element(&sample->expected, i), tk_type_bytes(type)))
     return 0;
@@ -116,9 +117,9 @@ static int worst_first(const void *a, const void *b) {
 }
 
 // Evaluates the suspects once with dithered roundings, and keeps those which that does not excuse.
-static size_t narrow_suspects(const Sample *sample, int seed, double tolerance, Suspect *suspects,
-                              size_t count) {
-  const Call *call = sample->call;
+static size_t narrow_suspects(const OutputSample *sample, int seed, double tolerance,
+                              Suspect *suspects, size_t count) {
+  const CliCall *call = sample->call;
   tk_arg args[(unsigned)call->arg_count + 1];
   memcpy(args, call->args, (size_t)call->arg_count * sizeof *args);
   args[call->arg_count] = tk_dither_arg(seed);
@@ -141,7 +142,7 @@ static size_t narrow_suspects(const Sample *sample, int seed, double tolerance, 
 // The worst suspect that the kernel's own roundings cannot excuse, or null. A wrong element takes
 // every seed, so the worst goes first, alone. The rest go together, since any element of a loop's
 // result costs the whole loop.
-static const Suspect *find_culprit(const Sample *sample, double tolerance, Suspect *suspects,
+static const Suspect *find_culprit(const OutputSample *sample, double tolerance, Suspect *suspects,
                                    size_t count) {
   for (size_t done = 0, batch = 1; done < count; done += batch, batch = count - 1) {
     size_t left = batch;
@@ -161,12 +162,12 @@ static void print_agreement(const char *name, const Array *result, size_t checke
          margin, excused ? " plus the effect of the kernel's 16-bit roundings" : "");
 }
 
-void verify_result(const Call *call, int index, const Array *result, const Options *options) {
+void verify_result(const CliCall *call, int index, const Array *result, const Options *options) {
   const char *name = call_parameter(call, index)->name;
   tk_type type = result->shape.type;
   double tolerance =
       options->tolerance ? options->tolerance : default_tolerance(call, type, options->fast_math);
-  Sample sample = evaluate_sample(call, index, result);
+  OutputSample sample = evaluate_sample(call, index, result);
   sample.typical = root_mean_square(&sample);
   Suspect *suspects = allocate(sample.count, sizeof *suspects);
   size_t count = 0;

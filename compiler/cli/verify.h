@@ -5,6 +5,6 @@
 #include "compiler/cli/call.h"
 
 // Says how well `result` agrees with parameter `index` as the evaluator has it, or stops.
-void verify_result(const Call *call, int index, const Array *result, const Options *options);
+void verify_result(const CliCall *call, int index, const Array *result, const Options *options);
 
 #endif

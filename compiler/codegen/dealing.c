@@ -15,14 +15,14 @@
 typedef struct {
   const char *name;
   const Expr *bound, *own; // in the stage's indices, and for the lane's row
-} Bound;
+} DataBound;
 
 typedef struct {
   Tile *tile;
   int team, warps;
   const Expr *lane, *first_row, *last_row, *feature_tile;
   const Expr *stride; // from one lane's row to the next's
-  LIST(Bound) bounds;
+  LIST(DataBound) bounds;
 } Dealer;
 
 static const Expr *in_variable(Emitter *e, const char *name, const Expr *value) {
@@ -103,7 +103,7 @@ static const Expr *load_bound(Dealer *dealer, const Place *own, const char *name
   const Expr *value = placed(own, bound);
   if (!is_led_by_data(tile->ir->arena, &bound, 1)) return value;
   value = in_variable(tile->e, JOIN(tile->ir->arena, "own_", name), value);
-  PUSH(tile->ir->arena, dealer->bounds, (Bound){name, bound, value});
+  PUSH(tile->ir->arena, dealer->bounds, (DataBound){name, bound, value});
   return value;
 }
 

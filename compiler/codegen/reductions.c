@@ -91,9 +91,9 @@ typedef struct {
   bool followers;
   ExprList terms;
   LIST(Kept) kept;
-} Lanes;
+} SlotLanes;
 
-static void accumulate_lanes(const Lanes *lanes, const Expr *when, const Expr *lane_counts) {
+static void accumulate_lanes(const SlotLanes *lanes, const Expr *when, const Expr *lane_counts) {
   Emitter *e = lanes->pass->tile->e;
   Scope *around = e->scope;
   open_if(e, when);
@@ -111,7 +111,7 @@ static void accumulate_lanes(const Lanes *lanes, const Expr *when, const Expr *l
 
 // Only a vector at an end of the row pays for a test of each lane. Rows that overhang need none, as
 // nothing is stored for them.
-static void accumulate_slot(const Lanes *lanes) {
+static void accumulate_slot(const SlotLanes *lanes) {
   Ir *ir = lanes->pass->tile->ir;
   const Place *place = lanes->place;
   const Expr *lane = place->loops[LANE_LEVELS + COLUMN], *inside = place->column_lane_inside;
@@ -131,7 +131,7 @@ static void accumulate(Reductions *pass, Place *place, bool followers, ExprList 
       PUSH(ir->arena, terms, reduction_body(reducer->reduction));
   }
   if (!terms.count) return;
-  Lanes lanes = {pass, place, .followers = followers};
+  SlotLanes lanes = {pass, place, .followers = followers};
   ExprList keeping = later.count ? worth_keeping(pass->tile, place, terms, later) : later;
   FOR_EACH (expr, keeping) {
     const Expr *value = placed(place, *expr);

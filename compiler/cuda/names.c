@@ -11,18 +11,18 @@ static const char reserved[] =
 #include "compiler/cuda/reserved.inc"
     ;
 
-typedef struct Name Name;
-struct Name {
+typedef struct CudaName CudaName;
+struct CudaName {
   const char *text;
   bool expected, in_use;
-  int tried;  // manglings of this name that are known to be unavailable
-  Name *stem; // if it is in use as a mangling: of which name, and the how manyth
+  int tried;      // manglings of this name that are known to be unavailable
+  CudaName *stem; // if it is in use as a mangling: of which name, and the how manyth
   int attempt;
 };
 
 struct Names {
   Arena *arena;
-  Name **table;
+  CudaName **table;
   int count, capacity;
 };
 
@@ -52,11 +52,11 @@ bool name_is_reserved(const char *name) {
   return has_reserved_prefix(name) || strcmp(name, "tk") == 0 || is_listed(name);
 }
 
-static Name **find_slot(const Names *names, const char *text) {
+static CudaName **find_slot(const Names *names, const char *text) {
   uint32_t hash = 2166136261U;
   for (const char *c = text; *c; c++) hash = (hash ^ (uint8_t)*c) * 16777619U;
   for (;; hash++) {
-    Name **slot = &names->table[hash & (uint32_t)(names->capacity - 1)];
+    CudaName **slot = &names->table[hash & (uint32_t)(names->capacity - 1)];
     if (!*slot || strcmp((*slot)->text, text) == 0) return slot;
   }
 }
@@ -64,16 +64,16 @@ static Name **find_slot(const Names *names, const char *text) {
 static void grow(Names *names) {
   Names old = *names;
   names->capacity = old.capacity ? 4 * old.capacity : 64;
-  names->table = NEW_ARRAY(names->arena, Name *, names->capacity);
+  names->table = NEW_ARRAY(names->arena, CudaName *, names->capacity);
   for (int i = 0; i < old.capacity; i++)
     if (old.table[i]) *find_slot(names, old.table[i]->text) = old.table[i];
 }
 
-static Name *intern(Names *names, const char *text) {
+static CudaName *intern(Names *names, const char *text) {
   if (2 * names->count >= names->capacity) grow(names);
-  Name **slot = find_slot(names, text);
+  CudaName **slot = find_slot(names, text);
   if (!*slot) {
-    *slot = NEW(names->arena, Name);
+    *slot = NEW(names->arena, CudaName);
     (*slot)->text = JOIN(names->arena, text);
     names->count++;
   }
@@ -91,17 +91,17 @@ static const char *mangling(Arena *arena, const char *name, int attempt) {
   return arena_printf(arena, "%s%s%s%d", prefix, name, apart ? "_" : "", attempt + 2 - unsafe);
 }
 
-static bool is_free(const Name *name) { return !name->in_use && !name_is_reserved(name->text); }
+static bool is_free(const CudaName *name) { return !name->in_use && !name_is_reserved(name->text); }
 
-static const char *claim(Name *name) {
+static const char *claim(CudaName *name) {
   name->in_use = true;
   return name->text;
 }
 
-static const char *claim_mangling(Names *names, Name *stem) {
+static const char *claim_mangling(Names *names, CudaName *stem) {
   for (;;) {
     int attempt = stem->tried++;
-    Name *name = intern(names, mangling(names->arena, stem->text, attempt));
+    CudaName *name = intern(names, mangling(names->arena, stem->text, attempt));
     if (name->expected || !is_free(name)) continue;
     name->stem = stem;
     name->attempt = attempt;
@@ -118,17 +118,17 @@ Names *names_create(Arena *arena) {
 void names_expect(Names *names, const char *name) { intern(names, name)->expected = true; }
 
 const char *names_take(Names *names, const char *wanted) {
-  Name *name = intern(names, wanted);
+  CudaName *name = intern(names, wanted);
   return is_free(name) ? claim(name) : claim_mangling(names, name);
 }
 
 const char *names_invent(Names *names, const char *wanted) {
-  Name *name = intern(names, wanted);
+  CudaName *name = intern(names, wanted);
   return !name->expected && is_free(name) ? claim(name) : claim_mangling(names, name);
 }
 
 void names_release(Names *names, const char *name) {
-  Name *released = intern(names, name);
+  CudaName *released = intern(names, name);
   if (released->stem && released->attempt < released->stem->tried)
     released->stem->tried = released->attempt;
   released->stem = NULL;
@@ -143,9 +143,9 @@ const char *launch_symbol(Names *names, const char *kernel, const char *tensor) 
     if (*at == '_' || (!word.length && isdigit((uint8_t)*at))) continue;
     text_printf(&word, "%c", word.length && at[-1] == '_' ? toupper((uint8_t)*at) : *at);
   }
-  Name *stem =
+  CudaName *stem =
       intern(names, JOIN(names->arena, "tk_", kernel, "_", word.length ? word.bytes : "t"));
-  Name *symbol = stem;
+  CudaName *symbol = stem;
   while (symbol->in_use)
     symbol = intern(names, arena_printf(names->arena, "%s%d", stem->text, 2 + stem->tried++));
   return claim(symbol);

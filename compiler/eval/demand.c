@@ -15,7 +15,7 @@ static void add_integers(Text *text, const int64_t *values, int count) {
   for (int i = 0; i < count; i++) text_printf(text, "%s%lld", i ? ", " : "", (long long)values[i]);
 }
 
-void fail_outside(Machine *machine, const Store *store, const int64_t *place, Span span,
+void fail_outside(Machine *machine, const EvalStore *store, const int64_t *place, Span span,
                   const char *access) {
   const Tensor *tensor = store->tensor;
   Text what = {.arena = machine->arena};
@@ -36,15 +36,15 @@ void stop_if_interrupted(Machine *machine) {
 }
 
 // Leaves alone the outer indices that are already right, so that what uses only them stays good.
-static void move_to(Machine *machine, Store *store, const int64_t *place, int rank) {
-  Step **indices = store->indices;
+static void move_to(Machine *machine, EvalStore *store, const int64_t *place, int rank) {
+  EvalStep **indices = store->indices;
   int i = 0;
   while (i < rank && indices[i]->stamp && indices[i]->value.integer == place[i]) i++;
   for (; i < rank; i++) set_index(machine, indices[i], place[i]);
 }
 
-static Step *advance_read(Machine *machine, Step *step) {
-  Store *store = step->store;
+static EvalStep *advance_read(Machine *machine, EvalStep *step) {
+  EvalStore *store = step->store;
   int64_t place[MAX_RANK];
   for (int i = 0; i < store->tensor->rank; i++) {
     if (!is_ready(step->args[i])) return step->args[i];
@@ -72,9 +72,9 @@ static bool beats(Op op, Type type, Value term, Value best) {
 }
 
 // Floats are summed and multiplied as doubles, so that the order of the terms hardly matters.
-static void accumulate(Step *step, Type type, Value term) {
+static void accumulate(EvalStep *step, Type type, Value term) {
   Value *total = &step->value, both[] = {*total, term};
-  Loop *loop = step->loop;
+  EvalLoop *loop = step->loop;
   switch (step->op) {
   case OP_SUM:
     *total = type_is_float(type) ? (Value){.real = total->real + term.real}
@@ -94,25 +94,25 @@ static void accumulate(Step *step, Type type, Value term) {
   }
 }
 
-static void read_keys(const Loop *loop, int64_t *key) {
+static void read_keys(const EvalLoop *loop, int64_t *key) {
   for (int i = 0; i < loop->memo.width; i++) key[i] = loop->keys[i]->value.integer;
 }
 
-bool recall_loop(const Loop *loop, Value *result) {
+bool recall_loop(const EvalLoop *loop, Value *result) {
   int64_t key[MAX_LEVELS];
   read_keys(loop, key);
   return memo_get(&loop->memo, key, result);
 }
 
-void enter_loop(Machine *machine, Step *step) {
-  Loop *loop = step->loop;
+void enter_loop(Machine *machine, EvalStep *step) {
+  EvalLoop *loop = step->loop;
   loop->outer = loop->index->value;
   loop->outer_stamp = loop->index->stamp;
   loop->end = step->args[1]->value.integer;
   set_index(machine, loop->index, step->args[0]->value.integer);
 }
 
-void leave_loop(Machine *machine, Loop *loop, Value result) {
+void leave_loop(Machine *machine, EvalLoop *loop, Value result) {
   loop->index->value = loop->outer;
   loop->index->stamp = loop->outer_stamp;
   if (!loop->keys) return;
@@ -121,8 +121,8 @@ void leave_loop(Machine *machine, Loop *loop, Value result) {
   memo_put(machine->arena, &loop->memo, key, result, &machine->memo_budget);
 }
 
-static Step *advance_reduction(Machine *machine, Step *step) {
-  Loop *loop = step->loop;
+static EvalStep *advance_reduction(Machine *machine, EvalStep *step) {
+  EvalLoop *loop = step->loop;
   if (step->phase == STARTING) {
     if (recall_loop(loop, &step->value)) return NULL;
     for (int i = 0; i < 2; i++)
@@ -131,7 +131,7 @@ static Step *advance_reduction(Machine *machine, Step *step) {
     step->phase = RUNNING;
     enter_loop(machine, step);
   }
-  Step *index = loop->index, *body = step->args[2];
+  EvalStep *index = loop->index, *body = step->args[2];
   for (; index->value.integer < loop->end; set_index(machine, index, index->value.integer + 1)) {
     if (!is_ready(body)) return body;
     accumulate(step, reduction_body(step->expr)->type, body->value);
@@ -142,8 +142,8 @@ static Step *advance_reduction(Machine *machine, Step *step) {
 }
 
 // For `?:`, `&&` and `||`.
-static Step *advance_choice(Step *step) {
-  Step *condition = step->args[0];
+static EvalStep *advance_choice(EvalStep *step) {
+  EvalStep *condition = step->args[0];
   if (!is_ready(condition)) return condition;
   bool holds = condition->value.integer;
   int chosen = step->op == OP_SELECT ? 2 - holds : holds == (step->op == OP_AND);
@@ -162,7 +162,7 @@ static Value picked(Machine *machine, const Expr *pick, int64_t subscript) {
   arena_abandon(machine->arena, fail(TK_ERROR_BOUNDS, "%s", message));
 }
 
-static Step *advance_operation(Machine *machine, Step *step) {
+static EvalStep *advance_operation(Machine *machine, EvalStep *step) {
   Value operands[3];
   for (int i = 0; i < step->count; i++) {
     if (!is_ready(step->args[i])) return step->args[i];
@@ -173,7 +173,7 @@ static Step *advance_operation(Machine *machine, Step *step) {
   return NULL;
 }
 
-static Step *advance(Machine *machine, Step *step) {
+static EvalStep *advance(Machine *machine, EvalStep *step) {
   switch (step->op) {
   case OP_READ: return advance_read(machine, step);
   case OP_SELECT:
@@ -187,12 +187,12 @@ static Step *advance(Machine *machine, Step *step) {
   }
 }
 
-Value demand(Machine *machine, Step *step) {
-  const Step *root = step;
+Value demand(Machine *machine, EvalStep *step) {
+  const EvalStep *root = step;
   if (is_ready(root)) return root->value;
   step->waiting = NULL;
   while (step) {
-    Step *needed = advance(machine, step);
+    EvalStep *needed = advance(machine, step);
     if (needed) {
       needed->waiting = step;
       step = needed;
@@ -206,12 +206,12 @@ Value demand(Machine *machine, Step *step) {
   return root->value;
 }
 
-Value define_element(Machine *machine, Store *store, const int64_t *place) {
+Value define_element(Machine *machine, EvalStore *store, const int64_t *place) {
   move_to(machine, store, place, store->tensor->indices.count);
   return demand(machine, store->value);
 }
 
-Value element_at(Machine *machine, Store *store, const int64_t *place) {
+Value element_at(Machine *machine, EvalStore *store, const int64_t *place) {
   return store->lazy ? define_element(machine, store, place)
                      : value_load(element_address(store, place), store->tensor->type);
 }

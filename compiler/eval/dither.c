@@ -59,7 +59,7 @@ void find_loose_products(Machine *machine) {
 }
 
 // A result's last rounding feeds nothing, and an input's elements are the same on every device.
-static bool may_round_otherwise(const Step *step) {
+static bool may_round_otherwise(const EvalStep *step) {
   if (step->op != OP_CAST || !type_is_narrow_float(step->expr->as.target) || !step->waiting)
     return false;
   const Expr *operand = step->expr->args[0];
@@ -74,7 +74,7 @@ static Value with_noise(Value value, double most, uint64_t seed, Type type) {
   return value_cast(value, TYPE_F64, type);
 }
 
-void dither_rounding(const Machine *machine, Step *step) {
+void dither_rounding(const Machine *machine, EvalStep *step) {
   if (may_round_otherwise(step)) {
     Type type = step->expr->as.target;
     double most = type_is_f8(type) ? F8_NOISE : type == TYPE_F16 ? F16_NOISE : BF16_NOISE;

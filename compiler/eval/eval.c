@@ -4,9 +4,9 @@
 
 enum { MEMO_BUDGET = 256 << 20 };
 
-typedef struct Buffer Buffer;
-struct Buffer {
-  Buffer *next;
+typedef struct EvalBuffer EvalBuffer;
+struct EvalBuffer {
+  EvalBuffer *next;
   size_t bytes;
   Value values[];
 };
@@ -16,21 +16,21 @@ typedef struct {
   bool sampling;
   Sample *samples;
   int64_t sample_count;
-  int *last_use;   // for each tensor, the last statement that needs it
-  Buffer **expiry; // for each statement, the buffers that are free after it
-  Buffer *spare;
+  int *last_use;       // for each tensor, the last statement that needs it
+  EvalBuffer **expiry; // for each statement, the buffers that are free after it
+  EvalBuffer *spare;
   ExprMap bounds;    // of each loop, by its counter
   LIST(Value) slice; // the values of the one that is being written
-} Run;
+} EvalRun;
 
-static bool next_place(const Store *store, int64_t *place) {
+static bool next_place(const EvalStore *store, int64_t *place) {
   for (int i = store->tensor->rank; i-- > 0; place[i] = 0)
     if (++place[i] < store->shape[i]) return true;
   return false;
 }
 
 // -1 if there are too many for any memory.
-static int64_t count_elements(const Store *store) {
+static int64_t count_elements(const EvalStore *store) {
   int64_t count = 1;
   bool huge = false;
   for (int i = 0; i < store->tensor->rank; i++) {
@@ -41,31 +41,31 @@ static int64_t count_elements(const Store *store) {
 }
 
 // Room for the tensor's elements at `width` bytes each, until statement `last` has run.
-static Buffer *take_buffer(Run *run, const Store *store, int width, int last) {
+static EvalBuffer *take_buffer(EvalRun *run, const EvalStore *store, int width, int last) {
   int64_t count = count_elements(store);
   if (count < 0)
     arena_abandon(run->machine.arena,
                   fail(TK_ERROR_OUT_OF_MEMORY, "'%s' is too large to store", store->tensor->name));
   size_t bytes = (size_t)count * (size_t)width;
-  Buffer **link = &run->spare;
+  EvalBuffer **link = &run->spare;
   while (*link && (*link)->bytes != bytes) link = &(*link)->next;
-  Buffer *buffer = *link ? *link : arena_alloc(run->machine.arena, sizeof(Buffer) + bytes);
+  EvalBuffer *buffer = *link ? *link : arena_alloc(run->machine.arena, sizeof(EvalBuffer) + bytes);
   *link = buffer->next;
   buffer->bytes = bytes;
   buffer->next = run->expiry[last];
   return run->expiry[last] = buffer;
 }
 
-static void release_buffers(Run *run, int statement) {
+static void release_buffers(EvalRun *run, int statement) {
   while (run->expiry[statement]) {
-    Buffer *buffer = run->expiry[statement];
+    EvalBuffer *buffer = run->expiry[statement];
     run->expiry[statement] = buffer->next;
     buffer->next = run->spare;
     run->spare = buffer;
   }
 }
 
-static void place_in_argument(const Run *run, Store *store) {
+static void place_in_argument(const EvalRun *run, EvalStore *store) {
   const Tensor *tensor = store->tensor;
   const HostArgument *argument = &run->machine.arguments[tensor->parameter];
   store->data = argument->data;
@@ -74,7 +74,7 @@ static void place_in_argument(const Run *run, Store *store) {
       store->strides[i] = argument->strides[i] * type_info[tensor->type].bytes;
 }
 
-static void place_store(Run *run, Store *store) {
+static void place_store(EvalRun *run, EvalStore *store) {
   const Tensor *tensor = store->tensor;
   if (store->data) return; // in an earlier pass
   if (tensor->parameter >= 0 && !run->sampling) {
@@ -91,7 +91,7 @@ static void place_store(Run *run, Store *store) {
   for (int i = tensor->rank; i-- > 0; stride *= store->shape[i]) store->strides[i] = stride;
 }
 
-static void run_definition(Run *run, Store *store) {
+static void run_definition(EvalRun *run, EvalStore *store) {
   int64_t place[MAX_RANK] = {0};
   do
     value_store(element_address(store, place), store->tensor->type,
@@ -104,7 +104,7 @@ static Type running_type(const Tensor *tensor) {
   return type_is_float(tensor->type) ? TYPE_F64 : TYPE_I64;
 }
 
-static void update_element(Machine *machine, Store *store, Value *results) {
+static void update_element(Machine *machine, EvalStore *store, Value *results) {
   if (!demand(machine, store->condition).integer) return;
   const Tensor *tensor = store->tensor;
   int64_t place[MAX_RANK] = {0}, position = 0;
@@ -120,7 +120,7 @@ static void update_element(Machine *machine, Store *store, Value *results) {
                           : value_apply(combiners[tensor->update], running_type(tensor), both);
 }
 
-static void update_from_level(Machine *machine, Store *store, int level, Value *results) {
+static void update_from_level(Machine *machine, EvalStore *store, int level, Value *results) {
   if (level == store->tensor->indices.count) {
     update_element(machine, store, results);
     return;
@@ -133,7 +133,7 @@ static void update_from_level(Machine *machine, Store *store, int level, Value *
   }
 }
 
-static void run_update(Run *run, Store *store) {
+static void run_update(EvalRun *run, EvalStore *store) {
   Machine *machine = &run->machine;
   const Tensor *tensor = store->tensor;
   Value *results = take_buffer(run, store, sizeof(Value), tensor->number)->values;
@@ -146,23 +146,23 @@ static void run_update(Run *run, Store *store) {
                 value_cast(results[i], running_type(tensor), tensor->type));
 }
 
-static void copy_elements(Machine *machine, Store *to, Store *from) {
+static void copy_elements(Machine *machine, EvalStore *to, EvalStore *from) {
   if ((to->data == from->data && !from->lazy) || !count_elements(to)) return;
   int64_t place[MAX_RANK] = {0};
   do value_store(element_address(to, place), to->tensor->type, element_at(machine, from, place));
   while (next_place(to, place));
 }
 
-static void take_over(Store *store, const Store *old) {
+static void take_over(EvalStore *store, const EvalStore *old) {
   store->data = old->data;
   store->strides = old->strides;
 }
 
 // In a loop, a version that nothing needs any more hands its memory on. So a pass costs only what
 // it touches.
-static void start_from_previous(Run *run, Store *store) {
+static void start_from_previous(EvalRun *run, EvalStore *store) {
   const Tensor *tensor = store->tensor, *previous = tensor->previous;
-  Store *old = previous ? &run->machine.stores[previous->number] : NULL;
+  EvalStore *old = previous ? &run->machine.stores[previous->number] : NULL;
   if (old && previous->loop && !old->lazy && run->last_use[previous->number] == tensor->number) {
     take_over(store, old);
     return;
@@ -172,7 +172,7 @@ static void start_from_previous(Run *run, Store *store) {
 }
 
 // Works out each value before it writes any.
-static void run_slice(Run *run, Store *store) {
+static void run_slice(EvalRun *run, EvalStore *store) {
   Machine *machine = &run->machine;
   const Tensor *tensor = store->tensor;
   int64_t extents[MAX_RANK], point[MAX_RANK] = {0}, place[MAX_RANK] = {0};
@@ -181,7 +181,7 @@ static void run_slice(Run *run, Store *store) {
     extents[i] = demand(machine, store->ends[i]).integer;
     empty = empty || extents[i] <= 0;
   }
-  Store points = {.tensor = &(Tensor){.rank = tensor->indices.count}, .shape = extents};
+  EvalStore points = {.tensor = &(Tensor){.rank = tensor->indices.count}, .shape = extents};
   run->slice.count = 0;
   for (bool more = !empty; more; more = next_place(&points, point))
     PUSH(machine->arena, run->slice, define_element(machine, store, point));
@@ -198,7 +198,7 @@ static void run_slice(Run *run, Store *store) {
   }
 }
 
-static void run_statement(Run *run, Store *store) {
+static void run_statement(EvalRun *run, EvalStore *store) {
   const Tensor *tensor = store->tensor;
   bool empty = count_elements(store) == 0;
   if (tensor->kind == TENSOR_FINAL) {
@@ -215,31 +215,31 @@ static void run_statement(Run *run, Store *store) {
   release_buffers(run, tensor->number);
 }
 
-static void run_block(Run *run, const ForLoop *around);
+static void run_block(EvalRun *run, const ForLoop *around);
 
-static void run_loop(Run *run, const ForLoop *loop) {
+static void run_loop(EvalRun *run, const ForLoop *loop) {
   Machine *machine = &run->machine;
   const Bounds *bounds = map_get(&run->bounds, loop->counter);
   int64_t low = demand(machine, bounds->low).integer, end = demand(machine, bounds->end).integer;
-  Store *first = &machine->stores[loop->first], *after = &machine->stores[loop->after];
-  Store *body = first;
+  EvalStore *first = &machine->stores[loop->first], *after = &machine->stores[loop->after];
+  EvalStore *body = first;
   for (; body < after && body->tensor->kind == TENSOR_CARRIED && body->tensor->loop == loop; body++)
     start_from_previous(run, body);
   for (int64_t at = low; at < end; at++) {
     set_index(machine, bounds->counter, loop->downward ? end - 1 - (at - low) : at);
     machine->for_ever++;
-    for (Store *store = body; store < after; store++) forget_values(store);
+    for (EvalStore *store = body; store < after; store++) forget_values(store);
     run_block(run, loop);
-    for (Store *carried = first; carried < body; carried++)
+    for (EvalStore *carried = first; carried < body; carried++)
       copy_elements(machine, carried, &machine->stores[carried->tensor->next->number]);
   }
 }
 
-static void run_block(Run *run, const ForLoop *around) {
+static void run_block(EvalRun *run, const ForLoop *around) {
   Machine *machine = &run->machine;
   int after = around ? around->after : machine->kernel->tensors.count;
   for (int i = around ? around->first : 0; i < after; i++) {
-    Store *store = &machine->stores[i];
+    EvalStore *store = &machine->stores[i];
     TensorKind kind = store->tensor->kind;
     const ForLoop *loop = loop_inside(store->tensor, around);
     if (loop) {
@@ -252,19 +252,19 @@ static void run_block(Run *run, const ForLoop *around) {
 }
 
 // Those that start with this store, outermost first.
-static void prepare_loops(Run *run, Store *store, const ForLoop *loop) {
+static void prepare_loops(EvalRun *run, EvalStore *store, const ForLoop *loop) {
   if (!loop || loop->first != store->tensor->number) return;
   prepare_loops(run, store, loop->outer);
   Bounds bounds = prepare_loop(&run->machine, loop, store);
   map_put(&run->bounds, loop->counter, COPY_ARRAY(run->machine.arena, &bounds, 1));
 }
 
-static void prepare_stores(Run *run) {
+static void prepare_stores(EvalRun *run) {
   Machine *machine = &run->machine;
-  machine->stores = NEW_ARRAY(machine->arena, Store, machine->kernel->tensors.count);
+  machine->stores = NEW_ARRAY(machine->arena, EvalStore, machine->kernel->tensors.count);
   FOR_EACH (item, machine->kernel->tensors) {
     const Tensor *tensor = *item;
-    Store *store = &machine->stores[tensor->number];
+    EvalStore *store = &machine->stores[tensor->number];
     store->tensor = tensor;
     store->lazy = tensor->kind == TENSOR_LET ||
                   (tensor->kind == TENSOR_DEFINED && run->sampling && !tensor->loop);
@@ -286,18 +286,18 @@ static int needed_until(const Kernel *kernel, const Tensor *source, int reader) 
 }
 
 // What a lazy tensor reads is needed for as long as it is itself.
-static void find_last_uses(Run *run) {
+static void find_last_uses(EvalRun *run) {
   const Kernel *kernel = run->machine.kernel;
   int count = kernel->tensors.count;
   run->last_use = NEW_ARRAY(run->machine.arena, int, count);
-  run->expiry = NEW_ARRAY(run->machine.arena, Buffer *, count + 1);
+  run->expiry = NEW_ARRAY(run->machine.arena, EvalBuffer *, count + 1);
   for (int i = 0; i < count; i++) run->last_use[i] = i;
   FOR_EACH (parameter, kernel->parameters)
     if (parameter->result) run->last_use[parameter->result->number] = count;
   FOR_EACH (tensor, kernel->tensors)
     if ((*tensor)->next) run->last_use[(*tensor)->next->number] = (*tensor)->loop->after;
   for (int i = count; i-- > 0;) {
-    const Store *store = &run->machine.stores[i];
+    const EvalStore *store = &run->machine.stores[i];
     FOR_EACH (source, store->sources) {
       int *last = &run->last_use[(*source)->tensor->number];
       int until = needed_until(kernel, (*source)->tensor, store->lazy ? run->last_use[i] : i);
@@ -306,24 +306,24 @@ static void find_last_uses(Run *run) {
   }
 }
 
-static void write_back(Run *run, Store *result) {
+static void write_back(EvalRun *run, EvalStore *result) {
   if (result->tensor->kind == TENSOR_INPUT || !count_elements(result)) return;
   int64_t strides[MAX_RANK] = {0};
-  Store argument = {.tensor = result->tensor, .shape = result->shape, .strides = strides};
+  EvalStore argument = {.tensor = result->tensor, .shape = result->shape, .strides = strides};
   place_in_argument(run, &argument);
   copy_elements(&run->machine, &argument, result);
 }
 
 static void take_sample(Machine *machine, Sample *sample) {
   const Tensor *tensor = machine->kernel->parameters.items[sample->parameter].result;
-  Store *store = &machine->stores[tensor->number];
+  EvalStore *store = &machine->stores[tensor->number];
   int64_t place[MAX_RANK], rest = sample->position;
   for (int i = tensor->rank; i-- > 0; rest /= store->shape[i]) place[i] = rest % store->shape[i];
   sample->value = element_at(machine, store, place);
 }
 
 static tk_status run_kernel(Arena *arena, void *context) {
-  Run *run = context;
+  EvalRun *run = context;
   Machine *machine = &run->machine;
   machine->arena = machine->constants.arena = machine->counters.arena = run->bounds.arena = arena;
   machine->for_ever = 1;
@@ -340,7 +340,7 @@ static tk_status run_kernel(Arena *arena, void *context) {
   return TK_OK;
 }
 
-static tk_status run_in_own_arena(Run run) {
+static tk_status run_in_own_arena(EvalRun run) {
   Arena arena = {0};
   tk_status status = arena_run(&arena, run_kernel, &run);
   arena_free(&arena);
@@ -349,15 +349,15 @@ static tk_status run_in_own_arena(Run run) {
 
 tk_status evaluate_kernel(const Kernel *kernel, const int64_t *sizes, const HostArgument *arguments,
                           Interrupt interrupt) {
-  return run_in_own_arena(
-      (Run){.machine = {
-                .kernel = kernel, .sizes = sizes, .arguments = arguments, .interrupt = interrupt}});
+  return run_in_own_arena((EvalRun){
+      .machine = {
+          .kernel = kernel, .sizes = sizes, .arguments = arguments, .interrupt = interrupt}});
 }
 
 tk_status evaluate_samples(const Kernel *kernel, const int64_t *sizes,
                            const HostArgument *arguments, Sample *samples, int64_t count,
                            uint64_t dither, Interrupt interrupt) {
-  return run_in_own_arena((Run){
+  return run_in_own_arena((EvalRun){
       .machine = {.kernel = kernel, .sizes = sizes, .arguments = arguments, .interrupt = interrupt},
       .machine.dither = dither,
       .sampling = true,

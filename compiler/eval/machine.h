@@ -10,8 +10,8 @@
 #include "compiler/eval/memo.h"
 #include "compiler/ir/walk.h"
 
-typedef struct Step Step;
-typedef struct Store Store;
+typedef struct EvalStep EvalStep;
+typedef struct EvalStore EvalStore;
 
 typedef struct {
   uint64_t key;
@@ -21,39 +21,39 @@ typedef struct {
 
 // A reduction in progress.
 typedef struct {
-  Step *index;
+  EvalStep *index;
   int64_t end;
   Value best;  // so far, for argmax and argmin
   Value outer; // the index's value and stamp from before, put back at the end
   uint64_t outer_stamp;
-  Step **keys; // the indices that it uses, if it has a memo
+  EvalStep **keys; // the indices that it uses, if it has a memo
   Memo memo;
 
   // The rows of a rank, each after an entry whose place is its length. The memo gives those
   // entries.
   LIST(SortedTerm) sorted;
   int row; // the entry of the latest
-} Loop;
+} EvalLoop;
 
 // An index takes a new stamp whenever it or an outer one is set. So a value is good for as long as
 // the innermost index that it uses has the stamp that it was worked out under.
-struct Step {
+struct EvalStep {
   Value value;
   uint64_t stamp;
   const uint64_t *clock; // that index's stamp; an index or a constant points to its own
   Op op;
   int count, phase;
   const Expr *expr;
-  Step *waiting; // the step that demanded this one
+  EvalStep *waiting; // the step that demanded this one
   union {
-    Store *store; // of a read
-    Loop *loop;   // of a reduction
+    EvalStore *store; // of a read
+    EvalLoop *loop;   // of a reduction
   };
-  Step *args[]; // of a reduction: the two bounds, the body and any rank
+  EvalStep *args[]; // of a reduction: the two bounds, the body and any rank
 };
 
 // A tensor: in memory, or worked out an element at a time from `value`.
-struct Store {
+struct EvalStore {
   const Tensor *tensor;
   int64_t *shape; // with 0 for a negative dimension
   bool lazy;
@@ -61,10 +61,10 @@ struct Store {
   int64_t *strides; // in bytes
   Memo memo;        // of a lazy one
 
-  Step **indices, **lows, **ends; // one for each of the tensor's indices
-  Step *value, *condition, **subscripts;
-  LIST(Store *) sources; // those that it reads
-  LIST(Memo *) memos;    // its own and its reductions'
+  EvalStep **indices, **lows, **ends; // one for each of the tensor's indices
+  EvalStep *value, *condition, **subscripts;
+  LIST(EvalStore *) sources; // those that it reads
+  LIST(Memo *) memos;        // its own and its reductions'
 };
 
 typedef struct {
@@ -75,7 +75,7 @@ typedef struct {
   Interrupt interrupt;
   uint64_t dither;         // a seed for dither_rounding, or 0
   ExprMap loose_products;  // those whose two operands a device may round to bf16
-  Store *stores;           // by tensor number
+  EvalStore *stores;       // by tensor number
   ExprMap constants;       // steps that all tensors share
   ExprMap counters;        // the loops' indices
   uint64_t time, for_ever; // the second lasts until a loop starts its next pass
@@ -83,53 +83,53 @@ typedef struct {
 } Machine;
 
 // steps.c
-void prepare_store(Machine *machine, Store *store);
+void prepare_store(Machine *machine, EvalStore *store);
 
 typedef struct {
-  Step *counter, *low, *end;
+  EvalStep *counter, *low, *end;
 } Bounds;
 
 // Call it before the body's stores are prepared. What the bounds read is a source of `first`.
-Bounds prepare_loop(Machine *machine, const ForLoop *loop, Store *first);
+Bounds prepare_loop(Machine *machine, const ForLoop *loop, EvalStore *first);
 
 // Drops what a store in a loop has worked out at some index, in an earlier pass.
-void forget_values(Store *store);
+void forget_values(EvalStore *store);
 
 // dither.c
 void find_loose_products(Machine *machine);
-void dither_rounding(const Machine *machine, Step *step);
+void dither_rounding(const Machine *machine, EvalStep *step);
 
 // demand.c
-Value demand(Machine *machine, Step *step);
-Value element_at(Machine *machine, Store *store, const int64_t *place);
-Value define_element(Machine *machine, Store *store, const int64_t *place);
-_Noreturn void fail_outside(Machine *machine, const Store *store, const int64_t *place, Span span,
-                            const char *access);
+Value demand(Machine *machine, EvalStep *step);
+Value element_at(Machine *machine, EvalStore *store, const int64_t *place);
+Value define_element(Machine *machine, EvalStore *store, const int64_t *place);
+_Noreturn void fail_outside(Machine *machine, const EvalStore *store, const int64_t *place,
+                            Span span, const char *access);
 void stop_if_interrupted(Machine *machine);
 
 // For a reduction's step. Its loop remembers `result` by the indices around it, if it has a memo.
-bool recall_loop(const Loop *loop, Value *result);
-void enter_loop(Machine *machine, Step *step);
-void leave_loop(Machine *machine, Loop *loop, Value result);
-Step *advance_rank(Machine *machine, Step *step); // in rank.c
+bool recall_loop(const EvalLoop *loop, Value *result);
+void enter_loop(Machine *machine, EvalStep *step);
+void leave_loop(Machine *machine, EvalLoop *loop, Value result);
+EvalStep *advance_rank(Machine *machine, EvalStep *step); // in rank.c
 
-static inline bool is_ready(const Step *step) { return step->stamp == *step->clock; }
+static inline bool is_ready(const EvalStep *step) { return step->stamp == *step->clock; }
 
 // Every loop and every read of a lazy tensor sets an index, so no long work avoids the question.
-static inline void set_index(Machine *machine, Step *index, int64_t value) {
+static inline void set_index(Machine *machine, EvalStep *index, int64_t value) {
   enum { TICKS_PER_QUESTION = 1 << 16 };
   index->value.integer = value;
   index->stamp = ++machine->time;
   if (machine->time % TICKS_PER_QUESTION == 0) stop_if_interrupted(machine);
 }
 
-static inline bool is_inside(const Store *store, const int64_t *place) {
+static inline bool is_inside(const EvalStore *store, const int64_t *place) {
   for (int i = 0; i < store->tensor->rank; i++)
     if ((uint64_t)place[i] >= (uint64_t)store->shape[i]) return false;
   return true;
 }
 
-static inline char *element_address(const Store *store, const int64_t *place) {
+static inline char *element_address(const EvalStore *store, const int64_t *place) {
   int64_t offset = 0;
   for (int i = 0; i < store->tensor->rank; i++) offset += place[i] * store->strides[i];
   return store->data + offset;

@@ -28,8 +28,8 @@ static int compare_terms(const void *left, const void *right) {
   return (a->place > b->place) - (a->place < b->place);
 }
 
-static void start_row(Machine *machine, Step *step) {
-  Loop *loop = step->loop;
+static void start_row(Machine *machine, EvalStep *step) {
+  EvalLoop *loop = step->loop;
   if (loop->sorted.count > MOST_TERMS_KEPT) {
     loop->sorted.count = 0;
     memo_forget(&loop->memo);
@@ -40,14 +40,14 @@ static void start_row(Machine *machine, Step *step) {
   enter_loop(machine, step);
 }
 
-static void finish_row(Machine *machine, Loop *loop) {
+static void finish_row(Machine *machine, EvalLoop *loop) {
   SortedTerm *head = &loop->sorted.items[loop->row];
   head->place = loop->sorted.count - loop->row - 1;
   qsort(head + 1, (size_t)head->place, sizeof *head, compare_terms);
   leave_loop(machine, loop, (Value){.integer = loop->row});
 }
 
-static Value term_at_rank(const Step *step, int64_t row) {
+static Value term_at_rank(const EvalStep *step, int64_t row) {
   const Combiner *combiner = combiner_of(step->op);
   const SortedTerm *head = &step->loop->sorted.items[row];
   int64_t rank = step->args[3]->value.integer;
@@ -55,8 +55,8 @@ static Value term_at_rank(const Step *step, int64_t row) {
   return combiner->searches ? (Value){.integer = head[1 + rank].place} : head[1 + rank].value;
 }
 
-Step *advance_rank(Machine *machine, Step *step) {
-  Loop *loop = step->loop;
+EvalStep *advance_rank(Machine *machine, EvalStep *step) {
+  EvalLoop *loop = step->loop;
   if (step->phase == STARTING) {
     if (!is_ready(step->args[3])) return step->args[3];
     Value row;
@@ -68,7 +68,7 @@ Step *advance_rank(Machine *machine, Step *step) {
       if (!is_ready(step->args[i])) return step->args[i];
     start_row(machine, step);
   }
-  Step *index = loop->index, *body = step->args[2];
+  EvalStep *index = loop->index, *body = step->args[2];
   bool descends = combiner_of(step->op)->step == OP_MAX;
   for (; index->value.integer < loop->end; set_index(machine, index, index->value.integer + 1)) {
     if (!is_ready(body)) return body;

@@ -41,8 +41,8 @@ const Expr *real_product(Ir *ir, const Expr *a, const Expr *b) {
 const Expr *real_quotient(Ir *ir, const Expr *a, const Expr *b) {
   if (is_negative(a)) return real_negation(ir, real_quotient(ir, real_negation(ir, a), b));
   if (is_real(b, 1)) return a;
-  Factors factors =
-      is_constant(b) && isnormal(b->as.value.real) ? factors_of(ir->arena, a) : (Factors){0};
+  SignedFactors factors =
+      is_constant(b) && isnormal(b->as.value.real) ? factors_of(ir->arena, a) : (SignedFactors){0};
   FOR_EACH (factor, factors.above) {
     if (*factor != b) continue;
     *factor = ir_real(ir, b->type, 1);
@@ -67,7 +67,8 @@ const Expr *guarded(Ir *ir, const Expr *guard, const Expr *value) {
   return simple(ir, OP_SELECT, guard, value, ir_real(ir, value->type, 0));
 }
 
-static void add_factors(Arena *arena, Factors *factors, const Expr *expr, bool divides, int depth) {
+static void add_factors(Arena *arena, SignedFactors *factors, const Expr *expr, bool divides,
+                        int depth) {
   Op op = depth < DEEPEST_FACTOR ? expr->op : OP_COUNT;
   if (op == OP_NEGATE || op == OP_MULTIPLY || op == OP_DIVIDE) {
     factors->is_negative ^= op == OP_NEGATE;
@@ -80,13 +81,13 @@ static void add_factors(Arena *arena, Factors *factors, const Expr *expr, bool d
   }
 }
 
-Factors factors_of(Arena *arena, const Expr *product) {
-  Factors factors = {0};
+SignedFactors factors_of(Arena *arena, const Expr *product) {
+  SignedFactors factors = {0};
   add_factors(arena, &factors, product, false, 0);
   return factors;
 }
 
-const Expr *product_of_factors(Ir *ir, Type type, Factors factors) {
+const Expr *product_of_factors(Ir *ir, Type type, SignedFactors factors) {
   const Expr *product = ir_real(ir, type, 1);
   FOR_EACH (factor, factors.above) product = real_product(ir, product, *factor);
   FOR_EACH (factor, factors.below) product = real_quotient(ir, product, *factor);

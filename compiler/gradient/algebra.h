@@ -26,10 +26,10 @@ const Expr *guarded(Ir *ir, const Expr *guard, const Expr *value);
 typedef struct {
   bool is_negative;
   ExprList above, below; // the line
-} Factors;
+} SignedFactors;
 
-Factors factors_of(Arena *arena, const Expr *product);
-const Expr *product_of_factors(Ir *ir, Type type, Factors factors);
+SignedFactors factors_of(Arena *arena, const Expr *product);
+const Expr *product_of_factors(Ir *ir, Type type, SignedFactors factors);
 
 // The operands of a chain of `&&`, in the order in which they are evaluated. `true` has none.
 ExprList conjuncts_of(Arena *arena, const Expr *condition);

@@ -114,7 +114,6 @@ const ForLoop *new_loop(Ir *ir, const ForLoop *outer, const char *name, const Ex
 // Follows the results to their copies, and drops the statements that they do not need.
 Kernel *finish_writing(Writer *to);
 // The tensors that a statement reads or updates, once for each different read.
-typedef LIST(const Tensor *) TensorList;
 TensorList tensors_used_by(Arena *arena, const Tensor *tensor);
 
 // traits.c
@@ -165,7 +164,7 @@ double likely_value(Derivation *d, const Expr *extent);
 typedef struct {
   Kernel *forward, *backward;
 } KernelPair;
-KernelPair split_at_saved_values(Derivation *d, Names *names);
+KernelPair split_at_saved_values(Derivation *d, TakenNames *names);
 
 // tidy.c
 Kernel *tidied_forward(Derivation *d, const Kernel *kernel);

@@ -159,9 +159,9 @@ static const Expr *inner_guard_of(const Sum *sum) {
 
 // Moves to `outside` the factors that are the same in every term. Under a guard, only those that
 // cannot be NaN leave.
-static const Expr *take_out_factors(Sum *sum, const Expr *value, Factors *outside) {
+static const Expr *take_out_factors(Sum *sum, const Expr *value, SignedFactors *outside) {
   Arena *arena = sum->ir->arena;
-  Factors all = factors_of(arena, value), inside = {0};
+  SignedFactors all = factors_of(arena, value), inside = {0};
   ExprList *lists[][3] = {{&all.above, &inside.above, &outside->above},
                           {&all.below, &inside.below, &outside->below}};
   for (int side = 0; side < 2; side++)
@@ -184,7 +184,7 @@ static const Expr *sum_over(Ir *ir, const Expr *index, const Expr *term) {
 // The extent of a dimension that a factor reads at `quotient`, outside which the term is 0 or an
 // error. Null if there is none.
 static const Expr *extent_read_at(Ir *ir, const Expr *value, const Expr *quotient) {
-  Factors factors = factors_of(ir->arena, value);
+  SignedFactors factors = factors_of(ir->arena, value);
   FOR_EACH (factor, factors.above) {
     const Expr *read =
         is_pad(ir, *factor) && is_real((*factor)->args[2], 0) ? (*factor)->args[1] : *factor;
@@ -240,7 +240,7 @@ Flow summed_flow(Ir *ir, Flow flow, ExprList scope, Levels kept, bool is_exact) 
     rebind_under(&sum.to, narrow, inner_guard_of(&sum));
   }
   hoist_conditions(&sum);
-  Factors outside = {0};
+  SignedFactors outside = {0};
   const Expr *term = rewrite(sum.to.rewrite, take_out_factors(&sum, flow.value, &outside));
   const Expr *reached = rewrite(sum.to.rewrite, inner_guard_of(&sum));
   is_exact |= is_true(reached) && (outside.above.count || outside.below.count);

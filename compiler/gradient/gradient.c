@@ -129,7 +129,8 @@ static void keep_axes(Derivation *d, const Kernel *forward, bool *is_read) {
 }
 
 // The outputs' gradients, then what it reads of the forward kernel's, then the inputs' gradients.
-static void declare_backward(Derivation *d, KernelPair pair, Names *names, Gradient *gradient) {
+static void declare_backward(Derivation *d, KernelPair pair, TakenNames *names,
+                             Gradient *gradient) {
   const Kernel *forward = pair.forward;
   Kernel *backward = pair.backward;
   const Parameter *with_results = backward->parameters.items;
@@ -185,8 +186,8 @@ static const char *printed(Derivation *d, KernelPair pair) {
   return text_string(&text);
 }
 
-static Names declared_names(Arena *arena, const Kernel *kernel) {
-  Names names = {.taken.arena = arena};
+static TakenNames declared_names(Arena *arena, const Kernel *kernel) {
+  TakenNames names = {.taken.arena = arena};
   FOR_EACH (size, kernel->sizes) take_name(&names, *size);
   FOR_EACH (variable, kernel->type_variables) take_name(&names, *variable);
   FOR_EACH (parameter, kernel->parameters) take_name(&names, parameter->name);
@@ -204,7 +205,7 @@ Gradient derive_gradient(Ir *ir, const GradientRequest *request) {
                     .traits.arena = arena,
                     .activity.arena = arena,
                     .parameters = NEW_ARRAY(arena, Variable *, kernel->parameters.count)};
-  Names names = declared_names(arena, kernel);
+  TakenNames names = declared_names(arena, kernel);
   Gradient gradient = {0};
 
   refuse_inouts(d);

@@ -8,8 +8,8 @@
 
 enum { DEEPEST_LOOK = 12 };
 
-Nest nest_of(Arena *arena, const Expr *reduction) {
-  Nest nest = {.term = reduction};
+ReductionNest nest_of(Arena *arena, const Expr *reduction) {
+  ReductionNest nest = {.term = reduction};
   bool chains = !is_ranked(reduction) && !is_search(reduction);
   const Expr *index;
   do {
@@ -177,7 +177,7 @@ bool is_test_of_a_total(const Expr *expr) {
 static Type half_type_of_operand(Arena *arena, const Expr *operand) {
   if (operand->op != OP_READ || operand->as.tensor->kind != TENSOR_LET)
     return half_type_of(operand);
-  Factors factors = factors_of(arena, operand->as.tensor->value);
+  SignedFactors factors = factors_of(arena, operand->as.tensor->value);
   const Expr *varying = NULL;
   FOR_EACH (factor, factors.below)
     if ((*factor)->needs) return TYPE_COUNT;
@@ -201,11 +201,11 @@ static Levels own_indices(Arena *arena, const Expr *operand, const Expr *other) 
 Contraction contraction_of(Arena *arena, const Expr *expr) {
   const Contraction none = {.half = TYPE_COUNT, .narrow = TYPE_COUNT};
   if (expr->op != OP_SUM) return none;
-  Nest nest = nest_of(arena, expr);
+  ReductionNest nest = nest_of(arena, expr);
   while (nest.term->op == OP_SELECT && is_real(nest.term->args[2], 0))
     nest.term = nest.term->args[1];
   Levels summed = scope_levels(nest.indices);
-  Factors factors = factors_of(arena, nest.term);
+  SignedFactors factors = factors_of(arena, nest.term);
   ExprList operands = {0};
   FOR_EACH (factor, factors.above)
     if ((*factor)->uses & summed) PUSH(arena, operands, *factor);

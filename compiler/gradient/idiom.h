@@ -8,9 +8,9 @@
 typedef struct {
   ExprList indices;
   const Expr *term;
-} Nest;
+} ReductionNest;
 
-Nest nest_of(Arena *arena, const Expr *reduction);
+ReductionNest nest_of(Arena *arena, const Expr *reduction);
 
 // Whether every subscript of the read is inside its tensor.
 const Expr *stays_inside(Ir *ir, const Expr *read);

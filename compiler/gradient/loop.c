@@ -60,9 +60,9 @@ typedef struct {
   const Tensor *start; // its gradient before the backward loop
   Variable *carried;   // the same within that
   bool starts_at_zero;
-} Accumulator;
+} AdjointAccumulator;
 
-typedef LIST(Accumulator) Accumulators;
+typedef LIST(AdjointAccumulator) Accumulators;
 
 // The active tensors and scalars that the body reads from outside. Marks all that it reads.
 static Accumulators find_outer_operands(Derivation *d, const Reversal *r, bool *is_read) {
@@ -74,7 +74,7 @@ static Accumulators find_outer_operands(Derivation *d, const Reversal *r, bool *
       if ((*node)->op != OP_READ && (*node)->op != OP_SCALAR) continue;
       Variable *read = variable_read_by(d, *node);
       if (!is_read[read->is.number] && read->is_active && !lies_in_loop(read->is.loop, r->loop))
-        PUSH(d->arena, operands, (Accumulator){.of = read});
+        PUSH(d->arena, operands, (AdjointAccumulator){.of = read});
       is_read[read->is.number] = true;
     }
   }
@@ -96,7 +96,7 @@ static void start_history(Derivation *d, Variable *final) {
 }
 
 // The passes then write the gradient, and need not add to it.
-static bool writes_each_slice_once(const Accumulator *sum, const ForLoop *loop) {
+static bool writes_each_slice_once(const AdjointAccumulator *sum, const ForLoop *loop) {
   const Adjoint *adjoint = &sum->of->adjoint;
   if (!sum->starts_at_zero || adjoint->base != &sum->carried->is || adjoint->gathered.value ||
       adjoint->scatters.count != 1)
@@ -107,7 +107,7 @@ static bool writes_each_slice_once(const Accumulator *sum, const ForLoop *loop) 
   return false;
 }
 
-static void close_accumulator(Derivation *d, Accumulator *sum, const ForLoop *loop) {
+static void close_accumulator(Derivation *d, AdjointAccumulator *sum, const ForLoop *loop) {
   const Tensor *carried = &sum->carried->is;
   if (writes_each_slice_once(sum, loop)) {
     sum->carried->is.next =
@@ -159,7 +159,7 @@ int back_through_loop(Derivation *d, int place) {
       start_history(d, final);
     else if (final->is_active)
       PUSH(d->arena, sums,
-           (Accumulator){variable_of(final->is.previous), .start = dense_adjoint(d, final)});
+           (AdjointAccumulator){variable_of(final->is.previous), .start = dense_adjoint(d, final)});
   }
   // Outer operands come first, so that their statements still find the old state's gradient.
   write_pass(d, &r, sums, first);

@@ -6,15 +6,15 @@
 
 #include <stdbool.h>
 
-// Start one as `Names names = {.taken.arena = arena}`.
+// Start one as `TakenNames names = {.taken.arena = arena}`.
 typedef struct {
   Table taken;
-} Names;
+} TakenNames;
 
 uint32_t name_key(const char *name);
-bool is_taken(const Names *names, const char *name);
+bool is_taken(const TakenNames *names, const char *name);
 
 // `wanted` if that is free, else with a number after it.
-const char *take_name(Names *names, const char *wanted);
+const char *take_name(TakenNames *names, const char *wanted);
 
 #endif

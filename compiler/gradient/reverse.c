@@ -18,7 +18,7 @@ typedef struct {
   ExprMap flows;
   LIST(Arrival *) arrivals;
   ExprMap latest_arrivals;
-} Sweep;
+} ReverseSweep;
 
 static bool needs_exact_guard(const Variable *variable) {
   return variable->traits & (HAS_UNPROVEN_READ | HAS_SINGULARITY);
@@ -31,7 +31,7 @@ void flow_into_read(Derivation *d, const Expr *read, ExprList scope, Flow flow) 
                  needs_exact_guard(variable));
 }
 
-static void arrive(Sweep *s, const Expr *read, ExprList scope, Flow flow) {
+static void arrive(ReverseSweep *s, const Expr *read, ExprList scope, Flow flow) {
   Arrival *arrival = (Arrival *)map_get(&s->latest_arrivals, read);
   if (arrival && arrival->flow.guard == flow.guard && are_same_lists(arrival->scope, scope)) {
     arrival->flow = merged_flow(s->ir, arrival->flow, flow, true);
@@ -58,7 +58,7 @@ static bool passes_on(const Expr *node) {
 }
 
 // -1 unless there is just one.
-static int only_active_operand(Sweep *s, const Expr *node) {
+static int only_active_operand(ReverseSweep *s, const Expr *node) {
   int found = -1;
   for (int i = 0; i < node->count; i++) {
     if (!is_active(s->d, node->args[i])) continue;
@@ -69,7 +69,7 @@ static int only_active_operand(Sweep *s, const Expr *node) {
 }
 
 // Sums wait for a read if they can, so that `pad(x[..], 0) * w[..]` gives one sum of products.
-static void send(Sweep *s, const Expr *node, ExprList scope, Flow flow) {
+static void send(ReverseSweep *s, const Expr *node, ExprList scope, Flow flow) {
   if (!flow.value || !is_active(s->d, node)) return;
   const Expr *subscript;
   for (int operand; passes_on(node) && !elements_of_table(s->ir->arena, node, &subscript).count &&
@@ -89,7 +89,7 @@ static void send(Sweep *s, const Expr *node, ExprList scope, Flow flow) {
 
 // A tensor that holds the node's value serves for it, unless it is an output that would only be
 // more to read.
-static const Expr *value_of(const Sweep *s, const Expr *node) {
+static const Expr *value_of(const ReverseSweep *s, const Expr *node) {
   const Tensor *owner = s->owner ? &s->owner->is : NULL;
   if (!owner || node->needs != scope_levels(owner->indices)) return node;
   bool is_held = owner->parameter < 0 ? node == owner->value
@@ -112,13 +112,13 @@ static const Expr *through_let(Ir *ir, const Expr *expr) {
 
 // The deviations from a mean add up to 0, so the sum of their squares has no gradient for that
 // mean. Gives whether the sum is one of those.
-static bool back_through_variance(Sweep *s, Nest nest, ExprList scope, Flow flow) {
+static bool back_through_variance(ReverseSweep *s, ReductionNest nest, ExprList scope, Flow flow) {
   if (!is_square(nest.term)) return false;
   const Expr *deviation = through_let(s->ir, nest.term->args[0]);
   for (int i = 0; i < 2 && deviation->op == OP_SUBTRACT; i++) {
     const Expr *value = deviation->args[i], *mean = through_let(s->ir, deviation->args[!i]);
     if (!is_mean(s->ir, mean) || deviation->args[!i]->needs & scope_levels(nest.indices)) continue;
-    Nest own = nest_of(s->ir->arena, mean->args[0]);
+    ReductionNest own = nest_of(s->ir->arena, mean->args[0]);
     if (own.term != value || !are_same_lists(own.indices, nest.indices)) continue;
     const Expr *twice = real_product(s->ir, ir_real(s->ir, value->type, i ? -2 : 2), flow.value);
     differentiate(s->d, value, scope,
@@ -159,7 +159,8 @@ Flow as_operand(Derivation *d, const Expr *sum, Flow flow) {
 
 // Of an f32 operand times a bf16 one, as attention's weights and values may be. The gradient of the
 // narrow one is rounded in the end, so the wide one may be on its way there.
-static void back_through_mixed_product(Sweep *s, const Expr *term, ExprList scope, Flow flow) {
+static void back_through_mixed_product(ReverseSweep *s, const Expr *term, ExprList scope,
+                                       Flow flow) {
   Ir *ir = s->ir;
   bool is_first = half_type_of(term->args[0]) == TYPE_BF16;
   const Expr *narrow = term->args[!is_first], *wide = term->args[is_first];
@@ -168,8 +169,8 @@ static void back_through_mixed_product(Sweep *s, const Expr *term, ExprList scop
        with_value(flow, real_product(ir, flow.value, simple_cast(ir, TYPE_BF16, wide))));
 }
 
-static void back_through_sum(Sweep *s, const Expr *node, ExprList scope, Flow flow) {
-  Nest nest = nest_of(s->ir->arena, node);
+static void back_through_sum(ReverseSweep *s, const Expr *node, ExprList scope, Flow flow) {
+  ReductionNest nest = nest_of(s->ir->arena, node);
   const Expr *term = nest.term;
   scope = extended(s->ir->arena, scope, nest.indices);
   if (back_through_variance(s, nest, scope, flow)) return;
@@ -183,7 +184,7 @@ static void back_through_sum(Sweep *s, const Expr *node, ExprList scope, Flow fl
 }
 
 // A value of the forward kernel that only its gradient needs. It may be saved like any other.
-static const Expr *forward_value(Sweep *s, const Expr *value, Flow flow, const char *name) {
+static const Expr *forward_value(ReverseSweep *s, const Expr *value, Flow flow, const char *name) {
   const Expr *read = named(s->d->backward.loop ? &s->d->backward : &s->d->forward, value, name);
   if (read->op != OP_READ) return read;
   Variable *variable = variable_of(read->as.tensor);
@@ -193,7 +194,8 @@ static const Expr *forward_value(Sweep *s, const Expr *value, Flow flow, const c
 }
 
 // A nest of axes is searched as one index, so that one place says which term it was.
-static void back_through_nested_extreme(Sweep *s, Nest nest, Op search, ExprList scope, Flow flow) {
+static void back_through_nested_extreme(ReverseSweep *s, ReductionNest nest, Op search,
+                                        ExprList scope, Flow flow) {
   Ir *ir = s->ir;
   const Expr *count = ir_integer(ir, 1), *strides[MAX_LEVELS];
   for (int i = nest.indices.count - 1; i >= 0; i--) {
@@ -216,13 +218,13 @@ static void back_through_nested_extreme(Sweep *s, Nest nest, Op search, ExprList
   send(s, nest.term, extended(ir->arena, scope, nest.indices), flow);
 }
 
-static void back_through_extreme(Sweep *s, const Expr *node, ExprList scope, Flow flow) {
+static void back_through_extreme(ReverseSweep *s, const Expr *node, ExprList scope, Flow flow) {
   static const Op searches[OP_COUNT] = {[OP_MAXIMUM] = OP_ARGMAX,
                                         [OP_MINIMUM] = OP_ARGMIN,
                                         [OP_RANKED_MAX] = OP_RANKED_ARGMAX,
                                         [OP_RANKED_MIN] = OP_RANKED_ARGMIN};
   Ir *ir = s->ir;
-  Nest nest = nest_of(ir->arena, node);
+  ReductionNest nest = nest_of(ir->arena, node);
   bool is_box = nest.indices.count > 1;
   FOR_EACH (index, nest.indices) is_box &= is_axis(ir->arena, *index);
   if (is_box) {
@@ -242,7 +244,7 @@ static void back_through_extreme(Sweep *s, const Expr *node, ExprList scope, Flo
 }
 
 // A term's gradient is the product of the others. Division gives it, but for a term that is 0.
-static void back_through_product(Sweep *s, const Expr *node, ExprList scope, Flow flow) {
+static void back_through_product(ReverseSweep *s, const Expr *node, ExprList scope, Flow flow) {
   Ir *ir = s->ir;
   const Expr *index = reduction_index(node), *term = reduction_body(node);
   const Expr *zero = ir_real(ir, node->type, 0), *is_zero = simple(ir, OP_EQUAL, term, zero);
@@ -259,7 +261,7 @@ static void back_through_product(Sweep *s, const Expr *node, ExprList scope, Flo
        restricted(ir, with_value(flow, real_product(ir, flow.value, of_zero)), is_zero));
 }
 
-static void back_through_clamp(Sweep *s, const Expr *node, ExprList scope, Flow flow) {
+static void back_through_clamp(ReverseSweep *s, const Expr *node, ExprList scope, Flow flow) {
   Ir *ir = s->ir;
   const Expr *raised = node->args[0], *x = raised->args[0], *low = raised->args[1];
   const Expr *high = node->args[1], *is_cut = simple(ir, OP_GREATER, raised, high);
@@ -271,7 +273,7 @@ static void back_through_clamp(Sweep *s, const Expr *node, ExprList scope, Flow 
   send(s, high, scope, with_value(flow, guarded(ir, is_cut, flow.value)));
 }
 
-static void back_through_operation(Sweep *s, const Expr *node, ExprList scope, Flow flow) {
+static void back_through_operation(ReverseSweep *s, const Expr *node, ExprList scope, Flow flow) {
   Ir *ir = s->ir;
   const Expr *subscript;
   ExprList elements = elements_of_table(ir->arena, node, &subscript);
@@ -300,12 +302,12 @@ static void back_through_operation(Sweep *s, const Expr *node, ExprList scope, F
 }
 
 static bool is_worth_entering(const Expr *expr, const void *sweep) {
-  return expr->op != OP_READ && is_active(((const Sweep *)sweep)->d, expr);
+  return expr->op != OP_READ && is_active(((const ReverseSweep *)sweep)->d, expr);
 }
 
 void differentiate(Derivation *d, const Expr *root, ExprList scope, Flow flow,
                    const Variable *owner) {
-  Sweep s = {d, d->ir, owner, .flows.arena = d->arena, .latest_arrivals.arena = d->arena};
+  ReverseSweep s = {d, d->ir, owner, .flows.arena = d->arena, .latest_arrivals.arena = d->arena};
   send(&s, root, scope, flow);
   ExprList order = walk_all(d->arena, &root, 1, is_worth_entering, &s);
   for (int i = order.count - 1; i >= 0; i--) {

@@ -27,18 +27,18 @@ typedef struct {
   bool is_operand;      // of a product on the tensor cores, for which the forward kernel stores it
   Type type;            // that it would be saved in
   const Tensor *input;  // of the backward kernel, if it is saved or given
-} Choice;
+} SaveChoice;
 
 typedef struct {
   Derivation *d;
   const Kernel *forward;
-  Choice *choices; // by tensor number
+  SaveChoice *choices; // by tensor number
   double argument_bytes;
   bool knows_sizes;
   int room; // for more saved values
 } Saver;
 
-static Choice *choice_for(const Saver *s, const Tensor *tensor) {
+static SaveChoice *choice_for(const Saver *s, const Tensor *tensor) {
   return &s->choices[tensor->number];
 }
 
@@ -109,7 +109,7 @@ static Type type_to_save(const Saver *s, const Tensor *tensor, TensorList used) 
 }
 
 static void weigh(Saver *s, const Tensor *tensor) {
-  Choice *choice = choice_for(s, tensor);
+  SaveChoice *choice = choice_for(s, tensor);
   TensorList used = tensors_used_by(s->d->arena, tensor);
   choice->type = type_to_save(s, tensor, used);
   double cost = cost_of_reductions(s, tensor);
@@ -128,7 +128,7 @@ static void weigh(Saver *s, const Tensor *tensor) {
 static bool replaces_what_it_reads(const Saver *s, const Tensor *tensor, TensorList used) {
   double own = elements(s, tensor->rank, tensor->shape);
   FOR_EACH (other, used) {
-    const Choice *choice = choice_for(s, *other);
+    const SaveChoice *choice = choice_for(s, *other);
     if (choice->is_worth_saving && !choice->fate && !variable_of(*other)->stand_in &&
         (*other)->parameter < 0 && own <= elements(s, (*other)->rank, (*other)->shape))
       return !tensor->value->nesting &&
@@ -139,14 +139,14 @@ static bool replaces_what_it_reads(const Saver *s, const Tensor *tensor, TensorL
 
 // The backward kernel would store it again, for its own products.
 static bool is_stored_anyway(const Saver *s, const Tensor *tensor) {
-  const Choice *choice = choice_for(s, tensor);
+  const SaveChoice *choice = choice_for(s, tensor);
   return choice->is_operand && !choice->is_costly && tensor->kind == TENSOR_LET &&
          tensor->value->op == OP_CAST && tensor->value->as.target == choice->type &&
          may_save(s, variable_of(tensor), choice->type);
 }
 
 static void need(Saver *s, const Tensor *tensor) {
-  Choice *choice = choice_for(s, tensor);
+  SaveChoice *choice = choice_for(s, tensor);
   if (!choice->fate) choice->fate = NEEDED;
 }
 
@@ -156,7 +156,7 @@ static bool is_result(const Saver *s, const Tensor *tensor) {
 
 static void decide(Saver *s, const Tensor *tensor) {
   const Variable *variable = variable_of(tensor);
-  Choice *choice = choice_for(s, tensor);
+  SaveChoice *choice = choice_for(s, tensor);
   TensorList used = tensors_used_by(s->d->arena, tensor);
   if (tensor->kind == TENSOR_INPUT || (is_result(s, tensor) && !variable->is_compared)) {
     choice->fate = GIVEN;
@@ -212,7 +212,7 @@ static void choose_fates(Saver *s) {
   for (int i = 0; i < forward->sizes.count; i++) s->knows_sizes &= s->d->request->sizes[i] >= 0;
   FOR_EACH (tensor, forward->tensors)
     if ((*tensor)->kind == TENSOR_FINAL)
-      *choice_for(s, *tensor) = (Choice){.is_worth_saving = true, .type = (*tensor)->type};
+      *choice_for(s, *tensor) = (SaveChoice){.is_worth_saving = true, .type = (*tensor)->type};
     else if ((*tensor)->value && !(*tensor)->loop)
       weigh(s, *tensor);
   find_held_values(s);
@@ -249,7 +249,7 @@ static bool is_saved_as_it_is(const Saver *s, const Tensor *tensor) {
 // Makes `tensor` an output. The let itself becomes that, unless the saved value differs from it.
 static void write_saved(Saver *s, Writer *to, const Tensor *tensor, const char *name) {
   Ir *ir = s->d->ir;
-  Choice *choice = choice_for(s, tensor);
+  SaveChoice *choice = choice_for(s, tensor);
   Tensor saved = {.kind = TENSOR_INPUT,
                   .name = name,
                   .span = tensor->span,
@@ -272,7 +272,7 @@ static void write_saved(Saver *s, Writer *to, const Tensor *tensor, const char *
        new_parameter(name, ROLE_OUTPUT, output->type, output->rank, output->shape, output));
 }
 
-static Kernel *forward_kernel(Saver *s, Names *names) {
+static Kernel *forward_kernel(Saver *s, TakenNames *names) {
   Derivation *d = s->d;
   Writer to = start_writing(d, s->forward);
   TensorList late = {0};
@@ -302,7 +302,7 @@ static Kernel *backward_kernel(Saver *s) {
   Writer to = start_writing(d, d->backward.kernel);
   to.tidies = true;
   FOR_EACH (tensor, s->forward->tensors) {
-    Choice *choice = choice_for(s, *tensor);
+    SaveChoice *choice = choice_for(s, *tensor);
     Tensor given = {TENSOR_INPUT,
                     .name = (*tensor)->name,
                     .parameter = (*tensor)->parameter,
@@ -325,9 +325,9 @@ static Kernel *backward_kernel(Saver *s) {
   return finish_writing(&to);
 }
 
-KernelPair split_at_saved_values(Derivation *d, Names *names) {
+KernelPair split_at_saved_values(Derivation *d, TakenNames *names) {
   const Kernel *forward = d->forward.kernel;
-  Saver s = {d, forward, NEW_ARRAY(d->arena, Choice, d->tensor_count), .knows_sizes = true,
+  Saver s = {d, forward, NEW_ARRAY(d->arena, SaveChoice, d->tensor_count), .knows_sizes = true,
              .room = MAX_PARAMETERS - 2 * forward->parameters.count};
   choose_fates(&s);
   KernelPair pair = {.forward = forward_kernel(&s, names)};

@@ -23,14 +23,14 @@ typedef struct {
   Text *out;
   Version *versions; // by number
   const ForLoop *loop;
-} Printer;
+} SourcePrinter;
 
-static Version *version_of(const Printer *p, const Tensor *tensor) {
+static Version *version_of(const SourcePrinter *p, const Tensor *tensor) {
   return &p->versions[tensor->number];
 }
 
 // What a loop reads from outside is in use until the loop ends.
-static void note_use(Printer *p, const Tensor *used, int place, const ForLoop *loop) {
+static void note_use(SourcePrinter *p, const Tensor *used, int place, const ForLoop *loop) {
   const Kernel *kernel = p->s.kernel;
   const ForLoop *outermost = NULL;
   for (; loop && !lies_in_loop(used->loop, loop); loop = loop->outer) outermost = loop;
@@ -41,7 +41,7 @@ static void note_use(Printer *p, const Tensor *used, int place, const ForLoop *l
   version_of(p, used)->last_use = place;
 }
 
-static void find_uses(Printer *p) {
+static void find_uses(SourcePrinter *p) {
   const Kernel *kernel = p->s.kernel;
   Arena *arena = p->s.ir->arena;
   for (int place = 0; place < kernel->tensors.count; place++) {
@@ -64,7 +64,7 @@ static void find_uses(Printer *p) {
   }
 }
 
-static bool may_write_over(const Printer *p, const Tensor *old, const Tensor *by) {
+static bool may_write_over(const SourcePrinter *p, const Tensor *old, const Tensor *by) {
   const Version *version = version_of(p, old);
   bool is_inout = old->kind == TENSOR_INPUT && old->parameter == by->parameter &&
                   p->s.kernel->parameters.items[old->parameter].role == ROLE_INOUT;
@@ -73,7 +73,8 @@ static bool may_write_over(const Printer *p, const Tensor *old, const Tensor *by
 }
 
 // The first of the tensors that share a name with this one and lead up to it, within `loop`.
-static const Tensor *ancestor_of(const Printer *p, const Tensor *tensor, const ForLoop *loop) {
+static const Tensor *ancestor_of(const SourcePrinter *p, const Tensor *tensor,
+                                 const ForLoop *loop) {
   while (tensor->previous &&
          (tensor->kind == TENSOR_FINAL || version_of(p, tensor->previous)->heir == tensor) &&
          lies_in_loop(tensor->previous->loop, loop))
@@ -81,7 +82,7 @@ static const Tensor *ancestor_of(const Printer *p, const Tensor *tensor, const F
   return tensor;
 }
 
-static void find_heirs(Printer *p) {
+static void find_heirs(SourcePrinter *p) {
   FOR_EACH (statement, p->s.kernel->tensors) {
     const Tensor *tensor = *statement, *previous = tensor->previous;
     if (tensor->kind != TENSOR_FINAL) {
@@ -101,7 +102,7 @@ static void find_heirs(Printer *p) {
 }
 
 // What takes an inout's place lies in its memory, even if a later statement defines that anew.
-static void pass_on_parameters(Printer *p) {
+static void pass_on_parameters(SourcePrinter *p) {
   FOR_EACH (tensor, p->s.kernel->tensors) {
     const Version *version = version_of(p, *tensor);
     if (version->heir && version->parameter >= 0)
@@ -109,7 +110,7 @@ static void pass_on_parameters(Printer *p) {
   }
 }
 
-static void name_tensors(Printer *p) {
+static void name_tensors(SourcePrinter *p) {
   const Kernel *kernel = p->s.kernel;
   const char **names = p->s.tensor_names;
   FOR_EACH (size, kernel->sizes) take_name(&p->s.values, *size);
@@ -133,12 +134,12 @@ static void name_tensors(Printer *p) {
   }
 }
 
-static Version *last_version(const Printer *p, const Tensor *tensor) {
+static Version *last_version(const SourcePrinter *p, const Tensor *tensor) {
   const Tensor *heir = version_of(p, tensor)->heir;
   return version_of(p, heir ? heir : tensor);
 }
 
-static int indent_of(const Printer *p) { return p->loop ? 4 + 2 * p->loop->depth : 2; }
+static int indent_of(const SourcePrinter *p) { return p->loop ? 4 + 2 * p->loop->depth : 2; }
 
 // Where to break a long line: before the loosest operator that is inside the fewest brackets.
 static size_t find_break(const char *line, size_t room) {
@@ -161,7 +162,7 @@ static size_t find_break(const char *line, size_t room) {
 }
 
 // Moves the speller's text to the output.
-static void end_line(Printer *p, int indent) {
+static void end_line(SourcePrinter *p, int indent) {
   const char *line = text_string(p->s.text), *end = line + p->s.text->length;
   for (int lead = indent;; lead = indent + 4) {
     size_t room = lead < WIDTH / 2 ? (size_t)(WIDTH - lead) : WIDTH / 2,
@@ -174,7 +175,8 @@ static void end_line(Printer *p, int indent) {
   *p->s.text = (Text){.arena = p->s.ir->arena};
 }
 
-static void print_definition(Printer *p, const Tensor *tensor, ExprList axes, const Expr *value) {
+static void print_definition(SourcePrinter *p, const Tensor *tensor, ExprList axes,
+                             const Expr *value) {
   Speller *s = &p->s;
   Version *last = last_version(p, tensor);
   bool is_new = !last->is_declared && last->parameter < 0;
@@ -203,12 +205,12 @@ static void print_definition(Printer *p, const Tensor *tensor, ExprList axes, co
   end_line(p, indent_of(p));
 }
 
-static void print_copy_unless_named_alike(Printer *p, const Tensor *to, const Tensor *from) {
+static void print_copy_unless_named_alike(SourcePrinter *p, const Tensor *to, const Tensor *from) {
   if (last_version(p, to) == last_version(p, from)) return;
   print_definition(p, to, tensor_axes(p->s.ir, from), element_of(p->s.ir, from));
 }
 
-static void print_update(Printer *p, const Tensor *tensor) {
+static void print_update(SourcePrinter *p, const Tensor *tensor) {
   static const char *const SIGNS[] = {[UPDATE_ASSIGN] = " = ",
                                       [UPDATE_ADD] = " += ",
                                       [UPDATE_MAX] = " max= ",
@@ -239,7 +241,7 @@ static void print_update(Printer *p, const Tensor *tensor) {
 }
 
 // Only an output can be defined slice by slice.
-static void print_start(Printer *p, const Tensor *carried) {
+static void print_start(SourcePrinter *p, const Tensor *carried) {
   Ir *ir = p->s.ir;
   if (carried->previous)
     print_copy_unless_named_alike(p, carried, carried->previous);
@@ -248,7 +250,7 @@ static void print_start(Printer *p, const Tensor *carried) {
                      ir_constant(ir, type_info[carried->type].computed, (Value){0}));
 }
 
-static void open_loop(Printer *p, const ForLoop *loop) {
+static void open_loop(SourcePrinter *p, const ForLoop *loop) {
   Speller *s = &p->s;
   FOR_EACH (tensor, s->kernel->tensors)
     if ((*tensor)->kind == TENSOR_CARRIED && (*tensor)->loop == loop) print_start(p, *tensor);
@@ -267,7 +269,7 @@ static void open_loop(Printer *p, const ForLoop *loop) {
   p->loop = loop;
 }
 
-static void close_loop(Printer *p) {
+static void close_loop(SourcePrinter *p) {
   FOR_EACH (tensor, p->s.kernel->tensors)
     if ((*tensor)->kind == TENSOR_CARRIED && (*tensor)->loop == p->loop)
       print_copy_unless_named_alike(p, *tensor, (*tensor)->next);
@@ -276,7 +278,7 @@ static void close_loop(Printer *p) {
   text_printf(p->out, "%*s}\n", indent_of(p), "");
 }
 
-static void print_statement(Printer *p, const Tensor *tensor) {
+static void print_statement(SourcePrinter *p, const Tensor *tensor) {
   while (!lies_in_loop(tensor->loop, p->loop)) close_loop(p);
   while (p->loop != tensor->loop) open_loop(p, loop_inside(tensor, p->loop));
   if (tensor->kind == TENSOR_UPDATED)
@@ -286,7 +288,7 @@ static void print_statement(Printer *p, const Tensor *tensor) {
 }
 
 // The type variables, and the sizes that no shape mentions.
-static void print_extras(Printer *p) {
+static void print_extras(SourcePrinter *p) {
   const Kernel *kernel = p->s.kernel;
   Arena *arena = p->s.ir->arena;
   bool *is_mentioned = NEW_ARRAY(arena, bool, kernel->sizes.count);
@@ -319,7 +321,7 @@ static void print_parameter(Speller *s, const Parameter *parameter) {
   text_add(s->text, "]");
 }
 
-static void print_signature(Printer *p) {
+static void print_signature(SourcePrinter *p) {
   Speller *s = &p->s;
   text_printf(s->text, "kernel %s", s->kernel->name);
   print_extras(p);
@@ -343,12 +345,12 @@ void print_source(Text *text, Ir *ir, const Kernel *kernel, SourceStyle *style) 
   FOR_EACH (tensor, kernel->tensors)
     if ((*tensor)->number >= count) count = (*tensor)->number + 1;
   Text line = {.arena = arena};
-  Printer p = {{ir, &line, kernel, style, TYPE_F32, .values.taken.arena = arena,
-                .tensor_names = NEW_ARRAY(arena, const char *, count), .counters.arena = arena,
-                .constants.arena = arena},
-               text,
-               NEW_ARRAY(arena, Version, count),
-               NULL};
+  SourcePrinter p = {{ir, &line, kernel, style, TYPE_F32, .values.taken.arena = arena,
+                      .tensor_names = NEW_ARRAY(arena, const char *, count),
+                      .counters.arena = arena, .constants.arena = arena},
+                     text,
+                     NEW_ARRAY(arena, Version, count),
+                     NULL};
   FOR_EACH (parameter, kernel->parameters)
     if (parameter->type == TYPE_F64) p.s.default_float = TYPE_F64;
   find_uses(&p);

@@ -254,7 +254,7 @@ void spell_read(Speller *s, const Tensor *tensor, const Expr *const *subscripts)
 }
 
 static void spell_reduction(Speller *s, const Expr *reduction, const char *name) {
-  Nest nest = nest_of(s->ir->arena, reduction);
+  ReductionNest nest = nest_of(s->ir->arena, reduction);
   const char *outer_names[MAX_LEVELS];
   memcpy(outer_names, s->index_names, sizeof outer_names);
   const char *written[MAX_LEVELS] = {0}, **wanted = written;

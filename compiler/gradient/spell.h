@@ -13,7 +13,7 @@ typedef struct {
   const Kernel *kernel;
   SourceStyle *style;
   Type default_float;
-  Names values;
+  TakenNames values;
   const char **tensor_names;           // by number
   const char *index_names[MAX_LEVELS]; // by level
   LIST(const char *) in_scope;         // the names of all indices that are

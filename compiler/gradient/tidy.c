@@ -15,10 +15,10 @@ enum {
 typedef struct {
   int users, size, height;
   bool reads, is_costly;
-} Usage;
+} NodeUsage;
 
-static Usage *usage_of(const ExprMap *usages, const Expr *expr) {
-  return (Usage *)map_get(usages, expr);
+static NodeUsage *usage_of(const ExprMap *usages, const Expr *expr) {
+  return (NodeUsage *)map_get(usages, expr);
 }
 
 static ExprList nodes_of(Arena *arena, const Kernel *kernel, ExprList *roots) {
@@ -55,7 +55,7 @@ static ExprList shown_operands(Ir *ir, const Expr *expr) {
 // Counts the users of each node that is printed.
 static ExprMap count_users(Ir *ir, ExprList roots, ExprList nodes) {
   ExprMap usages = {.arena = ir->arena};
-  FOR_EACH (node, nodes) map_put(&usages, *node, NEW(ir->arena, Usage));
+  FOR_EACH (node, nodes) map_put(&usages, *node, NEW(ir->arena, NodeUsage));
   FOR_EACH (root, roots) usage_of(&usages, *root)->users++;
   for (int i = nodes.count - 1; i >= 0; i--) {
     if (!usage_of(&usages, nodes.items[i])->users) continue;
@@ -65,7 +65,7 @@ static ExprMap count_users(Ir *ir, ExprList roots, ExprList nodes) {
   return usages;
 }
 
-static bool deserves_a_name(Arena *arena, const Expr *node, const Usage *usage, int largest) {
+static bool deserves_a_name(Arena *arena, const Expr *node, const NodeUsage *usage, int largest) {
   if (node->op == OP_READ || is_size_expression(arena, node)) return false;
   if (usage->height > DEEPEST_UNNAMED) return true;
   if (usage->users < 2) return false;
@@ -79,14 +79,14 @@ static Kernel *with_shared_parts_named(Derivation *d, const Kernel *kernel, int 
   Writer to = start_writing(d, kernel);
   to.names_results = true;
   FOR_EACH (node, nodes) {
-    Usage *usage = usage_of(&usages, *node);
+    NodeUsage *usage = usage_of(&usages, *node);
     if (!usage->users) continue;
     bool is_read = (*node)->op == OP_READ;
-    *usage = (Usage){usage->users, 1, 1, is_read || (*node)->op == OP_SCALAR,
-                     is_reduction(*node) || op_info[(*node)->op].form == FORM_MATH};
+    *usage = (NodeUsage){usage->users, 1, 1, is_read || (*node)->op == OP_SCALAR,
+                         is_reduction(*node) || op_info[(*node)->op].form == FORM_MATH};
     ExprList shown = shown_operands(d->ir, *node);
     FOR_EACH (operand, shown) {
-      const Usage *part = usage_of(&usages, *operand);
+      const NodeUsage *part = usage_of(&usages, *operand);
       usage->size += is_read ? part->size / LARGEST_INLINED : part->size;
       usage->reads |= part->reads;
       usage->is_costly |= part->is_costly && part->reads;
@@ -95,7 +95,7 @@ static Kernel *with_shared_parts_named(Derivation *d, const Kernel *kernel, int 
     if (usage->size > MAX_LEVELS * LARGEST_INTEGER_REPEATED) usage->height = DEEPEST_UNNAMED + 1;
     if (!deserves_a_name(d->arena, *node, usage, largest)) continue;
     map_put(&to.to_name, *node, *node);
-    *usage = (Usage){usage->users, 1, 1, true, false};
+    *usage = (NodeUsage){usage->users, 1, 1, true, false};
   }
   FOR_EACH (tensor, kernel->tensors) copy_statement(&to, *tensor);
   return finish_writing(&to);

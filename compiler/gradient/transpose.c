@@ -130,9 +130,9 @@ typedef struct {
   Rebinding to;        // its indices are those that the gather sums over
   Levels open, solved; // indices with no image yet, and those whose image is a solution
   const Expr *lands;   // whether a term lands on the element
-} Gather;
+} GatherSolver;
 
-static bool find_digits(Gather *g, const Expr *expr, const Expr *stride, Digits *digits) {
+static bool find_digits(GatherSolver *g, const Expr *expr, const Expr *stride, Digits *digits) {
   Ir *ir = g->ir;
   Linear sum = linear_of(expr);
   for (const Term *term = sum.terms; term < sum.terms + sum.count; term++) {
@@ -153,7 +153,7 @@ static bool find_digits(Gather *g, const Expr *expr, const Expr *stride, Digits 
   return !sum.wrapped;
 }
 
-static void settle(Gather *g, const Expr *index, const Expr *value) {
+static void settle(GatherSolver *g, const Expr *index, const Expr *value) {
   g->to.rewrite->images[index->as.number] = value;
   g->open &= ~index->uses;
   g->solved |= index->uses;
@@ -162,7 +162,7 @@ static void settle(Gather *g, const Expr *index, const Expr *value) {
 }
 
 // If one digit stays below a stride that divides all the others, it is the remainder by that.
-static bool take_lowest_digit(Gather *g, Digits *digits, const Expr **distance) {
+static bool take_lowest_digit(GatherSolver *g, Digits *digits, const Expr **distance) {
   Ir *ir = g->ir;
   FOR_EACH (lowest, *digits) {
     if (!is_integer(lowest->stride, 1) || !is_axis(ir->arena, lowest->index)) continue;
@@ -202,7 +202,7 @@ static const Digit *longest_digit(Arena *arena, Digits digits) {
 }
 
 // Whether the terms come from a tensor that has all these indices, as attention's scores have.
-static bool is_dense_in(const Gather *g, Levels levels) {
+static bool is_dense_in(const GatherSolver *g, Levels levels) {
   ExprList nodes = walk(g->ir->arena, g->terms.flow.value);
   FOR_EACH (node, nodes)
     if ((*node)->op == OP_READ && ((*node)->uses & levels) == levels) return true;
@@ -210,11 +210,11 @@ static bool is_dense_in(const Gather *g, Levels levels) {
 }
 
 // As with a bias at `i - j`. A scatter can ride with whatever works the scores out.
-static bool walks_diagonals(const Gather *g, const Expr *major, const Expr *minor) {
+static bool walks_diagonals(const GatherSolver *g, const Expr *major, const Expr *minor) {
   return !is_constant(index_end(minor)) && is_dense_in(g, major->uses | minor->uses);
 }
 
-static bool solve_digits(Gather *g, Digits digits, const Expr *distance) {
+static bool solve_digits(GatherSolver *g, Digits digits, const Expr *distance) {
   Ir *ir = g->ir;
   while (take_lowest_digit(g, &digits, &distance)) continue;
   // The sum is unordered, and the outermost index is most often the long one.
@@ -248,7 +248,7 @@ static const Expr *dividend_of(const Expr *subscript) {
 }
 
 // The subscript with the fewest open indices among those that are linear in them, or -1.
-static int next_subscript(Gather *g, Digits *digits) {
+static int next_subscript(GatherSolver *g, Digits *digits) {
   int best = -1;
   for (int d = 0; d < g->axes.count; d++) {
     const Expr *subscript = dividend_of(g->terms.subscripts[d]);
@@ -268,9 +268,9 @@ static int next_subscript(Gather *g, Digits *digits) {
 // Whether the terms are products that are summed over `levels`, as an expert's gradient is over its
 // tokens. The planner sorts those by the subscript, and the tensor cores take them. An index
 // that the subscript depends on is no side of a product, since each of its values has other terms.
-static bool is_grouped_product(const Gather *g, const Expr *subscript) {
+static bool is_grouped_product(const GatherSolver *g, const Expr *subscript) {
   Levels levels = subscript->uses & ~g->solved;
-  Factors factors = factors_of(g->ir->arena, g->terms.flow.value);
+  SignedFactors factors = factors_of(g->ir->arena, g->terms.flow.value);
   Levels own[2] = {0};
   int count = 0;
   FOR_EACH (factor, factors.above)
@@ -280,7 +280,7 @@ static bool is_grouped_product(const Gather *g, const Expr *subscript) {
 }
 
 // Gives the dimensions that are solved, as a set; false if the terms are better scattered.
-static bool solve_subscripts(Gather *g, uint32_t *dimensions) {
+static bool solve_subscripts(GatherSolver *g, uint32_t *dimensions) {
   Ir *ir = g->ir;
   Digits digits;
   for (int d; (d = next_subscript(g, &digits)) >= 0; *dimensions |= 1U << d) {
@@ -313,7 +313,7 @@ static bool solve_subscripts(Gather *g, uint32_t *dimensions) {
 }
 
 // Adds to `flow` the ranges of those solved indices at `levels` that are no axes.
-static Flow within_ragged_ranges(Gather *g, Flow flow, Levels levels) {
+static Flow within_ragged_ranges(GatherSolver *g, Flow flow, Levels levels) {
   FOR_EACH (index, g->terms.indices) {
     if (!((*index)->uses & levels & g->solved) || is_axis(g->ir->arena, *index)) continue;
     const Expr *value = g->to.rewrite->images[(*index)->as.number];
@@ -326,7 +326,7 @@ static Flow within_ragged_ranges(Gather *g, Flow flow, Levels levels) {
 
 // A window's gradient is one again: `pad(dy[i - r], 0) * w[r]`. That needs one factor to have all
 // the indices that slide. `written` is the product before any index was split.
-static Flow as_padded_product(Gather *g, Flow flow, Levels window, const Expr *written) {
+static Flow as_padded_product(GatherSolver *g, Flow flow, Levels window, const Expr *written) {
   Ir *ir = g->ir;
   Levels sliding = 0;
   FOR_EACH (index, g->terms.indices)
@@ -357,8 +357,8 @@ static Flow as_padded_product(Gather *g, Flow flow, Levels window, const Expr *w
 
 // Has a null value if the terms are better scattered.
 static Flow gathered(Ir *ir, Scatter terms, bool is_exact) {
-  Gather g = {ir, with_linear_subscripts(ir, terms), tensor_axes(ir, terms.tensor),
-              rebinding_from(ir, terms.tensor->rank), .lands = ir_bool(ir, true)};
+  GatherSolver g = {ir, with_linear_subscripts(ir, terms), tensor_axes(ir, terms.tensor),
+                    rebinding_from(ir, terms.tensor->rank), .lands = ir_bool(ir, true)};
   g.open = scope_levels(g.terms.indices);
   uint32_t dimensions = 0;
   if (!solve_subscripts(&g, &dimensions)) return (Flow){0};
@@ -388,7 +388,7 @@ static Flow gathered(Ir *ir, Scatter terms, bool is_exact) {
 // any other that a product contracts.
 static Scatter compacted(Ir *ir, Scatter terms) {
   Levels placed = levels_in_subscripts(&terms), kept = placed;
-  Factors factors = factors_of(ir->arena, terms.flow.value);
+  SignedFactors factors = factors_of(ir->arena, terms.flow.value);
   FOR_EACH (index, terms.indices) {
     int users = 0;
     FOR_EACH (factor, factors.above) users += ((*factor)->uses & (*index)->uses) != 0;

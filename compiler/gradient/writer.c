@@ -152,17 +152,17 @@ static const Expr *extent_for(Ir *ir, const Expr *index, const Expr *value, Expr
 
 typedef struct {
   const Expr *index, *quotient;
-} Grouping;
+} IndexGrouping;
 
 static bool is_outside_quotient(const Expr *expr, const void *context) {
-  const Grouping *grouping = context;
+  const IndexGrouping *grouping = context;
   return expr != grouping->quotient && expr->needs & grouping->index->uses;
 }
 
 // `index // n`, if the value uses the index in no other way. It then needs an element for each
 // group.
 static const Expr *only_quotient_of(Ir *ir, const Expr *value, const Expr *index) {
-  Grouping grouping = {index, NULL};
+  IndexGrouping grouping = {index, NULL};
   ExprList nodes = walk_all(ir->arena, &value, 1, is_outside_quotient, &grouping);
   FOR_EACH (node, nodes)
     if ((*node)->op == OP_FLOOR_DIVIDE && (*node)->args[0] == index && is_axis(ir->arena, index) &&

@@ -8,7 +8,7 @@ enum { MAX_STEPS = 1 << 20 };
 typedef struct {
   const Expr *expr;
   bool entered;
-} Visit;
+} FormulaVisit;
 
 static FormulaStep step_of(Arena *arena, const Expr *expr) {
   switch (expr->op) {
@@ -60,20 +60,20 @@ static const FormulaStep wrapping_to_i32[] = {
 Formula formula_of(Arena *arena, const Expr *expr) {
   static const Expr zero = {.op = OP_CONSTANT, .type = TYPE_I64};
   LIST(FormulaStep) steps = {0};
-  LIST(Visit) pending = {0};
+  LIST(FormulaVisit) pending = {0};
   int depth = 0;
-  PUSH(arena, pending, (Visit){expr, false});
+  PUSH(arena, pending, (FormulaVisit){expr, false});
   while (pending.count) {
-    Visit visit = pending.items[--pending.count];
+    FormulaVisit visit = pending.items[--pending.count];
     if (visit.expr->op == OP_GIVEN && visit.expr->as.given->formula)
       visit.expr = visit.expr->as.given->formula;
     while (visit.expr->op == OP_CAST) visit.expr = visit.expr->args[0];
     FormulaStep step = step_of(arena, visit.expr);
     if (visit.expr->count && !visit.entered) {
-      PUSH(arena, pending, (Visit){visit.expr, true});
+      PUSH(arena, pending, (FormulaVisit){visit.expr, true});
       for (int i = visit.expr->count; i--;)
-        PUSH(arena, pending, (Visit){visit.expr->args[i], false});
-      if (visit.expr->op == OP_NEGATE) PUSH(arena, pending, (Visit){&zero, false});
+        PUSH(arena, pending, (FormulaVisit){visit.expr->args[i], false});
+      if (visit.expr->op == OP_NEGATE) PUSH(arena, pending, (FormulaVisit){&zero, false});
       continue;
     }
     PUSH(arena, steps, step);

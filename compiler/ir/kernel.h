@@ -60,6 +60,8 @@ struct Tensor {
   struct Buffer *buffer; // its memory, once it is specialised
 };
 
+typedef LIST(const Tensor *) TensorList;
+
 typedef enum { ROLE_SCALAR, ROLE_INPUT, ROLE_INOUT, ROLE_OUTPUT } Role;
 
 typedef struct {

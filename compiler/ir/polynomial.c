@@ -10,18 +10,19 @@ enum { MOST_TERMS_MADE = 1 << 22 };
 
 typedef struct {
   uint64_t unknowns, factor;
-} Term;
+} PolynomialTerm;
 
 typedef struct {
   SizeVerdict verdict;
   int count;
-  Term terms[]; // ordered by their unknowns, with no factor 0
+  PolynomialTerm terms[]; // ordered by their unknowns, with no factor 0
 } Polynomial;
 
 static const Polynomial other_operation = {.verdict = SIZE_OTHER_OPERATION};
 static const Polynomial too_many_terms = {.verdict = SIZE_TOO_MANY_TERMS};
 
-bool is_size_operation(const Expr *expr) {
+// Whether a size expression may hold this node.
+static bool is_size_operation(const Expr *expr) {
   Op op = expr->op;
   return expr->type == TYPE_I64 && (op == OP_CONSTANT || op == OP_SIZE || op == OP_MIN ||
                                     op == OP_MAX || op_info[op].form == FORM_ARITHMETIC);
@@ -41,27 +42,27 @@ static uint64_t hash_of(const Polynomial *polynomial) {
 
 static Polynomial *with_room(Polynomials *all, int terms) {
   all->terms_made += terms;
-  return arena_alloc(all->known.arena, sizeof(Polynomial) + sizeof(Term) * (size_t)terms);
+  return arena_alloc(all->known.arena, sizeof(Polynomial) + sizeof(PolynomialTerm) * (size_t)terms);
 }
 
 static const Polynomial *one_term(Polynomials *all, uint64_t unknowns, uint64_t factor) {
   Polynomial *polynomial = with_room(all, 1);
-  polynomial->terms[0] = (Term){unknowns, factor};
+  polynomial->terms[0] = (PolynomialTerm){unknowns, factor};
   polynomial->count = factor != 0;
   return polynomial;
 }
 
 static int by_unknowns(const void *left, const void *right) {
-  const Term *a = left, *b = right;
+  const PolynomialTerm *a = left, *b = right;
   return (a->unknowns > b->unknowns) - (a->unknowns < b->unknowns);
 }
 
 static const Polynomial *collect(Polynomial *polynomial) {
-  Term *terms = polynomial->terms;
+  PolynomialTerm *terms = polynomial->terms;
   qsort(terms, (size_t)polynomial->count, sizeof *terms, by_unknowns);
   int kept = 0;
   for (int i = 0; i < polynomial->count;) {
-    Term sum = {terms[i].unknowns, 0};
+    PolynomialTerm sum = {terms[i].unknowns, 0};
     while (i < polynomial->count && terms[i].unknowns == sum.unknowns)
       sum.factor += terms[i++].factor;
     if (sum.factor) terms[kept++] = sum;
@@ -74,15 +75,17 @@ static const Polynomial *add(Polynomials *all, const Polynomial *a, const Polyno
   Polynomial *sum = with_room(all, a->count + b->count);
   for (int i = 0; i < a->count; i++) sum->terms[sum->count++] = a->terms[i];
   for (int i = 0; i < b->count; i++)
-    sum->terms[sum->count++] = (Term){b->terms[i].unknowns, b->terms[i].factor * (uint64_t)sign};
+    sum->terms[sum->count++] =
+        (PolynomialTerm){b->terms[i].unknowns, b->terms[i].factor * (uint64_t)sign};
   return collect(sum);
 }
 
 static const Polynomial *multiply(Polynomials *all, const Polynomial *a, const Polynomial *b) {
   Polynomial *product = with_room(all, a->count * b->count);
-  for (const Term *x = a->terms; x < a->terms + a->count; x++)
-    for (const Term *y = b->terms; y < b->terms + b->count; y++)
-      product->terms[product->count++] = (Term){x->unknowns + y->unknowns, x->factor * y->factor};
+  for (const PolynomialTerm *x = a->terms; x < a->terms + a->count; x++)
+    for (const PolynomialTerm *y = b->terms; y < b->terms + b->count; y++)
+      product->terms[product->count++] =
+          (PolynomialTerm){x->unknowns + y->unknowns, x->factor * y->factor};
   return collect(product);
 }
 
@@ -138,5 +141,6 @@ SizeVerdict judge_size(Polynomials *all, const Expr *expr) {
 bool sizes_equal(Polynomials *all, const Expr *a, const Expr *b) {
   if (a == b) return true;
   const Polynomial *x = polynomial_of(all, a), *y = polynomial_of(all, b);
-  return x->count == y->count && memcmp(x->terms, y->terms, sizeof(Term) * (size_t)x->count) == 0;
+  return x->count == y->count &&
+         memcmp(x->terms, y->terms, sizeof(PolynomialTerm) * (size_t)x->count) == 0;
 }

@@ -15,9 +15,6 @@ typedef struct {
 
 typedef enum { SIZE_VALID, SIZE_OTHER_OPERATION, SIZE_TOO_MANY_TERMS } SizeVerdict;
 
-// Whether a size expression may hold this node.
-bool is_size_operation(const Expr *expr);
-
 SizeVerdict judge_size(Polynomials *all, const Expr *expr);
 
 // Both are valid size expressions.

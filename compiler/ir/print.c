@@ -16,7 +16,7 @@ typedef struct {
   const Kernel *kernel;
   const ExprMap *labels; // of parts that are printed on lines of their own, or null
   size_t longest;
-} Printer;
+} IrPrinter;
 
 static int precedence(const Expr *expr) {
   static const int of_op[OP_COUNT] = {[OP_SELECT] = CHOICE, [OP_OR] = 2,
@@ -32,7 +32,7 @@ static int precedence(const Expr *expr) {
   return of_op[expr->op] ? of_op[expr->op] : ATOM;
 }
 
-static void print_within(Printer *printer, const Expr *expr, int tightness, int depth);
+static void print_within(IrPrinter *printer, const Expr *expr, int tightness, int depth);
 
 static void print_constant(Text *text, const Expr *expr) {
   Value value = expr->as.value;
@@ -49,12 +49,12 @@ static void print_constant(Text *text, const Expr *expr) {
 }
 
 // Equal indices are one node with one name, so two in a scope may share it; levels tell them apart.
-static void print_index(Printer *printer, const Expr *index) {
+static void print_index(IrPrinter *printer, const Expr *index) {
   text_add(printer->text, index->name ? index->name : "i");
   if (printer->labels || !index->name) text_printf(printer->text, ".%d", index->as.number);
 }
 
-static void print_binder(Printer *printer, const Expr *index, int depth) {
+static void print_binder(IrPrinter *printer, const Expr *index, int depth) {
   if (!is_integer(index_low(index), 0)) {
     print_within(printer, index_low(index), COMPARISON + 1, depth);
     text_add(printer->text, " <= ");
@@ -64,8 +64,8 @@ static void print_binder(Printer *printer, const Expr *index, int depth) {
   print_within(printer, index_end(index), COMPARISON + 1, depth);
 }
 
-static void print_list(Printer *printer, const char *brackets, const Expr *const *items, int count,
-                       int depth) {
+static void print_list(IrPrinter *printer, const char *brackets, const Expr *const *items,
+                       int count, int depth) {
   text_append(printer->text, brackets, 1);
   for (int i = 0; i < count; i++) {
     if (i) text_add(printer->text, ", ");
@@ -75,13 +75,13 @@ static void print_list(Printer *printer, const char *brackets, const Expr *const
 }
 
 // A tensor that a statement made has its number, since a name may have several versions.
-static void print_tensor_name(Printer *printer, const Tensor *tensor) {
+static void print_tensor_name(IrPrinter *printer, const Tensor *tensor) {
   text_add(printer->text, tensor->name);
   if (printer->labels && tensor->kind != TENSOR_INPUT)
     text_printf(printer->text, "@%d", tensor->number);
 }
 
-static void print_atom(Printer *printer, const Expr *expr, int depth) {
+static void print_atom(IrPrinter *printer, const Expr *expr, int depth) {
   Text *text = printer->text;
   const Kernel *kernel = printer->kernel;
   switch (expr->op) {
@@ -121,7 +121,7 @@ static void print_atom(Printer *printer, const Expr *expr, int depth) {
   }
 }
 
-static void print_node(Printer *printer, const Expr *expr, int depth) {
+static void print_node(IrPrinter *printer, const Expr *expr, int depth) {
   int level = precedence(expr);
   if (level == ATOM) {
     print_atom(printer, expr, depth);
@@ -142,7 +142,7 @@ static void print_node(Printer *printer, const Expr *expr, int depth) {
 }
 
 // In parentheses if it binds less tightly than `tightness`.
-static void print_within(Printer *printer, const Expr *expr, int tightness, int depth) {
+static void print_within(IrPrinter *printer, const Expr *expr, int tightness, int depth) {
   const char *label = printer->labels ? map_get(printer->labels, expr) : NULL;
   if (label || depth > DEEPEST_SHOWN || printer->text->length > printer->longest) {
     text_add(printer->text, label ? label : "...");
@@ -155,14 +155,14 @@ static void print_within(Printer *printer, const Expr *expr, int tightness, int 
 }
 
 void print_expr(Text *text, const Kernel *kernel, const Expr *expr) {
-  Printer printer = {text, kernel, NULL, text->length + LONGEST_SHOWN};
+  IrPrinter printer = {text, kernel, NULL, text->length + LONGEST_SHOWN};
   print_within(&printer, expr, LOOSEST, 0);
 }
 
 // Where a part is used, and how much text it would be in place.
 typedef struct {
   int users, height, nodes;
-} Usage;
+} PartUsage;
 
 enum { LARGEST_REPEATED = 6 };
 
@@ -182,10 +182,10 @@ static ExprMap count_users(Arena *arena, ExprList roots, ExprList order) {
   FOR_EACH (node, order) {
     const Expr *spare[4], *const *operands;
     for (int i = shown_operands(*node, spare, &operands); i-- > 0;)
-      ((Usage *)map_get(&usages, operands[i]))->users++;
-    map_put(&usages, *node, NEW(arena, Usage));
+      ((PartUsage *)map_get(&usages, operands[i]))->users++;
+    map_put(&usages, *node, NEW(arena, PartUsage));
   }
-  FOR_EACH (root, roots) ((Usage *)map_get(&usages, *root))->users++;
+  FOR_EACH (root, roots) ((PartUsage *)map_get(&usages, *root))->users++;
   return usages;
 }
 
@@ -194,11 +194,11 @@ static ExprList label_parts(Arena *arena, ExprList roots, ExprMap *labels) {
   ExprList order = walk_all(arena, roots.items, roots.count, NULL, NULL), parts = {0};
   ExprMap usages = count_users(arena, roots, order);
   FOR_EACH (node, order) {
-    Usage *usage = (Usage *)map_get(&usages, *node);
+    PartUsage *usage = (PartUsage *)map_get(&usages, *node);
     const Expr *spare[4], *const *operands;
     usage->height = usage->nodes = 1;
     for (int i = shown_operands(*node, spare, &operands); i-- > 0;) {
-      const Usage *operand = map_get(&usages, operands[i]);
+      const PartUsage *operand = map_get(&usages, operands[i]);
       if (operand->height >= usage->height) usage->height = operand->height + 1;
       usage->nodes += operand->nodes;
     }
@@ -211,14 +211,14 @@ static ExprList label_parts(Arena *arena, ExprList roots, ExprMap *labels) {
   return parts;
 }
 
-static void print_binders(Printer *printer, ExprList indices) {
+static void print_binders(IrPrinter *printer, ExprList indices) {
   for (int i = 0; i < indices.count; i++) {
     if (i) text_add(printer->text, ", ");
     print_binder(printer, indices.items[i], 0);
   }
 }
 
-static void print_update(Printer *printer, const Tensor *tensor) {
+static void print_update(IrPrinter *printer, const Tensor *tensor) {
   static const char *const spellings[] = {
       [UPDATE_ASSIGN] = "=", [UPDATE_ADD] = "+=", [UPDATE_MAX] = "max=", [UPDATE_MIN] = "min="};
   text_add(printer->text, " = ");
@@ -234,7 +234,7 @@ static void print_update(Printer *printer, const Tensor *tensor) {
   print_within(printer, tensor->condition, LOOSEST, 0);
 }
 
-static void print_carrying(Printer *printer, const Tensor *tensor) {
+static void print_carrying(IrPrinter *printer, const Tensor *tensor) {
   text_add(printer->text, tensor->kind == TENSOR_FINAL ? " = final " : " = ");
   if (tensor->previous) print_tensor_name(printer, tensor->previous);
   if (tensor->kind == TENSOR_FINAL) return;
@@ -242,7 +242,7 @@ static void print_carrying(Printer *printer, const Tensor *tensor) {
   print_tensor_name(printer, tensor->next);
 }
 
-static void print_tensor(Printer *printer, const Tensor *tensor) {
+static void print_tensor(IrPrinter *printer, const Tensor *tensor) {
   Text *text = printer->text;
   if (tensor->kind == TENSOR_LET) text_add(text, "let ");
   print_tensor_name(printer, tensor);
@@ -260,7 +260,7 @@ static void print_tensor(Printer *printer, const Tensor *tensor) {
   text_add(text, "\n");
 }
 
-static void print_block(Printer *printer, const ForLoop *around) {
+static void print_block(IrPrinter *printer, const ForLoop *around) {
   Text *text = printer->text;
   int indent = around ? 2 * around->depth + 4 : 2;
   int after = around ? around->after : printer->kernel->tensors.count;
@@ -285,7 +285,7 @@ static void print_block(Printer *printer, const ForLoop *around) {
 }
 
 static void print_signature(Text *text, const Kernel *kernel) {
-  Printer printer = {text, kernel, NULL, 0};
+  IrPrinter printer = {text, kernel, NULL, 0};
   text_printf(text, "kernel %s(", kernel->name);
   for (int i = 0; i < kernel->parameters.count; i++) {
     const Parameter *parameter = &kernel->parameters.items[i];
@@ -308,28 +308,28 @@ Listing listing_start(Text *text, const Kernel *kernel, ExprList roots) {
   return listing;
 }
 
-static Printer printer_of(Listing *listing) {
-  return (Printer){listing->text, listing->kernel, &listing->labels, SIZE_MAX};
+static IrPrinter printer_of(Listing *listing) {
+  return (IrPrinter){listing->text, listing->kernel, &listing->labels, SIZE_MAX};
 }
 
 void listing_add(Listing *listing, const Expr *expr) {
-  Printer printer = printer_of(listing);
+  IrPrinter printer = printer_of(listing);
   print_within(&printer, expr, LOOSEST, 0);
 }
 
 void listing_add_binders(Listing *listing, ExprList indices) {
-  Printer printer = printer_of(listing);
+  IrPrinter printer = printer_of(listing);
   print_binders(&printer, indices);
 }
 
 void listing_add_element(Listing *listing, const Tensor *tensor, const Expr *const *subscripts) {
-  Printer printer = printer_of(listing);
+  IrPrinter printer = printer_of(listing);
   print_tensor_name(&printer, tensor);
   print_list(&printer, "[]", subscripts, tensor->rank, 0);
 }
 
 void listing_add_parts(Listing *listing, const char *lead) {
-  Printer printer = printer_of(listing);
+  IrPrinter printer = printer_of(listing);
   FOR_EACH (part, listing->parts) {
     text_printf(listing->text, "%s%s = ", lead, (const char *)map_get(&listing->labels, *part));
     print_node(&printer, *part, 0);
@@ -344,7 +344,7 @@ void print_kernel(Text *text, const Kernel *kernel) {
     FOR_EACH (root, own) PUSH(text->arena, roots, *root);
   }
   Listing listing = listing_start(text, kernel, roots);
-  Printer printer = printer_of(&listing);
+  IrPrinter printer = printer_of(&listing);
   print_signature(text, kernel);
   text_add(text, " {\n");
   print_block(&printer, NULL);

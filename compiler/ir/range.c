@@ -5,8 +5,6 @@
 #include "compiler/ir/pattern.h"
 #include "runtime/plan.h"
 
-typedef __int128 Wide;
-
 typedef struct {
   Wide low, high;
 } WideRange;

@@ -4,6 +4,8 @@
 
 #include "compiler/ir/expr.h"
 
+typedef __int128 Wide; // holds a product of two i64
+
 // Sets `range` and `zeros` of a node that is being made.
 void range_derive(Expr *expr);
 

@@ -74,7 +74,7 @@ static const Expr *rewrite_reduction(Rewrite *self, const Expr *expr) {
 typedef struct {
   const Expr *expr;
   int next;
-} Frame;
+} RewriteFrame;
 
 const Expr *rewrite(Rewrite *self, const Expr *root) {
   if (!root) return NULL;
@@ -82,18 +82,18 @@ const Expr *rewrite(Rewrite *self, const Expr *root) {
   if (known) return known;
   Arena *arena = self->ir->arena;
   bool only_images = !self->before && !self->after && !self->has_settled;
-  Frame shallow[32]; // most paths fit, and take nothing from the arena
-  LIST(Frame) path = {shallow, 0, COUNT_OF(shallow)};
-  PUSH(arena, path, (Frame){root, 0});
+  RewriteFrame shallow[32]; // most paths fit, and take nothing from the arena
+  LIST(RewriteFrame) path = {shallow, 0, COUNT_OF(shallow)};
+  PUSH(arena, path, (RewriteFrame){root, 0});
   while (path.count) {
-    Frame *top = &path.items[path.count - 1];
+    RewriteFrame *top = &path.items[path.count - 1];
     const Expr *expr = top->expr, *result = NULL;
     if (top->next == 0)
       result = only_images && !needs_an_image(self, expr) ? expr : settle(self, expr);
     if (!result && is_reduction(expr)) result = rewrite_reduction(self, expr);
     if (!result && top->next < expr->count) {
       const Expr *operand = expr->args[top->next++];
-      if (!map_get(&self->done, operand)) PUSH(arena, path, (Frame){operand, 0});
+      if (!map_get(&self->done, operand)) PUSH(arena, path, (RewriteFrame){operand, 0});
       continue;
     }
     if (!result) {

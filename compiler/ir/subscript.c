@@ -49,11 +49,11 @@ static const Expr *simplify_product(Ir *ir, const Expr *a, const Expr *b) {
 // sum = k * whole + rest, where `rest` holds the terms that k does not divide.
 typedef struct {
   Linear whole, rest;
-} Division;
+} LinearDivision;
 
 // Also moves whole periods out of `rest`; says whether it then stays from 0 to below k.
-static bool divide_terms(const Linear *sum, int64_t k, Division *parts) {
-  *parts = (Division){.whole.constant = divide_down(sum->constant, k)};
+static bool divide_terms(const Linear *sum, int64_t k, LinearDivision *parts) {
+  *parts = (LinearDivision){.whole.constant = divide_down(sum->constant, k)};
   parts->rest.constant = (sum->constant % k + (sum->constant % k < 0 ? k : 0));
   for (int i = 0; i < sum->count; i++) {
     Term term = sum->terms[i];
@@ -81,12 +81,12 @@ static int64_t common_divisor(int64_t a, int64_t b) {
 }
 
 // The largest divisor of k that splits `sum` into a multiple of it and a rest below it, or 1.
-static int64_t find_unit(const Linear *sum, int64_t k, Division *parts) {
+static int64_t find_unit(const Linear *sum, int64_t k, LinearDivision *parts) {
   int64_t best = 1;
   for (int i = 0; i < sum->count; i++) {
     int64_t factor = sum->terms[i].factor;
     int64_t unit = factor == INT64_MIN ? 1 : common_divisor(k, factor);
-    Division tried;
+    LinearDivision tried;
     if (unit > best && divide_terms(sum, unit, &tried)) {
       best = unit;
       *parts = tried;
@@ -137,7 +137,7 @@ static const Expr *simplify_division(Ir *ir, const Expr *expr) {
   if (k == 1) return quotient ? expr->args[0] : ir_integer(ir, 0);
   Linear sum = linear_of(expr->args[0]);
   Range range;
-  Division parts, finer;
+  LinearDivision parts, finer;
   if (!linear_range(&sum, &range)) return expr;
   if (divide_terms(&sum, k, &parts)) return linear_expr(ir, quotient ? &parts.whole : &parts.rest);
   if (!linear_range(&parts.rest, &range)) return expr;
@@ -184,7 +184,7 @@ static const Expr *comparison_of_gap(Ir *ir, const Linear *gap) {
 static const Expr *coarsen(Ir *ir, const Expr *comparison, const Linear *gap) {
   for (int i = 0; i < gap->count; i++) {
     int64_t factor = gap->terms[i].factor;
-    Division parts;
+    LinearDivision parts;
     if (factor == INT64_MIN || (factor >= -1 && factor <= 1)) continue;
     if (!divide_terms(gap, factor < 0 ? -factor : factor, &parts) || !parts.rest.count) continue;
     const Expr *coarse = comparison_of_gap(ir, &parts.whole);

@@ -168,18 +168,18 @@ Value value_cast(Value value, Type from, Type to) {
 typedef union {
   uint64_t bits;
   float single;
-} Element;
+} ElementBytes;
 
 // With 112 taken from its exponent, an f32 has the bits of the equal f16, subnormal ones too.
 static double from_f16(uint64_t bits) {
-  Element element = {.bits = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13};
+  ElementBytes element = {.bits = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13};
   if ((bits & 0x7c00) == 0x7c00) element.bits |= 0x7f800000;
   return element.single * 0x1p112;
 }
 
 static uint64_t half_bits(double value, Type type) {
   if (isnan(value)) return 0x7fff;
-  Element element = {.bits = 0};
+  ElementBytes element = {.bits = 0};
   element.single = (float)(type == TYPE_F16 ? value * 0x1p-112 : value);
   if (type == TYPE_BF16) return element.bits >> 16;
   return (element.bits >> 16 & 0x8000) | (isinf(value) ? 0x7c00 : element.bits >> 13 & 0x7fff);
@@ -197,7 +197,8 @@ Value value_load(const void *element, Type type) {
   case TYPE_I32:
   case TYPE_U32: return integer(wrap(LOAD(uint32_t, element), type));
   case TYPE_F16: return real(from_f16(LOAD(uint16_t, element)));
-  case TYPE_BF16: return real((Element){.bits = (uint64_t)LOAD(uint16_t, element) << 16}.single);
+  case TYPE_BF16:
+    return real((ElementBytes){.bits = (uint64_t)LOAD(uint16_t, element) << 16}.single);
   case TYPE_F8E4M3:
   case TYPE_F8E5M2: return real(minifloat_value(minifloat_of(type), LOAD(uint8_t, element)));
   case TYPE_F32: return real(LOAD(float, element));
@@ -206,7 +207,7 @@ Value value_load(const void *element, Type type) {
 }
 
 void value_store(void *element, Type type, Value value) {
-  Element stored = {.bits = (uint64_t)value.integer};
+  ElementBytes stored = {.bits = (uint64_t)value.integer};
   if (type == TYPE_F32) stored.single = (float)value.real;
   if (type_is_half(type)) stored.bits = half_bits(value.real, type);
   if (type_is_f8(type)) stored.bits = minifloat_bits(minifloat_of(type), value.real);

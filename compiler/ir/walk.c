@@ -44,13 +44,13 @@ static const Expr *walked_operand(const Expr *expr, int step) {
 typedef struct {
   const Expr *expr;
   int step;
-} Visit;
+} WalkVisit;
 
 // A walk's working memory is one loan, since the planner makes far more walks than it keeps.
 typedef struct {
   int capacity, seen_count, order_count, depth; // the three arrays are half full at most
   const Expr **seen, **order;
-  Visit *path;
+  WalkVisit *path;
 } Walk;
 
 static size_t loan_bytes(int capacity) { return (size_t)capacity * 4 * sizeof(const Expr *); }
@@ -71,7 +71,7 @@ static Walk start_walk(Arena *arena, int capacity) {
   const Expr **loan = arena_lend(arena, loan_bytes(capacity));
   memset(loan, 0, (size_t)capacity * sizeof *loan);
   return (Walk){capacity, .seen = loan, .order = loan + capacity,
-                .path = (Visit *)(loan + 2 * (size_t)capacity)};
+                .path = (WalkVisit *)(loan + 2 * (size_t)capacity)};
 }
 
 static void make_room(Arena *arena, Walk *walk) {
@@ -97,12 +97,12 @@ ExprList walk_all(Arena *arena, const Expr *const *roots, int count, Enter *ente
       if (2 * walk.seen_count >= walk.capacity) make_room(arena, &walk);
       if (next && see(&walk, next)) {
         if (next->count && (!enter || enter(next, context)))
-          walk.path[walk.depth++] = (Visit){next, 0};
+          walk.path[walk.depth++] = (WalkVisit){next, 0};
         else
           walk.order[walk.order_count++] = next;
       }
       if (!walk.depth) break;
-      Visit *top = &walk.path[walk.depth - 1];
+      WalkVisit *top = &walk.path[walk.depth - 1];
       next = walked_operand(top->expr, top->step++);
       if (!next) walk.order[walk.order_count++] = walk.path[--walk.depth].expr;
     }

@@ -90,7 +90,6 @@ typedef struct Stage {
 } Stage;
 
 typedef LIST(Stage) StageList;
-typedef LIST(const Tensor *) TensorList;
 
 static inline StageList stage_body(const Stage *stage) {
   return (StageList){(Stage *)stage->body, stage->body_count, stage->body_count};

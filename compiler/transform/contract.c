@@ -16,21 +16,21 @@ typedef struct {
   double extents[MAX_LEVELS];
   double written_terms; // that the nest takes as it stands, with each inner sum worked out once
   int budget;
-} Contraction;
+} NestedContraction;
 
-static double points_of(const Contraction *nest, Levels levels) {
+static double points_of(const NestedContraction *nest, Levels levels) {
   double points = 1;
   for (; levels; levels &= levels - 1) points *= nest->extents[__builtin_ctzll(levels)];
   return points;
 }
 
-static bool can_open(const Contraction *nest, const Expr *expr) {
+static bool can_open(const NestedContraction *nest, const Expr *expr) {
   return expr->op == OP_SUM && nest->summed.count < MOST_SUMMED &&
          nest->first_level + nest->summed.count + 2 * expr->nesting < MAX_LEVELS &&
          is_rectangular(nest->ir->arena, reduction_index(expr));
 }
 
-static void multiply_out(Contraction *nest, const Expr *expr) {
+static void multiply_out(NestedContraction *nest, const Expr *expr) {
   Ir *ir = nest->ir;
   bool is_summed = expr->needs >> nest->first_level || !nest->summed.count;
   if (--nest->budget > 0 && is_summed && can_open(nest, expr)) {
@@ -56,7 +56,7 @@ static void multiply_out(Contraction *nest, const Expr *expr) {
 
 // The indices of the term that sums over index number `next`, once those in `done` are summed. It
 // takes in every factor that those have tied to this one.
-static Levels term_levels(const Contraction *nest, unsigned done, int next) {
+static Levels term_levels(const NestedContraction *nest, unsigned done, int next) {
   Levels gone = (Levels)done << nest->first_level, reached = nest->summed.items[next]->uses;
   Levels levels = reached;
   for (Levels before = 0; before != reached; reached |= levels & gone) {
@@ -68,7 +68,7 @@ static Levels term_levels(const Contraction *nest, unsigned done, int next) {
 }
 
 // Finds the cheapest order, by the cheapest way to each set of indices. Gives its terms.
-static double find_order(const Contraction *nest, int *order) {
+static double find_order(const NestedContraction *nest, int *order) {
   double terms[1 << MOST_SUMMED] = {0};
   int last[1 << MOST_SUMMED] = {0};
   unsigned all = (1U << nest->summed.count) - 1;
@@ -99,7 +99,7 @@ static const Expr *sum_over(Ir *ir, const Expr *index, const Expr *term) {
   return simple(ir, OP_SUM, bound, substitute(ir, term, index, bound));
 }
 
-static const Expr *contract_in_order(const Contraction *nest, const int *order, Type type) {
+static const Expr *contract_in_order(const NestedContraction *nest, const int *order, Type type) {
   Ir *ir = nest->ir;
   ExprList factors = nest->factors;
   const Expr *has_terms = ir_bool(ir, true);
@@ -126,7 +126,8 @@ static const Expr *reorder_nest(Rewrite *self, const Expr *expr) {
   if (expr->nesting < 2) return self->outer ? NULL : expr;
   if (expr->op != OP_SUM || !type_is_float(expr->type)) return NULL;
   const Expr *scope[MAX_LEVELS] = {0}, *moved = as_moved(self, expr, scope);
-  Contraction nest = {ir, levels_above(moved->needs), .budget = 2 * MOST_FACTORS + MOST_SUMMED};
+  NestedContraction nest = {ir, levels_above(moved->needs),
+                            .budget = 2 * MOST_FACTORS + MOST_SUMMED};
   for (int level = 0; level < nest.first_level; level++)
     nest.extents[level] = scope[level] ? typical_extent(ir, scope[level]) : 1;
   multiply_out(&nest, moved);

@@ -65,10 +65,10 @@ typedef struct {
   Compilation *c;
   const Tensor *old;
   TensorList *saved;
-} Saver;
+} OverwriteSaver;
 
 static const Expr *save_read(Rewrite *self, const Expr *expr) {
-  const Saver *saver = self->context;
+  const OverwriteSaver *saver = self->context;
   if (expr->op != OP_READ || expr->as.tensor != saver->old) return NULL;
   const Expr *scope[MAX_LEVELS] = {0}, *moved = as_moved(self, expr, scope);
   return cut_out(saver->c, moved, scope, saver->saved);
@@ -88,7 +88,7 @@ bool save_reads(Compilation *c, const Tensor *old, Stage *reader, TensorList *sa
   Stored *placed = c->stored;
   c->stored = stored_create(c->ir);
   int first = saved->count;
-  *reader = rewrite_in_scope(c->ir, reader, save_read, &(Saver){c, old, saved});
+  *reader = rewrite_in_scope(c->ir, reader, save_read, &(OverwriteSaver){c, old, saved});
   c->stored = placed;
   for (int i = first; i < saved->count; i++) {
     Tensor *tensor = (Tensor *)saved->items[i];

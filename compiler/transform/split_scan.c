@@ -13,14 +13,14 @@ typedef struct {
   const Expr *inside; // the last
   Stage totals;
   StageList carries;
-} Parts;
+} ScanParts;
 
 typedef struct {
   const Expr *earlier; // over the parts before this one
   const Expr *up_to;   // over the part's own terms so far
 } Ranges;
 
-static const Expr *store_total(Parts *parts, Op op, const Expr *term, const Expr *earlier) {
+static const Expr *store_total(ScanParts *parts, Op op, const Expr *term, const Expr *earlier) {
   Compilation *c = parts->c;
   const Tensor *total =
       scratch_for(c, "total", parts->rows, simple(c->ir, op, parts->inside, term));
@@ -28,7 +28,7 @@ static const Expr *store_total(Parts *parts, Op op, const Expr *term, const Expr
   return substitute(c->ir, ir_read(c->ir, total, parts->rows.items), parts->rows.items[0], earlier);
 }
 
-static const Expr *store_carry(Parts *parts, const Expr *value) {
+static const Expr *store_carry(ScanParts *parts, const Expr *value) {
   Compilation *c = parts->c;
   const Tensor *carry = scratch_for(c, "carry", parts->rows, value);
   Stage carrying = defining_stage(c, carry);
@@ -36,7 +36,7 @@ static const Expr *store_carry(Parts *parts, const Expr *value) {
   return ir_read(c->ir, carry, parts->rows.items);
 }
 
-static const Expr *plain_in_parts(Parts *parts, Scan scan, Ranges ranges) {
+static const Expr *plain_in_parts(ScanParts *parts, Scan scan, Ranges ranges) {
   Ir *ir = parts->c->ir;
   Op op = scan.reduction->op;
   const Expr *term = rewrite(parts->into.rewrite, scan.term);
@@ -59,7 +59,7 @@ static const Expr *rescaled_if_any(Ir *ir, const Expr *index, const Expr *sum, R
                 rescaled(ir, sum, rate, own, top), sum);
 }
 
-static const Expr *online_in_parts(Parts *parts, Scan scan, Ranges ranges) {
+static const Expr *online_in_parts(ScanParts *parts, Scan scan, Ranges ranges) {
   Ir *ir = parts->c->ir;
   Rewrite *into = parts->into.rewrite;
   const Expr *inside = parts->inside, *earlier = ranges.earlier, *up_to = ranges.up_to;
@@ -85,7 +85,7 @@ static const Expr *online_in_parts(Parts *parts, Scan scan, Ranges ranges) {
 }
 
 // The scan's value in the new indices.
-static const Expr *scan_in_parts(Parts *parts, Scan scan) {
+static const Expr *scan_in_parts(ScanParts *parts, Scan scan) {
   Ir *ir = parts->c->ir;
   const Expr *zero = ir_integer(ir, 0), *end = shifted(ir, parts->inside, !scan.exclusive);
   Ranges ranges = {ir_index(ir, parts->rows.count, zero, parts->rows.items[0], "earlier"),
@@ -97,8 +97,8 @@ StageList split_scans(Compilation *c, const Stage *stage, Split split) {
   Ir *ir = c->ir;
   const Expr *zero = ir_integer(ir, 0), *length = index_extent(ir, split.column);
   const Expr *part = ir_index(ir, 0, zero, divided_up(ir, length, split.chunk), "part");
-  Parts parts = {c, reindexing_start(ir),
-                 .totals.note = "rows are few, so each is scanned in parts"};
+  ScanParts parts = {c, reindexing_start(ir),
+                     .totals.note = "rows are few, so each is scanned in parts"};
   PUSH(c->arena, parts.into.indices, part);
   FOR_EACH (row, stage->rows) reindexing_keep(&parts.into, *row);
   FOR_EACH (row, parts.into.indices) PUSH(c->arena, parts.rows, *row);

@@ -7,21 +7,21 @@
 typedef struct {
   const Stage *stage;
   const Expr *column;
-} Widening;
+} StageWidening;
 
-static bool lacks_rows(const Widening *widening, const Expr *expr) {
+static bool lacks_rows(const StageWidening *widening, const Expr *expr) {
   Levels rows = stage_row_levels(widening->stage);
   return is_reduction(expr) && expr->needs != rows && !(expr->needs & ~rows);
 }
 
-static bool has_column_range(const Widening *widening, const Expr *reduction) {
+static bool has_column_range(const StageWidening *widening, const Expr *reduction) {
   const Expr *index = reduction_index(reduction);
   return index_low(index) == index_low(widening->column) &&
          index_end(index) == index_end(widening->column);
 }
 
 // A widened reduction needs more levels, which no other reduction around it may have bound.
-static bool can_widen(Ir *ir, const Widening *widening) {
+static bool can_widen(Ir *ir, const StageWidening *widening) {
   bool has_any = false;
   ExprList nodes = stage_nodes(ir->arena, widening->stage);
   FOR_EACH (node, nodes) {
@@ -35,7 +35,7 @@ static bool can_widen(Ir *ir, const Widening *widening) {
 }
 
 static const Expr *widen(Rewrite *self, const Expr *expr) {
-  const Widening *widening = self->context;
+  const StageWidening *widening = self->context;
   Ir *ir = self->ir;
   if (self->outer || !lacks_rows(widening, expr) || !has_column_range(widening, expr)) return NULL;
   const Expr *old = reduction_index(expr);
@@ -55,7 +55,7 @@ static const Expr *widen(Rewrite *self, const Expr *expr) {
 Stage widen_reductions(Ir *ir, const Stage *stage) {
   ExprList columns = stage_columns(ir->arena, stage);
   if (columns.count != 1) return *stage;
-  Widening widening = {stage, columns.items[0]};
+  StageWidening widening = {stage, columns.items[0]};
   if (!can_widen(ir, &widening)) return *stage;
   Rewrite *with = rewrite_create(ir);
   with->context = &widening;

@@ -30,7 +30,7 @@ static void verify_with(Flaw flaw) {
   require(tk_program_create(source, "k.tk", NULL, &program));
   tk_arg settings[] = {tk_type_arg("T", flaw.type), tk_size_arg("N", flaw.count)};
   Options options = {.settings = settings, .setting_count = 2};
-  Call call = prepare_call(tk_program_kernel_at(program, 0), &options, false);
+  CliCall call = prepare_call(tk_program_kernel_at(program, 0), &options, false);
   require(tk_evaluate(call.kernel, call.args, call.arg_count));
 
   int64_t whole = is_real(flaw.type) ? 0 : (int64_t)flaw.value;
@@ -68,7 +68,7 @@ static const Variant WRONG_VARIANTS[] = {{ATTENTION, RESCALED, 1e-4},
                                          {WEIGHTED("p[i, j]"), ATTENTION, 0},
                                          {"2 * bf16(s[i, 0])", "2 * s[i, 0]", 0}};
 
-static Call call_for(const char *value, const Options *options, tk_program **program) {
+static CliCall call_for(const char *value, const Options *options, tk_program **program) {
   const char *source = format("kernel k(s: f32[M, N], v: f32[N]) -> (y: f32[M]) {\n"
                               "let p[i, j] = exp(s[i, j])\n y[i] = %s }",
                               value);
@@ -80,8 +80,8 @@ static void verify_variant(Variant variant) {
   static tk_program *programs[2];
   tk_arg sizes[] = {tk_size_arg("M", 200), tk_size_arg("N", 64)};
   Options options = {.settings = sizes, .setting_count = 2, .tolerance = variant.tolerance};
-  Call meant = call_for(variant.meant, &options, &programs[0]);
-  Call computed = call_for(variant.computed, &options, &programs[1]);
+  CliCall meant = call_for(variant.meant, &options, &programs[0]);
+  CliCall computed = call_for(variant.computed, &options, &programs[1]);
   require(tk_evaluate(computed.kernel, computed.args, computed.arg_count));
   ck_assert(freopen("/dev/null", "w", stdout) && freopen("/dev/null", "w", stderr));
   verify_result(&meant, 2, &computed.arrays[2], &options);

@@ -13,7 +13,7 @@ enum { FREE_BOUND = 100 };
 typedef struct {
   double low, high; // doubles cannot overflow, and are exact for any real extent
   bool depends;     // on the input in question
-} Interval;
+} RealInterval;
 
 typedef struct {
   const Binding *binding;
@@ -23,37 +23,37 @@ typedef struct {
 
   const Kernel *kernel;
   const Expr **nodes; // by id, so operands come first
-  Interval *intervals;
+  RealInterval *intervals;
   int count;
   bool bounds_a_range;
 } Study;
 
-static Interval join(Interval a, Interval b) {
-  return (Interval){fmin(a.low, b.low), fmax(a.high, b.high), a.depends || b.depends};
+static RealInterval join(RealInterval a, RealInterval b) {
+  return (RealInterval){fmin(a.low, b.low), fmax(a.high, b.high), a.depends || b.depends};
 }
 
-static Interval hull(double a, double b, double c, double d) {
-  return (Interval){fmin(fmin(a, b), fmin(c, d)), fmax(fmax(a, b), fmax(c, d)), false};
+static RealInterval hull(double a, double b, double c, double d) {
+  return (RealInterval){fmin(fmin(a, b), fmin(c, d)), fmax(fmax(a, b), fmax(c, d)), false};
 }
 
-static Interval arithmetic(const Expr *expr, Interval a, Interval b, Interval c) {
-  Interval anything = {(double)expr->range.low, (double)expr->range.high, false};
+static RealInterval arithmetic(const Expr *expr, RealInterval a, RealInterval b, RealInterval c) {
+  RealInterval anything = {(double)expr->range.low, (double)expr->range.high, false};
   switch (expr->op) {
-  case OP_INDEX: return (Interval){a.low, b.high - 1, false};
+  case OP_INDEX: return (RealInterval){a.low, b.high - 1, false};
   case OP_CAST: return type_is_float(expr->args[0]->type) ? anything : a;
   case OP_PICK: return a;
   case OP_SELECT: return join(b, c);
-  case OP_NEGATE: return (Interval){-a.high, -a.low, false};
-  case OP_ADD: return (Interval){a.low + b.low, a.high + b.high, false};
-  case OP_SUBTRACT: return (Interval){a.low - b.high, a.high - b.low, false};
+  case OP_NEGATE: return (RealInterval){-a.high, -a.low, false};
+  case OP_ADD: return (RealInterval){a.low + b.low, a.high + b.high, false};
+  case OP_SUBTRACT: return (RealInterval){a.low - b.high, a.high - b.low, false};
   case OP_MULTIPLY: return hull(a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high);
   case OP_FLOOR_DIVIDE:
-    if (b.low <= 0) return join(a, (Interval){0});
+    if (b.low <= 0) return join(a, (RealInterval){0});
     return hull(floor(a.low / b.low), floor(a.low / b.high), floor(a.high / b.low),
                 floor(a.high / b.high));
-  case OP_MODULO: return (Interval){0, b.high - 1, false};
-  case OP_MIN: return (Interval){fmin(a.low, b.low), fmin(a.high, b.high), false};
-  case OP_MAX: return (Interval){fmax(a.low, b.low), fmax(a.high, b.high), false};
+  case OP_MODULO: return (RealInterval){0, b.high - 1, false};
+  case OP_MIN: return (RealInterval){fmin(a.low, b.low), fmin(a.high, b.high), false};
+  case OP_MAX: return (RealInterval){fmax(a.low, b.low), fmax(a.high, b.high), false};
   case OP_MAXIMUM:
   case OP_MINIMUM: return b;
   default: return is_search(expr) ? a : anything;
@@ -61,17 +61,17 @@ static Interval arithmetic(const Expr *expr, Interval a, Interval b, Interval c)
 }
 
 // Other integer inputs are taken to lie in the same range: they are made up too.
-static Interval interval_of(const Study *study, const Expr *expr, Interval guess) {
+static RealInterval interval_of(const Study *study, const Expr *expr, RealInterval guess) {
   const Binding *binding = study->binding;
   if (expr->op == OP_SIZE) {
     double size = (double)binding->call.sizes[expr->as.number];
-    return (Interval){size, size, false};
+    return (RealInterval){size, size, false};
   }
   if (expr->op == OP_SCALAR) {
     const Bound *scalar = &binding->parameters[expr->as.number];
     guess.depends = expr->as.number == study->parameter;
     if (!scalar->arg || guess.depends) return guess;
-    return (Interval){(double)scalar->scalar.integer, (double)scalar->scalar.integer, false};
+    return (RealInterval){(double)scalar->scalar.integer, (double)scalar->scalar.integer, false};
   }
   if (expr->op == OP_READ) {
     const Tensor *tensor = expr->as.tensor;
@@ -79,20 +79,20 @@ static Interval interval_of(const Study *study, const Expr *expr, Interval guess
     return tensor->value ? study->intervals[tensor->value->id] : guess;
   }
   if (expr->op == OP_COUNTER) {
-    Interval low = study->intervals[expr->as.loop->low->id];
-    Interval end = study->intervals[expr->as.loop->end->id];
-    return (Interval){low.low, end.high - 1, low.depends || end.depends};
+    RealInterval low = study->intervals[expr->as.loop->low->id];
+    RealInterval end = study->intervals[expr->as.loop->end->id];
+    return (RealInterval){low.low, end.high - 1, low.depends || end.depends};
   }
-  Interval operands[3] = {{0}};
+  RealInterval operands[3] = {{0}};
   for (int i = 0; i < expr->count && i < 3; i++) operands[i] = study->intervals[expr->args[i]->id];
-  Interval result = arithmetic(expr, operands[0], operands[1], operands[2]);
+  RealInterval result = arithmetic(expr, operands[0], operands[1], operands[2]);
   result.depends =
       (operands[0].depends && expr->op != OP_SELECT) || operands[1].depends || operands[2].depends;
   return result;
 }
 
 static bool is_inside(const Study *study, const Expr *subscript, const Expr *extent) {
-  Interval at = study->intervals[subscript->id];
+  RealInterval at = study->intervals[subscript->id];
   return !at.depends || (at.low >= 0 && at.high < study->intervals[extent->id].high);
 }
 
@@ -107,7 +107,8 @@ static bool is_valid(Study *study, int64_t low, int64_t high) {
   for (int id = 0; id < study->count; id++) {
     const Expr *expr = study->nodes[id];
     if (!type_is_float(expr->type))
-      study->intervals[id] = interval_of(study, expr, (Interval){(double)low, (double)high, false});
+      study->intervals[id] =
+          interval_of(study, expr, (RealInterval){(double)low, (double)high, false});
     study->bounds_a_range |=
         (expr->op == OP_INDEX || expr->op == OP_COUNTER) && study->intervals[id].depends;
   }
@@ -158,7 +159,7 @@ static tk_status run_study(Arena *arena, void *context) {
   TRY(kernel_at_types(study->binding->kernel, study->binding->types, &ir, &study->kernel));
   study->count = ir.count;
   study->nodes = NEW_ARRAY(arena, const Expr *, ir.count);
-  study->intervals = NEW_ARRAY(arena, Interval, ir.count);
+  study->intervals = NEW_ARRAY(arena, RealInterval, ir.count);
   for (int i = 0; i < ir.capacity; i++)
     if (ir.table[i]) study->nodes[ir.table[i]->id] = ir.table[i];
   find_range(study, study->binding->parameters[study->parameter].type);

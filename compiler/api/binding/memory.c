@@ -104,13 +104,14 @@ tk_status require_gpu(const Binding *binding, int *device) {
   return TK_OK;
 }
 
-static View view_of(const Binding *binding, int p) {
+static MemoryView view_of(const Binding *binding, int p) {
   const Bound *bound = &binding->parameters[p];
-  return (View){&binding->call.operands[p], type_info[bound->type].bytes, bound->start, bound->end};
+  return (MemoryView){&binding->call.operands[p], type_info[bound->type].bytes, bound->start,
+                      bound->end};
 }
 
 static tk_status check_pair(const Binding *binding, int written, int other) {
-  View a = view_of(binding, written), b = view_of(binding, other);
+  MemoryView a = view_of(binding, written), b = view_of(binding, other);
   Overlap overlap = written == other ? view_overlaps_itself(&a) : views_overlap(&a, &b);
   if (overlap == OVERLAP_NONE) return TK_OK;
   const char *name = declared(binding, written)->name;

@@ -3,27 +3,25 @@
 // that slicing and transposing make leaves one or two counts worth trying.
 #include "compiler/api/binding/overlap.h"
 
-#include "compiler/ir/expr.h"
+#include "compiler/ir/range.h"
 
 #include <stdlib.h>
 
 enum { MAX_TERMS = 2 * MAX_RANK, MAX_TRIES = 1 << 20 };
-
-typedef __int128 Wide;
 
 typedef struct {
   int64_t stride;
   Wide limit;
   Wide reach;      // the most that this term and those after it add up to
   int64_t divisor; // of all their strides
-} Term;
+} StrideTerm;
 
 typedef struct {
-  Term terms[MAX_TERMS + 1]; // by falling stride, and then one that adds nothing
+  StrideTerm terms[MAX_TERMS + 1]; // by falling stride, and then one that adds nothing
   int count, tries;
-} Sum;
+} StrideSum;
 
-static void add_term(Sum *sum, int64_t stride, Wide limit) {
+static void add_term(StrideSum *sum, int64_t stride, Wide limit) {
   int at = 0;
   if (!stride || !limit) return;
   while (at < sum->count && sum->terms[at].stride > stride) at++;
@@ -32,13 +30,13 @@ static void add_term(Sum *sum, int64_t stride, Wide limit) {
     return;
   }
   for (int i = sum->count++; i > at; i--) sum->terms[i] = sum->terms[i - 1];
-  sum->terms[at] = (Term){.stride = stride, .limit = limit};
+  sum->terms[at] = (StrideTerm){.stride = stride, .limit = limit};
 }
 
 static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
 
-static Overlap search(Sum *sum, int at, Wide low, Wide high) {
-  const Term *term = &sum->terms[at];
+static Overlap search(StrideSum *sum, int at, Wide low, Wide high) {
+  const StrideTerm *term = &sum->terms[at];
   if (high < 0 || low > term->reach) return OVERLAP_NONE;
   if (low <= 0) return OVERLAP_FOUND;
   if (high - high % term->divisor < low) return OVERLAP_NONE;
@@ -52,23 +50,23 @@ static Overlap search(Sum *sum, int at, Wide low, Wide high) {
   return OVERLAP_NONE;
 }
 
-static Overlap can_reach(Sum *sum, Wide low, Wide high) {
+static Overlap can_reach(StrideSum *sum, Wide low, Wide high) {
   sum->tries = 0;
-  sum->terms[sum->count] = (Term){0};
-  for (Term *term = sum->terms + sum->count; term-- > sum->terms;) {
+  sum->terms[sum->count] = (StrideTerm){0};
+  for (StrideTerm *term = sum->terms + sum->count; term-- > sum->terms;) {
     term->reach = term[1].reach + term->stride * term->limit;
     term->divisor = common_divisor(term->stride, term[1].divisor);
   }
   return search(sum, 0, low, high);
 }
 
-static int64_t step_of(const View *view, int dimension) {
+static int64_t step_of(const MemoryView *view, int dimension) {
   return llabs(operand_stride(view->operand, dimension)) * view->element_bytes;
 }
 
 // A shared byte lies some steps up from the start of `a` and some steps down from the end of `b`.
-Overlap views_overlap(const View *a, const View *b) {
-  Sum sum;
+Overlap views_overlap(const MemoryView *a, const MemoryView *b) {
+  StrideSum sum;
   sum.count = 0;
   for (int d = 0; d < a->operand->rank; d++)
     add_term(&sum, step_of(a, d), a->operand->shape[d] - 1);
@@ -79,7 +77,7 @@ Overlap views_overlap(const View *a, const View *b) {
 }
 
 // The usual layout: each step clears all that the smaller ones cover.
-static bool is_nested(const View *view) {
+static bool is_nested(const MemoryView *view) {
   const Operand *operand = view->operand;
   for (int d = 0; d < operand->rank; d++) {
     int64_t covered = 0, step = step_of(view, d);
@@ -93,12 +91,12 @@ static bool is_nested(const View *view) {
 
 // Two places meet if their subscripts' differences, times the strides, add up to 0. The first
 // difference that is not 0 can be taken as positive; each later one is shifted to start at 0.
-Overlap view_overlaps_itself(const View *view) {
+Overlap view_overlaps_itself(const MemoryView *view) {
   const Operand *operand = view->operand;
   if (is_nested(view)) return OVERLAP_NONE;
   for (int first = 0; first < operand->rank; first++) {
     if (operand->shape[first] < 2) continue;
-    Sum sum = {0};
+    StrideSum sum = {0};
     Wide target = -step_of(view, first);
     add_term(&sum, step_of(view, first), operand->shape[first] - 2);
     for (int d = first + 1; d < operand->rank; d++) {

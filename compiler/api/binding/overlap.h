@@ -9,12 +9,12 @@ typedef struct {
   const Operand *operand;
   int element_bytes;
   uintptr_t start, end; // its lowest byte, and one past its highest
-} View;
+} MemoryView;
 
 // The question is NP-hard, so contrived strides may leave it open.
 typedef enum { OVERLAP_NONE, OVERLAP_FOUND, OVERLAP_UNDECIDED } Overlap;
 
-Overlap views_overlap(const View *a, const View *b);
-Overlap view_overlaps_itself(const View *view);
+Overlap views_overlap(const MemoryView *a, const MemoryView *b);
+Overlap view_overlaps_itself(const MemoryView *view);
 
 #endif

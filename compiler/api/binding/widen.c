@@ -15,10 +15,10 @@ typedef struct {
   Hash schedules;
   double microseconds;
   int idle_launches; // with no blocks in this call, as they are for smaller sizes
-} Outline;
+} PlanOutline;
 
 static tk_status draw(Arena *arena, void *context) {
-  Outline *outline = context;
+  PlanOutline *outline = context;
   Plan plan;
   TRY(lower_binding(arena, outline->binding, outline->facts, &plan));
   for (const PlanLaunch *it = plan.launches; it < plan.launches + plan.launch_count; it++) {
@@ -32,9 +32,9 @@ static tk_status draw(Arena *arena, void *context) {
   return TK_OK;
 }
 
-static Outline outline_of(Arena *arena, const Binding *binding, const Facts *facts,
-                          const Call *call) {
-  Outline outline = {binding, facts, call, .microseconds = INFINITY};
+static PlanOutline outline_of(Arena *arena, const Binding *binding, const Facts *facts,
+                              const Call *call) {
+  PlanOutline outline = {binding, facts, call, .microseconds = INFINITY};
   tk_status status = with_arena(draw, &outline);
   if (status == TK_ERROR_OUT_OF_MEMORY) arena_abandon(arena, status);
   return outline;
@@ -46,7 +46,7 @@ double estimate_for(Arena *arena, const Binding *binding, const Facts *facts) {
 
 // Each plan's time is for its largest sizes, so a wider plan that is no slower loses nothing,
 // unless it lacks launches for smaller ones.
-static bool serves_as_well(Outline wider, Outline own) {
+static bool serves_as_well(PlanOutline wider, PlanOutline own) {
   return isfinite(wider.microseconds) && wider.idle_launches >= own.idle_launches &&
          (wider.microseconds <= NEARLY * own.microseconds ||
           (wider.schedules.low == own.schedules.low && wider.schedules.high == own.schedules.high));
@@ -57,10 +57,10 @@ typedef struct {
   const Binding *binding;
   Facts facts;
   Quantity *sizes;
-  Outline own;
-} Widening;
+  PlanOutline own;
+} ClassWidening;
 
-static bool try_class(Widening *w, int s, int class) {
+static bool try_class(ClassWidening *w, int s, int class) {
   Quantity before = w->sizes[s];
   w->sizes[s] = size_in_class(w->binding->sizes[s], class);
   w->sizes[s].likely_above = before.likely_above;
@@ -71,7 +71,7 @@ static bool try_class(Widening *w, int s, int class) {
 
 Facts widened_facts(Arena *arena, const Binding *binding, Target target) {
   int count = binding->kernel->is.size_count;
-  Widening w = {arena, binding, .facts = facts_of(arena, binding, target)};
+  ClassWidening w = {arena, binding, .facts = facts_of(arena, binding, target)};
   w.facts.sizes = w.sizes = COPY_ARRAY(arena, w.facts.sizes, count);
   int parameters = binding->kernel->is.parameter_count;
   Call largest = {NEW_ARRAY(arena, int64_t, count),

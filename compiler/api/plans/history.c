@@ -148,9 +148,10 @@ typedef struct {
   Binding *binding;
   Target target;
   int64_t *words;
-} Maker;
+} HistoryMaker;
 
-static bool is_much_slower_when_dynamic(Arena *arena, const Maker *maker, int s, int64_t word) {
+static bool is_much_slower_when_dynamic(Arena *arena, const HistoryMaker *maker, int s,
+                                        int64_t word) {
   Binding *binding = maker->binding;
   Facts fixed = facts_of(arena, binding, maker->target);
   set_size(binding, s, word);
@@ -161,7 +162,7 @@ static bool is_much_slower_when_dynamic(Arena *arena, const Maker *maker, int s,
          MUCH_SLOWER * estimate_for(arena, binding, &fixed);
 }
 
-static int64_t choose_size_word(Arena *arena, const Maker *maker, int s) {
+static int64_t choose_size_word(Arena *arena, const HistoryMaker *maker, int s) {
   int64_t value = size_word(maker->binding, s);
   if (value == SETTLED) return value;
   Past past = past_of(maker->history, s, value);
@@ -178,7 +179,7 @@ static bool has_static_size(const Binding *binding) {
   return false;
 }
 
-static void write_stride_words(const Maker *maker, bool may_be_dynamic) {
+static void write_stride_words(const HistoryMaker *maker, bool may_be_dynamic) {
   const Binding *binding = maker->binding;
   int at = binding->kernel->is.size_count;
   for (int p = 0; p < binding->kernel->is.parameter_count; p++)
@@ -190,7 +191,7 @@ static void write_stride_words(const Maker *maker, bool may_be_dynamic) {
     }
 }
 
-static tk_status insert(_Atomic(Pattern *) *link, const Maker *maker) {
+static tk_status insert(_Atomic(Pattern *) *link, const HistoryMaker *maker) {
   int count = word_count(maker->binding->kernel);
   Pattern *pattern = malloc(sizeof *pattern + count * sizeof *pattern->words);
   if (!pattern) return out_of_host_memory();
@@ -202,7 +203,7 @@ static tk_status insert(_Atomic(Pattern *) *link, const Maker *maker) {
 }
 
 static tk_status fix(Arena *arena, void *context) {
-  Maker *maker = context;
+  HistoryMaker *maker = context;
   if (history_is_fixed(maker->history, maker->binding)) return TK_OK;
   leave_as_marked(maker->binding);
   maker->words = NEW_ARRAY(arena, int64_t, word_count(maker->binding->kernel));
@@ -212,7 +213,7 @@ static tk_status fix(Arena *arena, void *context) {
   return insert(&maker->history->first, maker);
 }
 
-static tk_status append(Arena *arena, Maker *maker) {
+static tk_status append(Arena *arena, HistoryMaker *maker) {
   Binding *binding = maker->binding;
   leave_as_marked(binding);
   maker->words = NEW_ARRAY(arena, int64_t, word_count(binding->kernel));
@@ -225,7 +226,7 @@ static tk_status append(Arena *arena, Maker *maker) {
 }
 
 static tk_status add(Arena *arena, void *context) {
-  Maker *maker = context;
+  HistoryMaker *maker = context;
   History *history = maker->history;
   Binding *binding = maker->binding;
   if (!follow_first(history, binding)) TRY(append(arena, maker));
@@ -244,13 +245,13 @@ static tk_status add(Arena *arena, void *context) {
 }
 
 tk_status history_add(History *history, Binding *binding, const Gpu *gpu) {
-  Maker maker = {history, .binding = binding};
+  HistoryMaker maker = {history, .binding = binding};
   TRY(aim_at_gpu(gpu, &maker.target));
   return with_arena(add, &maker);
 }
 
 tk_status history_fix(History *history, Binding *binding) {
-  return with_arena(fix, &(Maker){history, .binding = binding});
+  return with_arena(fix, &(HistoryMaker){history, .binding = binding});
 }
 
 void history_destroy(History *history) {

@@ -10,7 +10,7 @@
 typedef struct {
   const tk_plan *plan, *before;
   const char *cause;
-} Line;
+} LogLine;
 
 static const char *spell_size(Arena *arena, Quantity size) {
   if (size.known) return arena_printf(arena, "%" PRId64, size.value);
@@ -49,7 +49,7 @@ static void add_changes(Text *text, const tk_plan *plan, const tk_plan *before) 
 }
 
 static tk_status print_line(Arena *arena, void *context) {
-  const Line *line = context;
+  const LogLine *line = context;
   Text causes = {.arena = arena};
   if (line->cause || !line->before)
     text_printf(&causes, "; %s", line->cause ? line->cause : "its first call");
@@ -63,5 +63,5 @@ static tk_status print_line(Arena *arena, void *context) {
 void log_compilation(const tk_plan *plan, const tk_plan *before, const char *cause) {
   const char *log = getenv("TKC_LOG");
   if (plan->compile_seconds && log && !strcmp(log, "compile"))
-    with_arena(print_line, &(Line){plan, before, cause});
+    with_arena(print_line, &(LogLine){plan, before, cause});
 }

@@ -20,7 +20,7 @@ static void find_calls(Calls *calls, const Node *node) {
   }
 }
 
-static void find_calls_in_statements(Calls *calls, const Statement *statement) {
+static void find_calls_in_statements(Calls *calls, const StatementSyntax *statement) {
   for (; statement; statement = statement->next) {
     const Node *parts[] = {statement->target, statement->value, statement->binders,
                            statement->condition};

@@ -71,16 +71,16 @@ static bool parse(Arena *arena, char *rest, Record *record) {
 typedef struct {
   Bytes found;
   char *text;
-} Reading;
+} RecordReading;
 
 static tk_status keep_text(Arena *arena, void *context) {
-  Reading *reading = context;
+  RecordReading *reading = context;
   reading->text = JOIN(arena, reading->found.data);
   return TK_OK;
 }
 
 bool record_read(Arena *arena, Hash key, Record *record) {
-  Reading reading = {0};
+  RecordReading reading = {0};
   *record = (Record){0};
   if (!cache_read(CACHE_TUNING, key, &reading.found)) return false;
   tk_status status = arena_run(arena, keep_text, &reading);

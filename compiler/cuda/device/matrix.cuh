@@ -14,16 +14,6 @@ template <class T> constexpr int fraction_bits<T, true> = T::FRACTION_BITS;
 // What the tensor cores sum elements of T in: int or float.
 template <class T> using SumOf = decltype(Pack<T, 1>()[0]);
 
-// Two 16-bit floats in a word.
-template <class T> __device__ inline unsigned round_pair(float first, float second) {
-  unsigned pair;
-  if constexpr (is_bf16<T>)
-    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
-  else
-    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
-  return pair;
-}
-
 // Tiles have rows of 128 bytes and start at multiples of 1024. This is where a row keeps its
 // 16-byte piece number `piece`, so that a column's pieces lie in different banks.
 __device__ inline unsigned swizzled(int row, int piece) {

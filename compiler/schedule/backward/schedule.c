@@ -14,13 +14,13 @@ typedef struct {
   Compilation *c;
   StageList given, normal; // the statements, and the same normalised if they reduce
   ScoreSums sums;
-} Survey;
+} BackwardSurvey;
 
 // A backward pass, and where the statements go. Those that wait for it come after it.
 typedef struct {
   Gathering gathering;
   bool *waits;
-} Grouping;
+} BackwardGrouping;
 
 static Stage reading_stage(Arena *arena, const ScoreSum *sum) {
   Stage stage = {0};
@@ -29,14 +29,15 @@ static Stage reading_stage(Arena *arena, const ScoreSum *sum) {
   return stage;
 }
 
-static bool must_wait(const Survey *survey, const bool *waits, int number, const Stage *stage) {
+static bool must_wait(const BackwardSurvey *survey, const bool *waits, int number,
+                      const Stage *stage) {
   for (int i = 0; i < number; i++)
     if (waits[i] && depends_on(survey->c->arena, stage, &survey->given.items[i])) return true;
   return false;
 }
 
 // The reads of an old version are later turned to a copy, which the backward pass would not see.
-static bool reads_overwritten(const Survey *survey, const Stage *stage) {
+static bool reads_overwritten(const BackwardSurvey *survey, const Stage *stage) {
   ExprList reads = stage_reads(survey->c->arena, stage);
   FOR_EACH (statement, survey->given)
     FOR_EACH (store, statement->stores)
@@ -46,7 +47,7 @@ static bool reads_overwritten(const Survey *survey, const Stage *stage) {
 }
 
 // Whether `sum` can be worked out ahead of all that waits. It loses a store that cannot.
-static bool may_go_ahead(const Survey *survey, const bool *waits, ScoreSum *sum) {
+static bool may_go_ahead(const BackwardSurvey *survey, const bool *waits, ScoreSum *sum) {
   const Stage *statement = &survey->given.items[sum->statement];
   Stage reading = reading_stage(survey->c->arena, sum);
   if (must_wait(survey, waits, sum->statement, statement) || reads_overwritten(survey, statement)) {
@@ -58,7 +59,7 @@ static bool may_go_ahead(const Survey *survey, const bool *waits, ScoreSum *sum)
 }
 
 // By statement, whether `sum` needs its results, however indirectly.
-static const bool *find_needed(const Survey *survey, const ScoreSum *sum) {
+static const bool *find_needed(const BackwardSurvey *survey, const ScoreSum *sum) {
   Arena *arena = survey->c->arena;
   const Stage *given = survey->given.items, reading = reading_stage(arena, sum);
   bool *needed = NEW_ARRAY(arena, bool, survey->given.count);
@@ -71,7 +72,8 @@ static const bool *find_needed(const Survey *survey, const ScoreSum *sum) {
 }
 
 // Sums join in the order of their statements.
-static const char *group_around(const Survey *survey, const ScoreSum *host, Grouping *grouping) {
+static const char *group_around(const BackwardSurvey *survey, const ScoreSum *host,
+                                BackwardGrouping *grouping) {
   Compilation *c = survey->c;
   Gathering *gathering = &grouping->gathering;
   const char *refusal = start_gathering(c, host, gathering);
@@ -107,7 +109,7 @@ static Stage checks_of(Ir *ir, Stage stage) {
 }
 
 // What is left of statement number `number` once its members' `reads` stand for their sums.
-static Stage remainder_of(const Survey *survey, const Gathering *gathering,
+static Stage remainder_of(const BackwardSurvey *survey, const Gathering *gathering,
                           const Expr *const *reads, int number) {
   Rewrite *replacing = rewrite_create(survey->c->ir);
   for (int i = 0; i < gathering->members.count; i++) {
@@ -120,7 +122,8 @@ static Stage remainder_of(const Survey *survey, const Gathering *gathering,
                                 : survey->given.items[number];
 }
 
-static StageList carry_out(const Survey *survey, const Grouping *grouping, TensorList *made) {
+static StageList carry_out(const BackwardSurvey *survey, const BackwardGrouping *grouping,
+                           TensorList *made) {
   Compilation *c = survey->c;
   const Gathering *gathering = &grouping->gathering;
   int last = 0;
@@ -153,7 +156,7 @@ static bool may_be_a_host(Arena *arena, const Stage *statement) {
   return dots + is_update > DOTS;
 }
 
-static void find_sums(Survey *survey) {
+static void find_sums(BackwardSurvey *survey) {
   for (int i = 0; i < survey->given.count && survey->sums.count < MOST_SUMS; i++) {
     const Stage *statement = &survey->given.items[i];
     Stage *normal = &survey->normal.items[i];
@@ -165,7 +168,7 @@ static void find_sums(Survey *survey) {
 }
 
 // Tables alone come last, since they may yet join a product.
-static int worth_of(const Grouping *grouping) {
+static int worth_of(const BackwardGrouping *grouping) {
   const Gathering *gathering = &grouping->gathering;
   return gathering->members.count + (gathering->backward.sides->weight ? MOST_SUMS : 0);
 }
@@ -175,11 +178,12 @@ static bool fuse_one(Compilation *c, StageList *statements, TensorList *made) {
   bool has_host = false;
   FOR_EACH (statement, *statements) has_host |= may_be_a_host(c->arena, statement);
   if (!has_host) return false;
-  Survey survey = {c, *statements, .normal.items = NEW_ARRAY(c->arena, Stage, statements->count)};
+  BackwardSurvey survey = {c, *statements,
+                           .normal.items = NEW_ARRAY(c->arena, Stage, statements->count)};
   find_sums(&survey);
-  Grouping best = {0};
+  BackwardGrouping best = {0};
   FOR_EACH (host, survey.sums) {
-    Grouping grouping = {0};
+    BackwardGrouping grouping = {0};
     const char *refusal = group_around(&survey, host, &grouping);
     if (!refusal && worth_of(&grouping) >= worth_of(&best)) best = grouping;
     if (refusal && *refusal)

@@ -9,7 +9,7 @@ typedef struct {
   Ir *ir;
   Pass pass;
   const Store *update, *start; // of the state; the start may be null
-} Survey;
+} RecurrenceSurvey;
 
 const Expr *held_result(Ir *ir) {
   return ir_node(ir, OP_CALL, TYPE_F32, (Payload){.function = "result"}, 0, NULL);
@@ -23,7 +23,7 @@ static bool reads_buffer(Arena *arena, const Expr *expr, const Tensor *tensor) {
 }
 
 // The first sum in `expr` that reads the state, or null.
-static const Expr *sum_of_state(const Survey *survey, const Expr *expr) {
+static const Expr *sum_of_state(const RecurrenceSurvey *survey, const Expr *expr) {
   ExprList nodes = walk_all(survey->ir->arena, &expr, 1, outside_reductions, NULL);
   FOR_EACH (node, nodes)
     if ((*node)->op == OP_SUM && (*node)->type == TYPE_F32 &&
@@ -33,7 +33,8 @@ static const Expr *sum_of_state(const Survey *survey, const Expr *expr) {
 }
 
 // The element of the state that an output sums, and the dimension that it sums along; or null.
-static const Expr *summed_element(const Survey *survey, const Store *output, int *dimension) {
+static const Expr *summed_element(const RecurrenceSurvey *survey, const Store *output,
+                                  int *dimension) {
   const Expr *sum = sum_of_state(survey, output->value);
   if (!sum) return NULL;
   ExprList nodes = walk_all(survey->ir->arena, &sum->args[1], 1, outside_reductions, NULL);
@@ -72,7 +73,7 @@ static bool take_sum_apart(Ir *ir, const MatrixRecurrence *it, const Expr *sum, 
          line->slope;
 }
 
-static bool take_update_apart(const Survey *survey, MatrixRecurrence *it) {
+static bool take_update_apart(const RecurrenceSurvey *survey, MatrixRecurrence *it) {
   Ir *ir = survey->ir;
   Line line;
   Outer added;
@@ -86,7 +87,8 @@ static bool take_update_apart(const Survey *survey, MatrixRecurrence *it) {
 }
 
 // All the outputs must be made from one sum, which is given.
-static const Expr *place_outputs(const Survey *survey, int features, MatrixRecurrence *it) {
+static const Expr *place_outputs(const RecurrenceSurvey *survey, int features,
+                                 MatrixRecurrence *it) {
   Ir *ir = survey->ir;
   const Expr *sum = NULL, **at = COPY_ARRAY(ir->arena, it->element->args, it->element->count);
   at[features] = NULL;
@@ -120,7 +122,7 @@ static bool take_result_apart(Ir *ir, const Expr *sum, MatrixRecurrence *it) {
 }
 
 // In the delta rule, the value is affine in a sum over the state.
-static bool take_probe_apart(const Survey *survey, MatrixRecurrence *it) {
+static bool take_probe_apart(const RecurrenceSurvey *survey, MatrixRecurrence *it) {
   Ir *ir = survey->ir;
   const Expr *sum = sum_of_state(survey, it->value);
   it->terms[TERM_PROBE] = NULL;
@@ -134,7 +136,7 @@ static bool take_probe_apart(const Survey *survey, MatrixRecurrence *it) {
 }
 
 // Whether a thread can work it out at any time, and with no loop.
-static bool is_an_input(const Survey *survey, const Expr *expr) {
+static bool is_an_input(const RecurrenceSurvey *survey, const Expr *expr) {
   Arena *arena = survey->ir->arena;
   if (!expr) return true;
   FOR_EACH (store, survey->pass.wholes)
@@ -144,7 +146,7 @@ static bool is_an_input(const Survey *survey, const Expr *expr) {
   return !expr->nesting;
 }
 
-static bool has_only_inputs(const Survey *survey, const MatrixRecurrence *it) {
+static bool has_only_inputs(const RecurrenceSurvey *survey, const MatrixRecurrence *it) {
   ExprList roots = {0};
   FOR_EACH (output, it->outputs) store_roots(survey->ir->arena, output, &roots);
   FOR_EACH (root, roots)
@@ -187,7 +189,8 @@ static bool has_coarse_results(const Pass *pass) {
   return pass->slices.count;
 }
 
-static bool try_sides(const Survey *survey, int features, int columns, MatrixRecurrence *it) {
+static bool try_sides(const RecurrenceSurvey *survey, int features, int columns,
+                      MatrixRecurrence *it) {
   Ir *ir = survey->ir;
   make_indices(ir, survey->update->target, features, columns, it);
   it->start = survey->start ? stored_at(ir, survey->start, it->element->args) : it->element;
@@ -204,7 +207,7 @@ static bool is_needed_after(const Region *region, const Tensor *tensor) {
 }
 
 // What else the pass fills is written out where it is read, and never stored.
-static bool find_state(const Region *region, Survey *survey) {
+static bool find_state(const Region *region, RecurrenceSurvey *survey) {
   FOR_EACH (whole, survey->pass.wholes) {
     if (!survey->update && reads_buffer(survey->ir->arena, whole->value, whole->target))
       survey->update = whole;
@@ -214,7 +217,7 @@ static bool find_state(const Region *region, Survey *survey) {
   return survey->update && survey->update->target->type == TYPE_F32;
 }
 
-static bool find_start(const Region *region, Survey *survey) {
+static bool find_start(const Region *region, RecurrenceSurvey *survey) {
   if (region->statements.count == 1) return true;
   Pass before;
   if (!summarise_pass(survey->ir, (StageList){region->statements.items, 1, 1}, NULL, &before))
@@ -236,7 +239,7 @@ static bool may_hold_a_matrix(const Stage *loop) {
 
 bool find_matrix_recurrence(Compilation *c, const Region *region, MatrixRecurrence *found) {
   const Stage *loop = &region->statements.items[region->statements.count - 1];
-  Survey survey = {.ir = c->ir};
+  RecurrenceSurvey survey = {.ir = c->ir};
   int features;
   if (region->statements.count > 2 || !loop->loop || !may_hold_a_matrix(loop) ||
       !summarise_pass(c->ir, stage_body(loop), loop->pass, &survey.pass) ||

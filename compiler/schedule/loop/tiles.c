@@ -60,7 +60,7 @@ const Expr *place_part(const NestWriter *w, const Expr *part, ExprMap *leaves) {
 // An element of a stream, at some coordinates of its tile.
 typedef struct {
   const Expr *offset, *inside, *in_tile;
-} Spot;
+} StreamSpot;
 
 static const Expr *leaf_or_load(Rewrite *self, const Expr *expr) {
   if (expr->op == OP_GIVEN) return map_get(self->context, expr);
@@ -72,8 +72,8 @@ static const Expr *leaf_or_load(Rewrite *self, const Expr *expr) {
 }
 
 // A chunk may overhang the passes and the parts, so bounds are proved only once those are put in.
-static Spot spot_at(const Mover *mover, const Route *route, const Expr *start,
-                    const Expr *const *at) {
+static StreamSpot spot_at(const Mover *mover, const Route *route, const Expr *start,
+                          const Expr *const *at) {
   const NestWriter *w = mover->w;
   Ir *ir = w->ir;
   const Stream *stream = route->stream;
@@ -94,12 +94,12 @@ static Spot spot_at(const Mover *mover, const Route *route, const Expr *start,
   if (stream->is_output)
     inside =
         both(ir, both(ir, inside, has_part), below(ir, plus(ir, start, at[PASS]), mover->passes));
-  return (Spot){tensor_offset(ir, tensor, subscripts), inside,
-                tile_element(w, route->number, at[PASS], at[PART], own)};
+  return (StreamSpot){tensor_offset(ir, tensor, subscripts), inside,
+                      tile_element(w, route->number, at[PASS], at[PART], own)};
 }
 
-static Spot spot_of_vector(const Mover *mover, const Route *route, const Expr *start,
-                           const Expr *vector) {
+static StreamSpot spot_of_vector(const Mover *mover, const Route *route, const Expr *start,
+                                 const Expr *vector) {
   Ir *ir = mover->w->ir;
   const Expr *at[MOST_COORDINATES] = {0};
   for (int i = 0; i < route->count; i++) {
@@ -112,7 +112,7 @@ static Spot spot_of_vector(const Mover *mover, const Route *route, const Expr *s
   return spot_at(mover, route, start, at);
 }
 
-static bool run_at(Ir *ir, const Route *route, Spot spot, Run *run) {
+static bool run_at(Ir *ir, const Route *route, StreamSpot spot, Run *run) {
   const Tensor *tensor = route->stream->element->as.tensor;
   if (route->width > 1)
     return find_run(ir, tensor, spot.offset, spot.inside, run) && run->width == route->width;
@@ -201,8 +201,8 @@ Mover *declare_tiles(NestWriter *w, const Step *loop, const Expr *passes) {
 }
 
 // Opens the loop over a thread's vectors.
-static Spot open_vectors(const Mover *mover, const Route *route, const Expr *start,
-                         const Expr **slot) {
+static StreamSpot open_vectors(const Mover *mover, const Route *route, const Expr *start,
+                               const Expr **slot) {
   NestWriter *w = mover->w;
   Ir *ir = w->ir;
   Statement *loop;
@@ -213,7 +213,7 @@ static Spot open_vectors(const Mover *mover, const Route *route, const Expr *sta
   return spot_of_vector(mover, route, start, vector);
 }
 
-static Run planned_run(Ir *ir, const Route *route, Spot spot) {
+static Run planned_run(Ir *ir, const Route *route, StreamSpot spot) {
   Run run;
   if (!run_at(ir, route, spot, &run))
     arena_abandon(ir->arena,
@@ -244,7 +244,7 @@ void prefetch_chunk(Mover *mover, const Expr *start) {
     if (route->stream->is_output) continue;
     Scope *around = open_moment(w);
     const Expr *slot, *lane = lane_of(ir, route->width), *zero = ir_integer(ir, 0);
-    Spot spot = open_vectors(mover, route, start, &slot);
+    StreamSpot spot = open_vectors(mover, route, start, &slot);
     open_if(w->e, replace_leaf(ir, spot.inside, lane, zero));
     const Expr *first = address_of(ir, route->stream->element->as.tensor,
                                    replace_leaf(ir, spot.offset, lane, zero));
@@ -261,7 +261,7 @@ void unpack_chunk(Mover *mover, const Expr *start) {
     if (stream->is_output) continue;
     Scope *around = open_moment(w);
     const Expr *at[2];
-    Spot spot = open_vectors(mover, route, start, &at[0]);
+    StreamSpot spot = open_vectors(mover, route, start, &at[0]);
     at[1] = planned_run(ir, route, spot).element;
     open_lane(w, lane_of(ir, route->width));
     const Expr *element =
@@ -278,7 +278,7 @@ void store_chunk(Mover *mover, const Expr *start) {
     const Expr *element = route->stream->element, *slot;
     if (!route->stream->is_output) continue;
     Scope *around = open_moment(w);
-    Spot spot = open_vectors(mover, route, start, &slot);
+    StreamSpot spot = open_vectors(mover, route, start, &slot);
     Run run = planned_run(ir, route, spot);
     Local *values =
         local_of_type(ir, JOIN(ir->arena, element->as.tensor->name, "_out"), element->type);

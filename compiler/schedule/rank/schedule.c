@@ -23,10 +23,10 @@ enum {
 typedef struct {
   const Expr *(*write)(Ir *ir, const Expr *ranked); // gives null to leave it
   bool has_written;
-} Writing;
+} RankWriting;
 
 static const Expr *write_rank(Rewrite *self, const Expr *expr, const Expr *const *args) {
-  Writing *writing = self->context;
+  RankWriting *writing = self->context;
   if (!is_ranked(expr)) return NULL;
   const Expr *ranked = simple_like(self->ir, expr, args);
   const Expr *written = is_ranked(ranked) ? writing->write(self->ir, ranked) : ranked;
@@ -35,7 +35,7 @@ static const Expr *write_rank(Rewrite *self, const Expr *expr, const Expr *const
 }
 
 // Offers the statement with its ranks written out in other operations.
-static void offer_written_out(Compilation *c, const Stage *statement, Writing writing,
+static void offer_written_out(Compilation *c, const Stage *statement, RankWriting writing,
                               Offers *offers) {
   Reindexing to = reindexing_start(c->ir);
   to.rewrite->context = &writing;
@@ -142,10 +142,10 @@ void offer_ranks(Compilation *c, const Stage *given, Offers *offers) {
   bool is_sorting = find_sorting(ir, &statement, &sorting);
   // A network gives no places, and the sort that does gives the values too.
   if (!is_sorting || !sorting.wants_places)
-    offer_written_out(c, &statement, (Writing){.write = rank_by_network}, offers);
-  offer_written_out(c, &statement, (Writing){.write = rank_by_comparing}, offers);
+    offer_written_out(c, &statement, (RankWriting){.write = rank_by_network}, offers);
+  offer_written_out(c, &statement, (RankWriting){.write = rank_by_comparing}, offers);
   if (!is_sorting || offer_sorts(c, &statement, sorting, offers))
     offer_storing_ranks(c, &statement, offers);
   if (!has_offer_within_limit(c, offers))
-    offer_written_out(c, &statement, (Writing){.write = rank_by_counting}, offers);
+    offer_written_out(c, &statement, (RankWriting){.write = rank_by_counting}, offers);
 }

@@ -30,9 +30,9 @@ typedef struct {
   bool keeps_first, selects, in_pieces, reads_first_ranks, holds_all;
   int digit_bits, held_runs, bytes;
   Cost cost;
-} Team;
+} SortTeam;
 
-typedef LIST(Team) Teams;
+typedef LIST(SortTeam) Teams;
 
 typedef struct {
   Compilation *c;
@@ -43,7 +43,7 @@ typedef struct {
   Teams teams; // cheapest first
 } Choosing;
 
-static int teams_in_a_block(const Team *team) {
+static int teams_in_a_block(const SortTeam *team) {
   return team->threads <= WARP ? SMALL_BLOCK / team->threads : 1;
 }
 
@@ -52,7 +52,7 @@ static int round_up(int bytes) { return (bytes + VECTOR_BYTES - 1) / VECTOR_BYTE
 static int key_bytes(const Sorting *sorting) { return item_bytes(sorting, 0); }
 
 // The integer lanes run at half rate, so their instructions count twice.
-static void count_sort(const Choosing *choosing, const Team *team, double rows, double length,
+static void count_sort(const Choosing *choosing, const SortTeam *team, double rows, double length,
                        Work *work) {
   int words = item_bytes(choosing->sorting, team->place_bits) / 4;
   double slots = rows * (1 << team->levels), levels = team->levels;
@@ -77,7 +77,7 @@ static void count_sort(const Choosing *choosing, const Team *team, double rows, 
   work->wavefronts += slots * views * 2 * words / WARP;
 }
 
-static Cost estimate(const Choosing *choosing, const Team *team) {
+static Cost estimate(const Choosing *choosing, const SortTeam *team) {
   Compilation *c = choosing->c;
   const Target *target = &c->facts->target;
   const Sorting *sorting = choosing->sorting;
@@ -122,7 +122,7 @@ static Cost estimate(const Choosing *choosing, const Team *team) {
 
 // A place also tells equal keys apart for counting, and finds the sign of a zero. A team that sorts
 // all of a row can find those signs afterward, which pays if the items are then smaller.
-static bool needs_places(const Sorting *sorting, const Team *team, int64_t longest) {
+static bool needs_places(const Sorting *sorting, const SortTeam *team, int64_t longest) {
   if (sorting->wants_places || (!team->own_levels && !team->keeps_first)) return true;
   return type_is_float(sorting->order.term->type) &&
          (team->selects || team->keeps_first ||
@@ -130,7 +130,7 @@ static bool needs_places(const Sorting *sorting, const Team *team, int64_t longe
 }
 
 // Sets what follows from the team's threads and slots, and keeps it if it fits.
-static void consider(Choosing *choosing, Team team) {
+static void consider(Choosing *choosing, SortTeam team) {
   const Sorting *sorting = choosing->sorting;
   int64_t longest = larger(choosing->tier.longest, 1);
   int slots = 1 << team.levels, own_terms = power_of_two_for((double)longest / team.threads, 64);
@@ -162,17 +162,17 @@ static void consider(Choosing *choosing, Team team) {
   if (team.bytes > room) return;
   team.cost = estimate(choosing, &team);
   PUSH(choosing->c->arena, choosing->teams, team);
-  for (Team *at = choosing->teams.items + choosing->teams.count - 1;
+  for (SortTeam *at = choosing->teams.items + choosing->teams.count - 1;
        at > choosing->teams.items && at[-1].cost.microseconds > team.cost.microseconds; at--)
     at[0] = at[-1], at[-1] = team;
 }
 
 static void consider_sorting_all(Choosing *choosing) {
   int levels = bits_for(choosing->tier.longest);
-  if (1LL << levels <= WARP) consider(choosing, (Team){1 << levels, .levels = levels});
+  if (1LL << levels <= WARP) consider(choosing, (SortTeam){1 << levels, .levels = levels});
   for (int own = 4; own >= 2; own--)
     if (levels >= own + 2 && levels - own <= bits_for(LARGEST_TEAM))
-      consider(choosing, (Team){1 << (levels - own), levels, .own_levels = own});
+      consider(choosing, (SortTeam){1 << (levels - own), levels, .own_levels = own});
 }
 
 // This also sorts all of a row so short that one thread can hold it.
@@ -184,7 +184,7 @@ static void consider_keeping_first(Choosing *choosing) {
   if (end > WARP || (choosing->is_term_costly && levels > 3)) return;
   for (int threads = 1; threads <= WARP && (threads == 1 || threads << levels <= longest);
        threads *= 2)
-    consider(choosing, (Team){threads, levels, .keeps_first = true});
+    consider(choosing, (SortTeam){threads, levels, .keeps_first = true});
 }
 
 // Spare slots let the selection end a pass sooner.
@@ -195,7 +195,7 @@ static void consider_selecting(Choosing *choosing, int64_t ranks, bool in_pieces
     bool counts = 1LL << levels <= smaller(threads, MOST_COUNTED);
     int own = counts ? 0 : (int)larger(levels - bits_for(threads), levels > 9 ? 3 : 2);
     if (own <= 4)
-      consider(choosing, (Team){threads, levels, own, .selects = true, .in_pieces = in_pieces});
+      consider(choosing, (SortTeam){threads, levels, own, .selects = true, .in_pieces = in_pieces});
   }
 }
 
@@ -216,7 +216,7 @@ static Proposal propose(Compilation *c, const Stage *stage, int variant) {
   read_sorting(c->ir, stage, &sorting);
   Teams teams = find_teams(c, &sorting, tier);
   int count = (int)smaller(teams.count, MOST_VARIANTS);
-  Team *team = &teams.items[variant < count ? variant : 0];
+  SortTeam *team = &teams.items[variant < count ? variant : 0];
   const char *words = arena_printf(c->arena, "%s, %s, %d thread%s to a row, %d terms sorted%s",
                                    team->selects       ? "team selection"
                                    : team->keeps_first ? "top-k in registers"
@@ -230,7 +230,7 @@ static Proposal propose(Compilation *c, const Stage *stage, int variant) {
 
 static Function lower(Compilation *c, const Stage *stage, const Proposal *proposal) {
   Ir *ir = c->ir;
-  const Team *team = proposal->parameters;
+  const SortTeam *team = proposal->parameters;
   Sorting sorting;
   read_sorting(ir, stage, &sorting);
   SortCall call = {"tk::TeamSort",

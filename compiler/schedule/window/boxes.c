@@ -54,7 +54,7 @@ static void replace_reads(Ir *ir, Stage *stage, Replacement replacement) {
   *stage = stage_rewrite(replacing, stage);
 }
 
-static bool is_worth_a_box(Ir *ir, const Step *step, const Tensor *tensor) {
+static bool is_worth_a_box(Ir *ir, const PipelineStep *step, const Tensor *tensor) {
   int reads = 0, last = tensor->rank - 1;
   FOR_EACH (read, step->reads)
     if ((*read)->as.tensor == tensor && (*read)->needs & stage_row_levels(&step->stage))

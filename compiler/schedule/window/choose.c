@@ -24,7 +24,7 @@ static const double WORTH_GROWING = 0.99;
 
 typedef struct {
   const Pipeline *pipeline;
-  const Step *last;
+  const PipelineStep *last;
   WindowTraffic traffic;
   int inner;      // the place in the last step's order of the row that lanes lie along
   Levels sliding; // rows along which points share what they read
@@ -211,7 +211,7 @@ static bool is_broadcast_along(const Chooser *ch, int row) {
 
 // So that tests of parity fold.
 static void take_whole_periods(const Chooser *ch, int *points) {
-  const Step *last = ch->last;
+  const PipelineStep *last = ch->last;
   FOR_EACH (node, last->nodes) {
     const Expr *expr = *node;
     if (expr->op != OP_MODULO || !range_within(expr->args[1]->range, 2, SHORT_AXIS) ||
@@ -226,7 +226,7 @@ static void take_whole_periods(const Chooser *ch, int *points) {
 
 // A short last row is taken whole, and the next has a vector of 32-bit words.
 static void start_patch(Chooser *ch, int *points) {
-  const Step *last = ch->last;
+  const PipelineStep *last = ch->last;
   for (int row = 0; row < MOST_AXES; row++) points[row] = 1;
   ch->inner = row_count(ch) - 1;
   const Expr *extent = index_end(last->stage.rows.items[last->order[ch->inner]]);

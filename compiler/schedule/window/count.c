@@ -28,7 +28,7 @@ typedef struct {
   double half_rate; // instructions among those, such as logic, choices and comparisons
   double code, loaded_words;
   double trips[MAX_LEVELS]; // of the loop at each level
-} Tally;
+} WindowTally;
 
 static bool is_address_arithmetic(const Expr *node) {
   return node->type == TYPE_I64 && op_info[node->op].form == FORM_ARITHMETIC &&
@@ -45,7 +45,7 @@ static double half_rate_slots(const Expr *node) {
 }
 
 // How often a node runs for each patch: the product of the loops that it stands in.
-static double trips_of(const Patch *patch, const Tally *tally, const Expr *node) {
+static double trips_of(const Patch *patch, const WindowTally *tally, const Expr *node) {
   double trips = 1;
   for (int level = patch->step->stage.rows.count; level < levels_above(node->needs); level++)
     trips *= fmax(tally->trips[level], 1);
@@ -87,7 +87,7 @@ static double lane_stride(Ir *ir, const Piece *piece, const Expr *lane) {
   return stride * type_info[piece->tensor->type].bytes;
 }
 
-static void count_pieces(const Pipeline *pipeline, const Patch *patch, Tally *tally) {
+static void count_pieces(const Pipeline *pipeline, const Patch *patch, WindowTally *tally) {
   FOR_EACH (item, patch->pieces) {
     const Piece *piece = *item;
     double trips = 1;
@@ -160,7 +160,7 @@ static int most_live(const Patch *patch) {
   return most;
 }
 
-static void count_nodes(const Patch *patch, Tally *tally) {
+static void count_nodes(const Patch *patch, WindowTally *tally) {
   bool is_paired = false; // its reads then go into pairs as they are
   FOR_EACH (node, patch->nodes) {
     is_paired |= works_on_pairs(*node);
@@ -194,7 +194,7 @@ static int count_registers(const Patch *patch, double loaded_words) {
 }
 
 static PatchWork count_patch(const Pipeline *pipeline, const Patch *patch) {
-  Tally tally = {0};
+  WindowTally tally = {0};
   count_nodes(patch, &tally);
   count_pieces(pipeline, patch, &tally);
   FOR_EACH (store, patch->step->stage.stores)
@@ -217,7 +217,8 @@ static double mixed(double border, double interior, double share) {
   return border + (interior - border) * share;
 }
 
-static PatchWork count_versions(const Pipeline *pipeline, const Step *step, const int *points) {
+static PatchWork count_versions(const Pipeline *pipeline, const PipelineStep *step,
+                                const int *points) {
   PatchNumbers numbers = number_patches(pipeline->c->ir, step, patch_shape(step, points));
   Patch patch = make_patch(pipeline, step, points, numbers.all);
   PatchWork work = count_patch(pipeline, &patch);

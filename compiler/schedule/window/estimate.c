@@ -22,7 +22,7 @@ static const double COST_OF_A_HIT = 0.4;
 // A barrier stalls a block for about this share of a round trip to memory.
 static const double BARRIER_TRIPS = 0.3;
 
-static void widen_reach(Ir *ir, WindowTraffic *traffic, int number, const Step *step,
+static void widen_reach(Ir *ir, WindowTraffic *traffic, int number, const PipelineStep *step,
                         const Expr *read) {
   Reach *own = NULL;
   FOR_EACH (reach, traffic->reaches)

@@ -25,7 +25,7 @@ static void stay_inside(Ir *ir, Interval *inside, PatchAxis axis, Slide slide, c
   inside->end = simple(ir, OP_MIN, inside->end, divided_up(ir, shifted(ir, extent, -last), step));
 }
 
-static Interval find_interior(Ir *ir, const Step *step, PatchShape shape, int row) {
+static Interval find_interior(Ir *ir, const PipelineStep *step, PatchShape shape, int row) {
   ExprList rows = step->stage.rows;
   Interval inside = {0, patch_count(ir, step, shape, row)};
   const Expr *own = index_end(rows.items[row]);
@@ -48,7 +48,7 @@ static Interval find_interior(Ir *ir, const Step *step, PatchShape shape, int ro
   return inside;
 }
 
-PatchNumbers number_patches(Ir *ir, const Step *step, PatchShape shape) {
+PatchNumbers number_patches(Ir *ir, const PipelineStep *step, PatchShape shape) {
   PatchNumbers numbers = {.share = 1};
   double lanes = WARP; // that are yet to be spread along a row
   for (int i = step->stage.rows.count - 1; i >= 0; i--) {

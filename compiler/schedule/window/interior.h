@@ -10,6 +10,6 @@ typedef struct {
   double share;                                     // of warps that are wholly in the interior
 } PatchNumbers;
 
-PatchNumbers number_patches(Ir *ir, const Step *step, PatchShape shape);
+PatchNumbers number_patches(Ir *ir, const PipelineStep *step, PatchShape shape);
 
 #endif

@@ -16,7 +16,7 @@ enum { TURN_LEVEL = MAX_LEVELS - 2, PATCH_ROUND_LEVEL };
 // A thread at one patch of a step.
 typedef struct {
   const WindowBlock *block;
-  const Step *step;
+  const PipelineStep *step;
   const StepBox *box;
   PatchShape shape;
   const Expr *places[MOST_AXES];  // in the box, in patches
@@ -35,7 +35,7 @@ static const Expr *declare_unless_fixed(Emitter *e, const char *name, const Expr
 // Takes the numbers of the tile along the rows at `levels` from `flat`. Gives what is left of that.
 static const Expr *find_tile(WindowBlock *block, const Expr *flat, Levels levels) {
   Ir *ir = block->e->ir;
-  const Step *last = last_step(block->pipeline);
+  const PipelineStep *last = last_step(block->pipeline);
   for (int i = last->stage.rows.count - 1; i >= 0; i--) {
     int row = last->order[i];
     if (!(levels & level_bit(row))) continue;
@@ -149,7 +149,7 @@ static const Expr *vote(Emitter *e, const char *name, Type type, const char *fun
 }
 
 static bool skews_a_store(const AtPatch *at, const Expr *const *indices) {
-  const Step *step = at->step;
+  const PipelineStep *step = at->step;
   Patch outline = {step, at->shape, .points = 1};
   for (int row = 0; row < step->stage.rows.count; row++) {
     outline.numbers[row] = indices[row];
@@ -189,7 +189,7 @@ static void emit_round(AtPatch *at, const Expr *flat, bool is_versioned) {
 static void emit_step(const WindowBlock *block, int number) {
   Emitter *e = block->e;
   Ir *ir = e->ir;
-  const Step *step = &block->pipeline->steps.items[number];
+  const PipelineStep *step = &block->pipeline->steps.items[number];
   AtPatch at = {block, step, &block->plan.boxes[number],
                 .shape = patch_shape(step, block->tiling->points)};
   bool is_last = step == last_step(block->pipeline);
@@ -216,7 +216,7 @@ static void emit_step(const WindowBlock *block, int number) {
 static void declare_boxes(WindowBlock *block) {
   Ir *ir = block->e->ir;
   for (int i = 0; i + 1 < block->pipeline->steps.count; i++) {
-    const Step *step = &block->pipeline->steps.items[i];
+    const PipelineStep *step = &block->pipeline->steps.items[i];
     FOR_EACH (store, step->stage.stores) {
       const Tensor *tensor = store->target;
       map_put(&block->boxes, address_of(ir, tensor, ir_integer(ir, 0)),

@@ -6,7 +6,7 @@
 #include "compiler/schedule/window/pieces.h"
 #include "compiler/schedule/window/terms.h"
 
-PatchShape patch_shape(const Step *step, const int *points) {
+PatchShape patch_shape(const PipelineStep *step, const int *points) {
   PatchShape shape = {0};
   bool is_fastest = true; // its patches start at whole vectors
   for (int row = step->stage.rows.count - 1; row >= 0; row--) {
@@ -21,12 +21,13 @@ PatchShape patch_shape(const Step *step, const int *points) {
   return shape;
 }
 
-const Expr *patch_count(Ir *ir, const Step *step, PatchShape shape, int row) {
+const Expr *patch_count(Ir *ir, const PipelineStep *step, PatchShape shape, int row) {
   const Expr *extent = index_extent(ir, step->stage.rows.items[row]);
   return divided_up(ir, shifted(ir, extent, -shape.axes[row].phase), shape.axes[row].points);
 }
 
-void point_offsets(const Patch *patch, int point, int *offsets) {
+// The value of each row at one point, counted from the patch's first point and from 0.
+static void point_offsets(const Patch *patch, int point, int *offsets) {
   for (int i = patch->step->stage.rows.count - 1; i >= 0; i--) {
     int row = patch->step->order[i];
     offsets[row] = point % patch->shape.axes[row].points;
@@ -54,9 +55,9 @@ typedef struct {
   const Expr **inside; // by point: whether it is one of the step's; null until that is asked
   int paired_row,
       partner; // along that row, each point in the low half of a word is this far from the other
-} Maker;
+} PatchMaker;
 
-static const Expr *const *instances_of(const Maker *m, const Expr *node) {
+static const Expr *const *instances_of(const PatchMaker *m, const Expr *node) {
   return map_get(&m->instances, node);
 }
 
@@ -71,8 +72,8 @@ static int first_alike(const Patch *patch, int point, Levels levels) {
   return first;
 }
 
-static const Expr *instance_at(const Maker *m, const Expr *node, const Expr *const *const *operands,
-                               int point) {
+static const Expr *instance_at(const PatchMaker *m, const Expr *node,
+                               const Expr *const *const *operands, int point) {
   if (node->op == OP_INDEX) {
     int offsets[MOST_AXES];
     point_offsets(m->patch, point, offsets);
@@ -85,9 +86,9 @@ static const Expr *instance_at(const Maker *m, const Expr *node, const Expr *con
 
 // Neighbours along a row that no window slides on are paired as they lie. Otherwise the two halves
 // of the patch's longest row are, so that each half still shares all that it would alone.
-static void choose_partners(Maker *m) {
+static void choose_partners(PatchMaker *m) {
   const Patch *patch = m->patch;
-  const Step *step = patch->step;
+  const PipelineStep *step = patch->step;
   m->paired_row = NO_AXIS;
   for (int i = step->stage.rows.count - 1, unit = 1, longest = 0;
        i >= 0 && step->paired.nodes.count; i--) {
@@ -105,14 +106,14 @@ static void choose_partners(Maker *m) {
 }
 
 // Lists a new word after those that it is made of, which are no node's instances.
-static void list_packing(Maker *m, const Expr *word) {
+static void list_packing(PatchMaker *m, const Expr *word) {
   if (word->type != TYPE_U32 || map_get(&m->instances, word)) return;
   map_put(&m->instances, word, word);
   for (int i = 0; i < word->count; i++) list_packing(m, word->args[i]);
   PUSH(m->ir->arena, m->made, word);
 }
 
-static void make_pairs(Maker *m, const Expr *node, const Expr *const *const *operands,
+static void make_pairs(PatchMaker *m, const Expr *node, const Expr *const *const *operands,
                        const Expr **all) {
   Type half = m->patch->step->paired.half;
   for (int low = 0; low < m->patch->points; low++) {
@@ -127,7 +128,7 @@ static void make_pairs(Maker *m, const Expr *node, const Expr *const *const *ope
   }
 }
 
-static void make_instances(Maker *m, const Expr *node) {
+static void make_instances(PatchMaker *m, const Expr *node) {
   const Patch *patch = m->patch;
   Levels rows = node->needs & stage_row_levels(&patch->step->stage);
   const Expr **all = NEW_ARRAY(m->ir->arena, const Expr *, patch->points);
@@ -145,7 +146,7 @@ static void make_instances(Maker *m, const Expr *node) {
   map_put(&m->instances, node, all);
 }
 
-static const Expr *is_in_domain(Maker *m, int point) {
+static const Expr *is_in_domain(PatchMaker *m, int point) {
   Ir *ir = m->ir;
   const Patch *patch = m->patch;
   if (m->inside[point]) return m->inside[point];
@@ -160,13 +161,14 @@ static const Expr *is_in_domain(Maker *m, int point) {
   return m->inside[point] = inside;
 }
 
-static const Expr *made(Maker *m, const Expr *expr) {
+static const Expr *made(PatchMaker *m, const Expr *expr) {
   PUSH(m->ir->arena, m->made, expr);
   return expr;
 }
 
 // A total has an element for each point along the kept rows.
-static void take_totals(Maker *m, const Pipeline *pipeline, const Store *store, Results *results) {
+static void take_totals(PatchMaker *m, const Pipeline *pipeline, const Store *store,
+                        Results *results) {
   Ir *ir = m->ir;
   const Patch *patch = m->patch;
   Type type = store->value->type;
@@ -188,7 +190,8 @@ static void take_totals(Maker *m, const Pipeline *pipeline, const Store *store, 
   results->values = sums;
 }
 
-static void take_results(Maker *m, const Pipeline *pipeline, const Store *store, Results *results) {
+static void take_results(PatchMaker *m, const Pipeline *pipeline, const Store *store,
+                         Results *results) {
   Ir *ir = m->ir;
   const Patch *patch = m->patch;
   results->values = COPY_ARRAY(ir->arena, instances_of(m, stored_value(store)), patch->points);
@@ -200,7 +203,7 @@ static void take_results(Maker *m, const Pipeline *pipeline, const Store *store,
                        ir_constant(ir, store->value->type, (Value){0})));
 }
 
-static const Expr *take_faults(Maker *m) {
+static const Expr *take_faults(PatchMaker *m) {
   Ir *ir = m->ir;
   const Expr *none = ir_constant(ir, TYPE_U32, (Value){0}), *worst = none;
   const Expr *const *faults = instances_of(m, m->patch->step->fault);
@@ -212,7 +215,7 @@ static const Expr *take_faults(Maker *m) {
 }
 
 // Folded choices leave some nodes unread, and the simplifier makes others that no instance is.
-static void list_live_nodes(Maker *m, ExprList roots) {
+static void list_live_nodes(PatchMaker *m, ExprList roots) {
   Arena *arena = m->ir->arena;
   Patch *patch = m->patch;
   ExprList live = walk_all(arena, roots.items, roots.count, NULL, NULL);
@@ -253,7 +256,7 @@ static ExprList without_rare_sides(Arena *arena, const Patch *patch) {
   return list_tail((ExprList){kept, patch->nodes.count, 0}, patch->nodes.count - first);
 }
 
-Patch make_patch(const Pipeline *pipeline, const Step *step, const int *points,
+Patch make_patch(const Pipeline *pipeline, const PipelineStep *step, const int *points,
                  const Expr *const *numbers) {
   Ir *ir = pipeline->c->ir;
   Arena *arena = ir->arena;
@@ -268,8 +271,8 @@ Patch make_patch(const Pipeline *pipeline, const Step *step, const int *points,
     patch.numbers[row] = numbers[row];
     patch.points *= patch.shape.axes[row].points;
   }
-  Maker m = {ir, &patch, .instances.arena = arena,
-             .inside = NEW_ARRAY(arena, const Expr *, patch.points)};
+  PatchMaker m = {ir, &patch, .instances.arena = arena,
+                  .inside = NEW_ARRAY(arena, const Expr *, patch.points)};
   choose_partners(&m);
   int next = 0; // the stores take their results in order, as soon as they can
   FOR_EACH (node, step->nodes) {

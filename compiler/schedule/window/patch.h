@@ -29,7 +29,7 @@ typedef struct {
 } Results;
 
 typedef struct {
-  const Step *step;
+  const PipelineStep *step;
   PatchShape shape;
   const Expr *numbers[MOST_AXES]; // indices, by row
   int points;                     // numbered in the step's order of rows
@@ -46,18 +46,16 @@ static inline NodeUses *uses_of_node(const Patch *patch, const Expr *node) {
 }
 
 // The shape for `step`, if the last step's patches have `points` along each of its rows.
-PatchShape patch_shape(const Step *step, const int *points);
+PatchShape patch_shape(const PipelineStep *step, const int *points);
 
 // How many patches along `row` hold a point of the step.
-const Expr *patch_count(Ir *ir, const Step *step, PatchShape shape, int row);
+const Expr *patch_count(Ir *ir, const PipelineStep *step, PatchShape shape, int row);
 
 // `numbers` range over the patches that this one stands for. Tests that all of those pass fold
 // away.
-Patch make_patch(const Pipeline *pipeline, const Step *step, const int *points,
+Patch make_patch(const Pipeline *pipeline, const PipelineStep *step, const int *points,
                  const Expr *const *numbers);
 
-// The value of each row at one point, counted from the patch's first point and from 0.
-void point_offsets(const Patch *patch, int point, int *offsets);
 void point_coordinates(Ir *ir, const Patch *patch, int point, const Expr **coordinates);
 
 #endif

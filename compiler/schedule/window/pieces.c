@@ -19,7 +19,8 @@ static bool is_fixed_and_inside(const Expr *subscript, const Expr *extent) {
 // Joins the last dimensions while their subscripts are constants, as those of a pixel's colours
 // are. Leaves the offset along that run as its dimension's subscript, and gives the run's length,
 // or for a box a number that divides that.
-static const Expr *join_dimensions(Ir *ir, const Step *holder, PatchShape box, Piece *piece) {
+static const Expr *join_dimensions(Ir *ir, const PipelineStep *holder, PatchShape box,
+                                   Piece *piece) {
   const Tensor *tensor = piece->tensor;
   const Expr *const *strides = tensor->buffer->strides;
   int d = tensor->rank - 1;
@@ -70,7 +71,7 @@ static void place_read(const Pipeline *pipeline, Patch *patch, const int *points
   const Expr *key = read;
   int at = 0;
   if (read->count) {
-    const Step *holder = step_holding(pipeline, own.tensor);
+    const PipelineStep *holder = step_holding(pipeline, own.tensor);
     memcpy(own.subscripts, read->args, (size_t)read->count * sizeof *read->args);
     const Expr *length =
         join_dimensions(ir, holder, holder ? patch_shape(holder, points) : patch->shape, &own);

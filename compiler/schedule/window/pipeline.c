@@ -10,8 +10,8 @@
 
 enum { LONGEST_WHOLE_ROW = 64, WIDEST_HALO = 1024 };
 
-const Step *step_holding(const Pipeline *pipeline, const Tensor *tensor) {
-  for (const Step *step = pipeline->steps.items; step < last_step(pipeline); step++)
+const PipelineStep *step_holding(const Pipeline *pipeline, const Tensor *tensor) {
+  for (const PipelineStep *step = pipeline->steps.items; step < last_step(pipeline); step++)
     if (stage_writes(&step->stage, tensor)) return step;
   return NULL;
 }
@@ -21,7 +21,7 @@ const Expr *stored_value(const Store *store) {
 }
 
 // By the strides of the first store. A box is row-major, and totals have their rows in order.
-static void order_rows(Ir *ir, Step *step, bool is_last) {
+static void order_rows(Ir *ir, PipelineStep *step, bool is_last) {
   const Stage *stage = &step->stage;
   const Store *store = stage->stores.items;
   Access access = access_at(ir, store->target, store->subscripts);
@@ -38,7 +38,7 @@ static void order_rows(Ir *ir, Step *step, bool is_last) {
 
 static bool add_step(Pipeline *pipeline, const Stage *stage, bool is_last) {
   Ir *ir = pipeline->c->ir;
-  Step step = {0};
+  PipelineStep step = {0};
   if (stage->rows.count > MOST_AXES || !write_out_windows(ir, stage, &step.stage)) return false;
   ExprList roots = {0};
   Stage written = step.stage;
@@ -65,7 +65,7 @@ static bool add_step(Pipeline *pipeline, const Stage *stage, bool is_last) {
 }
 
 // What one read asks of a row of the step that it reads; a scale of 0 if it asks for all of it.
-static Halo halo_for(const Step *reader, Slide slide) {
+static Halo halo_for(const PipelineStep *reader, Slide slide) {
   if (slide.axis == NO_AXIS || !slide.is_bound) return (Halo){.follows = NO_AXIS};
   Halo own = reader->halos[slide.axis];
   int scale = (int)slide.scale;
@@ -78,13 +78,13 @@ static Halo halo_for(const Step *reader, Slide slide) {
 // Gives row `row` of step `writer` its halo, once all later steps have theirs.
 static bool find_halo(Pipeline *pipeline, int writer, int row) {
   Ir *ir = pipeline->c->ir;
-  Step *step = &pipeline->steps.items[writer];
+  PipelineStep *step = &pipeline->steps.items[writer];
   const Expr *extent = index_end(step->stage.rows.items[row]);
   bool is_whole = row == step->stage.rows.count - 1 && extent->range.high <= SHORT_AXIS;
   bool strays = false;
   Halo halo = {.follows = NO_AXIS};
   int first_link = pipeline->links.count;
-  for (const Step *reader = step + 1; reader <= last_step(pipeline); reader++)
+  for (const PipelineStep *reader = step + 1; reader <= last_step(pipeline); reader++)
     FOR_EACH (read, reader->reads) {
       if (!stage_writes(&step->stage, (*read)->as.tensor)) continue;
       const Expr *subscript = (*read)->args[row];

@@ -24,7 +24,7 @@ typedef struct {
   int order[MOST_AXES]; // the rows, from the slowest in memory to the fastest
   Halo halos[MOST_AXES];
   bool is_read_outside; // its tensors' bounds, so its box must hold zeros there
-} Step;
+} PipelineStep;
 
 // A step's read of an earlier one, along one row of that.
 typedef struct {
@@ -34,7 +34,7 @@ typedef struct {
 
 typedef struct {
   Compilation *c;
-  LIST(Step) steps;
+  LIST(PipelineStep) steps;
   LIST(Link) links;
   Local **totals; // by the last step's stores: the array of a thread's totals, or null
   bool has_totals;
@@ -44,12 +44,12 @@ typedef struct {
 // False if a step reads an earlier one at places that no small box holds.
 bool make_pipeline(Compilation *c, const Stage *stage, Pipeline *pipeline);
 
-static inline const Step *last_step(const Pipeline *pipeline) {
+static inline const PipelineStep *last_step(const Pipeline *pipeline) {
   return &pipeline->steps.items[pipeline->steps.count - 1];
 }
 
 // The step that leaves `tensor` in shared memory, or null if it is in the GPU's memory.
-const Step *step_holding(const Pipeline *pipeline, const Tensor *tensor);
+const PipelineStep *step_holding(const Pipeline *pipeline, const Tensor *tensor);
 
 // What a store's points need worked out: its value, before any rounding that storing does.
 const Expr *stored_value(const Store *store);

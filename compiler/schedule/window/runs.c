@@ -15,7 +15,7 @@ static const Expr *offset_at(Ir *ir, const Patch *patch, const Store *store, int
 }
 
 StoreRuns find_runs(Ir *ir, const Patch *patch, const Store *store) {
-  const Step *step = patch->step;
+  const PipelineStep *step = patch->step;
   const Tensor *target = store->target;
   const Expr *offset = tensor_offset(ir, target, store->subscripts);
   StoreRuns runs = {1, .row = NO_AXIS};

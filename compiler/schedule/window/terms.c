@@ -49,16 +49,16 @@ typedef struct {
   const Expr *reduction;
   const Taps *taps;
   const Expr *first;
-} Stretch;
+} TapStretch;
 
-static const Expr *term_at(const Stretch *s, const Expr *at) {
+static const Expr *term_at(const TapStretch *s, const Expr *at) {
   return substitute(s->writing->ir, reduction_body(s->reduction), reduction_index(s->reduction),
                     at);
 }
 
 // A balanced tree, whose branches the windows of neighbouring points share. Its shape is the same
 // at every point. A maximum may count a term twice, so its branches are all powers of two.
-static const Expr *tree_of(const Stretch *s, int64_t from, int64_t count) {
+static const Expr *tree_of(const TapStretch *s, int64_t from, int64_t count) {
   Ir *ir = s->writing->ir;
   Op op = s->reduction->op;
   if (count == 1) {
@@ -80,7 +80,7 @@ static bool is_weighted(Ir *ir, const Expr *term) {
          term->args[0]->uses != term->args[1]->uses;
 }
 
-static const Expr *chain_of(const Stretch *s, int64_t count, const Expr *total);
+static const Expr *chain_of(const TapStretch *s, int64_t count, const Expr *total);
 
 static const Expr *chain_term(Rewrite *writing, const Expr *term, const Expr *total) {
   Ir *ir = writing->ir;
@@ -92,11 +92,11 @@ static const Expr *chain_term(Rewrite *writing, const Expr *term, const Expr *to
     return take_term(ir, OP_SUM, total, rewrite(writing, term));
   Taps taps = taps_of(ir, reduction_index(term));
   ((Writing *)writing->context)->fails |= !taps.count;
-  return chain_of(&(Stretch){writing, term, &taps, rewrite(writing, taps.first)}, taps.count,
+  return chain_of(&(TapStretch){writing, term, &taps, rewrite(writing, taps.first)}, taps.count,
                   total);
 }
 
-static const Expr *chain_of(const Stretch *s, int64_t count, const Expr *total) {
+static const Expr *chain_of(const TapStretch *s, int64_t count, const Expr *total) {
   Ir *ir = s->writing->ir;
   for (int64_t i = 0; i < count; i++) {
     const Expr *at = shifted(ir, s->first, i);
@@ -107,7 +107,7 @@ static const Expr *chain_of(const Stretch *s, int64_t count, const Expr *total) 
 }
 
 // The first best term's place, or -1. NaN is the best.
-static const Expr *search_of(const Stretch *s, int64_t count) {
+static const Expr *search_of(const TapStretch *s, int64_t count) {
   Ir *ir = s->writing->ir;
   const Combiner *combiner = combiner_of(s->reduction->op);
   const Expr *place = ir_integer(ir, -1), *found = ir_bool(ir, false);
@@ -126,7 +126,7 @@ static const Expr *search_of(const Stretch *s, int64_t count) {
   return place;
 }
 
-static const Expr *terms_of(const Stretch *s, int64_t count) {
+static const Expr *terms_of(const TapStretch *s, int64_t count) {
   Ir *ir = s->writing->ir;
   const Expr *reduction = s->reduction;
   if (is_search(reduction)) return search_of(s, count);
@@ -136,7 +136,7 @@ static const Expr *terms_of(const Stretch *s, int64_t count) {
 }
 
 // A loop over whole groups of terms, and then those that are left.
-static const Expr *loop_of(Stretch s, int64_t group) {
+static const Expr *loop_of(TapStretch s, int64_t group) {
   Ir *ir = s.writing->ir;
   Writing *state = s.writing->context;
   const Expr *reduction = s.reduction, *first = s.first;
@@ -164,7 +164,7 @@ static const Expr *written_reduction(Rewrite *self, const Expr *reduction) {
   if (state->fails) return reduction;
   FOR_EACH (low, taps.lows) *low = rewrite(self, *low);
   FOR_EACH (end, taps.ends) *end = rewrite(self, *end);
-  Stretch all = {self, reduction, &taps, rewrite(self, taps.first)};
+  TapStretch all = {self, reduction, &taps, rewrite(self, taps.first)};
   double terms = count_terms(ir, reduction);
   // A tree shares more the larger it is, and a chain does not.
   int64_t group =

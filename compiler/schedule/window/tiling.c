@@ -10,7 +10,8 @@ static int rounded_up(int64_t value, int multiple) {
   return (int)(divide_up(value, multiple) * multiple);
 }
 
-static BoxRow computed_row(const Step *step, const WindowTiling *tiling, PatchAxis axis, int row) {
+static BoxRow computed_row(const PipelineStep *step, const WindowTiling *tiling, PatchAxis axis,
+                           int row) {
   Halo halo = step->halos[row];
   int64_t first = 0, end = index_end(step->stage.rows.items[row])->range.high;
   if (halo.follows != NO_AXIS) {
@@ -32,7 +33,7 @@ static int box_bytes(const StepBox *box, const Tensor *tensor) {
   return rounded_up((int64_t)box->elements * type_info[tensor->type].bytes, VECTOR_BYTES);
 }
 
-int box_offset(const Step *step, const StepBox *box, const Tensor *tensor) {
+int box_offset(const PipelineStep *step, const StepBox *box, const Tensor *tensor) {
   int offset = box->offset;
   FOR_EACH (store, step->stage.stores) {
     if (store->target == tensor) break;
@@ -50,7 +51,7 @@ static bool is_read_from(const Pipeline *pipeline, int writer, int first_reader)
 
 // Each box takes the first place that no box still to be read has. Gives where the last one ends.
 static int place_boxes(const Pipeline *pipeline, StepBox *boxes) {
-  const Step *steps = pipeline->steps.items;
+  const PipelineStep *steps = pipeline->steps.items;
   int end = 0;
   for (int i = 0; i + 1 < pipeline->steps.count; i++) {
     for (int other = 0; other < i; other++) {
@@ -82,7 +83,7 @@ BlockPlan plan_block(const Pipeline *pipeline, const WindowTiling *tiling) {
   BlockPlan plan = {.boxes = NEW_ARRAY(pipeline->c->arena, StepBox, count)};
   PatchShape *shapes = NEW_ARRAY(pipeline->c->arena, PatchShape, count);
   for (int i = 0; i < count; i++) {
-    const Step *step = &pipeline->steps.items[i];
+    const PipelineStep *step = &pipeline->steps.items[i];
     shapes[i] = patch_shape(step, tiling->points);
     for (int row = 0; row < step->stage.rows.count; row++)
       plan.boxes[i].rows[row] = computed_row(step, tiling, shapes[i].axes[row], row);

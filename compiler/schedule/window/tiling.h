@@ -37,7 +37,7 @@ typedef struct {
 BlockPlan plan_block(const Pipeline *pipeline, const WindowTiling *tiling);
 
 // Where one of a step's tensors starts in shared memory.
-int box_offset(const Step *step, const StepBox *box, const Tensor *tensor);
+int box_offset(const PipelineStep *step, const StepBox *box, const Tensor *tensor);
 
 // How many tiles lie along one of the last step's rows, or along all those at `levels`.
 const Expr *tiles_along(const Pipeline *pipeline, const WindowTiling *tiling, int row);

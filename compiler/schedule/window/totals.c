@@ -60,7 +60,7 @@ void update_totals(Emitter *e, const Results *results) {
 // Takes a digit for each of the rows at `levels` from `flat`, and gives what is left of that.
 static const Expr *take_digits(const WindowBlock *block, const Expr *flat, const int *sizes,
                                Levels levels, const Expr **digits) {
-  const Step *last = last_step(block->pipeline);
+  const PipelineStep *last = last_step(block->pipeline);
   for (int i = last->stage.rows.count - 1; i >= 0; i--) {
     int row = last->order[i];
     if (!(levels & level_bit(row))) continue;
@@ -76,7 +76,7 @@ static void store_part(const WindowBlock *block, const Totals *totals, const Exp
   Emitter *e = block->e;
   Ir *ir = e->ir;
   const WindowTiling *tiling = block->tiling;
-  const Step *last = last_step(block->pipeline);
+  const PipelineStep *last = last_step(block->pipeline);
   const Store *store = totals->first;
   Levels kept = block->pipeline->kept;
   int threads = block->plan.threads,

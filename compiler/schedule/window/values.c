@@ -23,7 +23,8 @@ static const Expr *offset_in_memory(Ir *ir, const Piece *piece) {
               piece->subscripts[piece->run_dimension]);
 }
 
-static const Expr *offset_in_box(const WindowBlock *block, const Step *step, const Piece *piece) {
+static const Expr *offset_in_box(const WindowBlock *block, const PipelineStep *step,
+                                 const Piece *piece) {
   Ir *ir = block->e->ir;
   const StepBox *box = &block->plan.boxes[step - block->pipeline->steps.items];
   const Expr *offset = ir_integer(ir, 0);
@@ -52,7 +53,7 @@ static void load_piece(const WindowBlock *block, Piece *piece) {
   Emitter *e = block->e;
   Ir *ir = e->ir;
   const Tensor *tensor = piece->tensor;
-  const Step *holder = step_holding(block->pipeline, tensor);
+  const PipelineStep *holder = step_holding(block->pipeline, tensor);
   int width, start = piece_start(piece, &width);
   const Expr *address =
       holder ? call(ir, TYPE_BOOL, ".at", box_of(block, tensor),
