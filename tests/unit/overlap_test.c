@@ -9,7 +9,7 @@ enum { BYTES = 4096, ROUNDS = 40000 };
 typedef struct {
   int64_t shape[3], strides[3];
   Operand operand;
-  View view;
+  MemoryView view;
   unsigned char uses[BYTES];
 } Sample;
 
@@ -28,7 +28,7 @@ static void make_sample(Sample *sample, unsigned *seed) {
         int64_t element = i * sample->strides[0] + j * sample->strides[1] + k * sample->strides[2];
         for (int byte = 0; byte < bytes; byte++) sample->uses[origin + element * bytes + byte]++;
       }
-  sample->view = (View){&sample->operand, bytes, 0, BYTES};
+  sample->view = (MemoryView){&sample->operand, bytes, 0, BYTES};
   while (!sample->uses[sample->view.start]) sample->view.start++;
   while (!sample->uses[sample->view.end - 1]) sample->view.end--;
 }
@@ -59,14 +59,15 @@ END_TEST
 START_TEST(huge_slices_are_decided) {
   int64_t rows = INT64_C(1) << 40, span = (rows - 1) * 400 + 200;
   Operand half = {.shape = (int64_t[]){rows, 50}, .strides = (int64_t[]){100, 1}, .rank = 2};
-  View left = {&half, 4, 0, span}, right = {&half, 4, 200, 200 + span},
-       middle = {&half, 4, 196, 196 + span};
+  MemoryView left = {&half, 4, 0, span}, right = {&half, 4, 200, 200 + span},
+             middle = {&half, 4, 196, 196 + span};
   ck_assert_int_eq(views_overlap(&left, &right), OVERLAP_NONE);
   ck_assert_int_eq(views_overlap(&left, &middle), OVERLAP_FOUND);
 
   Operand sixths = {.shape = &rows, .strides = (int64_t[]){6}, .rank = 1};
   Operand fourths = {.shape = &rows, .strides = (int64_t[]){4}, .rank = 1};
-  View even = {&sixths, 4, 0, (rows - 1) * 24 + 4}, odd = {&fourths, 4, 4, (rows - 1) * 16 + 8};
+  MemoryView even = {&sixths, 4, 0, (rows - 1) * 24 + 4},
+             odd = {&fourths, 4, 4, (rows - 1) * 16 + 8};
   ck_assert_int_eq(views_overlap(&even, &odd), OVERLAP_NONE);
 }
 END_TEST

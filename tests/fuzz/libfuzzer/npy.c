@@ -11,7 +11,7 @@
 
 static const char file_name[] = "fuzzed.npy";
 static Arena arena;
-static Bytes disk;
+static FileBytes disk;
 
 void *allocate(size_t count, size_t bytes_each) {
   EXPECT(!bytes_each || count <= (2 * disk.length + 1024) / bytes_each, "more than the file holds");
@@ -38,14 +38,14 @@ void stop(ExitStatus status, const char *form, ...) {
 
 void require(tk_status status) { EXPECT(status == TK_OK, tk_last_error()); }
 
-Bytes read_file(const char *path, size_t limit) {
+FileBytes read_file(const char *path, size_t limit) {
   (void)path, (void)limit;
-  return (Bytes){memcpy(allocate(disk.length + 1, 1), disk.bytes, disk.length), disk.length};
+  return (FileBytes){memcpy(allocate(disk.length + 1, 1), disk.bytes, disk.length), disk.length};
 }
 
-void stage_file(const char *path, Bytes head, Bytes body) {
+void stage_file(const char *path, FileBytes head, Bytes body) {
   (void)path;
-  disk = (Bytes){arena_alloc(&arena, head.length + body.length), head.length + body.length};
+  disk = (FileBytes){arena_alloc(&arena, head.length + body.length), head.length + body.length};
   memcpy(mempcpy(disk.bytes, head.bytes, head.length), body.bytes, body.length);
 }
 
@@ -62,7 +62,7 @@ static tk_status read_twice(Arena *own, void *was_read) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   bool was_read = false;
-  disk = (Bytes){(char *)data, size};
+  disk = (FileBytes){(char *)data, size};
   tk_status status = arena_run(&arena, read_twice, &was_read);
   EXPECT(was_read == (status == TK_OK), "what was written could not be read");
   arena_free(&arena);
