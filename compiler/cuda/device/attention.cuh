@@ -7,6 +7,19 @@
 // Here x is the key's exponential or, without a softmax, its dot product. A lane holds keys two at
 // a time, of which `pair` is the first.
 
+// A hook that brings a second one, which most kernels lack:
+//   with a key's row  extra(key) multiplies its elements, which are then rounded
+//   with `keys`       extra(key) checks the bounds of what the key reads
+template <class Hook, class Extra> struct WithExtra : Hook { Extra extra; };
+
+template <class Hook, class Extra>
+__device__ WithExtra<Hook, Extra> with_extra(Hook hook, Extra extra) {
+  return {hook, extra};
+}
+
+template <class Hook> constexpr bool has_extra = false;
+template <class Hook, class Extra> constexpr bool has_extra<WithExtra<Hook, Extra>> = true;
+
 // A Shape's constants, and what follows from them. The fields that both skeletons have:
 //   Element             the type of the queries, and of what the tensor cores are given
 //   Key, Value          the same, or for mma.sync one of 8 bits

@@ -36,21 +36,9 @@ template <class T, class Byte> __device__ WidePairs widen(unsigned word) {
   }
 }
 
-// Stands for the hook that gives a key's row, whose elements are to be multiplied by scale(key) and
-// rounded.
-template <class Source, class Scale> struct ScaledRows : Source { Scale scale; };
-
-template <class Source, class Scale>
-__device__ ScaledRows<Source, Scale> scaled_rows(Source source, Scale scale) {
-  return {source, scale};
-}
-
-template <class Source> constexpr bool is_scaled = false;
-template <class Source, class Scale> constexpr bool is_scaled<ScaledRows<Source, Scale>> = true;
-
 template <class Source> __device__ float scale_of(const Source &source, int key) {
-  if constexpr (is_scaled<Source>)
-    return source.scale(key);
+  if constexpr (has_extra<Source>)
+    return source.extra(key);
   else
     return 1;
 }
@@ -76,7 +64,7 @@ template <class T, class Byte, int KEYS, bool OF_VALUES, class Source> struct Wi
                                         swizzled(threadIdx.x % 32, step % 8));
 #pragma unroll
     for (int i = 0; i < 4; i++) {
-      if constexpr (is_scaled<Source>) {
+      if constexpr (has_extra<Source>) {
         const float *by = scales[key / 8 + i];
         auto scaled = [&](unsigned two) {
           return T::pair(f16::low(two) * by[0], f16::high(two) * by[1]);

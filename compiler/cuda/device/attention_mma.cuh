@@ -50,18 +50,8 @@ __device__ void copy_rows(unsigned buffer, const Source &source, int first, int 
   }
 }
 
-// Stands for the hook `keys`, and adds one that checks the bounds of what a key reads.
-template <class Keys, class Check> struct CheckedKeys : Keys { Check check; };
-
-template <class Keys, class Check>
-__device__ CheckedKeys<Keys, Check> checked_keys(Keys keys, Check check) {
-  return {keys, check};
-}
-
-template <class Keys> constexpr bool is_checked = false;
-template <class Keys, class Check> constexpr bool is_checked<CheckedKeys<Keys, Check>> = true;
 template <class Keys, class Tables, class Scales>
-constexpr bool is_checked<KeysAhead<Keys, Tables, Scales>> = is_checked<Keys>;
+constexpr bool has_extra<KeysAhead<Keys, Tables, Scales>> = has_extra<Keys>;
 
 // The shape's other fields:
 //   warps, teams    of a team, and of a block
@@ -340,10 +330,10 @@ template <class Shape> struct MmaAttention {
       offer_tables(tile, SLOTS - 1);
       copy_values(tile + SLOTS - 1);
       offer_tables(tile, 0);
-      if constexpr (is_checked<Keys>) {
+      if constexpr (has_extra<Keys>) { // a bounds check
 #pragma unroll
         for (int key = 0; key < KEYS; key += 32 * WARPS)
-          range.check(min(start + key + thread, needed.end - 1));
+          range.extra(min(start + key + thread, needed.end - 1));
       }
       if constexpr (is_ahead<Keys>) range.scales.offer(0, start);
       find_dots(s, key_buffer(tile), k, start, needed.end);

@@ -61,9 +61,8 @@ const Expr *range_hook(HookWriter *writer, IndexBounds taken, const Expr *part) 
     const char *function = arena_printf(ir->arena, "tk::sparse_keys<%d>", attention->tiling.keys);
     return call(ir, TYPE_BOOL, function, lambda, occupied_hook(writer), NULL);
   }
-  return attention->fault
-             ? call(ir, TYPE_BOOL, "tk::checked_keys", lambda, check_hook(writer), NULL)
-             : lambda;
+  return attention->fault ? call(ir, TYPE_BOOL, "tk::with_extra", lambda, check_hook(writer), NULL)
+                          : lambda;
 }
 
 const Expr *matrix_corner(HookWriter *writer, Matrix matrix, bool of_keys) {
@@ -121,7 +120,7 @@ static const Expr *matrix_hook(HookWriter *writer, Matrix matrix, bool of_keys, 
   hook = hook_start(writer, false);
   const Expr *scale = open_lambda(writer->e, "scale", hook.key, NULL);
   hook_return(&hook, hook_value(&hook, matrix.scale));
-  return call(ir, TYPE_BOOL, "tk::scaled_rows", lambda, scale, NULL);
+  return call(ir, TYPE_BOOL, "tk::with_extra", lambda, scale, NULL);
 }
 
 static bool is_fixed_in_a_tile(Ir *ir, const Attention *attention, const Expr *expr) {

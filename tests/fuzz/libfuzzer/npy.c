@@ -43,7 +43,7 @@ FileBytes read_file(const char *path, size_t limit) {
   return (FileBytes){memcpy(allocate(disk.length + 1, 1), disk.bytes, disk.length), disk.length};
 }
 
-void stage_file(const char *path, FileBytes head, Bytes body) {
+void stage_file(const char *path, FileBytes head, FileBytes body) {
   (void)path;
   disk = (FileBytes){arena_alloc(&arena, head.length + body.length), head.length + body.length};
   memcpy(mempcpy(disk.bytes, head.bytes, head.length), body.bytes, body.length);
