@@ -13,8 +13,8 @@ include tests/limits/limits.mk
 test:
 	@tests/prerequisites install build python test
 	$(MAKE) $(PARALLEL) toolkit $(PYTHON)
-	$(MAKE) $(PARALLEL) $(VENV)/ready $(OLD_NVRTCS) test-programs unit-asan
-	$(MAKE) $(PARALLEL) pytest TESTS='$(ON_ALL_CORES) tests'
+	$(MAKE) $(PARALLEL) $(VENV)/ready $(OLD_NVRTCS) test-programs sanitized-programs
+	$(MAKE) $(PARALLEL) unit-asan pytest TESTS='$(ON_ALL_CORES) tests'
 
 ## golden: rewrites the golden files
 golden: $(BUILD)/tkc $(VENV)/ready
@@ -67,7 +67,7 @@ $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/internals.a
 unit: $(BUILD)/unit-tests shim
 	$(BUILD)/unit-tests
 
-unit-asan: sanitized-programs
+unit-asan:
 	$(MAKE) $(ASAN) unit
 
 sanitized-programs:
