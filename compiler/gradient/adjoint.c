@@ -93,7 +93,7 @@ Flow settled_flow(Derivation *d, Variable *variable) {
   if (!tensor->previous) flow = as_operand(d, without_rounding(tensor->value), flow);
   flow.guard = is_reached(d, &(Adjoint){.gathered = flow}, tensor);
   // One that is the same along an axis can then leave the sums over it.
-  if (flow.value->uses != scope_levels(tensor_axes(ir, tensor)))
+  if (flow.value->uses != levels_of(tensor_axes(ir, tensor)))
     return with_value(flow, named(&d->backward, flow.value, name));
   return with_value(flow,
                     element_of(d->ir, &write_let(&d->backward, name, tensor, flow.value)->is));

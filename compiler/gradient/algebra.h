@@ -6,9 +6,6 @@
 #include "compiler/ir/simplify.h"
 #include "compiler/ir/walk.h"
 
-static inline bool is_real(const Expr *expr, double value) {
-  return is_constant(expr) && type_is_float(expr->type) && expr->as.value.real == value;
-}
 static inline bool is_true(const Expr *condition) { return is_integer(condition, 1); }
 static inline bool is_false(const Expr *condition) { return is_integer(condition, 0); }
 

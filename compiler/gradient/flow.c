@@ -226,7 +226,7 @@ static Flow over_quotient(Ir *ir, Flow flow, ExprList scope, int place, Levels s
 }
 
 Flow summed_flow(Ir *ir, Flow flow, ExprList scope, Levels kept, bool is_exact) {
-  Sum sum = {ir, scope_levels(scope) & ~kept, .to = rebinding_from(ir, levels_above(kept))};
+  Sum sum = {ir, levels_of(scope) & ~kept, .to = rebinding_from(ir, levels_above(kept))};
   flow = without_pinned_indices(&sum, flow, scope);
   if (!sum.summed) return flow;
   scope.items = COPY_ARRAY(ir->arena, scope.items, scope.count);

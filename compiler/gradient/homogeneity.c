@@ -95,7 +95,7 @@ static void note_total(Experiment *x, const Expr *read) {
   for (int d = 0; d < source->count; d++)
     if (source->args[d]->op != OP_INDEX || index_end(source->args[d]) != x->statistic->shape[d])
       return;
-  if (source->uses == scope_levels(total->indices)) x->total = total;
+  if (source->uses == levels_of(total->indices)) x->total = total;
 }
 
 static Response response_of_read(const Experiment *x, const Expr *read) {

@@ -204,7 +204,7 @@ Contraction contraction_of(Arena *arena, const Expr *expr) {
   ReductionNest nest = nest_of(arena, expr);
   while (nest.term->op == OP_SELECT && is_real(nest.term->args[2], 0))
     nest.term = nest.term->args[1];
-  Levels summed = scope_levels(nest.indices);
+  Levels summed = levels_of(nest.indices);
   SignedFactors factors = factors_of(arena, nest.term);
   ExprList operands = {0};
   FOR_EACH (factor, factors.above)

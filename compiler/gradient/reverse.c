@@ -91,7 +91,7 @@ static void send(ReverseSweep *s, const Expr *node, ExprList scope, Flow flow) {
 // more to read.
 static const Expr *value_of(const ReverseSweep *s, const Expr *node) {
   const Tensor *owner = s->owner ? &s->owner->is : NULL;
-  if (!owner || node->needs != scope_levels(owner->indices)) return node;
+  if (!owner || node->needs != levels_of(owner->indices)) return node;
   bool is_held = owner->parameter < 0 ? node == owner->value
                                       : node == without_rounding(owner->value) &&
                                             s->owner->is_reduced && !type_is_f8(owner->type);
@@ -117,7 +117,7 @@ static bool back_through_variance(ReverseSweep *s, ReductionNest nest, ExprList 
   const Expr *deviation = through_let(s->ir, nest.term->args[0]);
   for (int i = 0; i < 2 && deviation->op == OP_SUBTRACT; i++) {
     const Expr *value = deviation->args[i], *mean = through_let(s->ir, deviation->args[!i]);
-    if (!is_mean(s->ir, mean) || deviation->args[!i]->needs & scope_levels(nest.indices)) continue;
+    if (!is_mean(s->ir, mean) || deviation->args[!i]->needs & levels_of(nest.indices)) continue;
     ReductionNest own = nest_of(s->ir->arena, mean->args[0]);
     if (own.term != value || !are_same_lists(own.indices, nest.indices)) continue;
     const Expr *twice = real_product(s->ir, ir_real(s->ir, value->type, i ? -2 : 2), flow.value);

@@ -21,12 +21,6 @@ ExprList scope_of(Arena *arena, const Expr *expr) {
   return scope;
 }
 
-Levels scope_levels(ExprList scope) {
-  Levels levels = 0;
-  FOR_EACH (index, scope) levels |= (*index)->uses;
-  return levels;
-}
-
 ExprList tensor_axes(Ir *ir, const Tensor *tensor) {
   ExprList axes = {0};
   for (int d = 0; d < tensor->rank; d++)

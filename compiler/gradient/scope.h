@@ -8,7 +8,6 @@
 
 // Those that `expr` needs.
 ExprList scope_of(Arena *arena, const Expr *expr);
-Levels scope_levels(ExprList scope);
 
 // One for each dimension, at levels 0, 1, ...
 ExprList tensor_axes(Ir *ir, const Tensor *tensor);

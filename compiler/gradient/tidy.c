@@ -136,7 +136,7 @@ static const Uses *find_uses(Derivation *d, const Kernel *kernel) {
       uses->is_in_step = *node == element_of(d->ir, read) && read->loop == reader->loop &&
                          (reader->kind != TENSOR_UPDATED || reader->is_slice || !read->value ||
                           !read->value->nesting) &&
-                         (*node)->uses == scope_levels(reader->indices);
+                         (*node)->uses == levels_of(reader->indices);
     }
   }
   return all;

@@ -98,7 +98,7 @@ void find_traits(Derivation *d, Variable *variable) {
   if (tensor->kind != TENSOR_LET) variable->traits &= ~HAS_UNPROVEN_READ;
   ExprList nodes = walk_all(d->arena, &tensor->value, 1, outside_reductions, NULL);
   FOR_EACH (node, nodes)
-    if ((*node)->uses == scope_levels(tensor->indices))
+    if ((*node)->uses == levels_of(tensor->indices))
       variable->is_reduced |= is_reduction(*node) || ((*node)->op == OP_READ &&
                                                       variable_of((*node)->as.tensor)->is_reduced);
 }

@@ -359,10 +359,10 @@ static Flow as_padded_product(GatherSolver *g, Flow flow, Levels window, const E
 static Flow gathered(Ir *ir, Scatter terms, bool is_exact) {
   GatherSolver g = {ir, with_linear_subscripts(ir, terms), tensor_axes(ir, terms.tensor),
                     rebinding_from(ir, terms.tensor->rank), .lands = ir_bool(ir, true)};
-  g.open = scope_levels(g.terms.indices);
+  g.open = levels_of(g.terms.indices);
   uint32_t dimensions = 0;
   if (!solve_subscripts(&g, &dimensions)) return (Flow){0};
-  Levels window = scope_levels(g.to.indices);
+  Levels window = levels_of(g.to.indices);
   FOR_EACH (index, g.terms.indices)
     if ((*index)->uses & g.open) rebind(&g.to, *index);
 
@@ -381,7 +381,7 @@ static Flow gathered(Ir *ir, Scatter terms, bool is_exact) {
       flow = restricted(
           ir, flow, simple(ir, OP_EQUAL, g.axes.items[d], rewrite(with, g.terms.subscripts[d])));
   if (!is_exact) flow = as_padded_product(&g, flow, window, terms.flow.value);
-  return summed_flow(ir, flow, g.to.indices, scope_levels(g.axes), is_exact);
+  return summed_flow(ir, flow, g.to.indices, levels_of(g.axes), is_exact);
 }
 
 // Indices inside the last one that the subscripts need are summed first, which saves atomics. So is

@@ -264,7 +264,7 @@ static Variable *copy_with(Writer *to, const Tensor *old, int parameter, Type ty
   const Expr *root = old->kind == TENSOR_UPDATED || !old->value ? NULL : old->value;
   if (old->kind != TENSOR_LET && to->names_results) root = NULL;
   if (root && old->parameter >= 0) root = without_rounding(root);
-  Rebinding copy = start_copy(to, root && root->uses == scope_levels(old->indices) ? root : NULL);
+  Rebinding copy = start_copy(to, root && root->uses == levels_of(old->indices) ? root : NULL);
   Tensor tensor = *old;
   tensor.parameter = parameter;
   tensor.type = type;

@@ -134,7 +134,15 @@ static inline bool is_constant(const Expr *expr) { return expr->op == OP_CONSTAN
 static inline bool is_integer(const Expr *expr, int64_t value) {
   return is_constant(expr) && !type_is_float(expr->type) && expr->as.value.integer == value;
 }
+static inline bool is_real(const Expr *expr, double value) {
+  return is_constant(expr) && type_is_float(expr->type) && expr->as.value.real == value;
+}
 static inline Levels level_bit(int level) { return (Levels)1 << level; }
+static inline Levels levels_of(ExprList indices) {
+  Levels levels = 0;
+  FOR_EACH (index, indices) levels |= (*index)->uses;
+  return levels;
+}
 static inline int levels_above(Levels levels) { return levels ? 64 - __builtin_clzll(levels) : 0; }
 static inline const Expr *index_low(const Expr *index) { return index->args[0]; }
 static inline const Expr *index_end(const Expr *index) { return index->args[1]; }

@@ -19,6 +19,11 @@ static inline bool range_fits(Range range, Type type) {
   return range_within(range, type_info[type].lowest, type_info[type].highest);
 }
 
+// So far from the ends of i64 that a sum or difference of two cannot wrap.
+static inline bool is_moderate(const Expr *expr) {
+  return range_within(expr->range, INT64_MIN / 4, INT64_MAX / 4);
+}
+
 static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 

@@ -19,10 +19,6 @@ void region_add_block(Region *region, const Expr *index, int length) {
   region->indices[index->as.number] = (Extremes){first, shifted(ir, first, length - 1)};
 }
 
-static bool is_moderate(const Expr *expr) {
-  return range_within(expr->range, INT64_MIN / 4, INT64_MAX / 4);
-}
-
 static Extremes of_any_value(Ir *ir, const Expr *expr) {
   if (expr->type == TYPE_BOOL) return (Extremes){ir_bool(ir, false), ir_bool(ir, true)};
   if (expr->type != TYPE_I64 || !is_moderate(expr)) return (Extremes){0};

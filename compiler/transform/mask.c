@@ -29,10 +29,6 @@ static void intersect(Ir *ir, IndexBounds *bounds, IndexBounds with) {
   if (with.end) bounds->end = bounds->end ? simple(ir, OP_MIN, bounds->end, with.end) : with.end;
 }
 
-static bool is_moderate(const Expr *expr) {
-  return range_within(expr->range, INT64_MIN / 4, INT64_MAX / 4);
-}
-
 static bool bound_by_gap(Masking m, const Linear *gap, IndexBounds *bounds, int depth);
 
 static bool bound_by_order(Masking m, const Expr *low, int margin, const Expr *high,

@@ -27,8 +27,4 @@ const Expr *unmasked_value(Ir *ir, const Expr *value, const Expr *index, IndexBo
 // If `expr` is `*rest` times or over a positive constant, the factor that this comes to; else 0.
 double positive_factor(const Expr *expr, const Expr **rest);
 
-static inline bool is_real(const Expr *expr, double value) {
-  return is_constant(expr) && type_is_float(expr->type) && expr->as.value.real == value;
-}
-
 #endif

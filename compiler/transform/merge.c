@@ -9,7 +9,7 @@
 
 enum { MOST_STORES = 24 };
 
-static bool share_a_target(const Stage *a, const Stage *b) {
+bool share_a_target(const Stage *a, const Stage *b) {
   FOR_EACH (store, a->stores)
     if (store->target && stage_writes_buffer(b, store->target->buffer)) return true;
   return false;

@@ -17,4 +17,7 @@ bool depends_on(Arena *arena, const Stage *later, const Stage *earlier);
 // Whether the two read one element of a tensor at each point of `levels`.
 bool share_a_read(Arena *arena, const Stage *a, const Stage *b, Levels levels);
 
+// Whether both write some buffer.
+bool share_a_target(const Stage *a, const Stage *b);
+
 #endif

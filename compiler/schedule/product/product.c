@@ -13,12 +13,6 @@
 
 enum { MOST_OPERANDS = 4, MOST_LEAVES = 32 };
 
-Levels levels_of(ExprList indices) {
-  Levels levels = 0;
-  FOR_EACH (index, indices) levels |= (*index)->uses;
-  return levels;
-}
-
 const Expr *nest_term(Arena *arena, const Expr *reduction, ExprList *depth) {
   const Expr *term = reduction;
   bool nests = merges_results(reduction->op);

@@ -71,8 +71,6 @@ const Expr *nest_over(Ir *ir, Op reduction, ExprList depth, const Expr *term);
 // The nest of `term` over the product's depth, within its range.
 const Expr *product_nest(const Product *p, Op reduction, const Expr *term);
 
-Levels levels_of(ExprList indices);
-
 static inline bool uses_side(const Product *p, const Expr *expr, int side) {
   return expr->uses & levels_of(p->sides[side].indices);
 }

@@ -4,6 +4,7 @@
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/window/slide.h"
 #include "compiler/stage/domain.h"
+#include "compiler/transform/merge.h"
 
 enum { LONGEST_LACKING_ROW = 32 };
 
@@ -35,22 +36,16 @@ static ExprList reads_of(Arena *arena, const Stage *reader, const Stage *writer)
   return reads;
 }
 
-static bool share_a_buffer(const Stage *a, const Stage *b) {
-  FOR_EACH (store, a->stores)
-    if (store->target && stage_writes_buffer(b, store->target->buffer)) return true;
-  return false;
-}
-
 // Whether only the members need what this one stores.
 static bool is_private(Arena *arena, Members members, const Member *member, StageList later) {
   FOR_EACH (other, members)
-    if (other != member && share_a_buffer(writer_of(member), writer_of(other))) return false;
+    if (other != member && share_a_target(writer_of(member), writer_of(other))) return false;
   FOR_EACH (store, writer_of(member)->stores)
     if (!store->target || !is_local_scratch(store->target->buffer) || store->target->previous ||
         store->target->kind != TENSOR_LET)
       return false;
   FOR_EACH (statement, later)
-    if (statement->body || share_a_buffer(writer_of(member), statement) ||
+    if (statement->body || share_a_target(writer_of(member), statement) ||
         reads_of(arena, statement, writer_of(member)).count)
       return false;
   return true;
@@ -133,7 +128,7 @@ static bool add_stores(Ir *ir, Stage *host, const Stage *stage) {
   forwarding->context = host;
   forwarding->before = forward_read;
   Stage forwarded = stage_rewrite(forwarding, stage);
-  if (reads_of(ir->arena, &forwarded, host).count || share_a_buffer(&forwarded, host)) return false;
+  if (reads_of(ir->arena, &forwarded, host).count || share_a_target(&forwarded, host)) return false;
   FOR_EACH (store, forwarded.stores) PUSH(ir->arena, host->stores, *store);
   return true;
 }
@@ -167,7 +162,7 @@ static bool belong_together(Arena *arena, Members members) {
       if (other == member) continue;
       if (member->spread && other->spread && kept_by(member) != kept_by(other)) return false;
       // A total is stored only after the stage.
-      if (member->spread && (share_a_buffer(writer_of(member), writer_of(other)) ||
+      if (member->spread && (share_a_target(writer_of(member), writer_of(other)) ||
                              reads_of(arena, writer_of(other), writer_of(member)).count))
         return false;
       is_linked = is_linked || shares_a_tensor(arena, &member->stage, &other->stage) ||

@@ -11,7 +11,7 @@ enum {
   MOST_TAPS = 4096,    // of a fixed one
 };
 
-static Levels levels_of(ExprList rows) { return level_bit(rows.count) - 1; }
+static Levels row_levels(ExprList rows) { return level_bit(rows.count) - 1; }
 
 static Slide still(Range range) {
   if (!range_within(range, -FARTHEST_OFFSET, FARTHEST_OFFSET)) return (Slide){.axis = NO_AXIS};
@@ -22,7 +22,7 @@ static Slide slide_within(Ir *ir, const Expr *subscript, ExprList rows, int dept
 
 // A clamp that the row itself is within moves a subscript toward that row.
 static Slide clamped_slide(Ir *ir, const Expr *clamp, ExprList rows, int depth) {
-  bool second_slides = !(clamp->args[0]->needs & levels_of(rows));
+  bool second_slides = !(clamp->args[0]->needs & row_levels(rows));
   const Expr *limit = clamp->args[!second_slides];
   Slide slide = slide_within(ir, clamp->args[second_slides], rows, depth);
   if (slide.axis == NO_AXIS) return still(clamp->range);
@@ -47,7 +47,7 @@ static Slide divided_slide(Slide slide, const Expr *division) {
 
 static Slide atom_slide(Ir *ir, const Expr *atom, ExprList rows, int depth) {
   if (list_holds(&rows, atom)) return (Slide){atom->as.number, 1, 0, 0, true};
-  if (!(atom->needs & levels_of(rows)) || depth > DEEPEST_SUBSCRIPT) return still(atom->range);
+  if (!(atom->needs & row_levels(rows)) || depth > DEEPEST_SUBSCRIPT) return still(atom->range);
   if (atom->op == OP_MIN || atom->op == OP_MAX) return clamped_slide(ir, atom, rows, depth);
   Slide slide = {.axis = NO_AXIS};
   if (atom->op == OP_INDEX) {
@@ -80,8 +80,8 @@ static Slide slide_within(Ir *ir, const Expr *subscript, ExprList rows, int dept
     if (factor < -FARTHEST_OFFSET || factor > FARTHEST_OFFSET) return (Slide){.axis = NO_AXIS};
     total.low += factor * (factor > 0 ? term.low : term.high);
     total.high += factor * (factor > 0 ? term.high : term.low);
-    total.is_bound &=
-        term.is_bound && (i == leader ? factor > 0 : !(sum.terms[i].atom->needs & levels_of(rows)));
+    total.is_bound &= term.is_bound &&
+                      (i == leader ? factor > 0 : !(sum.terms[i].atom->needs & row_levels(rows)));
     if (i == leader) total.axis = term.axis, total.scale = term.scale * (double)factor;
   }
   return still((Range){total.low, total.high}).is_bound ? total : (Slide){.axis = NO_AXIS};
