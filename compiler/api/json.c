@@ -15,7 +15,7 @@ static void add_figure(Text *text, const char *key, double value) {
   text_add(text, ", ");
 }
 
-// It is null if it depends on a size that is left to run time.
+// A count is null if it depends on a size that is left to run time.
 static void add_count(Text *text, const char *key, Formula count) {
   if (count.count == 1 && count.steps->op == FORMULA_CONSTANT)
     text_printf(text, "\"%s\": %" PRId64 ", ", key, count.steps->value);

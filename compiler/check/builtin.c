@@ -51,7 +51,7 @@ static CheckedOperand clamp(const BuiltinUse *use) {
   Type type = meeting_type(use);
   CheckedOperand raised = binary(use, OP_MAX, met(use, 0, type), met(use, 1, type));
   CheckedOperand clamped = binary(use, OP_MIN, raised, met(use, 2, type));
-  // Its place tells it from a `min` of a `max`, whose gradient differs at the ends.
+  // The span marks a clamp, whose gradient differs at the ends from a `min` of a `max`.
   if (clamped.kind == OPERAND_TYPED) ir_locate(clamped.expr, use->span);
   return clamped;
 }

@@ -265,7 +265,7 @@ static void inline_call(const KernelCall *call, KernelNames names) {
   }
 }
 
-// So that no later error merely follows from the call's.
+// Excuses the targets of a faulty call, so that no later error merely follows from it.
 static void excuse_targets(Checker *checker, const StatementSyntax *statement) {
   for (const Node *target = statement->target; target; target = target->next) {
     NameBinding *binding = find_binding(checker, target->name);

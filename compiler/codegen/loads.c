@@ -121,7 +121,7 @@ static bool is_unsettled(const Expr *expr, const void *context) {
   return !is_reduction(expr) && !map_get(&place->raw->done, expr);
 }
 
-// Such a read cannot be placed until the reads in its subscripts have been.
+// A gather cannot be placed until the reads in its subscripts have been.
 static bool reads_data(Arena *arena, const Expr *read) {
   ExprList nodes = walk_all(arena, read->args, read->count, outside_reductions, NULL);
   FOR_EACH (node, nodes)

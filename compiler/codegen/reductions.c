@@ -281,7 +281,7 @@ static void merge_threads(Reductions *pass, bool followers) {
   }
 }
 
-// Its leader is done.
+// Call this once the reduction that `follower` follows is done.
 static const Expr *follower_result(Tile *tile, const Reducer *follower) {
   Place rows = place_copy(tile);
   place_settle(&rows, follower->reduction, follower->accumulator.state);

@@ -25,7 +25,7 @@ static bool keeps_signs(const Expr *expr) {
   }
 }
 
-// Its result is one of its operands. The optimiser makes minima and maxima of `?:` too.
+// Whether the result is one of the operands. The optimiser makes minima and maxima of `?:` too.
 static bool chooses(const Expr *expr) {
   return expr->op == OP_MIN || expr->op == OP_MAX || expr->op == OP_SELECT;
 }

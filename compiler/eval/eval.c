@@ -251,7 +251,7 @@ static void run_block(EvalRun *run, const ForLoop *around) {
   }
 }
 
-// Those that start with this store, outermost first.
+// Prepares the loops that start with this store, outermost first.
 static void prepare_loops(EvalRun *run, EvalStore *store, const ForLoop *loop) {
   if (!loop || loop->first != store->tensor->number) return;
   prepare_loops(run, store, loop->outer);

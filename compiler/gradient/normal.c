@@ -5,7 +5,7 @@
 
 #include "compiler/ir/roots.h"
 
-// Those that share a result's memory.
+// Marks a result's earlier versions, which share its memory.
 static void mark_versions(bool *is_stored, const Tensor *version) {
   for (; version && !is_stored[version->number]; version = version->previous) {
     is_stored[version->number] = true;

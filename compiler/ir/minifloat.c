@@ -10,7 +10,7 @@ static unsigned sign_bit(Minifloat format) {
   return 1U << (format.exponent_bits + format.fraction_bits);
 }
 
-// That of the least normal value, which subnormal ones share.
+// The exponent of the least normal value, which subnormal ones share.
 static int least_exponent(Minifloat format) { return 2 - (1 << (format.exponent_bits - 1)); }
 
 unsigned minifloat_bits(Minifloat format, double value) {

@@ -17,7 +17,7 @@ int longest_block(Arena *arena, const Stage *stage) {
   return (int)longest;
 }
 
-// Null unless it has just one, which runs from 0 to a constant.
+// Null unless the stage has just one column, which runs from 0 to a constant.
 static const Expr *fixed_column(Arena *arena, const Stage *stage) {
   FOR_EACH (store, stage->stores)
     if (store->mode != STORE_SET || store->may_collide ||

@@ -38,7 +38,7 @@ static bool take_subscript(Ir *ir, WindowAxis *axis, const Expr *key) {
   return axis->offset->needs < key->uses;
 }
 
-// Those of the read in `keys` that has the most dimensions.
+// The axes of the read in `keys` that has the most dimensions.
 static WindowAxes find_axes(Ir *ir, const Expr *keys, const Expr *key) {
   WindowAxes axes = {0};
   const Expr *read = NULL;

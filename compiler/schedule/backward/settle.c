@@ -25,7 +25,7 @@ static const Expr *store_first(Settler *s, const Expr *expr, const Expr *along) 
   return cut_out(s->c, expr, scope, s->made);
 }
 
-// Such as the sum of do * o for each query.
+// Stores a reduction that the hooks would repeat, such as the sum of do * o for each query.
 static const Expr *store_reduction(Rewrite *self, const Expr *expr) {
   Settler *s = self->context;
   const Attention *side = s->backward->sides;

@@ -96,7 +96,7 @@ static int turns_for_totals(const Chooser *ch, const WindowTiling *tiling) {
   return even_share(summed, (int)fmin(ceil(wanted), MOST_TERMS_OF_A_THREAD / terms));
 }
 
-// Its time, with a little for the time that its code takes to compile.
+// A variant's time, with a little for the time that its code takes to compile.
 static double weight_of(WindowVariant variant) {
   return variant.cost.microseconds * (1 + 0.01 * variant.code / INSTRUCTIONS_FOR_A_HUNDREDTH);
 }
@@ -209,7 +209,7 @@ static bool is_broadcast_along(const Chooser *ch, int row) {
   return false;
 }
 
-// So that tests of parity fold.
+// A patch takes whole periods of each short `%`, so that tests of parity fold.
 static void take_whole_periods(const Chooser *ch, int *points) {
   const PipelineStep *last = ch->last;
   FOR_EACH (node, last->nodes) {
