@@ -23,11 +23,22 @@ static bool bind_scalar(PyObject *value, tk_arg *arg) {
   return !PyErr_Occurred();
 }
 
+// A number in the place of an output is most likely meant for a size.
+static bool refuse_as_tensor(const Call *call, int index, PyObject *value) {
+  bool may_be_size = PyLong_Check(value) && call->info->size_count &&
+                     tk_kernel_parameter(call->self->kernel, index)->role == TK_OUTPUT;
+  PyObject *type = PyObject_GetAttrString((PyObject *)Py_TYPE(value), "__name__");
+  if (type)
+    raise_argument("it is a tensor, so it takes an array, not `%S`%s", type,
+                   may_be_size ? "; a size is given by its name" : "");
+  Py_XDECREF(type);
+  return false;
+}
+
 static bool bind_tensor(Call *call, int index, PyObject *array, bool written) {
   const Framework *framework = framework_of(Py_TYPE(array));
   if (!framework) return false;
-  if (framework->object == Py_None)
-    return raise_argument("it is a tensor, so it takes an array, not a %R", Py_TYPE(array));
+  if (framework->object == Py_None) return refuse_as_tensor(call, index, array);
   if (call->framework && call->framework->object != framework->object)
     return raise_argument("it is from %S, and an earlier tensor is from %S", framework->object,
                           call->framework->object);
@@ -56,6 +67,10 @@ static bool bind_parameter(Call *call, int index, PyObject *value) {
   return bound || blame_argument(parameter->name);
 }
 
+static bool refuse_as_size(void) {
+  return raise_argument("a size is an integer, 'dynamic', 'static' or bounds such as '1..8192'");
+}
+
 static bool read_mark(const char *name, PyObject *value, tk_arg *arg) {
   const char *mark = PyUnicode_AsUTF8AndSize(value, NULL);
   if (!mark) return false;
@@ -69,7 +84,7 @@ static bool read_mark(const char *name, PyObject *value, tk_arg *arg) {
   else if (sscanf(mark, "%18" SCNd64 "..%18" SCNd64 "%n", &arg->as.bounds.least,
                   &arg->as.bounds.most, &end) != 2 ||
            mark[end])
-    return raise_argument("a size is a number, 'dynamic', 'static' or bounds such as '1..8192'");
+    return refuse_as_size();
   return true;
 }
 
@@ -77,8 +92,10 @@ static bool bind_size(Call *call, const char *name, PyObject *value) {
   tk_arg *arg = &call->args[call->count++];
   if (PyUnicode_Check(value))
     read_mark(name, value, arg);
-  else
+  else if (PyIndex_Check(value))
     *arg = tk_size_arg(name, PyLong_AsLongLong(value));
+  else
+    refuse_as_size();
   return !PyErr_Occurred() || blame_argument(name);
 }
 

@@ -40,7 +40,12 @@ bool blame_argument(const char *name) {
   PyObject *class, *cause, *traceback;
   PyErr_Fetch(&class, &cause, &traceback);
   PyErr_NormalizeException(&class, &cause, &traceback);
-  raise_argument("argument '%s': %S", name, cause);
+  // PyTorch's messages go on with a C++ backtrace.
+  PyObject *message = PyObject_Str(cause);
+  PyObject *parts = message ? PyObject_CallMethod(message, "partition", "s", "\n") : NULL;
+  if (parts) raise_argument("argument '%s': %U", name, PyTuple_GetItem(parts, 0));
+  Py_XDECREF(parts);
+  Py_XDECREF(message);
   Py_XDECREF(class);
   Py_XDECREF(cause);
   Py_XDECREF(traceback);

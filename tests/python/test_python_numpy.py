@@ -84,6 +84,8 @@ def read_only(array):
         (lambda: kernels.scale(ROW, ROW), ["'a'", "ndarray"]),
         (lambda: kernels.pool(ROW), ["W"]),
         (lambda: kernels.pool(ROW, W=1.5), ["'W'"]),
+        (lambda: kernels.pool(ROW, W=(1, 8)), ["'W'", "'1..8192'"]),
+        (lambda: kernels.pool(ROW, 2), ["`int`", "given by its name"]),
         (lambda: kernels.pool(ROW, W=-1), ["W"]),
         (lambda: kernels.count(2**63, False, N=1, T="i64"), ["'start'"]),
         (lambda: kernels.count(0.5, False, N=1, T="i64"), ["start"]),

@@ -113,8 +113,9 @@ def test_inference_mode(place):
     ids=["numpy", "meta", "sparse", "negated", "float8"],
 )
 def test_tensor_that_cannot_be_used_is_named(place, y):
-    with pytest.raises(tkc.ArgumentError, match=r"\by\b"):
+    with pytest.raises(tkc.ArgumentError, match=r"\by\b") as raised:
         kernels.add(randn(place, 2, 3), y)
+    assert "frame #" not in str(raised.value)
 
 
 def test_opcheck(place):
