@@ -100,23 +100,23 @@ typedef struct {
   uint64_t bytes;
   struct timespec used;
   CacheKind kind; // CACHE_KINDS for a draft
-} File;
+} CacheFile;
 
-static bool is_draft(const File *file) { return file->kind == CACHE_KINDS; }
-static bool stays(const File *file) { return file->kind >= CACHE_TUNING && !is_draft(file); }
+static bool is_draft(const CacheFile *file) { return file->kind == CACHE_KINDS; }
+static bool stays(const CacheFile *file) { return file->kind >= CACHE_TUNING && !is_draft(file); }
 
 typedef struct {
   DIR *folder;
   Arena arena;
-  LIST(File) files;
+  LIST(CacheFile) files;
   uint64_t bytes;
-} Survey;
+} CacheSurvey;
 
 static tk_status list_files(Arena *arena, void *context) {
-  Survey *survey = context;
+  CacheSurvey *survey = context;
   for (struct dirent *entry; (entry = readdir(survey->folder));) {
     const char *name = entry->d_name, *suffix = name + strspn(name, "0123456789abcdef");
-    File file = {0};
+    CacheFile file = {0};
     while (file.kind < CACHE_KINDS && strcmp(suffix, suffixes[file.kind]) != 0) file.kind++;
     bool ours = !is_draft(&file) || !strncmp(suffix, draft_suffix, strlen(draft_suffix));
     struct stat facts;
@@ -132,34 +132,34 @@ static tk_status list_files(Arena *arena, void *context) {
 }
 
 // A folder that does not exist is an empty cache. End the survey even if this fails.
-static tk_status start_survey(const char *directory, Survey *survey) {
-  *survey = (Survey){.folder = opendir(directory)};
+static tk_status start_survey(const char *directory, CacheSurvey *survey) {
+  *survey = (CacheSurvey){.folder = opendir(directory)};
   if (survey->folder) return arena_run(&survey->arena, list_files, survey);
   return errno == ENOENT ? TK_OK : fail(TK_ERROR_FILE, "cannot read %s: %m", directory);
 }
 
-static void end_survey(Survey *survey) {
+static void end_survey(CacheSurvey *survey) {
   if (survey->folder) closedir(survey->folder);
   arena_free(&survey->arena);
 }
 
-static bool remove_file(Survey *survey, const File *file) {
+static bool remove_file(CacheSurvey *survey, const CacheFile *file) {
   survey->bytes -= file->bytes;
   return !unlinkat(dirfd(survey->folder), file->name, 0) || errno == ENOENT;
 }
 
 static int by_last_use(const void *first, const void *second) {
-  struct timespec a = ((const File *)first)->used, b = ((const File *)second)->used;
+  struct timespec a = ((const CacheFile *)first)->used, b = ((const CacheFile *)second)->used;
   return a.tv_sec != b.tv_sec ? (a.tv_sec > b.tv_sec ? 1 : -1) : (int)(a.tv_nsec - b.tv_nsec);
 }
 
 // Removes the oldest files while there are too many bytes, and drafts whose writer died. Tuning
 // records cannot be rebuilt, so they stay and do not count.
 static void trim(const char *directory) {
-  Survey survey;
+  CacheSurvey survey;
   uint64_t limit = byte_limit();
   if (start_survey(directory, &survey) == TK_OK && survey.files.count) {
-    qsort(survey.files.items, survey.files.count, sizeof(File), by_last_use);
+    qsort(survey.files.items, survey.files.count, sizeof(CacheFile), by_last_use);
     FOR_EACH (file, survey.files) limit += stays(file) ? file->bytes : 0;
     FOR_EACH (file, survey.files)
       if ((survey.bytes > limit && !stays(file)) ||
@@ -175,7 +175,7 @@ static tk_status require_directory(char directory[PATH_MAX]) {
 }
 
 tk_status cache_describe(CacheUse *use) {
-  Survey survey;
+  CacheSurvey survey;
   *use = (CacheUse){.byte_limit = byte_limit()};
   TRY(require_directory(use->directory));
   tk_status status = start_survey(use->directory, &survey);
@@ -192,7 +192,7 @@ tk_status cache_describe(CacheUse *use) {
 
 tk_status cache_clear(void) {
   char directory[PATH_MAX];
-  Survey survey;
+  CacheSurvey survey;
   TRY(require_directory(directory));
   tk_status status = start_survey(directory, &survey);
   FOR_EACH (file, survey.files)

@@ -75,8 +75,8 @@ static tk_status identify(CUcontext handle, Context **context) {
 }
 
 // The scope has no context if `handle` has ended.
-static tk_status try_to_enter(CUcontext handle, Scope *scope) {
-  *scope = (Scope){0};
+static tk_status try_to_enter(CUcontext handle, ContextScope *scope) {
+  *scope = (ContextScope){0};
   int code = driver.cuCtxPushCurrent(handle);
   if (code) return means_gone(code) ? TK_OK : driver_failed(CALL_SITE(cuCtxPushCurrent), code);
   scope->pushed = true;
@@ -85,7 +85,7 @@ static tk_status try_to_enter(CUcontext handle, Scope *scope) {
 }
 
 // A primary context is retained for good, as the CUDA runtime does, and again after each reset.
-static tk_status enter_primary(int device, Scope *scope) {
+static tk_status enter_primary(int device, ContextScope *scope) {
   CUcontext handle = primaries[device];
   if (handle) {
     TRY(try_to_enter(handle, scope));
@@ -97,9 +97,9 @@ static tk_status enter_primary(int device, Scope *scope) {
   return scope->context ? TK_OK : fail(TK_ERROR_DEVICE_LOST, "GPU %d is being reset", device);
 }
 
-tk_status scope_enter(int device, Scope *scope) {
+tk_status scope_enter(int device, ContextScope *scope) {
   CUcontext current;
-  *scope = (Scope){0};
+  *scope = (ContextScope){0};
   TRY(check_device(device));
   TRY(CU(cuCtxGetCurrent, &current));
   if (current) TRY(identify(current, &scope->context));
@@ -118,10 +118,10 @@ bool context_is_gone(const Context *context) {
   return check_presence(context, &gone) == TK_OK && gone;
 }
 
-tk_status scope_reenter(Context *context, Scope *scope) {
+tk_status scope_reenter(Context *context, ContextScope *scope) {
   CUcontext current;
   bool gone;
-  *scope = (Scope){.context = context};
+  *scope = (ContextScope){.context = context};
   TRY(driver_start());
   TRY(check_presence(context, &gone));
   if (gone)
@@ -134,7 +134,7 @@ tk_status scope_reenter(Context *context, Scope *scope) {
   return TK_OK;
 }
 
-tk_status scope_leave(const Scope *scope, tk_status status) {
+tk_status scope_leave(const ContextScope *scope, tk_status status) {
   CUcontext popped;
   return scope->pushed ? CU_AFTER(status, cuCtxPopCurrent, &popped) : status;
 }

@@ -25,19 +25,19 @@ typedef struct Context {
 typedef struct {
   Context *context;
   bool pushed;
-} Scope;
+} ContextScope;
 
 // Enters the thread's current context if it is on `device`, and else the device's primary one.
-tk_status scope_enter(int device, Scope *scope);
+tk_status scope_enter(int device, ContextScope *scope);
 
 // Whether a context has ended, as the primary one does when its device is reset.
 bool context_is_gone(const Context *context);
 
 // Enters a context that was met before. It is TK_ERROR_DEVICE_LOST if that is gone.
-tk_status scope_reenter(Context *context, Scope *scope);
+tk_status scope_reenter(Context *context, ContextScope *scope);
 
 // Puts the caller's context back, after work that ended with `status`.
-tk_status scope_leave(const Scope *scope, tk_status status);
+tk_status scope_leave(const ContextScope *scope, tk_status status);
 
 // Runs `work`, whose calls would otherwise spoil a graph that this or another thread is capturing.
 tk_status outside_capture(tk_status (*work)(void *argument), void *argument);

@@ -52,7 +52,7 @@ static void renew_note(const NvrtcNote *old, int version, const char *path) {
   if (memcmp(&note, old, sizeof note) != 0) cache_write(CACHE_NOTE, note_key(), &note, sizeof note);
 }
 
-static Hash key_of(const Compilation *compilation, const char *release, int64_t version) {
+static Hash key_of(const NvrtcCompilation *compilation, const char *release, int64_t version) {
   int64_t numbers[] = {version, compilation->arch, compilation->arch_specific,
                        compilation->generated};
   Hash key = hash_bytes(hash_string((Hash){0}, release), numbers, sizeof numbers);
@@ -63,13 +63,13 @@ static Hash key_of(const Compilation *compilation, const char *release, int64_t 
 }
 
 // The key cannot cover other files.
-static bool may_include(const Compilation *compilation) {
+static bool may_include(const NvrtcCompilation *compilation) {
   for (const char *const *option = compilation->options; option && *option; option++)
     if (strstr(*option, "include")) return true;
   return !compilation->generated && strstr(compilation->source, "include");
 }
 
-tk_status cubin_of(const Compilation *compilation, const char *release, Bytes *cubin) {
+tk_status cubin_of(const NvrtcCompilation *compilation, const char *release, Bytes *cubin) {
   if (may_include(compilation)) return nvrtc_compile(compilation, cubin);
   NvrtcNote note = read_note();
   Hash noted_key = key_of(compilation, release, note.version);
@@ -97,7 +97,7 @@ tk_status cubin_of(const Compilation *compilation, const char *release, Bytes *c
 enum { MOST_THREADS = 16 };
 
 typedef struct {
-  const Compilation *compilations;
+  const NvrtcCompilation *compilations;
   int count;
   const char *release;
   Bytes *cubins;
@@ -112,7 +112,7 @@ static void *work_through(void *argument) {
 }
 
 // An error's message belongs to its thread, so the caller's repeats whatever another has failed at.
-tk_status cubins_of(const Compilation *compilations, int count, const char *release,
+tk_status cubins_of(const NvrtcCompilation *compilations, int count, const char *release,
                     Bytes *cubins) {
   Queue queue = {compilations, count, release, .cubins = cubins};
   pthread_t threads[MOST_THREADS];

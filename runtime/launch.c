@@ -79,9 +79,9 @@ typedef struct {
   bool capturing;
   char *scratch;
   void *fault;
-} Run;
+} PlanRun;
 
-static uint64_t argument_bits(const PlanArgument *argument, const Run *run) {
+static uint64_t argument_bits(const PlanArgument *argument, const PlanRun *run) {
   switch (argument->kind) {
   case ARGUMENT_TENSOR: return (uintptr_t)run->call->operands[argument->parameter].data;
   case ARGUMENT_SCALAR: return run->call->operands[argument->parameter].scalar;
@@ -92,7 +92,7 @@ static uint64_t argument_bits(const PlanArgument *argument, const Run *run) {
   return 0;
 }
 
-static tk_status launch_one(const PlanLaunch *launch, CUfunction function, const Run *run) {
+static tk_status launch_one(const PlanLaunch *launch, CUfunction function, const PlanRun *run) {
   int64_t blocks = formula_value(launch->blocks, run->call);
   if (blocks <= 0) return TK_OK;
   if (blocks > INT32_MAX)
@@ -115,7 +115,7 @@ static tk_status launch_one(const PlanLaunch *launch, CUfunction function, const
 }
 
 // Launches `first` to below `end`, which the first `entered` loops of the first are around already.
-static tk_status launch_range(const LoadedPlan *loaded, const Run *run, int first, int end,
+static tk_status launch_range(const LoadedPlan *loaded, const PlanRun *run, int first, int end,
                               int entered) {
   for (int i = first; i < end; entered = 0) {
     const PlanLaunch *launch = &loaded->plan->launches[i];
@@ -132,14 +132,14 @@ static tk_status launch_range(const LoadedPlan *loaded, const Run *run, int firs
   return TK_OK;
 }
 
-static tk_status launch_all(const LoadedPlan *loaded, const Run *run) {
+static tk_status launch_all(const LoadedPlan *loaded, const PlanRun *run) {
   TRY(launch_range(loaded, run, 0, loaded->plan->launch_count, 0));
   if (run->fault && driver.synchronous && !run->capturing)
     return faults_after_wait(loaded->modules->context->device, &run->stream);
   return TK_OK;
 }
 
-static tk_status launch_with_pool(const LoadedPlan *loaded, Run *run, size_t bytes) {
+static tk_status launch_with_pool(const LoadedPlan *loaded, PlanRun *run, size_t bytes) {
   CUmemoryPool pool;
   void *scratch;
   TRY(context_pool(loaded->modules->context, &pool));
@@ -149,7 +149,7 @@ static tk_status launch_with_pool(const LoadedPlan *loaded, Run *run, size_t byt
   return CU_AFTER(status, cuMemFreeAsync, scratch, run->stream);
 }
 
-static tk_status allocate_and_launch(const LoadedPlan *loaded, Run *run, size_t bytes) {
+static tk_status allocate_and_launch(const LoadedPlan *loaded, PlanRun *run, size_t bytes) {
   void *scratch;
   if (run->capturing)
     return fail(TK_ERROR_ARGUMENT,
@@ -179,7 +179,7 @@ static tk_status take_scratch(const Workspace *workspace, size_t bytes, char **s
 tk_status plan_launch(LoadedPlan *loaded, const Call *call, const Workspace *workspace,
                       CUstream stream) {
   int64_t passes[MAX_LOOP_DEPTH];
-  Run run = {.call = &(Call){call->sizes, call->operands, passes}, .stream = stream};
+  PlanRun run = {.call = &(Call){call->sizes, call->operands, passes}, .stream = stream};
   const Context *context = loaded->modules->context;
   TRY(faults_before_work(context->device, stream));
   TRY(module_meet_stream(loaded->modules, stream, &run.capturing));

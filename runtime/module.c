@@ -3,10 +3,10 @@
 typedef struct {
   Module *module;
   const void *cubin;
-} Loading;
+} ModuleLoading;
 
 static tk_status load(void *argument) {
-  Loading *loading = argument;
+  ModuleLoading *loading = argument;
   CUmodule handle;
   TRY(CU(cuModuleLoadData, &handle, loading->cubin));
   loading->module->handle = handle;
@@ -15,7 +15,7 @@ static tk_status load(void *argument) {
 
 tk_status module_load(Module *module, Context *context, const void *cubin) {
   module->context = context;
-  return outside_capture(load, &(Loading){module, cubin});
+  return outside_capture(load, &(ModuleLoading){module, cubin});
 }
 
 static int unload(void *handle) { return driver.cuModuleUnload(handle); }

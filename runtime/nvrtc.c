@@ -16,7 +16,8 @@ static tk_status report_log(const Nvrtc *nvrtc, Program program, const CallSite 
   return status;
 }
 
-static tk_status run_compiler(const Nvrtc *nvrtc, Program program, const Compilation *compilation) {
+static tk_status run_compiler(const Nvrtc *nvrtc, Program program,
+                              const NvrtcCompilation *compilation) {
   int given = 0, count = 0;
   while (compilation->options && compilation->options[given]) given++;
   const char *options[given + 7];
@@ -39,7 +40,7 @@ static tk_status run_compiler(const Nvrtc *nvrtc, Program program, const Compila
   return code ? report_log(nvrtc, program, CALL_SITE(nvrtcCompileProgram), code) : TK_OK;
 }
 
-static tk_status build(const Nvrtc *nvrtc, Program program, const Compilation *compilation,
+static tk_status build(const Nvrtc *nvrtc, Program program, const NvrtcCompilation *compilation,
                        Bytes *code) {
   size_t size;
   TRY(run_compiler(nvrtc, program, compilation));
@@ -54,7 +55,7 @@ static tk_status build(const Nvrtc *nvrtc, Program program, const Compilation *c
   return NVRTC(nvrtc, nvrtcGetCUBIN, program, code->data);
 }
 
-tk_status nvrtc_compile(const Compilation *compilation, Bytes *code) {
+tk_status nvrtc_compile(const NvrtcCompilation *compilation, Bytes *code) {
   Program program;
   *code = (Bytes){0};
   const Nvrtc *nvrtc;

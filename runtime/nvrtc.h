@@ -14,8 +14,8 @@ typedef struct {
   const char *const *options; // more of them, ending with a null; or null
   bool ptx;                   // in place of a cubin
   _Atomic bool *compiled;     // if not null, cubin_of sets it when the cache did not have the code
-} Compilation;
+} NvrtcCompilation;
 
-tk_status nvrtc_compile(const Compilation *compilation, Bytes *code);
+tk_status nvrtc_compile(const NvrtcCompilation *compilation, Bytes *code);
 
 #endif

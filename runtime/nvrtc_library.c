@@ -36,7 +36,7 @@ typedef struct {
   int arch;
   bool runs_here;
   const Nvrtc *found;
-} Choice;
+} NvrtcChoice;
 
 bool driver_accepts(int nvrtc_version) {
   int version = driver_version();
@@ -54,7 +54,7 @@ static tk_status check_arch(const Nvrtc *nvrtc, int arch) {
               nvrtc->version / 1000, nvrtc->version % 1000 / 10, arch);
 }
 
-static tk_status check_fit(const Nvrtc *nvrtc, const Choice *choice) {
+static tk_status check_fit(const Nvrtc *nvrtc, const NvrtcChoice *choice) {
   int major = nvrtc->version / 1000, minor = nvrtc->version % 1000 / 10;
   if (nvrtc->version < OLDEST_NVRTC)
     return fail(TK_ERROR_LIBRARY, "%s is too old: it is NVRTC %d.%d, and tkc needs 12.0",
@@ -76,7 +76,7 @@ static void open_builtins(const char *library, int major, int minor) {
   dlopen(path, RTLD_NOW);
 }
 
-static tk_status adopt(void *library, Choice *choice) {
+static tk_status adopt(void *library, NvrtcChoice *choice) {
 #define NVRTC_SYMBOL(result, name, ...) #name,
   static const char *const symbols[] = {NVRTC_FUNCTIONS(NVRTC_SYMBOL)};
   struct link_map *map;
@@ -96,7 +96,7 @@ static tk_status adopt(void *library, Choice *choice) {
 }
 
 // One that stayed open would answer to the name of every other of its major release.
-static tk_status adopt_or_close(void *library, Choice *choice) {
+static tk_status adopt_or_close(void *library, NvrtcChoice *choice) {
   tk_status status = adopt(library, choice);
   if (status != TK_OK) dlclose(library);
   return status;
@@ -133,18 +133,18 @@ static void *open_in(Arena *arena, const char *folder, int major) {
   return library;
 }
 
-static bool wants_13(const Choice *choice) {
+static bool wants_13(const NvrtcChoice *choice) {
   return driver_accepts(13000) && (!choice->arch || choice->arch >= OLDEST_ARCH_OF_13);
 }
 
-static const char *cure(const Choice *choice) {
+static const char *cure(const NvrtcChoice *choice) {
   return wants_13(choice)
              ? "Install the CUDA 13 toolkit, or `pip install --upgrade nvidia-cuda-nvrtc`"
              : "Install a CUDA 12 toolkit, or `pip install --upgrade nvidia-cuda-nvrtc-cu12`";
 }
 
 static tk_status search(Arena *arena, void *context) {
-  Choice *choice = context;
+  NvrtcChoice *choice = context;
   Folders folders = folders_to_search(arena);
   Text misfits = {.arena = arena}, places = {.arena = arena};
   for (int i = 0, major = wants_13(choice) ? 13 : 12; i < 2; i++, major = 12 + 13 - major)
@@ -166,7 +166,7 @@ static tk_status search(Arena *arena, void *context) {
               places.bytes + 2, cure(choice));
 }
 
-static tk_status take_named(const char *path, Choice *choice) {
+static tk_status take_named(const char *path, NvrtcChoice *choice) {
   void *library = dlopen(path, RTLD_NOW);
   if (!library)
     return fail(TK_ERROR_LIBRARY, "NVRTC does not load from TKC_NVRTC=%s: %s", path, dlerror());
@@ -175,7 +175,7 @@ static tk_status take_named(const char *path, Choice *choice) {
   return fail(status, "%s. %s, and unset TKC_NVRTC", failure_message(), cure(choice));
 }
 
-static tk_status choose(Choice *choice) {
+static tk_status choose(NvrtcChoice *choice) {
   for (const Nvrtc *nvrtc = loaded; nvrtc; nvrtc = nvrtc->next) {
     tk_status status = check_fit(nvrtc, choice);
     if (status == TK_OK) choice->found = nvrtc;
@@ -189,7 +189,7 @@ static tk_status choose(Choice *choice) {
 }
 
 tk_status nvrtc_choose(int arch, bool runs_here, const Nvrtc **nvrtc) {
-  Choice choice = {arch, runs_here, NULL};
+  NvrtcChoice choice = {arch, runs_here, NULL};
   pthread_mutex_lock(&lock);
   tk_status status = choose(&choice);
   pthread_mutex_unlock(&lock);

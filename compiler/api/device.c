@@ -8,7 +8,7 @@
 // The status of `work`, which is evaluated with the context of `device` current.
 #define ON_DEVICE(device, work)                                                                    \
   __extension__({                                                                                  \
-    Scope scope;                                                                                   \
+    ContextScope scope;                                                                            \
     tk_status entered = scope_enter(device, &scope);                                               \
     entered == TK_OK ? scope_leave(&scope, work) : entered;                                        \
   })
@@ -154,7 +154,7 @@ tk_status tk_timer_create(int device, tk_timer **timer) {
 }
 
 static tk_status record(tk_timer *timer, CUevent event, tk_stream stream) {
-  Scope scope;
+  ContextScope scope;
   TRY(scope_reenter(timer->context, &scope));
   return scope_leave(&scope, CU(cuEventRecord, event, stream));
 }
@@ -171,7 +171,7 @@ tk_status tk_timer_stop(tk_timer *timer, tk_stream stream) {
 }
 
 tk_status tk_timer_seconds(tk_timer *timer, double *seconds) {
-  Scope scope;
+  ContextScope scope;
   float milliseconds = 0;
   REQUIRE(timer);
   REQUIRE(seconds);

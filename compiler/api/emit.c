@@ -120,12 +120,13 @@ static const char *join(const Emission *emission, tk_emit_kind kind) {
 }
 
 static tk_status compile(Emission *emission) {
-  Compilation compilation = {.source = cuda_unit(emission->arena, join(emission, TK_EMIT_CUDA)),
-                             .name = "tkc.cu",
-                             .arch = emission->aims.items->target.arch,
-                             .arch_specific = emission->aims.items->arch_specific,
-                             .generated = true,
-                             .ptx = emission->options.kind == TK_EMIT_PTX};
+  NvrtcCompilation compilation = {.source =
+                                      cuda_unit(emission->arena, join(emission, TK_EMIT_CUDA)),
+                                  .name = "tkc.cu",
+                                  .arch = emission->aims.items->target.arch,
+                                  .arch_specific = emission->aims.items->arch_specific,
+                                  .generated = true,
+                                  .ptx = emission->options.kind == TK_EMIT_PTX};
   for (int k = 0; k < emission->kernel_count; k++)
     compilation.arch_specific |= emission->plans[k].arch_specific;
   return compilation.ptx ? nvrtc_compile(&compilation, &emission->compiled)

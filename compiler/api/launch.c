@@ -4,7 +4,7 @@
 
 // `*plan` is null or held, before and after.
 static tk_status launch(PlanTable *table, Binding *binding, tk_stream stream, tk_plan **plan) {
-  Scope scope;
+  ContextScope scope;
   int device = *plan ? (*plan)->context->device : 0;
   TRY(*plan ? bind_scalars(binding) : bind_for_gpu(binding, EVERY_ROLE, &device));
   TRY(require_own_memory(binding));
@@ -31,7 +31,7 @@ tk_status tk_launch(tk_kernel *kernel, const tk_arg *args, int count, tk_stream 
 
 tk_status tk_prepare(tk_kernel *kernel, const tk_arg *args, int count, tk_plan **plan) {
   int device;
-  Scope scope;
+  ContextScope scope;
   REQUIRE(kernel);
   REQUIRE(plan);
   *plan = NULL;
@@ -53,7 +53,7 @@ static tk_status bind_for_plan(Binding *binding, const tk_plan *plan) {
 }
 
 // A device's reset takes the plan's code with it.
-static tk_status enter_plan(const tk_plan *plan, Scope *scope, LoadedPlan **loaded) {
+static tk_status enter_plan(const tk_plan *plan, ContextScope *scope, LoadedPlan **loaded) {
   *loaded = plan->loaded;
   tk_status status = scope_reenter((*loaded)->modules->context, scope);
   if (status != TK_ERROR_DEVICE_LOST || !context_is_gone((*loaded)->modules->context))
@@ -64,7 +64,7 @@ static tk_status enter_plan(const tk_plan *plan, Scope *scope, LoadedPlan **load
 }
 
 tk_status tk_plan_launch(const tk_plan *plan, const tk_arg *args, int count, tk_stream stream) {
-  Scope scope;
+  ContextScope scope;
   LoadedPlan *loaded;
   REQUIRE(plan);
   BINDING(binding, plan->kernel);
@@ -93,21 +93,21 @@ tk_status tk_plan_workspace(const tk_plan *plan, const tk_arg *args, int count, 
 const tk_plan_info *tk_plan_describe(const tk_plan *plan) { return &plan->is; }
 
 tk_status tk_wait(int device, tk_stream stream) {
-  Scope scope;
+  ContextScope scope;
   TRY(scope_enter(device, &scope));
   TRY(scope_leave(&scope, CU(cuStreamSynchronize, stream)));
   return faults_after_wait(device, &stream);
 }
 
 tk_status tk_wait_all(int device) {
-  Scope scope;
+  ContextScope scope;
   TRY(scope_enter(device, &scope));
   TRY(scope_leave(&scope, CU(cuCtxSynchronize)));
   return faults_after_wait(device, NULL);
 }
 
 tk_status tk_poll(int device, tk_stream stream, bool *idle) {
-  Scope scope;
+  ContextScope scope;
   REQUIRE(idle);
   *idle = false;
   TRY(scope_enter(device, &scope));

@@ -24,7 +24,7 @@ struct tk_module {
 };
 
 static tk_status load(int device, const void *cubin, tk_module **module) {
-  Scope scope;
+  ContextScope scope;
   tk_module *made = calloc(1, sizeof *made);
   if (!made) return out_of_host_memory();
   pthread_mutex_init(&made->lock, NULL);
@@ -47,12 +47,12 @@ tk_status tk_module_compile(int device, const char *source, const char *name,
   REQUIRE(source);
   TRY(gpu_describe(device, &gpu));
   // The code is for this GPU alone, so it may use what only sm_90a has.
-  Compilation compilation = {.source = source,
-                             .name = name ? name : "module.cu",
-                             .arch = gpu.arch,
-                             .arch_specific = target_has(usual_target(gpu.arch), HAS_WGMMA),
-                             .runs_here = true,
-                             .options = options};
+  NvrtcCompilation compilation = {.source = source,
+                                  .name = name ? name : "module.cu",
+                                  .arch = gpu.arch,
+                                  .arch_specific = target_has(usual_target(gpu.arch), HAS_WGMMA),
+                                  .runs_here = true,
+                                  .options = options};
   TRY(cubin_of(&compilation, TK_VERSION, &cubin));
   tk_status status = load(device, cubin.data, module);
   free(cubin.data);
@@ -101,7 +101,7 @@ static tk_status look_up(void *argument) {
 }
 
 static tk_status find_function(tk_module *module, const char *name, tk_function **function) {
-  Scope scope;
+  ContextScope scope;
   for (*function = module->functions; *function; *function = (*function)->next)
     if (!strcmp((*function)->name, name)) return TK_OK;
   tk_function *made = calloc(1, sizeof *made + strlen(name) + 1);
@@ -190,7 +190,7 @@ static tk_status launch(tk_function *function, tk_launch_config *config, void **
 tk_status tk_function_launch(tk_function *function, const tk_launch_config *config,
                              void **arguments, tk_stream stream) {
   tk_launch_config chosen = {0};
-  Scope scope;
+  ContextScope scope;
   REQUIRE(function);
   REQUIRE(config);
   TRY(read_struct(&chosen, sizeof chosen, config, "tk_launch_config"));

@@ -24,7 +24,7 @@ static bool bind_scalar(PyObject *value, tk_arg *arg) {
 }
 
 // A number in the place of an output is most likely meant for a size.
-static bool refuse_as_tensor(const Call *call, int index, PyObject *value) {
+static bool refuse_as_tensor(const PythonCall *call, int index, PyObject *value) {
   bool may_be_size = PyLong_Check(value) && call->info->size_count &&
                      tk_kernel_parameter(call->self->kernel, index)->role == TK_OUTPUT;
   PyObject *type = PyObject_GetAttrString((PyObject *)Py_TYPE(value), "__name__");
@@ -35,14 +35,14 @@ static bool refuse_as_tensor(const Call *call, int index, PyObject *value) {
   return false;
 }
 
-static bool bind_tensor(Call *call, int index, PyObject *array, bool written) {
+static bool bind_tensor(PythonCall *call, int index, PyObject *array, bool written) {
   const Framework *framework = framework_of(Py_TYPE(array));
   if (!framework) return false;
   if (framework->object == Py_None) return refuse_as_tensor(call, index, array);
   if (call->framework && call->framework->object != framework->object)
     return raise_argument("it is from %S, and an earlier tensor is from %S", framework->object,
                           call->framework->object);
-  View *view = &call->views[index];
+  PythonView *view = &call->views[index];
   if (!view_argument(framework, array, written, view)) return false;
   DLDevice device = view->tensor.device;
   if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost)
@@ -56,7 +56,7 @@ static bool bind_tensor(Call *call, int index, PyObject *array, bool written) {
   return true;
 }
 
-static bool bind_parameter(Call *call, int index, PyObject *value) {
+static bool bind_parameter(PythonCall *call, int index, PyObject *value) {
   const tk_parameter *parameter = tk_kernel_parameter(call->self->kernel, index);
   if (call->args[index].kind != TK_ARG_NONE)
     return raise_argument("argument '%s' is given twice", parameter->name);
@@ -88,7 +88,7 @@ static bool read_mark(const char *name, PyObject *value, tk_arg *arg) {
   return true;
 }
 
-static bool bind_size(Call *call, const char *name, PyObject *value) {
+static bool bind_size(PythonCall *call, const char *name, PyObject *value) {
   tk_arg *arg = &call->args[call->count++];
   if (PyUnicode_Check(value))
     read_mark(name, value, arg);
@@ -99,7 +99,7 @@ static bool bind_size(Call *call, const char *name, PyObject *value) {
   return !PyErr_Occurred() || blame_argument(name);
 }
 
-static bool bind_type(Call *call, const char *name, PyObject *value) {
+static bool bind_type(PythonCall *call, const char *name, PyObject *value) {
   PyObject *number = simplified("type_number", value);
   if (!number) return blame_argument(name);
   call->args[call->count++] = tk_type_arg(name, (tk_type)PyLong_AsLong(number));
@@ -107,7 +107,7 @@ static bool bind_type(Call *call, const char *name, PyObject *value) {
   return true;
 }
 
-static bool bind_named(Call *call, PyObject *name, PyObject *value) {
+static bool bind_named(PythonCall *call, PyObject *name, PyObject *value) {
   const tk_kernel_info *info = call->info;
   PyObject *slot = PyDict_GetItem(call->self->slots, name);
   if (!slot) return raise_argument("there is no argument %R in %s", name, info->signature);
@@ -119,9 +119,9 @@ static bool bind_named(Call *call, PyObject *name, PyObject *value) {
 }
 
 // PyTorch exports pinned memory as plain host memory, which a GPU could not reach.
-static bool mark_pinned(const Call *call) {
+static bool mark_pinned(const PythonCall *call) {
   for (int i = 0; i < call->info->parameter_count; i++) {
-    View *view = &call->views[i];
+    PythonView *view = &call->views[i];
     bool pinned;
     if (!view->array || view->tensor.device.device_type != kDLCPU) continue;
     if (!framework_is_pinned(call->framework, view->array, &pinned)) return false;
@@ -130,7 +130,7 @@ static bool mark_pinned(const Call *call) {
   return true;
 }
 
-static bool bind(Call *call, PyObject *positional, PyObject *named) {
+static bool bind(PythonCall *call, PyObject *positional, PyObject *named) {
   Py_ssize_t count = PyTuple_Size(positional);
   if (count > call->info->parameter_count)
     return raise_argument("%zd arguments are too many for %s", count, call->info->signature);
@@ -143,18 +143,18 @@ static bool bind(Call *call, PyObject *positional, PyObject *named) {
 }
 
 PyObject *with_call(const KernelObject *self, PyObject *positional, PyObject *named,
-                    PyObject *(*use)(Call *call, const void *context), const void *context) {
+                    PyObject *(*use)(PythonCall *call, const void *context), const void *context) {
   const tk_kernel_info *info = tk_kernel_describe(self->kernel);
   size_t parameters = (size_t)info->parameter_count;
   size_t room = parameters + (named ? (size_t)PyDict_Size(named) : 0) + SPARE_ARGS;
-  View *views = PyMem_Calloc(1, parameters * sizeof(View) + room * sizeof(tk_arg));
+  PythonView *views = PyMem_Calloc(1, parameters * sizeof(PythonView) + room * sizeof(tk_arg));
   if (!views) return PyErr_NoMemory();
-  Call call = {.self = self,
-               .info = info,
-               .args = (tk_arg *)(views + parameters),
-               .count = info->parameter_count,
-               .views = views,
-               .device = {kDLCPU, 0}};
+  PythonCall call = {.self = self,
+                     .info = info,
+                     .args = (tk_arg *)(views + parameters),
+                     .count = info->parameter_count,
+                     .views = views,
+                     .device = {kDLCPU, 0}};
   PyObject *result = bind(&call, positional, named) ? use(&call, context) : NULL;
   for (size_t i = 0; i < parameters; i++) view_release(&views[i]);
   PyMem_Free(views);

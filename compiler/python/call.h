@@ -17,21 +17,21 @@ typedef struct {
   const tk_kernel_info *info;
   tk_arg *args; // the parameters, then the settings, with room for two more
   int count;
-  View *views;                // one for each parameter
+  PythonView *views;          // one for each parameter
   const Framework *framework; // of the tensors; null if there are none
   DLDevice device;            // the GPU of the first tensor that is on one, else the host
   bool uses_host_memory;
-} Call;
+} PythonCall;
 
 // Binds the arguments, of which any may be left out, and hands them to `use`.
 PyObject *with_call(const KernelObject *self, PyObject *positional, PyObject *named,
-                    PyObject *(*use)(Call *call, const void *context), const void *context);
+                    PyObject *(*use)(PythonCall *call, const void *context), const void *context);
 
 // Requires every input, and allocates the outputs that were left out.
-bool complete_call(Call *call);
+bool complete_call(PythonCall *call);
 
 // Does the same, runs the kernel, and gives its outputs.
-PyObject *perform_call(Call *call, const void *unused);
+PyObject *perform_call(PythonCall *call, const void *unused);
 
 typedef struct {
   double seconds;
@@ -39,6 +39,6 @@ typedef struct {
 } TuneRequest;
 
 // Gives the members of a tkc.Tuning, but for its trials.
-PyObject *tune_call(Call *call, const void *request);
+PyObject *tune_call(PythonCall *call, const void *request);
 
 #endif

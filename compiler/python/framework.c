@@ -88,7 +88,7 @@ static bool read_capsule(PyObject *capsule, bool written, DLTensor *tensor) {
 }
 
 // The capsule is not consumed, so dropping it gives the tensor back to its framework.
-static bool view_through_capsule(const Framework *framework, bool written, View *view) {
+static bool view_through_capsule(const Framework *framework, bool written, PythonView *view) {
   view->capsule = PyObject_CallMethod(framework->object, "export", "OO", view->array,
                                       written ? Py_True : Py_False);
   if (!view->capsule) return false;
@@ -110,7 +110,7 @@ static void restore_negative_strides(DLTensor *tensor) {
   }
 }
 
-static bool fill_view(const Framework *framework, bool written, View *view) {
+static bool fill_view(const Framework *framework, bool written, PythonView *view) {
   if (framework->exchange) return framework->exchange->view(view->array, &view->tensor) == 0;
   if (!view_through_capsule(framework, written, view)) return false;
   restore_negative_strides(&view->tensor);
@@ -126,7 +126,7 @@ static bool check_sign(PyObject *array) {
 
 // PyTorch exports a tensor that has no storage as its offset from a null pointer. Real memory
 // seldom lies so low that it could be such an offset, which spares most calls the question.
-static bool check_storage(const View *view) {
+static bool check_storage(const PythonView *view) {
   const uint64_t LARGEST_OFFSET = UINT64_C(1) << 44;
   const DLTensor *tensor = &view->tensor;
   uint64_t address = (uintptr_t)tensor->data + tensor->byte_offset;
@@ -141,7 +141,7 @@ static bool check_storage(const View *view) {
                         "the plain tensor that holds its elements");
 }
 
-bool view_argument(const Framework *framework, PyObject *array, bool written, View *view) {
+bool view_argument(const Framework *framework, PyObject *array, bool written, PythonView *view) {
   view->array = Py_NewRef(array);
   if (!framework->autograd) return fill_view(framework, written, view);
   return check_sign(array) && fill_view(framework, written, view) && check_storage(view);
@@ -190,14 +190,14 @@ static PyObject *new_array(const Framework *framework, const tk_shape *shape, DL
 }
 
 bool view_new_array(const Framework *framework, const tk_shape *shape, DLDevice device,
-                    View *view) {
+                    PythonView *view) {
   PyObject *extents = tuple_of(shape->dimensions, shape->rank);
   view->array = extents ? new_array(framework, shape, device, extents) : NULL;
   Py_XDECREF(extents);
   return view->array && fill_view(framework, false, view);
 }
 
-void view_release(View *view) {
+void view_release(PythonView *view) {
   Py_XDECREF(view->capsule);
   Py_XDECREF(view->array);
 }

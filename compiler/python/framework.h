@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
   DLTensor tensor;
   PyObject *array, *capsule; // references that view_release drops
-} View;
+} PythonView;
 
 bool frameworks_init(void);
 
@@ -26,9 +26,10 @@ const Framework *framework_of(PyTypeObject *type);
 const Framework *framework_for_no_tensors(void);
 
 // Views a caller's array, after checking that the kernel may use it so.
-bool view_argument(const Framework *framework, PyObject *array, bool written, View *view);
-bool view_new_array(const Framework *framework, const tk_shape *shape, DLDevice device, View *view);
-void view_release(View *view);
+bool view_argument(const Framework *framework, PyObject *array, bool written, PythonView *view);
+bool view_new_array(const Framework *framework, const tk_shape *shape, DLDevice device,
+                    PythonView *view);
+void view_release(PythonView *view);
 
 bool framework_needs_gradient(const Framework *framework, PyObject *array, bool *needs);
 bool framework_is_pinned(const Framework *framework, PyObject *array, bool *pinned);

@@ -93,7 +93,7 @@ static PyObject *kernel_describe(KernelObject *self, PyObject *unused) {
                        list_of(info->type_variables, info->type_variable_count));
 }
 
-static PyObject *emit(Call *call, const void *options) {
+static PyObject *emit(PythonCall *call, const void *options) {
   char *code;
   PyThreadState *suspended = PyEval_SaveThread();
   tk_status status = tk_emit(call->self->program, call->self->kernel, call->args, call->count,
@@ -131,7 +131,7 @@ static PyObject *kernel_plan(KernelObject *self, PyObject *positional, PyObject 
   return emit_for(self, positional, named, TK_EMIT_PLAN);
 }
 
-static PyObject *prepare(Call *call, const void *unused) {
+static PyObject *prepare(PythonCall *call, const void *unused) {
   (void)unused;
   if (!complete_call(call)) return NULL;
   tk_plan *plan;
@@ -157,7 +157,7 @@ static PyObject *kernel_tune(KernelObject *self, PyObject *args) {
   return with_call(self, positional, named, tune_call, &request);
 }
 
-static PyObject *shape_formulas(Call *call, const void *unused) {
+static PyObject *shape_formulas(PythonCall *call, const void *unused) {
   (void)unused;
   const tk_kernel *kernel = call->self->kernel;
   PyObject *list = PyList_New(0);
@@ -175,7 +175,7 @@ static PyObject *kernel_shape_formulas(KernelObject *self, PyObject *positional,
   return with_call(self, positional, named, shape_formulas, NULL);
 }
 
-static PyObject *check(Call *call, const void *unused) {
+static PyObject *check(PythonCall *call, const void *unused) {
   (void)unused;
   tk_status status = tk_infer(call->self->kernel, call->args, call->count, NULL, NULL);
   return succeeded(status) ? Py_NewRef(Py_None) : NULL;

@@ -3,23 +3,23 @@
 enum { WORKSPACE_ALIGNMENT = 256 };
 
 typedef struct {
-  const Call *call;
-  View workspace;
+  const PythonCall *call;
+  PythonView workspace;
   PyThreadState *suspended;
-} Launch;
+} PythonLaunch;
 
-static tk_role role_of(const Call *call, int index) {
+static tk_role role_of(const PythonCall *call, int index) {
   return tk_kernel_parameter(call->self->kernel, index)->role;
 }
 
 // Outputs come last.
-static int first_output(const Call *call) {
+static int first_output(const PythonCall *call) {
   int index = call->info->parameter_count;
   while (index && role_of(call, index - 1) == TK_OUTPUT) index--;
   return index;
 }
 
-static bool check_inputs(const Call *call, int inputs) {
+static bool check_inputs(const PythonCall *call, int inputs) {
   for (int i = 0; i < inputs; i++)
     if (call->args[i].kind == TK_ARG_NONE)
       return raise_argument("argument '%s' is missing from the call of %s",
@@ -29,7 +29,7 @@ static bool check_inputs(const Call *call, int inputs) {
 }
 
 // This comes before the kernel runs, so that a framework's refusal leaves the tensor as it was.
-static bool note_writes(const Call *call) {
+static bool note_writes(const PythonCall *call) {
   for (int i = 0; i < call->info->parameter_count; i++)
     if (call->views[i].array && role_of(call, i) != TK_INPUT &&
         !framework_note_write(call->framework, call->views[i].array))
@@ -37,7 +37,7 @@ static bool note_writes(const Call *call) {
   return true;
 }
 
-static bool allocate_outputs(Call *call, int first) {
+static bool allocate_outputs(PythonCall *call, int first) {
   int count = call->info->parameter_count;
   while (first < count && call->views[first].array) first++;
   if (first == count) return true;
@@ -59,7 +59,7 @@ static bool allocate_outputs(Call *call, int first) {
 // The framework's allocator is ordered on its current stream, so the memory may go back to it as
 // soon as the launch is queued.
 static void *allocate_workspace(size_t bytes, void *context) {
-  Launch *launch = context;
+  PythonLaunch *launch = context;
   tk_shape shape = {TK_U8, 1, {(int64_t)bytes + WORKSPACE_ALIGNMENT}};
   if (!view_new_array(launch->call->framework, &shape, launch->call->device, &launch->workspace))
     return NULL;
@@ -69,17 +69,17 @@ static void *allocate_workspace(size_t bytes, void *context) {
 
 // To drop the GIL for every launch would cost a busy process a switch of threads each time.
 static void drop_gil_while_compiling(bool compiling, void *context) {
-  Launch *launch = context;
+  PythonLaunch *launch = context;
   if (compiling)
     launch->suspended = PyEval_SaveThread();
   else
     PyEval_RestoreThread(launch->suspended);
 }
 
-static bool launch_on_gpu(Call *call) {
+static bool launch_on_gpu(PythonCall *call) {
   tk_stream stream;
   if (!framework_stream(call->framework, call->device, &stream)) return false;
-  Launch launch = {.call = call};
+  PythonLaunch launch = {.call = call};
   if (call->framework->allocates_on_gpu)
     call->args[call->count++] = tk_allocator_arg(allocate_workspace, &launch);
   call->args[call->count++] = tk_compile_hook_arg(drop_gil_while_compiling, &launch);
@@ -104,7 +104,7 @@ static bool handle_signals(void *context) {
   return raised;
 }
 
-static bool evaluate_on_host(Call *call) {
+static bool evaluate_on_host(PythonCall *call) {
   PyThreadState *suspended = PyEval_SaveThread();
   call->args[call->count++] = tk_interrupt_arg(handle_signals, (void *)&suspended);
   tk_status status = tk_evaluate(call->self->kernel, call->args, call->count);
@@ -112,7 +112,7 @@ static bool evaluate_on_host(Call *call) {
   return !PyErr_Occurred() && succeeded(status);
 }
 
-static PyObject *outputs_of(const Call *call, int first) {
+static PyObject *outputs_of(const PythonCall *call, int first) {
   int count = call->info->parameter_count - first;
   if (count < 2) return Py_NewRef(count ? call->views[first].array : Py_None);
   PyObject *tuple = PyTuple_New(count);
@@ -121,12 +121,12 @@ static PyObject *outputs_of(const Call *call, int first) {
   return tuple;
 }
 
-bool complete_call(Call *call) {
+bool complete_call(PythonCall *call) {
   int first = first_output(call);
   return check_inputs(call, first) && allocate_outputs(call, first);
 }
 
-PyObject *perform_call(Call *call, const void *unused) {
+PyObject *perform_call(PythonCall *call, const void *unused) {
   (void)unused;
   int first = first_output(call);
   bool ran = check_inputs(call, first) && note_writes(call) && allocate_outputs(call, first) &&

@@ -18,7 +18,7 @@ static bool tell_python(const tk_trial *trial, void *context) {
   return result != NULL;
 }
 
-PyObject *tune_call(Call *call, const void *request) {
+PyObject *tune_call(PythonCall *call, const void *request) {
   const TuneRequest *asked = request;
   tk_stream stream = NULL;
   if (call->device.device_type != kDLCPU &&

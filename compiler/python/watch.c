@@ -3,7 +3,7 @@
 typedef struct {
   const Framework *watcher;
   bool asked_of_modes; // they hold for every array, so once is enough
-} Search;
+} WatcherSearch;
 
 static bool is_in_a_mode(const Framework *framework, bool *is) {
   for (Py_ssize_t i = PyTuple_Size(framework->mode_tests); i-- && !*is;)
@@ -17,7 +17,7 @@ static bool is_in_a_mode(const Framework *framework, bool *is) {
   return true;
 }
 
-static bool look_at(Search *search, PyObject *value) {
+static bool look_at(WatcherSearch *search, PyObject *value) {
   if (search->watcher || PyLong_Check(value) || PyFloat_CheckExact(value)) return true;
   const Framework *framework = framework_of(Py_TYPE(value));
   if (!framework) return false;
@@ -31,7 +31,7 @@ static bool look_at(Search *search, PyObject *value) {
 }
 
 bool find_watcher(PyObject *positional, PyObject *named, const Framework **watcher) {
-  Search search = {0};
+  WatcherSearch search = {0};
   for (Py_ssize_t i = PyTuple_Size(positional); i--;)
     if (!look_at(&search, PyTuple_GetItem(positional, i))) return false;
   PyObject *value;

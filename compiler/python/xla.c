@@ -21,7 +21,7 @@ static const Entry *find_entry(int64_t key) {
   return entry;
 }
 
-PyObject *register_with_xla(Call *call, const void *key) {
+PyObject *register_with_xla(PythonCall *call, const void *key) {
   if (find_entry(*(const int64_t *)key)) return Py_NewRef(Py_None);
   Entry *entry = malloc(sizeof *entry + call->count * sizeof(tk_arg));
   if (!entry) return PyErr_NoMemory();

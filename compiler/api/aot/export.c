@@ -77,17 +77,17 @@ static tk_status keep_cubins(Arena *arena, void *context) {
 
 tk_status compile_exports(Arena *arena, Launchers *launchers) {
   Compiled compiled = {0};
-  LIST(Compilation) compilations = {0};
+  LIST(NvrtcCompilation) compilations = {0};
   FOR_EACH (build, launchers->builds)
     for (int k = 0; k < launchers->exports.count; k++)
       FOR_EACH (variant, build->choices[k].variants) {
         PUSH(arena, compiled.variants, variant);
         PUSH(arena, compilations,
-             (Compilation){.source = cuda_unit(arena, variant->plan.kernels),
-                           .name = "tkc.cu",
-                           .arch = build->arch,
-                           .arch_specific = build->arch_specific,
-                           .generated = true});
+             (NvrtcCompilation){.source = cuda_unit(arena, variant->plan.kernels),
+                                .name = "tkc.cu",
+                                .arch = build->arch,
+                                .arch_specific = build->arch_specific,
+                                .generated = true});
       }
   compiled.cubins = NEW_ARRAY(arena, Bytes, compilations.count);
   tk_status status = cubins_of(compilations.items, compilations.count, TK_VERSION, compiled.cubins);

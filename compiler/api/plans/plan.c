@@ -64,16 +64,16 @@ static tk_status lower(Arena *arena, void *context) {
 static tk_status load(const tk_plan *plan, Context *context, LoadedPlan *loaded,
                       atomic_bool *compiled) {
   PlanCode code = {plan->units.count, .unit_of = plan->units.unit_of};
-  Compilation compilations[MOST_UNITS];
+  NvrtcCompilation compilations[MOST_UNITS];
   Bytes cubins[MOST_UNITS];
   for (int i = 0; i < code.count; i++)
-    compilations[i] = (Compilation){.source = plan->units.sources[i],
-                                    .name = "tkc.cu",
-                                    .arch = context->gpu.arch,
-                                    .arch_specific = plan->plan.arch_specific,
-                                    .generated = true,
-                                    .runs_here = true,
-                                    .compiled = compiled};
+    compilations[i] = (NvrtcCompilation){.source = plan->units.sources[i],
+                                         .name = "tkc.cu",
+                                         .arch = context->gpu.arch,
+                                         .arch_specific = plan->plan.arch_specific,
+                                         .generated = true,
+                                         .runs_here = true,
+                                         .compiled = compiled};
   tk_status status = cubins_of(compilations, code.count, TK_VERSION, cubins);
   for (int i = 0; i < code.count; i++) code.cubins[i] = cubins[i].data;
   if (status == TK_OK) status = plan_load(loaded, &plan->plan, context, &code);

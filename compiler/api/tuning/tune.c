@@ -210,7 +210,7 @@ static tk_status tune(Arena *arena, void *context) {
 
 tk_status tk_tune(tk_kernel *kernel, const tk_arg *args, int count, tk_stream stream,
                   const tk_tune_options *options, tk_tuning *tuning) {
-  Scope scope;
+  ContextScope scope;
   Arena arena = {0};
   REQUIRE(kernel);
   BINDING(binding, kernel);
