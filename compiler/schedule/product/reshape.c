@@ -313,18 +313,34 @@ static const Expr *split_reduction(const Product *p, int sibling, const Expr *sp
   return simple(ir, op, subscripts[0], ir_read(ir, partial, subscripts));
 }
 
-bool split_depth(const Product *p, int parts, Stage *result, TensorList *made) {
+// How many values of one index of the depth each part would take.
+static int64_t length_along(const Product *p, const Expr *index, int parts) {
+  const Expr *extent = index_extent(p->ir, index);
+  int64_t unit = suits_tensor_cores(p) ? larger(step_terms(p), p->block) : 0;
+  unit = index == innermost(p->depth) ? larger(unit, PART_UNIT) : 1;
+  return is_constant(extent) ? part_length(extent->range.low, parts, unit) : RUN_TIME_PART;
+}
+
+// The longest, unless another falls into parts that are a smaller share of the sum.
+static const Expr *index_to_split(const Product *p, int parts) {
   Ir *ir = p->ir;
-  Op op = p->reductions.items[0]->op;
   const Expr *split = p->depth.items[0];
   FOR_EACH (index, p->depth)
     if (typical_extent(ir, *index) > typical_extent(ir, split)) split = *index;
-  const Expr *extent = index_extent(ir, split);
+  FOR_EACH (index, p->depth)
+    if (is_constant(index_extent(ir, *index)) && is_constant(index_extent(ir, split)) &&
+        (double)length_along(p, *index, parts) * typical_extent(ir, split) <
+            (double)length_along(p, split, parts) * typical_extent(ir, *index))
+      split = *index;
+  return split;
+}
+
+bool split_depth(const Product *p, int parts, Stage *result, TensorList *made) {
+  Ir *ir = p->ir;
+  Op op = p->reductions.items[0]->op;
   if (!merges_results(op) || p->stage->rows.count == MAX_RANK) return false;
-  int64_t unit = suits_tensor_cores(p) ? larger(step_terms(p), p->block) : 0;
-  unit = split == innermost(p->depth) ? larger(unit, PART_UNIT) : 1;
-  int64_t length =
-      is_constant(extent) ? part_length(extent->range.low, parts, unit) : RUN_TIME_PART;
+  const Expr *split = index_to_split(p, parts), *extent = index_extent(ir, split);
+  int64_t length = length_along(p, split, parts);
   if (length >= extent->range.high) return false;
   // A mask on the last part would hide the operands among the other factors.
   bool has_two_factors = !p->block && p->terms.items[0]->op != OP_CAST;
