@@ -45,6 +45,11 @@ SOURCES = {
         """let expert[t < T] = sum[e < E](start[e + 1] <= t)
         y[t, n] = sum[k](x[t, k] * w[expert[t], n, k])""",
     ),
+    "by segments": experts(
+        "start: i32[E + 1], chosen: i32[E]",
+        "bf16[T, N]",
+        "y[t, n] = sum[k](x[t, k] * w[chosen[sum[e < E](start[e + 1] <= t)], n, k])",
+    ),
     "by a table": experts(
         "ids: i32[T, 2]",
         "bf16[T, 2, N]",
@@ -85,6 +90,7 @@ SCHEDULES = {
     "rank update": "in registers.*empty tiles skipped",
     "symmetric": "in registers.*empty tiles skipped",
     "by offsets": "by wgmma",
+    "by segments": "by wgmma",
     "by a table": "by wgmma",
     "gathered rows": "by wgmma",
     "half stored": MASKED,
@@ -94,7 +100,7 @@ SCHEDULES = {
     "gradient": RANGED,
     "gathered gradient": RANGED,
 }
-SORTED = ("by a table", "stored by group", "weighed", "gradient by a table")
+SORTED = ("by a table", "weighed", "gradient by a table")
 
 
 def sizes_for(name, groups, side):
@@ -131,6 +137,7 @@ def tables_for(source, sizes):
     start[0], start[2], start[-2:] = 0, start[1], rows
     ids = chance.permutation(np.repeat(np.arange(groups), 2 * np.diff(start))).reshape(rows, 2)
     tables = {"start": start, "ids": ids, "token": chance.integers(rows, size=rows)}
+    tables["chosen"] = chance.integers(groups, size=groups)
     return {name: table.astype(np.int32) for name, table in tables.items() if f"{name}:" in source}
 
 
@@ -190,6 +197,20 @@ def test_a_group_is_not_touched_by_its_neighbours(request, where):
     a[:5] = a[198] = b[198] = b[390:] = np.nan
     expected = [a[low:end].T @ b[low:end] for low, end in pairwise(start)]
     np.testing.assert_array_equal(result(device, source, "dw", a=a, b=b, start=start), expected)
+
+
+@pytest.mark.parametrize("where", ["shim", "gpu"])
+def test_groups_that_are_stored_may_overlap_and_leave_gaps(request, where):
+    device = request.getfixturevalue(where)
+    source = SOURCES["stored by group"].replace("y: bf16", "y: f32")
+    assert "by wgmma" in emit(device.tkc, "plan", source, {"T": 500, "N": 200, "K": 264, "E": 6})
+    start = np.array([300, 490, 7, 7, 150, 140, 280], np.int32)
+    x, w = whole_numbers(500, 264), whole_numbers(6, 200, 264)
+    w[1:3], w[5] = np.nan, w[3]  # two groups are empty, and either may keep the rows that two share
+    expected = np.zeros((500, 200))
+    for (low, end), matrix in zip(pairwise(start), w, strict=True):
+        expected[low:end] = x[low:end] @ matrix.T
+    np.testing.assert_array_equal(result(device, source, "y", x=x, w=w, start=start), expected)
 
 
 @pytest.mark.parametrize("bad", [-1, 5])

@@ -84,6 +84,18 @@ static bool never_falls(const Expr *expr, Levels index, int depth) {
   }
 }
 
+// If the key is looked up in a table by a subscript that never falls, the choice of that subscript,
+// whose groups need no sorting. Otherwise a null key.
+static Choice choice_of_run(Arena *arena, Choice choice) {
+  const Expr *key = choice.key;
+  while (key && key->op == OP_CAST) key = key->args[0];
+  if (!key || key->op != OP_READ || key->count != 1) return (Choice){0};
+  const Expr *run = key->args[0];
+  bool is_in_order = __builtin_popcountll(run->uses) == 1 && is_led_by_data(arena, &run, 1) &&
+                     never_falls(run, run->uses, 0);
+  return is_in_order ? (Choice){run, key->as.tensor->shape[0]} : (Choice){0};
+}
+
 static const Expr *clamped(Ir *ir, const Expr *value, int64_t low, const Expr *high) {
   return simple(ir, OP_MAX, simple(ir, OP_MIN, value, high), ir_integer(ir, low));
 }
@@ -368,7 +380,11 @@ void offer_grouped(Compilation *c, const Stage *statement, Offers *offers) {
   int offered = offers->list.count;
   FOR_EACH (node, nodes) {
     if (!is_reduction(*node) || (*node)->uses != rows || offers->list.count > offered) continue;
-    Choice choice = choice_in(c->arena, *node, rows);
+    Choice choice = choice_in(c->arena, *node, rows), by_run = choice_of_run(c->arena, choice);
+    if (by_run.key && by_run.key->nesting)
+      offer_cut(c, statement, *node, by_run.key, offers);
+    else if (by_run.key)
+      offer_tiled(c, statement, by_run, offers);
     const Expr *first = choice.key ? choice.key : inner_grouped_product(c->arena, *node, rows);
     if (first && first->nesting)
       offer_cut(c, statement, *node, first, offers);

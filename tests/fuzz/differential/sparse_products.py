@@ -70,6 +70,8 @@ def experts(g):
         f = g.index(e.extent)
         passed = Node("bool", f"({table}[{f.name} + 0] <= {t.name})")
         key = g.reduce("sum", [f], passed, {f: f"1 <= {f.name} < {e.extent}"})
+        if g.chance(0.3):  # each segment names its matrix
+            key = g.read(g.subscripts_into(e.extent, [e.extent]), [key])
     matrix = g.random.sample([n, k], 2)
     weights = g.parameter("input", "float", [e.extent, *(each.extent for each in matrix)])
     value = g.reduce("sum", [k], formula("({} * {})", x, g.read(weights, [key, *matrix])))
