@@ -137,8 +137,11 @@ static const Expr *pack(const Product *p, int side, const Expr *operand, TileAxe
   with.sides[side].operands = (ExprList){&read, 1, 1};
   bool along;
   if (read && can_copy_side(&with, side, depth, &along)) return read;
-  if (source && points > MOST_GROWTH * (source + typical_points(ir, p->stage->rows))) return NULL;
-  along = is_transposed(p, side) && points <= source && p->terms.count == 1;
+  // An operand that is broadcast costs little to write out, if the other is as large.
+  bool is_small = points <= fmax(source, source_points(p, p->sides[!side].operands.items[0]));
+  if (source && !is_small && points > MOST_GROWTH * (source + typical_points(ir, p->stage->rows)))
+    return NULL;
+  along = is_transposed(p, side) && is_small && p->terms.count == 1;
   return pack_values(p, side, operand, depth, along);
 }
 
