@@ -268,10 +268,9 @@ bool sum_integers_as_floats(const Product *p, Stage *result) {
   return true;
 }
 
-// A length that divides the extent is worth parts that are up to twice as long.
-static int64_t part_length(int64_t extent, int parts, int64_t unit) {
+static int64_t part_length(int64_t extent, int parts, int64_t unit, double slack) {
   int64_t least = divide_up(divide_up(extent, parts), unit) * unit;
-  for (int count = parts; 2 * count > parts && count > 1; count--)
+  for (int count = parts; slack * count > parts && count > 1; count--)
     if (extent % (count * unit) == 0) return extent / count;
   return least;
 }
@@ -313,41 +312,43 @@ static const Expr *split_reduction(const Product *p, int sibling, const Expr *sp
   return simple(ir, op, subscripts[0], ir_read(ir, partial, subscripts));
 }
 
-// How many values of one index of the depth each part would take.
-static int64_t length_along(const Product *p, const Expr *index, int parts) {
+static Split split_along(const Product *p, const Expr *index, int parts, double slack) {
   const Expr *extent = index_extent(p->ir, index);
+  if (!is_constant(extent)) return (Split){index, RUN_TIME_PART};
   int64_t unit = suits_tensor_cores(p) ? larger(step_terms(p), p->block) : 0;
   unit = index == innermost(p->depth) ? larger(unit, PART_UNIT) : 1;
-  return is_constant(extent) ? part_length(extent->range.low, parts, unit) : RUN_TIME_PART;
+  return (Split){index, part_length(extent->range.low, parts, unit, slack)};
 }
 
-// The longest, unless another falls into parts that are a smaller share of the sum.
-static const Expr *index_to_split(const Product *p, int parts) {
-  Ir *ir = p->ir;
-  const Expr *split = p->depth.items[0];
-  FOR_EACH (index, p->depth)
-    if (typical_extent(ir, *index) > typical_extent(ir, split)) split = *index;
-  FOR_EACH (index, p->depth)
-    if (is_constant(index_extent(ir, *index)) && is_constant(index_extent(ir, split)) &&
-        (double)length_along(p, *index, parts) * typical_extent(ir, split) <
-            (double)length_along(p, split, parts) * typical_extent(ir, *index))
-      split = *index;
-  return split;
+static double share_of_a_part(Ir *ir, Split split) {
+  return (double)split.length / typical_extent(ir, split.index);
 }
 
-bool split_depth(const Product *p, int parts, Stage *result, TensorList *made) {
+Split choose_split(const Product *p, int parts, double slack) {
   Ir *ir = p->ir;
-  Op op = p->reductions.items[0]->op;
-  if (!merges_results(op) || p->stage->rows.count == MAX_RANK) return false;
-  const Expr *split = index_to_split(p, parts), *extent = index_extent(ir, split);
-  int64_t length = length_along(p, split, parts);
-  if (length >= extent->range.high) return false;
+  const Expr *longest = p->depth.items[0];
+  FOR_EACH (index, p->depth)
+    if (typical_extent(ir, *index) > typical_extent(ir, longest)) longest = *index;
+  Split best = split_along(p, longest, parts, slack);
+  FOR_EACH (index, p->depth) {
+    if (!is_constant(index_extent(ir, *index)) || !is_constant(index_extent(ir, longest))) continue;
+    Split other = split_along(p, *index, parts, slack);
+    if (share_of_a_part(ir, other) < share_of_a_part(ir, best)) best = other;
+  }
+  return best;
+}
+
+bool split_depth(const Product *p, Split split, Stage *result, TensorList *made) {
+  Ir *ir = p->ir;
+  const Expr *extent = index_extent(ir, split.index);
+  if (!merges_results(p->reductions.items[0]->op) || p->stage->rows.count == MAX_RANK) return false;
+  if (split.length >= extent->range.high) return false;
   // A mask on the last part would hide the operands among the other factors.
   bool has_two_factors = !p->block && p->terms.items[0]->op != OP_CAST;
-  if (!has_two_factors && !is_integer(modulo(ir, extent, length), 0)) return false;
+  if (!has_two_factors && !is_integer(modulo(ir, extent, split.length), 0)) return false;
   ExprList wholes = {0};
   for (int i = 0; i < p->terms.count; i++)
-    PUSH(ir->arena, wholes, split_reduction(p, i, split, length, made));
+    PUSH(ir->arena, wholes, split_reduction(p, i, split.index, split.length, made));
   *result = with_reductions(p, p->reductions, wholes);
   return true;
 }

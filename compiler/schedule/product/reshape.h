@@ -26,8 +26,17 @@ bool sum_as_bytes(Compilation *c, const Stage *stage, Stage *result);
 // Makes 16-bit floats of 8-bit integers, if no sum of their products can be too large for f32.
 bool sum_integers_as_floats(const Product *p, Stage *result);
 
-// Leaves about `parts` parts of each reduction to earlier stages, and combines them in order.
-bool split_depth(const Product *p, int parts, Stage *result, TensorList *made);
+typedef struct {
+  const Expr *index; // of the depth
+  int64_t length;    // of a part, along that index
+} Split;
+
+// The split that comes nearest to so many `parts`. Equal parts are preferred, if they are less than
+// `slack` times as long.
+Split choose_split(const Product *p, int parts, double slack);
+
+// Leaves the parts of each reduction to earlier stages, and combines them in order.
+bool split_depth(const Product *p, Split split, Stage *result, TensorList *made);
 
 // Stores what the stage reduces besides its contraction, and the reductions in its operands.
 bool cut_other_reductions(const Product *p, Stage *result, TensorList *made);

@@ -23,6 +23,9 @@
 enum { WGMMA_VARIANTS = 8, TYPICAL_TILE = 64, SHORTEST_PART = 256, FEWEST_PARTS = 4 };
 enum { LARGE_TILE = 128 * 256, SHORTEST_LARGE_PART = 1024 };
 
+// How much longer the parts of a sum may be, if that makes them equal.
+static const double SLACK_FOR_MASKS = 2, SLACK_FOR_TMA = 1.1;
+
 static bool has_fixed_depth(const Product *p) {
   return is_constant(point_count(p->ir, p->depth.items, p->depth.count));
 }
@@ -53,12 +56,23 @@ static int parts_for_large_tiles(const Product *p) {
   return (int)fmin(parts, typical_points(p->ir, p->depth) / SHORTEST_LARGE_PART);
 }
 
-static bool offer_split(const Product *p, int parts, Offers *offers) {
+static bool offer_split(const Product *p, Split split, Offers *offers) {
   Stage combining;
   TensorList made = {0};
-  if (parts < 2 || !split_depth(p, parts, &combining, &made)) return false;
+  if (!split_depth(p, split, &combining, &made)) return false;
   offer_stage(p->ir->arena, offers, made, combining);
   return true;
+}
+
+// TMA cuts a last part short for nothing, so equal parts are worth less to it.
+static void offer_split_for_large_tiles(const Product *p, int offered_parts, Offers *offers) {
+  int parts = parts_for_large_tiles(p);
+  if (parts < 2) return;
+  Split even = choose_split(p, parts, SLACK_FOR_MASKS),
+        full = choose_split(p, parts, SLACK_FOR_TMA);
+  if (parts != offered_parts) offer_split(p, even, offers);
+  if (suits_wgmma(p) && (full.index != even.index || full.length != even.length))
+    offer_split(p, full, offers);
 }
 
 // `stage` is a form of the product's own, for which `made` must be filled first.
@@ -134,15 +148,16 @@ static void offer_products(Compilation *c, const Stage *statement, StageList pla
     offer_concatenated(&p, placed, offers);
     offer_with_addend(&p, offers);
   }
-  int parts = parts_wanted(&p), large_parts = parts_for_large_tiles(&p);
-  if (!reduces_a_reduction(&p) && offer_split(&p, parts, offers) && !has_fixed_depth(&p)) {
+  int parts = parts_wanted(&p);
+  if (parts > 1 && !reduces_a_reduction(&p) &&
+      offer_split(&p, choose_split(&p, parts, SLACK_FOR_MASKS), offers) && !has_fixed_depth(&p)) {
     offers->is_settled = true;
     return;
   }
   offer_whole(&p, offers);
   offer_stored(&p, offers);
   offer_mirrored(&p, offers);
-  if (has_fixed_depth(&p) && large_parts != parts) offer_split(&p, large_parts, offers);
+  if (has_fixed_depth(&p)) offer_split_for_large_tiles(&p, parts, offers);
 }
 
 typedef struct {
