@@ -61,6 +61,16 @@ PLANS = {
     "one row along the sum": (form("linear"), SQUARE | {"M": 1}, ["row"]),
     "small and many": (form("batched"), {"B": 9999, "M": 32, "N": 32, "K": 32}, ["product by mma"]),
     "few results": (matmul(), {"M": 64, "N": 64, "K": 1 << 20}, [WGMMA, "column"]),
+    "unequal parts": (
+        form("gradient"),
+        {"M": 256, "N": 2304, "K": 1 << 17},
+        [f"{WGMMA}, tiles of 128 x 256, a ring of 4$", "column"],
+    ),
+    "parts of an image": (
+        form("weight_gradient"),
+        IMAGES | {"B": 128, "C": 256},
+        [f"{WGMMA}, tiles of 256 x 128, a ring of 4$", "column"],
+    ),
     "f32": (matmul(a="f32", b="f32"), SQUARE, ["product in registers"]),
     "bias": (form("bias"), SQUARE, [WGMMA]),
     "in place": (form("in_place"), SQUARE, [WGMMA]),
