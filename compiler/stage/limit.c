@@ -33,6 +33,17 @@ static double bytes_of(Rewrite *guessing, Type type, const Expr *const *shape, i
   return bytes;
 }
 
+// A let that is updated has to be stored, so it is part of the problem's size as an argument is.
+static double largest_updated_let(const Kernel *kernel, Rewrite *guessing) {
+  double largest = 0;
+  FOR_EACH (each, kernel->tensors) {
+    const Tensor *let = *each;
+    if (let->parameter < 0 && let->previous && !let->previous->loop)
+      largest = fmax(largest, bytes_of(guessing, let->type, let->shape, let->rank));
+  }
+  return largest;
+}
+
 bool fits_scratch(const Compilation *c, const Tensor *tensor) {
   Guess guess = {c->facts, walk_all(c->arena, tensor->shape, tensor->rank, NULL, NULL)};
   Rewrite guessing = {c->ir, &guess, guess_size, .done.arena = c->arena};
@@ -42,5 +53,5 @@ bool fits_scratch(const Compilation *c, const Tensor *tensor) {
     if (excess > 0)
       excess -= TIMES_THE_ARGUMENTS *
                 bytes_of(&guessing, parameter->type, parameter->shape, parameter->rank);
-  return excess <= 0;
+  return excess <= 0 || excess <= TIMES_THE_ARGUMENTS * largest_updated_let(c->kernel, &guessing);
 }

@@ -1,4 +1,5 @@
-// How large a tensor scratch may hold: what is free to it, and four times what the arguments take.
+// How large a tensor scratch may hold: what is free to it, and four times what the arguments and
+// the largest updated let take.
 #ifndef TKC_STAGE_LIMIT_H
 #define TKC_STAGE_LIMIT_H
 

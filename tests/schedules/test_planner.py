@@ -50,6 +50,13 @@ def test_any_count_of_tokens_is_worked_in_slices(tkc):
     assert made["launches"][0]["loop_launches"] == len(made["launches"])
 
 
+def test_a_let_that_must_be_stored_makes_room_for_others_of_its_size(tkc):
+    sizes = defines({"V": 32000, "L": 9, "D": 1024, "F": 4096})
+    report = tkc(KERNELS, "-k", "residual_blocks", "--gpu=h100", "--emit=plan", *sizes).stdout
+    assert report.count("product by wgmma") == 2
+    assert "slices" not in report
+
+
 def test_a_launcher_repeats_its_slices(nvcc, tkc):
     sizes = ["-DT=f64", "-DK=512", "-DN=128256"]
     tkc("compile", KERNELS, "-k", "loss", *sizes, "--arch=sm_90", "--emit=c", "-o", "loss")
