@@ -179,6 +179,17 @@ static Code integer_division(Arena *arena, const Expr *expr, Code *args) {
                 expr->type == TYPE_I64 && b.low < 0);
 }
 
+// The result is no wider than the dividend, unless it is the remainder of a negative one.
+static Code divided_by_inverse(const Context *context, const Expr *expr, const Code *args,
+                               const Expr *inverse) {
+  Code operands[] = {
+      args[0], args[1], {argument_name(context->signature, NULL, inverse), ATOM, true}};
+  bool quotient = expr->op == OP_FLOOR_DIVIDE;
+  if (!quotient && expr->args[0]->range.low < 0) operands[0] = widened(context->arena, args[0]);
+  return called(context->arena, quotient ? "tk::quotient_by" : "tk::remainder_by", operands,
+                COUNT_OF(operands), operands[0].wide);
+}
+
 static Code shift(Arena *arena, const Expr *expr, Code *args) {
   bool left = expr->op == OP_SHIFT_LEFT;
   bool is_plain = range_within(expr->args[1]->range, 0, 31) && (!left || expr->type == TYPE_U32);
@@ -378,6 +389,9 @@ static Code code_of(const Context *context, const Expr *expr, bool exact) {
   if (form == FORM_COMPARISON)
     return infixed(arena, op_info[expr->op].spelling, COMPARISON, args[0], args[1]);
   if (type_is_float(expr->args[0]->type)) return on_floats(arena, expr, args);
+  bool divides = expr->op == OP_FLOOR_DIVIDE || expr->op == OP_MODULO;
+  const Expr *inverse = divides ? map_get(&context->signature->inverses, expr->args[1]) : NULL;
+  if (inverse) return divided_by_inverse(context, expr, args, inverse);
   return expr->type == TYPE_BOOL ? on_bools(arena, expr, args)
                                  : on_integers(arena, expr, args, exact);
 }

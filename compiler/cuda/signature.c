@@ -1,5 +1,7 @@
 #include "compiler/cuda/signature.h"
 
+#include "compiler/codegen/emit.h"
+#include "compiler/cuda/divisors.h"
 #include "runtime/base/text.h"
 
 #include <stdlib.h>
@@ -10,6 +12,7 @@ typedef struct {
   Names *names;
   Signature signature;
   ExprList roots;
+  ExprMap constants; // the value of each local that never changes
 } Search;
 
 const char *argument_name(const Signature *signature, const Buffer *buffer, const Expr *value) {
@@ -70,6 +73,11 @@ static void search_body(Search *search, Body body) {
     PUSH(search->c->arena, search->roots, statement->end);
     if (statement->local && !statement->local->invented)
       names_expect(search->names, statement->local->name);
+    if (statement->kind == STATEMENT_DECLARE && statement->constant && statement->value &&
+        statement->value->type == TYPE_I64)
+      map_put(&search->constants,
+              local_element(search->c->ir, statement->local, TYPE_I64, (ExprList){0}),
+              statement->value);
     if (statement->kind == STATEMENT_REPORT)
       add(search, (Argument){ARGUMENT_FAULT, FAULT * GROUP, .name = "bounds_error"});
     search_body(search, statement->body);
@@ -85,10 +93,15 @@ static bool is_the_users(const Argument *argument) {
 }
 
 Signature find_signature(Compilation *c, const Function *function, Names *names) {
-  Search search = {c, function, .names = names};
+  Search search = {c, function, .names = names, .constants.arena = c->arena};
   search_body(&search, function->body);
   ExprList nodes = walk_all(c->arena, search.roots.items, search.roots.count, NULL, NULL);
-  FOR_EACH (node, nodes) add_leaf(&search, *node);
+  search.signature.inverses = invert_divisors(c->ir, c->kernel, nodes, &search.constants);
+  FOR_EACH (node, nodes) {
+    add_leaf(&search, *node);
+    const Expr *inverse = map_get(&search.signature.inverses, *node);
+    if (inverse) add_leaf(&search, inverse);
+  }
   FOR_EACH (view, function->views) {
     Argument argument = buffer_argument(&search, view->tensor->buffer);
     argument.order = VIEWS * GROUP + (int)(view - function->views.items);

@@ -15,7 +15,10 @@ typedef struct {
   bool written, contended; // see Function
 } Argument;
 
-typedef LIST(Argument) Signature;
+typedef struct {
+  LIST(Argument);
+  ExprMap inverses; // by divisor; each is the value of an argument
+} Signature;
 
 Signature find_signature(Compilation *c, const Function *function, Names *names);
 

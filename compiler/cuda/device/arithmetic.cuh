@@ -33,6 +33,20 @@ template <class T> __device__ T modulo(T a, T b) {
   return b == 0 ? 0 : wrap_subtract(a, wrap_multiply(floor_divide(a, b), b));
 }
 
+// floor_divide for a `b` that is not negative, whose `inverse` is (2^62 - 1) / b. That is a little
+// low. For 31 bits, adding 1 to `a` makes up for it; for more, the remainder does.
+template <class T> __device__ T quotient_by(T a, unsigned long long b, unsigned long long inverse) {
+  const T sign = a >> (8 * sizeof(T) - 1);
+  const unsigned long long n = a ^ sign;
+  unsigned long long quotient = __umul64hi(sizeof(T) == 4 ? unsigned(n) + 1 : n, 4 * inverse);
+  if (sizeof(T) == 8) quotient += (n - quotient * b >= b) + (n - quotient * b >= 2 * b);
+  return b == 0 ? 0 : T(quotient) ^ sign;
+}
+
+template <class T> __device__ T remainder_by(T a, long long b, unsigned long long inverse) {
+  return b == 0 ? 0 : wrap_subtract(a, wrap_multiply(quotient_by(a, b, inverse), T(b)));
+}
+
 template <class T> __device__ T shift_left(T a, T count) {
   return (unsigned long long)count < 8 * sizeof(T) ? (unsigned long long)a << count : 0;
 }
