@@ -1,5 +1,6 @@
 #include "compiler/codegen/function.h"
 
+#include "compiler/codegen/absorbed.h"
 #include "compiler/codegen/accumulator.h"
 #include "compiler/codegen/dealing.h"
 #include "compiler/codegen/exchange.h"
@@ -245,6 +246,7 @@ static void emit_rows(Tile *tile, const Expr *exchanged, OutputList outputs) {
   if (layout->lookahead) look_ahead(tile, number);
   place_block(tile, number);
   if (exchanged) exchange_read(tile, exchanged);
+  if (layout->absorbed) make_absorbed_scatters(tile);
   load_row_constants(tile);
   ExprList columns = stage_columns(ir->arena, &tile->stage);
   if (!layout->resident || columns.count != 1) {

@@ -14,6 +14,15 @@ typedef struct {
   int serial, threads, vector;
 } Axis;
 
+// Scatters whose targets each block keeps in shared memory, for its own tile of a map. The map has
+// two axes and each scatter two rows, of which the first is a batch that they all share.
+typedef struct {
+  LIST(Store) starts; // each gives a target its first value, a constant
+  StageList scatters;
+} Absorbed;
+
+enum { MOST_UPDATES_AT_ONCE = 8 }; // of those, that one thread loads
+
 typedef struct {
   const char *schedule;
   Axis rows[MAX_AXES]; // in blocks and in threads, the last varies fastest
@@ -43,7 +52,8 @@ typedef struct {
   int tallies;         // if not 0, atomic stores go to this many private copies in shared memory
   int tally_slices;    // so many neighbouring blocks take the same tiles, and share out the target
   bool hashes_tallies; // the one copy holds only the elements that a block meets first
-  bool combines_updates; // a warp's atomic stores to one element are made as one
+  bool combines_updates;    // a warp's atomic stores to one element are made as one
+  const Absorbed *absorbed; // or null
 
   // A read that lies along the other of two axes, and so goes through a tile in shared memory.
   const Expr *exchanged;

@@ -1,5 +1,6 @@
 #include "compiler/plan/candidate.h"
 
+#include "compiler/plan/absorb.h"
 #include "compiler/plan/blockwise.h"
 #include "compiler/plan/estimate.h"
 #include "compiler/plan/fold.h"
@@ -50,6 +51,7 @@ static const struct {
     {"fold stages", fold_stages},
     {"protect what is overwritten", protect_what_is_still_read},
     {"poison bad gathers", poison_pass},
+    {"absorb scatters", absorb_small_scatters},
 };
 
 static tk_status end_pass(Candidate *candidate, const char *name) {

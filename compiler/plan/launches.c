@@ -159,6 +159,8 @@ static void add_launches(Compilation *c, StageList stages, Names *names, LaunchL
 static bool may_vary(const Stage *stage) {
   for (int i = 0; i < stage->body_count; i++)
     if (may_vary(&stage->body[i])) return true;
+  for (int i = 0; i < stage->step_count; i++)
+    if (may_vary(&stage->steps[i])) return true;
   FOR_EACH (store, stage->stores)
     if (store->may_collide && (store->mode == STORE_SET ||
                                (store->combine == OP_SUM && type_is_float(store->value->type))))

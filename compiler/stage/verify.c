@@ -67,7 +67,8 @@ static const char *fault_in_order(const Compilation *c, const Stage *stage, bool
     fault = fault_in_order(c, &stage->steps[i], written);
   if (!fault) fault = fault_of_stage(c, stage, written);
   for (int i = 0; i < stage->step_count; i++)
-    FOR_EACH (store, stage->steps[i].stores) written[store->target->number] = false;
+    FOR_EACH (store, stage->steps[i].stores)
+      if (store->target) written[store->target->number] = false;
   const LongRows *lists = stage->long_rows;
   if (lists)
     written[lists->counts->number] = written[lists->rows->number] = written[lists->spans->number] =

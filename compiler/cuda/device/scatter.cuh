@@ -27,6 +27,11 @@ template <class T, class Op> __device__ void atomic(T *at, typename Same<T>::Typ
   }
 }
 
+template <class T, class Op>
+__device__ void atomic_at(T *cells, int at, typename Same<T>::Type value, Op op) {
+  atomic(cells + at, value, op);
+}
+
 // Gathers the values of a warp's lanes that have the same place into the first of them, and says
 // whether this is one. Matching all pairs is slow, so it is tried only if two neighbours meet.
 template <class T, class Op> __device__ bool leads_its_place(const T *at, T &value, Op op) {

@@ -14,6 +14,7 @@ import epilogues
 import irregular
 import linear_attention
 import loops
+import marks
 import narrow_products
 import pipelines
 import promises
@@ -48,6 +49,7 @@ THEMES = {
     themes.softmaxes: 7,
     themes.scans: 6,
     themes.scatters: 8,
+    marks.marks: 2,
     irregular.ragged_rows: 3,
     irregular.short_axes: 3,
     irregular.deposits: 2,
