@@ -117,10 +117,10 @@ static bool has_count_from_data(Ir *ir, const Access *access) {
 typedef struct {
   const Buffer *buffer;
   double read, written;
-} Traffic;
+} BufferTraffic;
 
 static double bytes_of(Ir *ir, StageList stages, bool with_scratch) {
-  LIST(Traffic) traffic = {0};
+  LIST(BufferTraffic) traffic = {0};
   FOR_EACH (stage, stages) {
     AccessList accesses = find_accesses(ir, stage);
     FOR_EACH (access, accesses) {
@@ -128,10 +128,10 @@ static double bytes_of(Ir *ir, StageList stages, bool with_scratch) {
       if (buffer->parameter < 0 && !with_scratch) continue;
       if (!is_constant(tensor_elements(ir, access->tensor)) || has_count_from_data(ir, access))
         return 0;
-      Traffic *own = NULL;
+      BufferTraffic *own = NULL;
       FOR_EACH (other, traffic)
         if (other->buffer == buffer) own = other;
-      if (!own) PUSH(ir->arena, traffic, (Traffic){.buffer = buffer});
+      if (!own) PUSH(ir->arena, traffic, (BufferTraffic){.buffer = buffer});
       if (!own) own = &traffic.items[traffic.count - 1];
       if (!access->read)
         own->written = fmax(own->written, access->bytes);

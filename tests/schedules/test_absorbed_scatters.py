@@ -25,8 +25,9 @@ def test_few_updates_take_no_launch_and_no_scratch(tkc, batch):
     assert "scratch: 0 bytes" in report
 
 
-def test_many_updates_are_not_repeated_for_each_tile(tkc):
-    assert ABSORBED not in plan(tkc, PENALTIES, B=16, V=128256, T=1000000, P=100)
+@pytest.mark.parametrize("updates", [{"T": 1000000}, {}], ids=["many", "unbounded"])
+def test_many_updates_are_not_repeated_for_each_tile(tkc, updates):
+    assert ABSORBED not in plan(tkc, PENALTIES, B=16, V=128256, P=100, **updates)
 
 
 @pytest.mark.parametrize(

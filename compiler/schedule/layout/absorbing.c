@@ -97,7 +97,7 @@ static AccessList accesses_to_memory(Ir *ir, const Stage *stage, const Absorbed 
 static Axis inner_axis(Ir *ir, const Stage *stage, const Absorbing *made, int batch, int variant) {
   Axis axis = plain_axis(list_slice(stage->rows, batch, stage->rows.count));
   double points = typical_points(ir, axis.indices);
-  int cells = MOST_SHARED_BYTES / bytes_of_a_point(stage);
+  int cells = MOST_SHARED_BYTES / (int)larger(bytes_of_a_point(stage), 1);
   axis.vector =
       affordable_points(ir->arena, &made->map, aligned_vector(ir, made->accesses, axis.indices));
   axis.vector = power_of_two_for(points, axis.vector);
@@ -112,7 +112,8 @@ static Axis inner_axis(Ir *ir, const Stage *stage, const Absorbing *made, int ba
   return axis;
 }
 
-// Every block of a batch goes through all of that batch's updates.
+// Every block of a batch goes through all of that batch's updates. Too many would cost dearly,
+// so their count is taken at its bound and is never guessed.
 static Cost cost_of_absorbing(Compilation *c, const Absorbing *made) {
   Ir *ir = c->ir;
   Axis inner = made->layout.rows[1];
@@ -125,7 +126,8 @@ static Cost cost_of_absorbing(Compilation *c, const Absorbing *made) {
   work.l2_bytes = work.memory_bytes;
   work.instructions += points * made->absorbed.starts.count * INSTRUCTIONS_FOR_A_CELL;
   FOR_EACH (scatter, made->absorbed.scatters) {
-    double updates = typical_points(ir, scatter->rows), before = work.memory_bytes;
+    double updates = batches * (double)index_end(scatter->rows.items[1])->range.high;
+    double before = work.memory_bytes;
     count_footprints(c, &work, accesses_to_memory(ir, scatter, &made->absorbed));
     count_expressions(c->arena, &work, stage_roots(c->arena, scatter), updates * tiles);
     work.l2_bytes += (work.memory_bytes - before) * tiles;
