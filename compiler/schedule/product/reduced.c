@@ -1,6 +1,9 @@
 #include "compiler/schedule/product/reduced.h"
 
 #include "compiler/schedule/product/operand.h"
+#include "compiler/stage/domain.h"
+
+enum { DEEPEST_TO_REPEAT = 256 }; // terms; storing a result and reading it back takes longer
 
 static ExprList reductions_in(Arena *arena, ExprList roots) {
   ExprList nodes = walk_all(arena, roots.items, roots.count, outside_reductions, NULL), found = {0};
@@ -99,6 +102,7 @@ static FactorsList products_in(Ir *ir, const Stage *stage) {
     if (!sides_of(ir->arena, *node)) continue;
     ExprList depth = {0};
     const Expr *term = nest_term(ir->arena, *node, &depth);
+    if (typical_points(ir, depth) <= DEEPEST_TO_REPEAT) continue;
     const Expr *left = main_read(ir, term->args[0]), *right = main_read(ir, term->args[1]);
     if (left && right) PUSH(ir->arena, found, (Factors){{left->as.tensor, right->as.tensor}});
   }

@@ -17,8 +17,8 @@ bool has_terms_that_reduce_a_product(Arena *arena, const Expr *reduction);
 // The product that the statement reduces anew for each of its rows, or null.
 const Expr *product_reduced_for_each_row(const Compilation *c, const Stage *statement);
 
-// Whether several of the kernel's statements need a product that this one does. Each would repeat
-// it, unless the first stored it.
+// Whether several of the kernel's statements need a deep product that this one does. Each would
+// repeat it, unless the first stored it.
 bool shares_a_product(const Compilation *c, const Stage *statement);
 
 #endif
