@@ -14,7 +14,8 @@ enum { MOST_BATCHES = 2048 };
 
 // Blocks prefetch their next rows, so half of each multiprocessor's registers keep the memory busy.
 static int group_count(const Compilation *c, int64_t row_length) {
-  int64_t per_multiprocessor = larger(1, smaller(16, LONGEST_TOTALLED_ROW / 2 / row_length));
+  int64_t most = row_length < LONG_TOTALLED_ROW ? 64 : 16; // short rows share a block
+  int64_t per_multiprocessor = larger(1, smaller(most, LONGEST_TOTALLED_ROW / 2 / row_length));
   return c->facts->target.multiprocessors * (int)per_multiprocessor;
 }
 
@@ -153,22 +154,9 @@ static Stage with_batch_fastest(Ir *ir, const Stage *along, const Expr *batch) {
   return joined;
 }
 
-// A map's column is as many of its last indices as make a long enough row.
-static Stage with_long_column(Ir *ir, const Stage *map) {
-  int rows = map->rows.count - 1;
-  while (rows > 1 &&
-         typical_points(ir, list_slice(map->rows, rows, map->rows.count)) < SHORTEST_TOTALLED_ROW)
-    rows--;
-  return with_rows(ir, map, level_bit(rows) - 1);
-}
-
-bool keep_totals(Compilation *c, Stage *along_rows, Stage *down_columns) {
+static bool meet_along(Compilation *c, Stage along, Stage *along_rows, Stage *down_columns) {
   Ir *ir = c->ir;
-  Stage along = *along_rows, down = *down_columns;
-  if (along.schedule || down.schedule || down.groups || !along.rows.count ||
-      !row_reductions(c->arena, &down).count)
-    return false;
-  if (is_map(c->arena, &along)) along = with_long_column(ir, &along);
+  Stage down = *down_columns;
   const Expr *column = totalled_column(c, &along);
   if (!column) return false;
   const Expr *results = point_count(ir, down.rows.items, down.rows.count);
@@ -185,5 +173,16 @@ bool keep_totals(Compilation *c, Stage *along_rows, Stage *down_columns) {
     Meeting m = {c, joined, &down, totalled_column(c, &joined), batches->range.high, keeps_columns};
     if (m.column && meet(m, along_rows, down_columns)) return true;
   }
+  return false;
+}
+
+bool keep_totals(Compilation *c, Stage *along, Stage *down) {
+  if (along->schedule || down->schedule || down->groups || !along->rows.count ||
+      !row_reductions(c->arena, down).count)
+    return false;
+  if (!is_map(c->arena, along)) return meet_along(c, *along, along, down);
+  // A map's column may be any run of its last indices.
+  for (int rows = along->rows.count - 1; rows > 0; rows--)
+    if (meet_along(c, with_rows(c->ir, along, level_bit(rows) - 1), along, down)) return true;
   return false;
 }

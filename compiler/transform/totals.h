@@ -8,9 +8,9 @@
 #include "compiler/stage/stage.h"
 
 // The totals of a row are held in the registers of one block.
-enum { SHORTEST_TOTALLED_ROW = 256, LONGEST_TOTALLED_ROW = 16384 };
+enum { SHORTEST_TOTALLED_ROW = 64, LONG_TOTALLED_ROW = 256, LONGEST_TOTALLED_ROW = 16384 };
 
 // False, and both are left alone, if they do not fit together.
-bool keep_totals(Compilation *c, Stage *along_rows, Stage *down_columns);
+bool keep_totals(Compilation *c, Stage *along, Stage *down);
 
 #endif

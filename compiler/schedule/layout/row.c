@@ -7,6 +7,7 @@
 #include "compiler/stage/hazard.h"
 #include "compiler/stage/online.h"
 #include "compiler/stage/scan.h"
+#include "compiler/transform/totals.h"
 
 #include <math.h>
 
@@ -330,9 +331,13 @@ static int64_t bounded_length(const Survey *survey) {
 }
 
 // A block stays for many rows, to keep their totals, and fetches each next one early.
-static void stay_for_totals(const Survey *survey, Variant variant, Layout *layout) {
-  layout->column.threads = (int)larger(layout->column.threads, WARP);
-  layout->blocks = survey->stage->groups;
+static void stay_for_totals(const Survey *survey, Variant variant, Axis *rows, Layout *layout) {
+  int groups = survey->stage->groups;
+  if (typical_extent(survey->c->ir, survey->column) < LONG_TOTALLED_ROW)
+    rows->threads =
+        (int)smaller(larger(SMALLEST_BLOCK / layout->column.threads, 1), groups & -groups);
+  layout->column.threads = (int)larger(layout->column.threads, WARP / rows->threads);
+  layout->blocks = groups / rows->threads;
   if (variant.megabytes && layout->resident) layout->lookahead = layout->blocks;
 }
 
@@ -376,7 +381,7 @@ Layout row_layout(const Survey *survey) {
     stream_row(survey, variant, slots, &layout);
   }
   if (stage->groups) {
-    stay_for_totals(survey, variant, &layout);
+    stay_for_totals(survey, variant, &axis, &layout);
   } else if (!stage->rows.count) { // an axis with no index would hide the row's reductions
     layout.column.threads = (int)larger(layout.column.threads, WARP);
     axis = plain_axis(stage->rows);
