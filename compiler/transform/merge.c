@@ -1,5 +1,6 @@
 #include "compiler/transform/merge.h"
 
+#include "compiler/stage/domain.h"
 #include "compiler/stage/hazard.h"
 #include "compiler/stage/scan.h"
 #include "compiler/transform/cut.h"
@@ -70,13 +71,36 @@ static const Expr *forward_read(Rewrite *self, const Expr *expr, const Expr *con
   return ir_name(rewrite(inner, tensor->value), tensor->name);
 }
 
+// The statement with its rows in the order in which it subscripts a result of `producer`, as that
+// is the order of the producer's own rows. Scales that are stored transposed then join their
+// blocks.
+static Stage in_order_of_results(Ir *ir, const Stage *statement, const Stage *producer) {
+  if (statement->stores.items[0].indices.count != statement->rows.count) return *statement;
+  ExprList reads = stage_reads(ir->arena, statement);
+  FOR_EACH (read, reads) {
+    ExprList order = {0};
+    for (int d = 0; stage_writes(producer, (*read)->as.tensor) && d < (*read)->count; d++)
+      if (list_holds(&statement->rows, (*read)->args[d]) && !list_holds(&order, (*read)->args[d]))
+        PUSH(ir->arena, order, (*read)->args[d]);
+    if (!order.count || order.count != producer->rows.count) continue;
+    Reindexing to = reindexing_start(ir);
+    FOR_EACH (row, order) reindexing_keep(&to, *row);
+    FOR_EACH (row, statement->rows)
+      if (!list_holds(&order, *row)) reindexing_keep(&to, *row);
+    return reindexing_apply(&to, statement, statement->rows.count);
+  }
+  return *statement;
+}
+
 static bool forward(Compilation *c, const Stage *producer, const Stage *statement, Stage *shaped) {
   Levels rows = is_map(c->arena, shaped) ? 0 : stage_row_levels(shaped);
   Forwarding forwarding = {producer, rows};
   Rewrite *with = rewrite_create(c->ir);
   with->context = &forwarding;
   with->after = forward_read;
-  Stage forwarded = stage_rewrite(with, statement);
+  Stage ordered =
+      is_map(c->arena, producer) ? *statement : in_order_of_results(c->ir, statement, producer);
+  Stage forwarded = stage_rewrite(with, &ordered);
   FOR_EACH (store, forwarded.stores)
     if (store->value->nesting > MOST_CHAINED_REDUCTIONS) return false;
   forwarded = check_ranges_at_their_ends(c->ir, &forwarded);

@@ -22,11 +22,28 @@ static bool can_afford(Ir *ir, ExprList roots, const Expr *index, int *budget) {
   return *budget >= 0;
 }
 
+// The first best term's place. NaN is the best.
+static const Expr *written_search(Ir *ir, Op search, const Expr *index, const Expr *body) {
+  Op step = combiner_of(search)->step;
+  const Expr *place = index_low(index), *best = substitute(ir, body, index, place);
+  for (int i = 1; i < short_extent(ir, index); i++) {
+    const Expr *at = shifted(ir, index_low(index), i), *term = substitute(ir, body, index, at);
+    const Expr *stays = simple(ir, step == OP_MAX ? OP_LESS_EQUAL : OP_GREATER_EQUAL, term, best);
+    if (type_is_float(term->type)) stays = simple(ir, OP_OR, stays, simple(ir, OP_IS_NAN, best));
+    place = simple(ir, OP_SELECT, stays, place, at);
+    best = simple(ir, OP_SELECT, stays, best, term);
+  }
+  return place;
+}
+
 static const Expr *write_out_reduction(Rewrite *self, const Expr *expr, const Expr *const *args) {
   Ir *ir = self->ir;
   if (!is_reduction(expr)) return NULL;
-  const Expr *index = args[0], *body = args[1], *total = identity_of(ir, expr->op, expr->type);
-  if (!can_afford(ir, (ExprList){&body, 1, 1}, index, self->context)) return total;
+  const Expr *index = args[0], *body = args[1];
+  if (!can_afford(ir, (ExprList){&body, 1, 1}, index, self->context))
+    return ir_constant(ir, expr->type, (Value){0});
+  if (is_search(expr)) return ir_name(written_search(ir, expr->op, index, body), expr->name);
+  const Expr *total = identity_of(ir, expr->op, expr->type);
   for (int i = 0; i < short_extent(ir, index); i++)
     total = combiner_step(ir, expr->op, total,
                           substitute(ir, body, index, shifted(ir, index_low(index), i)));
@@ -78,7 +95,7 @@ bool write_out_short_axes(Ir *ir, const Stage *statement, Stage *written) {
   FOR_EACH (node, nodes) {
     if (!is_reduction(*node)) continue;
     const Expr *index = reduction_index(*node);
-    if (!merges_results((*node)->op) || !short_extent(ir, index)) return false;
+    if (is_ranked(*node) || !short_extent(ir, index)) return false;
     sharing |= ~(*node)->uses;
     if (short_extent(ir, index) > FEW_TERMS) in_products |= (*node)->uses & (index->uses - 1);
   }

@@ -18,6 +18,9 @@ SMALL = [
     ("scaled_squares", "G=16 M=32 N=48", "stores s, q"),
     ("totals_of_each_batch", "B=3 T=90 D=520", "partial_sum (scratch [30, 520])"),
     ("totals_of_each_channel", "B=41 C=5 H=20 W=24", "dx, partial_sum (scratch [30, 480])"),
+    ("totals_of_each_batch", "B=3 T=203 D=72", "partial_sum (scratch [126, 72])"),
+    ("totals_of_each_channel", "B=301 C=4 H=1 W=128", "dx, partial_sum (scratch [128, 128])"),
+    ("nearest_codes", "N=8000", "launch 1: map"),
 ]
 LARGE = [
     ("orthogonalise", "M=256 N=512", "product by wgmma"),
@@ -28,8 +31,15 @@ LARGE = [
     ("scaled_squares", "G=128 M=1024 N=2048", "stores s, q"),
     ("totals_of_each_batch", "B=7 T=700 D=1152", "partial_sum (scratch [924, 1152])"),
     ("totals_of_each_channel", "B=9 C=300 H=40 W=48", "dx, partial_sum (scratch [300, 1920])"),
+    ("totals_of_each_batch", "B=4 T=9001 D=128", "partial_sum (scratch [8448, 128])"),
+    ("scales_transposed", "M=2048 N=2048", "stores s, q"),
+    ("nearest_codes", "N=400000", "launch 1: map"),
 ]
-PLANNED = [("biased_attention", "H=4096 S=49 D=32", "launch 1: fused attention")]
+PLANNED = [
+    ("biased_attention", "H=4096 S=49 D=32", "launch 1: fused attention"),
+    ("best_products", "M=2048 N=256 L=180 D=128", "scratch: 0 bytes"),
+    ("joint_weights", "T=200 U=50 D=256 V=512", "product by wgmma"),
+]
 
 
 def cases(listed):

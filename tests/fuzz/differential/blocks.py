@@ -10,18 +10,19 @@ POINTS_FOR_TOTALS = 12  # budgets; a block keeps totals only if it has several l
 
 
 def scaled_blocks(g):
-    """A reduction of each block, down columns or both ways, and a map that may transpose."""
+    """A reduction of each block, along rows, down columns or both, and a map that may transpose."""
     sides = [g.pick(2, 8, 16, 32, 32, 48, 128), g.pick(1, 1, 1, 8, 32)]
+    g.random.shuffle(sides)
     blocks = g.indices(2, max(g.budget / sides[0] / sides[1], 4))
     members = [g.index(str(side)) for side in sides]
     whole = [g.index(f"{side} * {it.extent}") for side, it in zip(sides, blocks, strict=True)]
     source = g.parameter("input", "float", [each.extent for each in whole])
     places = [f"{b.name} * {m.extent} + {m.name}" for b, m in zip(blocks, members, strict=True)]
-    order = g.pick(1, -1)
+    order, turn = g.pick(1, -1), g.pick(1, -1)
     top = g.reduce(g.pick("max", "min"), members, g.read(source, places))
-    shared = g.pick(g.let, g.output)(blocks[::order], top)
+    shared = g.pick(g.let, g.output)(blocks[::turn], top)
     at = [f"{each.name} // {side}" for each, side in zip(whole, sides, strict=True)]
-    its_share = replace(g.read(shared, at[::order]), rounds=True)
+    its_share = replace(g.read(shared, at[::turn]), rounds=True)
     value = formula("({} - {})", g.read(source, whole), g.cast("f32", its_share))
     g.output(whole[::order], g.around(value, whole, g.pick(0, 1)))
 
@@ -29,7 +30,7 @@ def scaled_blocks(g):
 def batch_totals(g):
     """A map or a norm, beside reductions of its data or its result for each value of one row."""
     g.dynamic_shares = (0, 0, 0, 0.5)
-    column, batch = g.index(g.size(1200, least=256)), g.index(g.size(40, least=2))
+    column, batch = g.index(g.size(1200, least=64)), g.index(g.size(40, least=2))
     most = POINTS_FOR_TOTALS * g.room([column, batch]) + 8
     rest = g.index(g.size(most, least=most * 0.9))
     scope = [*g.pick([batch, rest], [rest, batch]), column]
