@@ -72,7 +72,9 @@ class Kernel:
         self.case, self.arrays = case, arrays
         self.program, self.plan = c.c_void_p(), c.c_void_p()
         self.launched = None  # the memories after the last launch, even one with a bounds error
-        self.compile_seconds = 0
+        # Preparing compiles every class of the run-time sizes, and only one of them will run.
+        self.is_prepared = case.seed % 8 == 3 and len(case.dynamic) < 2
+        self.launch_seconds = 0  # of the host; without a prepared plan, mostly NVRTC's
         source = case.source(jitter).encode()
         self.call("tk_program_create", source, b"case.tk", None, c.byref(self.program))
         self.kernel = c.c_void_p(library.c.tk_program_kernel_at(self.program, 0))
@@ -121,10 +123,11 @@ class Kernel:
                 self.call("tk_device_alloc", device, size, c.byref(there))
                 self.call("tk_copy_to_device", device, there, here, size, None)
             arguments = self.arguments([there.value for there, _, _ in copies], GPU, device)
+            if self.is_prepared:
+                self.call("tk_prepare", self.kernel, *arguments, c.byref(self.plan))
             start = time.process_time()
-            self.call("tk_prepare", self.kernel, *arguments, c.byref(self.plan))
-            self.compile_seconds = max(self.compile_seconds, time.process_time() - start)
             self.call("tk_launch", self.kernel, *arguments, None)
+            self.launch_seconds = max(self.launch_seconds, time.process_time() - start)
             try:
                 self.call("tk_wait", device, None)
             finally:
@@ -148,7 +151,8 @@ class Kernel:
         finally:
             self.library.c.tk_free(output)
 
-    def describe(self):
-        """The plan's report and its CUDA, once it has been launched."""
-        info = self.library.c.tk_plan_describe(self.plan).contents if self.plan else None
-        return (info.report.decode(), info.cuda.decode()) if info else ("", "")
+    def report(self):
+        """The plan in words."""
+        if self.plan:
+            return self.library.c.tk_plan_describe(self.plan).contents.report.decode()
+        return self.emit(PLAN, "").decode()

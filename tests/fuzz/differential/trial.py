@@ -31,7 +31,7 @@ class Outcome:
 
 
 def outcome_of(run):
-    """Each array's memory, or None after a bounds error."""
+    """What `run` gives, or None after a bounds error."""
     try:
         return run()
     except TkError as error:
@@ -155,19 +155,22 @@ def run_case(library, case, margin):
             if case.is_called and (difference := changed_by_call(library, case, arrays, expected)):
                 return difference
             first, second = launch_twice(kernel, case.seed % library.devices())
+            report = outcome_of(kernel.report) or ""
             outcome = judge(library, case, arrays, expected, first)
             repeats = len(first or ()) == len(second or ())
             repeats = repeats and all(map(np.array_equal, first or (), second or ()))
             if not outcome.failed and not repeats:
                 outcome = judge(library, case, arrays, expected, second)
-                may_vary = "+=" in case.source() or "by atomics" in kernel.describe()[0]
+                may_vary = "+=" in case.source() or "by atomics" in report
                 if not outcome.failed and not may_vary:
                     outcome = Outcome("different bits on a second run", True)
             if not outcome.failed and expected is second is None and kernel.launched:
                 outcome = judge_bad_gathers(library, case, arrays, kernel.launched)
-            if not outcome.failed and (details := too_slow(kernel.compile_seconds)):
+            if not outcome.failed and (details := too_slow(kernel.launch_seconds)):
                 outcome = Outcome("a slow compilation", True, details)
-            outcome.report, outcome.cuda = kernel.describe()
+            outcome.report = report
+            if outcome.failed and report:
+                outcome.cuda = kernel.emit(CUDA, "").decode()
             return outcome
     except TkError as error:
         return Outcome(f"an error from {error.function}", True, str(error))
