@@ -271,7 +271,7 @@ static CUfunction load_bare_saxpy(void) {
   require(tk_device_describe(0, &gpu));
   require(CU(cuDevicePrimaryCtxRetain, &context, 0));
   require(CU(cuCtxPushCurrent, context));
-  Compilation compilation = {
+  NvrtcCompilation compilation = {
       .name = "saxpy.cu",
       .arch = gpu.arch,
       .source =

@@ -255,7 +255,7 @@ START_TEST(another_nvrtc_compiles_afresh) {
 }
 END_TEST
 
-static uint64_t entries_after(Compilation compilation, const char *release) {
+static uint64_t entries_after(NvrtcCompilation compilation, const char *release) {
   Bytes cubin;
   CacheUse use;
   OK(cubin_of(&compilation, release, &cubin));
@@ -265,7 +265,7 @@ static uint64_t entries_after(Compilation compilation, const char *release) {
 }
 
 START_TEST(the_key_covers_all_that_decides_the_code) {
-  Compilation plain = {.source = "", .name = "a.cu", .arch = 80}, other = plain;
+  NvrtcCompilation plain = {.source = "", .name = "a.cu", .arch = 80}, other = plain;
   ck_assert_int_eq(entries_after(plain, "1"), 1);
   ck_assert_int_eq(entries_after(plain, "1"), 1);
   ck_assert_int_eq(entries_after(plain, "2"), 2);

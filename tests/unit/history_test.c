@@ -35,7 +35,7 @@ static const Facts *launch(tk_kernel *kernel, int length, int stride, tk_arg set
   OK(sort_arguments(&binding, args, setting.name ? 3 : 2));
   int device;
   OK(bind_for_gpu(&binding, EVERY_ROLE, &device));
-  Scope scope;
+  ContextScope scope;
   tk_plan *plan;
   OK(scope_enter(device, &scope));
   OK(scope_leave(&scope, plans_find(&kernel->plans, &binding, scope.context, &plan)));
