@@ -2,6 +2,7 @@
 
 #include "compiler/gradient/source.h"
 #include "compiler/ir/roots.h"
+#include "compiler/transform/padding.h"
 
 #include <string.h>
 
@@ -194,6 +195,14 @@ static TakenNames declared_names(Arena *arena, const Kernel *kernel) {
   return names;
 }
 
+static void pad_images(Derivation *d) {
+  GradientRequest *request = COPY_ARRAY(d->arena, d->request, 1);
+  request->kernel = name_padded_images(d->ir, request->kernel);
+  if (!request->kernel) return;
+  d->request = request;
+  d->tensor_count = request->kernel->tensors.count;
+}
+
 Gradient derive_gradient(Ir *ir, const GradientRequest *request) {
   Arena *arena = ir->arena;
   const Kernel *kernel = request->kernel;
@@ -211,6 +220,7 @@ Gradient derive_gradient(Ir *ir, const GradientRequest *request) {
   refuse_inouts(d);
   refuse_large_kernels(d);
   refuse_open_loops(d);
+  pad_images(d);
   write_normal_form(d);
   find_shifts(d);
   find_homogeneities(d);

@@ -4,6 +4,7 @@
 #include "compiler/stage/domain.h"
 #include "compiler/stage/exact.h"
 #include "compiler/stage/limit.h"
+#include "compiler/transform/padding.h"
 
 #include <math.h>
 
@@ -100,6 +101,7 @@ LetGuess guess_for_let(Compilation *c, const Tensor *let, const Usage *usage, do
   if (swells(let, usage, walk(c->arena, let->value))) return LET_ALWAYS_STORED;
   if (!fits) return LET_NEVER_STORED;
   double instructions = instructions_again(c->ir, let->value, usage->displaced);
+  if (usage->displaced && is_padded_image(c->arena, let->value)) return LET_LIKELY_INLINED;
   if (is_plain && instructions <= FEW_INSTRUCTIONS) return LET_NEVER_STORED;
   bool is_a_state = let->loop && c->kernel->tensors.items[let->number]->kind != TENSOR_LET;
   if (let->value->nesting && (usage->crosses_a_loop || is_a_state)) return LET_LIKELY_STORED;

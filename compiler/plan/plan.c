@@ -2,6 +2,7 @@
 
 #include "compiler/plan/launches.h"
 #include "compiler/plan/search.h"
+#include "compiler/transform/padding.h"
 #include "compiler/transform/statistics.h"
 #include "compiler/transform/unroll_loops.h"
 
@@ -33,9 +34,8 @@ static tk_status try_unrolling(Ir *ir, const Kernel *kernel, const Facts *facts,
   return TK_OK;
 }
 
-static tk_status try_naming_statistics(Ir *ir, const Kernel *kernel, const Facts *facts,
-                                       Candidate *best) {
-  const Kernel *named = name_statistics(ir, kernel);
+// `named` is the kernel with more lets, which the search may then store; or null.
+static tk_status try_more_lets(Ir *ir, const Kernel *named, const Facts *facts, Candidate *best) {
   if (!named) return TK_OK;
   Candidate other;
   double unfused_time;
@@ -48,7 +48,8 @@ tk_status plan_kernel(Ir *ir, const Kernel *kernel, const Facts *facts, Plan *pl
   Candidate best;
   *plan = (Plan){0};
   TRY(find_best_candidate(ir, kernel, facts, &best, &plan->unfused_microseconds));
-  TRY(try_naming_statistics(ir, kernel, facts, &best));
+  TRY(try_more_lets(ir, name_statistics(ir, kernel), facts, &best));
+  TRY(try_more_lets(ir, name_padded_operands(ir, kernel), facts, &best));
   TRY(try_unrolling(ir, kernel, facts, &best));
   write_launches(&best, plan);
   return TK_OK;

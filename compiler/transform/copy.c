@@ -59,3 +59,36 @@ const Kernel *finish_copying(Copier *copier) {
     parameter->result = version_of(copier, parameter->result);
   return copier->kernel;
 }
+
+const Tensor *add_let(Copier *copier, const Tensor *reader, const char *name, ExprList indices,
+                      const Expr *value) {
+  Arena *arena = copier->ir->arena;
+  ExprList shape = {0};
+  FOR_EACH (index, indices) PUSH(arena, shape, index_end(*index));
+  Tensor *let = NEW(arena, Tensor);
+  *let = (Tensor){TENSOR_LET,
+                  copier->kernel->tensors.count,
+                  name,
+                  reader->span,
+                  .parameter = -1,
+                  .type = value->type,
+                  .rank = indices.count,
+                  .shape = shape.items,
+                  .indices = indices,
+                  .value = value};
+  PUSH(arena, copier->kernel->tensors, let);
+  return let;
+}
+
+const Kernel *copy_with_lets(Ir *ir, const Kernel *kernel, const ExprList *nodes, Naming *name) {
+  int count = 0;
+  for (int i = 0; i < kernel->tensors.count; i++) count += nodes[i].count;
+  if (!count) return NULL;
+  Copier copier = start_copying(ir, kernel);
+  FOR_EACH (tensor, kernel->tensors) {
+    ExprMap done = {.arena = ir->arena};
+    FOR_EACH (node, nodes[(*tensor)->number]) map_put(&done, *node, name(&copier, *tensor, *node));
+    copy_tensor(&copier, &done, *tensor);
+  }
+  return finish_copying(&copier);
+}

@@ -29,4 +29,15 @@ void copy_tensor(Copier *copier, ExprMap *done, const Tensor *old);
 // A tensor that stands for `old` from now on, and still has its expressions.
 Tensor *copy_version(Copier *copier, const Tensor *old, const Tensor *previous);
 
+// Adds a let that no old tensor stands for. Its indices run from 0, and `value` is a copy already.
+const Tensor *add_let(Copier *copier, const Tensor *reader, const char *name, ExprList indices,
+                      const Expr *value);
+
+// Adds a let for `node` of the statement `reader`, and gives the read that takes its place.
+typedef const Expr *Naming(Copier *copier, const Tensor *reader, const Expr *node);
+
+// A kernel with no loops, with `name` applied to the `nodes` of each statement, which are by its
+// number. Null if there are none.
+const Kernel *copy_with_lets(Ir *ir, const Kernel *kernel, const ExprList *nodes, Naming *name);
+
 #endif

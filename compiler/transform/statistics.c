@@ -37,27 +37,20 @@ static ExprList moved_statistics(Arena *arena, const Tensor *let, Levels moved) 
   return statistics;
 }
 
-// Gives the read that takes the statistic's place.
-static const Expr *add_let(Copier *copier, const Tensor *owner, const Expr *statistic) {
+static const Expr *name_statistic(Copier *copier, const Tensor *reader, const Expr *statistic) {
   Ir *ir = copier->ir;
   ExprMap done = {.arena = ir->arena};
-  ExprList indices = {0}, subscripts = {0}, shape = {0};
-  FOR_EACH (index, owner->indices) {
+  ExprList indices = {0}, subscripts = {0};
+  FOR_EACH (index, reader->indices) {
     if (!(statistic->needs & (*index)->uses)) continue;
     const Expr *own =
         ir_index(ir, indices.count, index_low(*index), index_end(*index), (*index)->name);
     map_put(&done, *index, own);
     PUSH(ir->arena, indices, own);
     PUSH(ir->arena, subscripts, *index);
-    PUSH(ir->arena, shape, index_end(*index));
   }
-  Tensor *let = copy_version(copier, owner, NULL);
-  let->name = statistic->name ? statistic->name : "statistic";
-  let->type = statistic->type;
-  let->rank = indices.count;
-  let->shape = shape.items;
-  let->indices = indices;
-  let->value = copy_plainly(copier, &done, statistic);
+  const Tensor *let = add_let(copier, reader, statistic->name ? statistic->name : "statistic",
+                              indices, copy_plainly(copier, &done, statistic));
   return ir_read(ir, let, subscripts.items);
 }
 
@@ -65,18 +58,7 @@ const Kernel *name_statistics(Ir *ir, const Kernel *kernel) {
   if (kernel->has_loops) return NULL;
   const Levels *moved = find_moved_dimensions(ir->arena, kernel);
   ExprList *statistics = NEW_ARRAY(ir->arena, ExprList, kernel->tensors.count);
-  int count = 0;
-  for (int i = 0; i < kernel->tensors.count; i++) {
+  for (int i = 0; i < kernel->tensors.count; i++)
     statistics[i] = moved_statistics(ir->arena, kernel->tensors.items[i], moved[i]);
-    count += statistics[i].count;
-  }
-  if (!count) return NULL;
-  Copier copier = start_copying(ir, kernel);
-  FOR_EACH (tensor, kernel->tensors) {
-    ExprMap done = {.arena = ir->arena};
-    FOR_EACH (statistic, statistics[(*tensor)->number])
-      map_put(&done, *statistic, add_let(&copier, *tensor, *statistic));
-    copy_tensor(&copier, &done, *tensor);
-  }
-  return finish_copying(&copier);
+  return copy_with_lets(ir, kernel, statistics, name_statistic);
 }

@@ -35,6 +35,8 @@ KERNELS = {
       let n[b, s, h, d] = x[b, s, h, d] * rsqrt(mean[k](x[b, s, h, k] ** 2)) * w[d]
       y[b, h, s, d] = n[b, s, h, d] * c[s, d // 2, 0]
         + (d % 2 == 0 ? -n[b, s, h, d + 1] : n[b, s, h, d - 1]) * c[s, d // 2, 1] }""",
+    "repeated edges": """(x: bf16[B, S, D], w: bf16[D, 9, D]) -> (y: bf16[B, S, D]) {
+      y[b, t, o] = sum[k, c](x[b, clamp(t + k - 4, 0, S - 1), c] * w[o, k, c]) }""",
     "a masked scan": """(x: f32[M, N], mask: bool[M, N]) -> (y: f32[M, N]) {
       y[m, n] = sum[k <= n](mask[m, k] ? x[m, k] : 0) }""",
 }

@@ -36,6 +36,7 @@ LARGE = [
     ("nearest_codes", "N=400000", "launch 1: map"),
 ]
 PLANNED = [
+    ("repeated_edges", "B=16 T=4096 C=256 O=256", "x_padded (scratch [16, 4102, 256])"),
     ("biased_attention", "H=4096 S=49 D=32", "launch 1: fused attention"),
     ("best_products", "M=2048 N=256 L=180 D=128", "scratch: 0 bytes"),
     ("joint_weights", "T=200 U=50 D=256 V=512", "product by wgmma"),

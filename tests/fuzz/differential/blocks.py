@@ -1,4 +1,4 @@
-"""Themes for results that blocks, batches or rows of a tensor share."""
+"""Themes for values that blocks, batches, rows or windows of a tensor share."""
 
 from dataclasses import replace
 
@@ -57,3 +57,18 @@ def moved_statistics(g):
     flat, ranks = g.index(f"{beam.extent} * {column.extent}"), g.index(g.pick("2", "5"))
     term = g.read(centred, [batch, *(f"{flat.name} {op} {column.extent}" for op in ("//", "%"))])
     g.output([batch, ranks], ranked("argmax", [(flat.name, flat.extent)], term, fixed(ranks.name)))
+
+
+def folded_edges(g):
+    """A window over channels, whose image's edges are repeated, reflected or wrapped."""
+    tap, step = g.index(g.pick("2", "3", "5")), g.pick(1, 1, 2)
+    place, channel, feature = g.indices(3, g.budget / 5)
+    length = f"({step} * {place.extent})"
+    image = g.parameter("input", "float", [length, channel.extent])
+    at = f"({step} * {place.name} {g.pick('+', '-')} {tap.name} - {g.pick(0, 1, 2)})"
+    folded = g.pick(
+        f"clamp({at}, 0, {length} - 1)", f"{at} % {length}", f"min(abs{at}, {length} - 1)"
+    )
+    weight = g.input("float", [feature, tap, channel])
+    term = formula("({} * {})", g.read(image, [folded, channel]), weight)
+    g.output([place, feature], g.reduce("sum", [tap, channel], term))

@@ -44,6 +44,7 @@ THEMES = {
     blocks.scaled_blocks: 2,
     blocks.batch_totals: 1,
     blocks.moved_statistics: 1,
+    blocks.folded_edges: 1,
     themes.rows: 14,
     themes.columns: 9,
     themes.softmaxes: 7,
