@@ -118,6 +118,9 @@ static unsigned through_exponential(unsigned uses) {
 static unsigned uses_of_operand(const Precision *precision, const Outline *user, int operand) {
   const Expr *expr = user->expr;
   unsigned uses = user->uses & ~USE_WEIGHT;
+  // A last bit makes no maximum infinite, which is all that a log-sum-exp asks of it.
+  if (expr->op == OP_IS_INF && outline_of(precision, expr->args[0])->expr->op == OP_MAXIMUM)
+    return USE_WIDE;
   if (!type_is_float(expr->type)) return USE_DECISIVE;
   switch (expr->op) {
   case OP_FLOOR:
