@@ -5,6 +5,10 @@
 #include "compiler/ir/pattern.h"
 #include "runtime/plan.h"
 
+#include <math.h>
+
+enum { DEEPEST_CLAMP = 4 };
+
 typedef struct {
   Wide low, high;
 } WideRange;
@@ -106,6 +110,33 @@ static Range element_range(const Tensor *tensor) {
   return either(value->range, (Range){0, 0});
 }
 
+// What a float lies between, unless it is NaN, as far as clamping and rounding tell.
+static double float_bound(const Expr *expr, bool above, int depth) {
+  double unbounded = above ? INFINITY : -INFINITY;
+  if (is_constant(expr)) return isnan(expr->as.value.real) ? unbounded : expr->as.value.real;
+  if (depth == DEEPEST_CLAMP) return unbounded;
+  switch (expr->op) {
+  case OP_MIN:
+  case OP_MAX:
+    return (expr->op == OP_MIN ? fmin : fmax)(float_bound(expr->args[0], above, depth + 1),
+                                              float_bound(expr->args[1], above, depth + 1));
+  case OP_FLOOR:
+  case OP_CEIL:
+  case OP_TRUNC:
+  case OP_ROUND: return (above ? ceil : floor)(float_bound(expr->args[0], above, depth + 1));
+  default: return unbounded;
+  }
+}
+
+// The cast truncates and saturates, and makes 0 of NaN.
+static Range truncated_range(const Expr *from, Type target) {
+  Range range = whole(target);
+  double low = float_bound(from, false, 0), high = float_bound(from, true, 0);
+  if (target != TYPE_BOOL && low > (double)range.low) range.low = (int64_t)fmin(low, 0);
+  if (target != TYPE_BOOL && high < (double)range.high) range.high = (int64_t)fmax(high, 0);
+  return range;
+}
+
 static Range range_of(const Expr *expr) {
   switch (expr->op) {
   case OP_CONSTANT: return (Range){expr->as.value.integer, expr->as.value.integer};
@@ -129,8 +160,8 @@ static Range range_of(const Expr *expr) {
   case OP_SELECT: return either(expr->args[1]->range, expr->args[2]->range);
   case OP_CAST: {
     const Expr *from = expr->args[0];
-    bool exact = !type_is_float(from->type) && range_fits(from->range, expr->as.target);
-    return exact ? from->range : whole(expr->as.target);
+    if (type_is_float(from->type)) return truncated_range(from, expr->as.target);
+    return range_fits(from->range, expr->as.target) ? from->range : whole(expr->as.target);
   }
   case OP_ABS: {
     Range a = expr->args[0]->range;
