@@ -44,6 +44,8 @@ typedef struct {
   bool slots_adjoin; // a thread's slots along the column lie side by side, rather than threads
   int team; // with no features, so many of the column's threads share each term's own reductions
 
+  bool scans_ragged_rows; // see stage/scan.h
+
   // For a scan with a block for each tile of a row: zeroed scratch that passes sums between them.
   const Tensor *tile_sums;
   int totals_ahead; // if not 0, a block first totals the tile this far ahead, so that none waits

@@ -81,6 +81,9 @@ static void stream_reductions(Reductions *pass, const Expr *column) {
   Tile *tile = pass->tile;
   Ir *ir = tile->ir;
   const Expr *step, *zero = ir_integer(ir, 0);
+  ExprList terms = {0};
+  FOR_EACH (reducer, pass->reducers) PUSH(ir->arena, terms, reduction_body(reducer->reduction));
+  Prefixes prefixes = ragged_prefixes_start(tile, column, terms);
   Place any = stream_column(tile, column, &step);
   reductions_bank(pass, step);
   if (!is_integer(any.column_lane_inside, 1) &&
@@ -95,10 +98,12 @@ static void stream_reductions(Reductions *pass, const Expr *column) {
     Scope *around = tile->e->scope;
     open_if(tile->e, interior);
     Place whole = sweep_column(tile, column, step, shift, true);
+    prefixes_step(&prefixes, &whole);
     reductions_step(pass, &whole, (ExprList){0});
     leave_to(tile->e, around);
     open_if(tile->e, simple(ir, OP_NOT, interior));
   }
+  prefixes_step(&prefixes, &any);
   reductions_step(pass, &any, (ExprList){0});
 }
 
@@ -180,10 +185,11 @@ static void announce(Tile *tile, OutputList outputs) {
 static void store_along(Tile *tile, Place *resident, const Expr *column, OutputList outputs) {
   Scope *around = tile->e->scope;
   announce(tile, outputs);
-  Prefixes prefixes = prefixes_start(tile, outputs);
+  ExprList roots = output_roots(tile, outputs);
+  Prefixes prefixes = tile->layout->scans_ragged_rows ? ragged_prefixes_start(tile, column, roots)
+                                                      : prefixes_start(tile, outputs);
   const Expr *step;
   Place place = resident ? *resident : stream_column(tile, column, &step);
-  ExprList roots = output_roots(tile, outputs);
   prefixes_step(&prefixes, &place);
   if (tile->layout->loads_by_slot && !prefixes.scans.count) {
     open_unrolled(tile->e, place_loops(&place, level_bit(SLOT_LEVELS + COLUMN)), (ExprList){0});

@@ -36,11 +36,20 @@ static Local *local_for_states(Ir *ir, const Scan *scan, const char *name) {
   return local;
 }
 
+// A thread's loops over the rows that the scan tells apart. Features share one that lacks them.
+static Levels row_loops(const Scan *scan) {
+  Levels loops = 0;
+  for (int axis = 0; axis < MAX_AXES; axis++)
+    if (scan->reduction->needs & level_bit(axis))
+      loops |= level_bit(SLOT_LEVELS + axis) | level_bit(LANE_LEVELS + axis);
+  return loops;
+}
+
 static Accumulator start_carry(Tile *tile, const Scan *scan) {
   Ir *ir = tile->ir;
   Accumulator carry =
       accumulator_from(tile->e, scan->reduction->op, local_for_states(ir, scan, "carry"),
-                       starting_state(ir, scan), place_loops(&tile->rows, SLOT_MASK | LANE_MASK));
+                       starting_state(ir, scan), place_loops(&tile->rows, row_loops(scan)));
   double length = (double)index_extent(ir, reduction_index(scan->reduction))->range.high;
   if (!scan->following)
     accumulator_expect(tile->e, &carry, length / axis_tile(tile->layout->column));
@@ -55,6 +64,13 @@ Prefixes prefixes_start(Tile *tile, OutputList outputs) {
                        .scans = distinct_scans(tile->ir, &tile->stage, stores, outputs.count)};
   FOR_EACH (scan, prefixes.scans)
     if (!tile->layout->tile_sums) PUSH(arena, prefixes.carries, start_carry(tile, scan));
+  return prefixes;
+}
+
+Prefixes ragged_prefixes_start(Tile *tile, const Expr *column, ExprList roots) {
+  Prefixes prefixes = {.tile = tile};
+  if (tile->layout->scans_ragged_rows) prefixes.scans = ragged_scans(tile->ir, column, roots);
+  FOR_EACH (scan, prefixes.scans) PUSH(tile->ir->arena, prefixes.carries, start_carry(tile, scan));
   return prefixes;
 }
 
@@ -79,6 +95,12 @@ static void call_helpers(const Prefixes *prefixes, int number, const Expr *terms
   const Scan *scan = &prefixes->scans.items[number];
   const Expr *identity = starting_state(ir, scan), *functor = merging_functor(tile, scan);
   const Expr *exclusive = ir_bool(ir, scan->exclusive);
+  if (tile->share) {
+    evaluate(tile->e,
+             call(ir, TYPE_BOOL, ".scan", tile->share, terms, prefixes->carries.items[number].state,
+                  identity, functor, exclusive, NULL));
+    return;
+  }
   if (!tile->layout->tile_sums) {
     evaluate(tile->e,
              call(ir, TYPE_BOOL, row_helper(tile, "tk::scan"), terms,
@@ -110,7 +132,8 @@ static void scan_tile(Prefixes *prefixes, Place *place, int number) {
   Ir *ir = e->ir;
   const Scan *scan = &prefixes->scans.items[number];
   Type type = scan->term->type;
-  ExprList rows = place_loops(place, (SLOT_MASK | LANE_MASK) & ~COLUMN_MASK), subscripts = {0};
+  ExprList rows = place_loops(place, row_loops(scan)), subscripts = {0};
+  ExprList points = place_loops(place, row_loops(scan) | COLUMN_MASK);
   FOR_EACH (loop, rows) PUSH(ir->arena, subscripts, *loop);
   for (int level = SLOT_LEVELS + COLUMN; level < TILE_LEVELS; level += LANE_LEVELS - SLOT_LEVELS)
     PUSH(ir->arena, subscripts, place->loops[level] ? place->loops[level] : ir_integer(ir, 0));
@@ -118,7 +141,7 @@ static void scan_tile(Prefixes *prefixes, Place *place, int number) {
       local_for_states(ir, scan, scan->reduction->name ? scan->reduction->name : "running");
   const Expr *element = declare_array(e, local, type, subscripts);
 
-  const Expr *inside = both(ir, place->slots_inside, place->lanes_inside);
+  const Expr *inside = both(ir, place->column_slot_inside, place->column_lane_inside);
   const Expr *term = simple(ir, OP_SELECT, inside, placed(place, scan->term),
                             identity_of(ir, scan->reduction->op, type));
   const Expr *score = placed(place, scan->score);
@@ -128,22 +151,21 @@ static void scan_tile(Prefixes *prefixes, Place *place, int number) {
   // The helpers compare terms where the printer cannot guard them; see compiler/cuda/negation.h.
   bool compares = scan->reduction->op == OP_MAXIMUM || scan->reduction->op == OP_MINIMUM;
   if (compares && type_is_integer(type)) term = call(ir, type, "tk::opaque", term, NULL);
-  assign_each(e, place_loops(place, SLOT_MASK | LANE_MASK), element,
-              state_of(ir, scan, term, score));
+  assign_each(e, points, element, state_of(ir, scan, term, score));
   Scope *around = e->scope;
   open_unrolled(e, rows, (ExprList){0});
   call_helpers(prefixes, number, local_element(ir, local, type, rows));
   leave_to(e, around);
   const Accumulator *carry = prefixes->carries.count ? &prefixes->carries.items[number] : NULL;
   if (carry && carry->banked) {
-    assign_each(e, place_loops(place, SLOT_MASK | LANE_MASK), element,
-                ir_op(ir, OP_ADD, element, carry->banked));
+    assign_each(e, points, element, ir_op(ir, OP_ADD, element, carry->banked));
     accumulator_bank(e, carry);
   }
   settle_scan(ir, place, scan, element);
 }
 
 void prefixes_step(Prefixes *prefixes, Place *place) {
+  if (!prefixes->scans.count) return;
   ExprList terms = {0};
   FOR_EACH (scan, prefixes->scans) PUSH(prefixes->tile->ir->arena, terms, scan->term);
   load_reads(prefixes->tile, place, terms);

@@ -16,6 +16,9 @@ typedef struct {
 
 Prefixes prefixes_start(Tile *tile, OutputList outputs);
 
+// For a pass along a ragged column that needs `roots`.
+Prefixes ragged_prefixes_start(Tile *tile, const Expr *column, ExprList roots);
+
 // Works out the scans over one tile of the column, and settles them at the place.
 void prefixes_step(Prefixes *prefixes, Place *place);
 

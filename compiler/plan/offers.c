@@ -13,9 +13,12 @@
 #include "compiler/transform/branches.h"
 #include "compiler/transform/contract.h"
 #include "compiler/transform/cut.h"
+#include "compiler/transform/keys.h"
 #include "compiler/transform/operands.h"
 #include "compiler/transform/phases.h"
+#include "compiler/transform/roll.h"
 #include "compiler/transform/spread.h"
+#include "compiler/transform/turn.h"
 
 typedef void OfferSource(const Planner *planner, const Stage *statement, StageList placed,
                          Offers *offers);
@@ -40,6 +43,24 @@ static void contract_cheaply(const Planner *planner, const Stage *statement, Sta
   Stage reordered;
   if (planner->fuses && reorder_contractions(planner->c->ir, statement, &reordered))
     offer_stage(planner->c->arena, offers, (TensorList){0}, reordered);
+}
+
+static void pick_terms(const Planner *planner, const Stage *statement, StageList placed,
+                       Offers *offers) {
+  (void)placed;
+  Stage picking;
+  if (pick_by_keys(planner->c->ir, statement, &picking))
+    offer_stage(planner->c->arena, offers, (TensorList){0}, picking);
+}
+
+static void undo_rolls(const Planner *planner, const Stage *statement, StageList placed,
+                       Offers *offers) {
+  (void)placed;
+  Stage rolled;
+  if (!roll_the_store(planner->c->ir, statement, &rolled)) return;
+  offer_stage(planner->c->arena, offers, (TensorList){0}, rolled);
+  // Nested reductions find no schedule while they are rolled, and trying takes all the effort.
+  offers->is_settled = statement->stores.items[0].value->nesting > 2;
 }
 
 static void scan_variances(const Planner *planner, const Stage *statement, StageList placed,
@@ -73,6 +94,20 @@ static void part_branches(const Planner *planner, const Stage *statement, StageL
     PUSH(c->arena, offers->list, padded);
   else
     offer_stages(c->arena, offers, split_into_phases(c, statement));
+}
+
+static void group_by_keys(const Planner *planner, const Stage *statement, StageList placed,
+                          Offers *offers) {
+  (void)placed;
+  offer_stages(planner->c->arena, offers, scatter_by_keys(planner->c, statement, &offers->refusal));
+}
+
+static void turn_planes(const Planner *planner, const Stage *statement, StageList placed,
+                        Offers *offers) {
+  (void)placed;
+  Offer offer = {0};
+  offer.stages = turn_planes_last(planner->c, statement, &offer.first);
+  if (offer.stages.count) PUSH(planner->c->arena, offers->list, offer);
 }
 
 static void store_invariants(const Planner *planner, const Stage *statement, StageList placed,
@@ -131,10 +166,10 @@ static void lay_out_within_limit(const Planner *planner, const Stage *statement,
 }
 
 static OfferSource *const sources[OFFER_SOURCES] = {
-    order_terms,     reuse_what_is_stored, contract_cheaply, scan_variances,
-    fuse_attention,  slide_over_phases,    part_branches,    reduce_in_epilogues,
-    tile_products,   zero_operands,        slide_windows,    lay_out,
-    offer_gathering, store_invariants,     work_in_slices,   lay_out_within_limit,
+    order_terms,     reuse_what_is_stored, pick_terms,        undo_rolls,     contract_cheaply,
+    scan_variances,  fuse_attention,       slide_over_phases, part_branches,  reduce_in_epilogues,
+    tile_products,   zero_operands,        slide_windows,     group_by_keys,  lay_out,
+    offer_gathering, turn_planes,          store_invariants,  work_in_slices, lay_out_within_limit,
 };
 
 void make_offers(const Planner *planner, int source, const Stage *statement, StageList placed,

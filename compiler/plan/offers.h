@@ -5,7 +5,7 @@
 #include "compiler/plan/planner.h"
 
 // They are asked in order, the likeliest to win first. One at least makes an offer that fits.
-enum { OFFER_SOURCES = 16 };
+enum { OFFER_SOURCES = 20 };
 
 void make_offers(const Planner *planner, int source, const Stage *statement, StageList placed,
                  Offers *offers);

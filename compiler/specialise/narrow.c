@@ -14,13 +14,6 @@ static void add_stage(Arena *arena, StageList *stages, Store store) {
   PUSH(arena, *stages, stage);
 }
 
-static const Tensor *next_version(Compilation *c, const Tensor *tensor) {
-  Tensor *next = arena_copy(c->arena, tensor, sizeof *tensor);
-  next->number = c->tensor_count++;
-  next->previous = tensor;
-  return next;
-}
-
 static const Expr *converted(Ir *ir, const Tensor *from, const Expr *const *subscripts, Type type) {
   return simple_cast(ir, type, ir_read(ir, from, subscripts));
 }
@@ -38,7 +31,7 @@ static void widen_whole_target(Compilation *c, const Tensor *update, Store atomi
                                StageList *stages) {
   const Tensor *wide =
       scratch_tensor(c, update->name, atomic.value->type, update->rank, update->shape);
-  atomic.target = next_version(c, wide);
+  atomic.target = updated_scratch(c, wide);
   add_stage(c->arena, stages, converting_all(c->ir, update->previous, wide));
   add_stage(c->arena, stages, atomic);
   add_stage(c->arena, stages, converting_all(c->ir, atomic.target, update));
@@ -175,7 +168,7 @@ static void widen_touched_slices(Compilation *c, const Tensor *update, Slices sl
   owners[0] = simple(ir, OP_SELECT, are_few, owner, key);
   Type type = atomic.value->type;
   const Tensor *wide = scratch_tensor(c, update->name, type, shape.count, shape.items);
-  atomic.target = next_version(c, wide);
+  atomic.target = updated_scratch(c, wide);
   atomic.subscripts = owners;
   atomic.condition = both(ir, picks, tensor_holds(ir, update, subscripts));
   const Expr *is_owner = both(ir, atomic.condition, simple(ir, OP_EQUAL, owner, point));

@@ -10,6 +10,7 @@
 
 enum {
   FAR = 4096,
+  NEARBY = 3, // elements, between places that a float formula gives for neighbours
   DEEPEST_SUBSCRIPT = 6,
   HEAVY_SHARE = 12,
   UNROLLED_COST = 6000,
@@ -48,7 +49,9 @@ Access access_at(Ir *ir, const Tensor *tensor, const Expr *const *subscripts) {
 }
 
 AccessList find_accesses(Ir *ir, const Stage *given) {
-  const Stage lowered = with_terms_for_scans(ir, given), *stage = &lowered;
+  Stage lowered = with_terms_for_scans(ir, given);
+  lowered = with_terms_for_ragged_scans(ir, &lowered);
+  const Stage *stage = &lowered;
   AccessList accesses = {0};
   FOR_EACH (store, stage->stores) {
     if (store->target && store->mode != STORE_TOTAL)
@@ -110,35 +113,49 @@ FootprintList find_footprints(Ir *ir, AccessList accesses) {
   return footprints;
 }
 
-static double rate_of(Ir *ir, const Expr *expr, const Expr *index, int depth);
+static double rate_of(Ir *ir, const Access *access, const Expr *expr, const Expr *index, int depth);
 
-static double atom_rate(Ir *ir, const Expr *atom, const Expr *index, int depth) {
+// Whether an integer follows `index` through floats and no data, as where an image is resampled.
+static bool is_resampled(Ir *ir, const Expr *expr, const Expr *index) {
+  bool has_floats = false;
+  ExprList nodes = walk(ir->arena, expr);
+  FOR_EACH (node, nodes) {
+    if (!((*node)->uses & index->uses)) continue;
+    if ((*node)->op == OP_READ || (*node)->type == TYPE_U32 || is_reduction(*node)) return false;
+    has_floats |= type_is_float((*node)->type);
+  }
+  return has_floats;
+}
+
+static double atom_rate(Ir *ir, const Access *access, const Expr *atom, const Expr *index,
+                        int depth) {
   if (atom->op == OP_INDEX) return atom == index;
   if (depth > DEEPEST_SUBSCRIPT || atom->op == OP_READ || is_reduction(atom)) return FAR;
   double rate = 0;
   for (int i = atom->op == OP_SELECT; i < atom->count; i++)
-    rate = fmax(rate, rate_of(ir, atom->args[i], index, depth + 1));
+    rate = fmax(rate, rate_of(ir, access, atom->args[i], index, depth + 1));
   if (atom->op == OP_MULTIPLY) return rate * FAR;
   if (atom->op != OP_FLOOR_DIVIDE) return rate;
   return rate / (is_constant(atom->args[1]) ? fabs((double)atom->args[1]->as.value.integer) : FAR);
 }
 
 // Of the digits of a joined index only the fastest counts, which is the one that is not divided.
-static double rate_of(Ir *ir, const Expr *expr, const Expr *index, int depth) {
+static double rate_of(Ir *ir, const Access *access, const Expr *expr, const Expr *index,
+                      int depth) {
   if (!(expr->uses & index->uses)) return 0;
-  if (expr->type != TYPE_I64) return FAR;
+  if (expr->type != TYPE_I64) return access->read && is_resampled(ir, expr, index) ? NEARBY : FAR;
   Linear sum = linear_of(expr);
   double fast = 0, slow = 0;
   for (int i = 0; i < sum.count; i++) {
     if (!(sum.terms[i].atom->uses & index->uses)) continue;
-    double rate = atom_rate(ir, sum.terms[i].atom, index, depth);
+    double rate = atom_rate(ir, access, sum.terms[i].atom, index, depth);
     *(rate < 1 ? &slow : &fast) += rate * fabs((double)sum.terms[i].factor);
   }
   return fast ? fast : slow;
 }
 
 double stride_along(Ir *ir, const Access *access, const Expr *index) {
-  return rate_of(ir, access->offset, index, 0);
+  return rate_of(ir, access, access->offset, index, 0);
 }
 
 double steps_at_one_place(Ir *ir, const Access *access, const Expr *index) {
@@ -146,7 +163,7 @@ double steps_at_one_place(Ir *ir, const Access *access, const Expr *index) {
   double fastest = 0;
   for (int i = 0; i < sum.count; i++)
     if (sum.terms[i].atom->uses & index->uses)
-      fastest = fmax(fastest, atom_rate(ir, sum.terms[i].atom, index, 0));
+      fastest = fmax(fastest, atom_rate(ir, access, sum.terms[i].atom, index, 0));
   return fastest && fastest < 1 ? 1 / fastest : 1;
 }
 

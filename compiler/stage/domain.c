@@ -104,6 +104,14 @@ bool is_led_by_data(Arena *arena, const Expr *const *exprs, int count) {
   return false;
 }
 
+bool is_irregular(Arena *arena, const Expr *subscript) {
+  if (!subscript->uses || subscript->op == OP_INDEX) return false;
+  ExprList nodes = walk(arena, subscript);
+  FOR_EACH (node, nodes)
+    if ((*node)->uses && ((*node)->op == OP_READ || type_is_float((*node)->type))) return true;
+  return false;
+}
+
 double expected_trips(Ir *ir, const Expr *index) {
   double most = typical_extent(ir, index);
   if (is_rectangular(ir->arena, index)) return most;

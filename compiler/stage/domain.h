@@ -13,6 +13,10 @@ bool has_no_points(Ir *ir, ExprList indices); // known so at compile time
 // Whether data is in one of the expressions, or in the bounds of an index there.
 bool is_led_by_data(Arena *arena, const Expr *const *exprs, int count);
 
+// Whether a subscript follows its indices by way of data or of floats, as where an image is
+// resized.
+bool is_irregular(Arena *arena, const Expr *subscript);
+
 enum { GUESSED_SIZE = 4096 };
 
 // A plan is made for the largest value of a run-time size, if that has a bound.

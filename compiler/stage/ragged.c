@@ -68,12 +68,23 @@ static double likely_length(Ir *ir, const Expr *low, const Expr *end, double roo
                                           : fmax(share, fmin(USUAL_RAGGED_LENGTH, room / 2));
 }
 
+// The ragged range that `index` runs through up to some place, as a scan does; else `index` itself.
+static const Expr *row_it_ends_in(Arena *arena, const Expr *index) {
+  ExprList nodes = walk(arena, index_end(index));
+  FOR_EACH (node, nodes)
+    if ((*node)->op == OP_INDEX && index_low(*node) == index_low(index) &&
+        !is_rectangular(arena, *node))
+      return *node;
+  return index;
+}
+
 static void guess_for(Ir *ir, const Expr *index, ExprList nodes) {
-  const Expr *data = data_in(ir->arena, index_extent(ir, index));
+  const Expr *row = row_it_ends_in(ir->arena, index);
+  const Expr *data = data_in(ir->arena, index_extent(ir, row));
   double room = data && !find_guess(ir, data) ? room_for(ir, index, nodes) : 0;
   if (!room) return;
   double length = likely_length(ir, data_in(ir->arena, index_low(index)),
-                                data_in(ir->arena, index_end(index)), room);
+                                data_in(ir->arena, index_end(row)), room);
   PUSH(ir->arena, ir->ragged, (RaggedLength){source_of(data), fmax(length, 1)});
 }
 

@@ -105,3 +105,52 @@ Stage with_terms_for_scans(Ir *ir, const Stage *stage) {
   }
   return replacing.has_settled ? stage_rewrite(&replacing, stage) : *stage;
 }
+
+static bool is_ragged_scan(Ir *ir, const Expr *expr, const Expr *column) {
+  if (!is_reduction(expr) || !merges_results(expr->op) ||
+      levels_above(expr->needs) != levels_above(column->uses))
+    return false;
+  const Expr *index = reduction_index(expr);
+  return index_low(index) == index_low(column) && !(reduction_body(expr)->uses & column->uses) &&
+         is_zero_or_one(minus(ir, index_end(index), column));
+}
+
+ScanList ragged_scans(Ir *ir, const Expr *column, ExprList roots) {
+  ScanList scans = {0};
+  if (!is_led_by_data(ir->arena, column->args, 2)) return scans;
+  ExprList nodes = walk_all(ir->arena, roots.items, roots.count, outside_reductions, NULL);
+  FOR_EACH (node, nodes) {
+    if (!is_ragged_scan(ir, *node, column)) continue;
+    const Expr *index = reduction_index(*node);
+    PUSH(ir->arena, scans,
+         (Scan){*node, substitute(ir, reduction_body(*node), index, column),
+                .exclusive = index_end(index) == column});
+  }
+  return scans;
+}
+
+static ScanList ragged_scans_of(Ir *ir, const Stage *stage) {
+  bool reduces = false;
+  FOR_EACH (store, stage->stores) reduces |= store->value->nesting > !store_column(stage, store);
+  ExprList columns = reduces ? stage_columns(ir->arena, stage) : (ExprList){0};
+  if (columns.count != 1 || !index_end(columns.items[0])->needs) return (ScanList){0};
+  ExprList roots = stage_roots(ir->arena, stage), reductions = row_reductions(ir->arena, stage);
+  FOR_EACH (reduction, reductions) PUSH(ir->arena, roots, reduction_body(*reduction));
+  return ragged_scans(ir, columns.items[0], roots);
+}
+
+bool has_ragged_scans(Ir *ir, const Stage *stage) { return ragged_scans_of(ir, stage).count; }
+
+static const Expr *term_for_scan(Rewrite *self, const Expr *expr) {
+  FOR_EACH (scan, *(const ScanList *)self->context)
+    if (scan->reduction == expr) return rewrite(self, scan->term);
+  return NULL;
+}
+
+Stage with_terms_for_ragged_scans(Ir *ir, const Stage *stage) {
+  Rewrite replacing = {ir, .done.arena = ir->arena};
+  ScanList scans = ragged_scans_of(ir, stage);
+  replacing.context = &scans;
+  replacing.before = term_for_scan;
+  return scans.count ? stage_rewrite(&replacing, stage) : *stage;
+}

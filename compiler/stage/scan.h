@@ -37,4 +37,11 @@ ScanList distinct_scans(Ir *ir, const Stage *stage, const Store *stores, int cou
 // The stage with each scan replaced by its term, which reads memory as the lowered scan does.
 Stage with_terms_for_scans(Ir *ir, const Stage *stage);
 
+// In a ragged column, a scan starts where the column does. It may stand in a store or in the terms
+// of a row reduction. Only a layout with `scans_ragged_rows` takes linear work for it.
+// These are the ones along `column` that `roots` hold outside any other reduction.
+ScanList ragged_scans(Ir *ir, const Expr *column, ExprList roots);
+bool has_ragged_scans(Ir *ir, const Stage *stage);
+Stage with_terms_for_ragged_scans(Ir *ir, const Stage *stage);
+
 #endif

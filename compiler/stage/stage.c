@@ -26,6 +26,13 @@ Tensor *scratch_for(Compilation *c, const char *name, ExprList indices, const Ex
   return tensor;
 }
 
+const Tensor *updated_scratch(Compilation *c, const Tensor *tensor) {
+  Tensor *next = arena_copy(c->arena, tensor, sizeof *tensor);
+  next->number = c->tensor_count++;
+  next->previous = tensor;
+  return next;
+}
+
 Stage defining_stage(Compilation *c, const Tensor *tensor) {
   Stage stage = {.rows = tensor->indices};
   PUSH(c->arena, stage.stores,

@@ -117,6 +117,9 @@ Tensor *scratch_tensor(Compilation *c, const char *name, Type type, int rank,
 // The same, shaped by `indices`, which start at 0, and defined as `value`.
 Tensor *scratch_for(Compilation *c, const char *name, ExprList indices, const Expr *value);
 
+// What an update makes of scratch, in the same memory.
+const Tensor *updated_scratch(Compilation *c, const Tensor *tensor);
+
 // The stage that stores a tensor's `value` at all its `indices`.
 Stage defining_stage(Compilation *c, const Tensor *tensor);
 

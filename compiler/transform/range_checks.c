@@ -17,11 +17,12 @@ static const Expr *compared_length(Arena *arena, const Expr *body, const Expr *i
 static const Expr *tested_at_ends(Ir *ir, const Expr *index, const Expr *body) {
   if (!is_led_by_data(ir->arena, index->args, 2)) return NULL;
   const Expr *length = compared_length(ir->arena, body, index);
+  if (!length) length = ir_integer(ir, INT64_MAX); // where an outer check sees to that end
   if (!length || length->range.low < 0) return NULL;
   const Expr *none = ir_constant(ir, TYPE_U32, (Value){0}), *fault = none;
   const Expr *edges[] = {ir_integer(ir, INT64_MIN), ir_integer(ir, 0), length,
                          ir_integer(ir, INT64_MAX)};
-  for (int i = 0; i + 1 < COUNT_OF(edges); i++) {
+  for (int i = 0; i + 1 < COUNT_OF(edges) && !is_integer(edges[i], INT64_MAX); i++) {
     const Expr *stretch = ir_index(ir, index->as.number, edges[i], edges[i + 1], index->name);
     const Expr *there = substitute(ir, body, index, stretch);
     if (there->needs & index->uses) return NULL;

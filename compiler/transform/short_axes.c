@@ -111,6 +111,61 @@ bool write_out_short_axes(Ir *ir, const Stage *statement, Stage *written) {
   return true;
 }
 
+static const Expr *write_out_corner(Rewrite *self, const Expr *expr, const Expr *const *args) {
+  if (!is_reduction(expr) || !merges_results(expr->op)) return NULL;
+  int terms = short_extent(self->ir, args[0]);
+  return terms && terms <= FEW_TERMS ? write_out_reduction(self, expr, args) : NULL;
+}
+
+// A row of a few values that all the reductions lack, or null.
+static const Expr *row_of_components(Ir *ir, const Stage *statement) {
+  const Store *store = statement->stores.items;
+  if (!store->target || store->target->previous) return NULL;
+  Levels used = 0;
+  ExprList nodes = walk_all(ir->arena, &store->value, 1, outside_reductions, NULL);
+  FOR_EACH (node, nodes)
+    if (is_reduction(*node)) used |= (*node)->uses;
+  FOR_EACH (row, statement->rows)
+    if (!((*row)->uses & used) && short_extent(ir, *row) && short_extent(ir, *row) <= FEW_TERMS)
+      return *row;
+  return NULL;
+}
+
+// Whether some read is of a run of features, at a place that data and a few corners pick.
+static bool gathers_corners(Ir *ir, const Stage *statement) {
+  ExprList reads = stage_reads(ir->arena, statement);
+  FOR_EACH (it, reads) {
+    const Expr *read = *it, *last = read->count ? read->args[read->count - 1] : read;
+    if (last->op != OP_INDEX || last->as.number < statement->rows.count ||
+        typical_extent(ir, last) <= FEW_TERMS ||
+        !is_led_by_data(ir->arena, read->args, read->count - 1))
+      continue;
+    ExprList nodes = walk_all(ir->arena, read->args, read->count - 1, NULL, NULL);
+    FOR_EACH (node, nodes)
+      if ((*node)->op == OP_INDEX && (*node)->as.number >= statement->rows.count &&
+          short_extent(ir, *node) && short_extent(ir, *node) <= FEW_TERMS)
+        return true;
+  }
+  return false;
+}
+
+bool write_out_corners(Ir *ir, const Stage *statement, Stage *written) {
+  const Store *first = statement->stores.items;
+  if (first->value->nesting < 2 || first->indices.count > statement->rows.count ||
+      !gathers_corners(ir, statement))
+    return false;
+  int budget = MOST_WRITTEN_NODES;
+  Rewrite *writing = rewrite_create(ir);
+  writing->context = &budget;
+  writing->after = write_out_corner;
+  *written = stage_rewrite(writing, statement);
+  if (budget < 0) return false;
+  const Expr *row = row_of_components(ir, written);
+  if (row && can_afford(ir, stage_roots(ir->arena, written), row, &budget))
+    *written = in_pieces(ir, written, row, short_extent(ir, row), ir_integer(ir, 1));
+  return true;
+}
+
 // The first row that a comparison cuts in the middle, with the length of a `half`; or null.
 static const Expr *halved_row(Ir *ir, const Stage *statement, const Expr **half) {
   ExprList nodes = stage_nodes(ir->arena, statement);

@@ -33,7 +33,7 @@ def shuffled(random, rows, terms):
 def overlapping(random, rows, terms):
     """Some rows cover nearly everything, which is more than the lists of parts have room for."""
     low, end = skewed(random, rows, terms)
-    low[:12], end[:12] = np.arange(12), terms
+    low[:12], end[:12] = np.arange(min(rows, 12)), terms
     return low, end
 
 
@@ -54,6 +54,14 @@ CASES = {
     "best_score": ("best_score", {**SCALARS, "C": 99, "D": 17}, 4),
     "relax": ("relax", {"R": 300, "Z": 400_001}, 5),
     "padded": ("padded", SCALARS, 4),
+}
+SCANS = {
+    "colours": ("composite", {"R": 70, "Z": 900, "D": 3}),
+    "features": ("composite", {"R": 70, "Z": 900, "D": 24}),
+    "warps_of_features": ("composite", {"R": 9, "Z": 200, "D": 256}),
+    "running": ("running", {"R": 70, "Z": 1500}),
+    "long_colours": ("composite", {"R": 3, "Z": 3501, "D": 3}),
+    "long_running": ("running", {"R": 3, "Z": 3501}),
 }
 NEIGHBOURS = {"R": 40001, "Z": 21, "C": 99}
 
@@ -129,6 +137,26 @@ def test_on_a_gpu_with_the_same_bits_each_time(gpu, cpu, case, ranges):
     expect_the_evaluators(cpu, first, given)
     if case != "softmax" or ranges is not overlapping:  # where sums meet in one element
         assert all(first[name].tobytes() == second[name].tobytes() for name in first)
+
+
+@pytest.mark.parametrize("case", SCANS)
+def test_running_sums_take_linear_work(tkc, case):
+    assert ", scanned" in plan_of(tkc, *SCANS[case])
+
+
+@pytest.mark.parametrize(
+    ("device", "case", "ranges"),
+    [
+        ("shim", "colours", shuffled),
+        ("shim", "long_running", skewed),
+        *(("gpu", case, ranges) for case in SCANS for ranges in (shuffled, overlapping)),
+    ],
+    indirect=["device"],
+)
+def test_running_sums(device, cpu, case, ranges):
+    given = arguments(device.tkc.folder, *SCANS[case], ranges)
+    got = results(device, given, "out", env=SMALL_GPU if device.name == "shim" else {})
+    expect_the_evaluators(cpu, got, given)
 
 
 def test_padded_lists_on_a_gpu(gpu, cpu):

@@ -27,6 +27,40 @@ template <int TEAM> struct Share {
     }
     return from_lane(value, threadIdx.x - place * TEAM);
   }
+
+  // Replaces a step's terms with their running values, which go on from `carry`. Only the row's own
+  // lanes take part, since an empty row beside it takes no step.
+  template <class T, int SLOTS, int N, class Op>
+  __device__ void scan(T (&terms)[SLOTS][N], T &carry, typename Same<T>::Type identity, Op op,
+                       bool exclusive) const {
+    const int first = threadIdx.x % 32 - place * TEAM;
+    const unsigned lanes = ~0U >> (32 - teams * TEAM) << (first - first % TEAM);
+    const auto of_team = [&](T value, int team) {
+      return T(__shfl_sync(lanes, +value, first + max(team, 0) * TEAM));
+    };
+    T before[SLOTS], total = identity;
+#pragma unroll
+    for (int s = 0; s < SLOTS; s++) {
+      before[s] = terms[s][0];
+#pragma unroll
+      for (int i = 1; i < N; i++) before[s] = op(before[s], terms[s][i]);
+    }
+    for (int step = 1; step < teams; step *= 2) {
+#pragma unroll
+      for (int s = 0; s < SLOTS; s++) {
+        const T earlier = of_team(before[s], place - step);
+        if (place >= step) before[s] = op(earlier, before[s]);
+      }
+    }
+#pragma unroll
+    for (int s = 0; s < SLOTS; s++) {
+      const T earlier = of_team(before[s], place - 1), stretch = of_team(before[s], teams - 1);
+      before[s] = place ? op(total, earlier) : total;
+      total = op(total, stretch);
+    }
+    scan_own_terms(terms, before, carry, op, exclusive);
+    carry = op(carry, total);
+  }
 };
 
 // Combines the values of one team, whatever the warp's other lanes are doing.

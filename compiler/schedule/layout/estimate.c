@@ -413,7 +413,8 @@ Cost layout_cost(const Survey *survey, const Layout *layout) {
   if (survey->stage->live_rows) // the stage that lists these rows is charged for all the terms
     return cost_of(&c->facts->target,
                    &(Work){layout->blocks, block_threads(layout), WARP, .round_trips = 1});
-  Stage stage = with_terms_for_scans(ir, survey->stage);
+  Stage stage = layout->scans_ragged_rows ? with_terms_for_ragged_scans(ir, survey->stage)
+                                          : with_terms_for_scans(ir, survey->stage);
   Counter counter = {
       survey, layout, &stage, ir, .counted.arena = c->arena, .sharing.arena = c->arena};
   counter.has_common_reduction = has_common_reduction(c->arena, &stage);
@@ -433,7 +434,7 @@ Cost layout_cost(const Survey *survey, const Layout *layout) {
   work->instructions = work->blocks * work->threads * THREAD_START;
 
   FOR_EACH (store, stage.stores) count_store(&counter, store);
-  if (stage_has_scans(ir, survey->stage))
+  if (layout->scans_ragged_rows || stage_has_scans(ir, survey->stage))
     work->instructions += runs_over_rows(&counter, ~(Levels)0) * length * 8;
   count_footprints(c, work, survey->accesses);
   count_refetches(&counter);

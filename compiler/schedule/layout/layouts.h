@@ -94,6 +94,9 @@ Layout pairwise_layout(const Survey *survey);
 // The rows that no column's range depends on, in the order of memory.
 ExprList rows_free_of_columns(const Survey *survey);
 
+// A scatter's features go to neighbouring threads, whatever order its subscripts are read in.
+ExprList with_features_last(const Survey *survey, ExprList order);
+
 // For a scatter in which each item updates a few places. Neighbouring threads take the places that
 // lie side by side, which L2 then updates as one, and each thread takes the others. False if the
 // stage is no such scatter.

@@ -1,6 +1,7 @@
 #include "compiler/ir/range.h"
 #include "compiler/schedule/layout/layouts.h"
 #include "compiler/stage/domain.h"
+#include "compiler/transform/turn.h"
 
 #include <math.h>
 
@@ -37,17 +38,42 @@ static bool loops_in_threads(const Survey *survey) {
   return false;
 }
 
+// A thread takes one place in several planes, so that it works out where to gather only once.
+static bool planes_layout(const Survey *survey, ExprList order, Layout *layout) {
+  static const struct {
+    int planes, threads;
+  } variants[] = {{8, 128}, {4, 128}, {16, 128}, {8, 256}};
+  Compilation *c = survey->c;
+  double visits;
+  const Expr *row = row_of_planes(c->ir, survey->stage, &visits);
+  if (!row || row == order.items[order.count - 1] || loops_in_threads(survey)) return false;
+  __typeof__(*variants) variant = variants[pick_variant(survey, COUNT_OF(variants))];
+  Axis planes = plain_axis((ExprList){COPY_ARRAY(c->arena, &row, 1), 1, 1});
+  Axis places = plain_axis(indices_without(c->arena, order, planes.indices));
+  double spare = typical_points(c->ir, order) / threads_to_fill(c);
+  int most = affordable_points(c->arena, survey->stage, power_of_two_for(spare, variant.planes));
+  double count = typical_extent(c->ir, row);
+  planes.serial = (int)ceil(count / ceil(count / most));
+  if (planes.serial < 2) return false;
+  places.threads =
+      (int)larger(power_of_two_for(typical_points(c->ir, places.indices), variant.threads), WARP);
+  add_axis(layout, planes);
+  add_axis(layout, places);
+  return true;
+}
+
 Layout map_layout(const Survey *survey) {
   Compilation *c = survey->c;
   Ir *ir = c->ir;
   Layout layout = layout_start(loops_in_threads(survey) ? "plain" : "map");
   ExprList order = in_memory_order(ir, survey->stage->rows, leading_access(survey));
+  order = with_features_last(survey, order);
   // A small matrix is turned in one thread, but planes are better turned by a transpose.
   if (elements_of_a_point(ir, order).count > 1 && interleaved_layout(survey, order, &layout))
     return layout;
   if (!order.count || spreading_layout(survey, order, &layout) ||
-      transposing_layout(survey, order, &layout) || interleaved_layout(survey, order, &layout) ||
-      peeled_map_layout(survey, order, &layout))
+      planes_layout(survey, order, &layout) || transposing_layout(survey, order, &layout) ||
+      interleaved_layout(survey, order, &layout) || peeled_map_layout(survey, order, &layout))
     return layout;
 
   double points = typical_points(ir, order);

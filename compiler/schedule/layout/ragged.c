@@ -16,7 +16,8 @@ enum {
   USUAL_LENGTH = 16,         // where the sizes are left to run time
   TERMS_FOR_A_TEAM = 16,
   SHORTEST_PART = 64,
-  MOST_KEPT = 1 << 16, // terms of one row that a warp keeps
+  MOST_KEPT = 1 << 16,           // terms of one row that a warp keeps
+  LONGEST_SCAN_OF_A_WARP = 1024, // on average; a longer row gets a block
   MOST_POINTS = 64,
   BYTES_IN_FLIGHT = 64,
   WIDEST_INNER_TEAM = 16,
@@ -40,6 +41,16 @@ static bool has_many_short_rows(const Survey *survey) {
          typical_points(c->ir, survey->stage->rows) * length >= 8 * threads_to_fill(c);
 }
 
+static double mean_length(const Survey *survey) {
+  Ir *ir = survey->c->ir;
+  int64_t rows = fixed_points(ir, bounding_rows(ir->arena, survey->stage));
+  if (!rows) return USUAL_LENGTH;
+  const Expr *terms = room_for_terms(ir, survey->stage, survey->column).terms;
+  bool is_known = terms && is_constant(terms);
+  return fmax(
+      is_known ? (double)terms->range.high / (double)rows : expected_trips(ir, survey->column), 1);
+}
+
 bool deals_by_length(const Survey *survey) {
   Compilation *c = survey->c;
   const Stage *stage = survey->stage;
@@ -49,6 +60,8 @@ bool deals_by_length(const Survey *survey) {
       stage_columns(c->arena, stage).count > 1 || stage_has_scans(c->ir, stage) ||
       stage_hazard(c->ir, stage) != HAZARD_NONE || paired_rows(survey).count)
     return false;
+  if (has_ragged_scans(c->ir, stage))
+    return mean_length(survey) < LONGEST_SCAN_OF_A_WARP || rows_free_of_columns(survey).count;
   return may_be_skewed(survey) || has_many_short_rows(survey);
 }
 
@@ -83,23 +96,14 @@ static bool merges_parts(const Survey *survey) {
   return stage->live_rows && (columns.count > 1 || is_integer(index_low(columns.items[0]), 0));
 }
 
-static double mean_length(const Survey *survey) {
-  Ir *ir = survey->c->ir;
-  int64_t rows = fixed_points(ir, bounding_rows(ir->arena, survey->stage));
-  if (!rows) return USUAL_LENGTH;
-  const Expr *terms = room_for_terms(ir, survey->stage, survey->column).terms;
-  bool is_known = terms && is_constant(terms);
-  return fmax(
-      is_known ? (double)terms->range.high / (double)rows : expected_trips(ir, survey->column), 1);
-}
-
 // The lanes that should share each term's own reduction, as of a dot product; or 1. They all make
 // each store, so none may be an update.
 static int inner_team(const Survey *survey) {
   Ir *ir = survey->c->ir;
   const Stage *stage = survey->stage;
   if (rows_free_of_columns(survey).count || merges_parts(survey)) return 1;
-  ExprList nodes = stage_nodes(ir->arena, stage);
+  Stage linear = with_terms_for_ragged_scans(ir, stage);
+  ExprList nodes = stage_nodes(ir->arena, &linear);
   double length = 0;
   FOR_EACH (store, stage->stores)
     if (store->mode == STORE_ATOMIC) return 1;
@@ -159,7 +163,7 @@ static void lay_out_column(const Survey *survey, Axis features, double more_slot
   // out of L1. Stores would fill only parts of theirs.
   layout->slots_adjoin = !survey->stage->live_rows && layout->team == 1 &&
                          mean_length(survey) < WARP && gathers(survey) &&
-                         !stores_along_rows(survey->stage);
+                         !stores_along_rows(survey->stage) && !layout->scans_ragged_rows;
   double slots = layout->slots_adjoin ? 8 : layout->team > 1 ? 4 : slots_for(survey, features);
   if (layout->peeled) {
     double bytes = vector * bytes_read_along(c->ir, survey->accesses, survey->column);
@@ -184,6 +188,7 @@ Layout ragged_layout(const Survey *survey) {
   __typeof__(*variants) variant = variants[pick_variant(survey, COUNT_OF(variants))];
   Layout layout = layout_start("ragged");
   layout.is_dealt = true;
+  layout.scans_ragged_rows = has_ragged_scans(c->ir, stage);
   Axis features = feature_axis(survey, merges_parts(survey) ? MERGING_TEAM : variant.widest_team);
   layout.team = inner_team(survey);
   lay_out_column(survey, features, variant.slots, &layout);
@@ -215,7 +220,9 @@ int blocks_for_listed_rows(const Survey *survey, const Layout *layout) {
 }
 
 bool limits_for_long_rows(const Survey *survey, RowLimits *limits) {
-  if (!deals_by_length(survey) || !may_be_skewed(survey)) return false;
+  if (!deals_by_length(survey) || !may_be_skewed(survey) ||
+      has_ragged_scans(survey->c->ir, survey->stage))
+    return false;
   Axis features = feature_axis(survey, WARP);
   int terms = terms_for_a_warp(WARP / features.threads / inner_team(survey));
   // Rows near the mean stay whole, if they are enough to fill the GPU.

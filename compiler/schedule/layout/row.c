@@ -315,7 +315,9 @@ static void stream_row(const Survey *survey, Variant variant, int slots, Layout 
   if (is_led_by_data(ir->arena, survey->column->args, 1))
     column->serial = (int)larger(column->serial, 2);
   // A scan shuffles inside its loop, so a warp may not hold rows that take different steps.
-  if (stage_has_scans(ir, survey->stage))
+  layout->scans_ragged_rows =
+      !stage_has_scans(ir, survey->stage) && has_ragged_scans(ir, survey->stage);
+  if (stage_has_scans(ir, survey->stage) || layout->scans_ragged_rows)
     column->threads = (int)larger(column->threads, SMALLEST_BLOCK);
   if (vectors >= 4 * WARP) column->threads = (int)larger(column->threads, 2 * WARP);
   layout->loads_eagerly =

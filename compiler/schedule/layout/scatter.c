@@ -23,6 +23,20 @@ static const Store *first_atomic_store(const Stage *stage) {
   return NULL;
 }
 
+// What one copy of all the targets takes, or 0 if they cannot be copied.
+static int64_t copy_bytes(Ir *ir, const Stage *stage) {
+  int64_t bytes = 0;
+  FOR_EACH (store, stage->stores) {
+    if (store->mode != STORE_ATOMIC) continue;
+    const Expr *elements = tensor_elements(ir, store->target);
+    if (!is_constant(elements) || !range_within(elements->range, 1, INT32_MAX) ||
+        store->target->buffer->strides || !store->may_collide)
+      return 0;
+    bytes += elements->as.value.integer * type_info[store->target->type].bytes;
+  }
+  return bytes;
+}
+
 static bool is_read_along(const Survey *survey, const Expr *index) {
   FOR_EACH (access, survey->accesses)
     if (access->read && access->heavy && access->offset->uses & index->uses) return true;
@@ -34,6 +48,30 @@ static bool takes_vector_atomics(const Survey *survey, const Access *target, int
          target_has(&survey->c->facts->target, HAS_VECTOR_ATOMICS);
 }
 
+// Whether `index` runs through whole sectors of the target, at each place that data picks.
+static bool is_a_feature(const Survey *survey, const Expr *index) {
+  Ir *ir = survey->c->ir;
+  const Store *store = survey->stage->stores.items;
+  if (store->mode != STORE_ATOMIC) return false;
+  ExprList subscripts = {(const Expr **)store->subscripts, store->target->rank, 0};
+  if (!list_holds(&subscripts, index)) return false;
+  Access target = access_at(ir, store->target, store->subscripts);
+  FOR_EACH (access, survey->accesses)
+    if (access->heavy && stride_along(ir, access, index) > 1) return false;
+  return stride_along(ir, &target, index) == 1 &&
+         typical_extent(ir, index) * target.element_bytes >= SECTOR_BYTES;
+}
+
+ExprList with_features_last(const Survey *survey, ExprList order) {
+  FOR_EACH (index, order) {
+    if (!is_a_feature(survey, *index)) continue;
+    ExprList moved = indices_without(survey->c->arena, order, (ExprList){index, 1, 1});
+    PUSH(survey->c->arena, moved, *index);
+    return moved;
+  }
+  return order;
+}
+
 bool spreading_layout(const Survey *survey, ExprList order, Layout *layout) {
   Ir *ir = survey->c->ir;
   const Store *store = survey->stage->stores.items;
@@ -41,10 +79,11 @@ bool spreading_layout(const Survey *survey, ExprList order, Layout *layout) {
   Access target = access_at(ir, store->target, store->subscripts);
   ExprList items = {0}, repeats = {0};
   const Expr *neighbours = NULL;
-  int64_t repeat_count = 1;
+  int64_t repeat_count = 1, copy = copy_bytes(ir, survey->stage);
+  bool reaches_l2 = !copy || copy > SMALL_TALLY_BYTES;
   FOR_EACH (index, order) {
     int64_t length = fixed_points(ir, (ExprList){index, 1, 1});
-    if (is_tiny(length) && !neighbours && stride_along(ir, &target, *index) == 1) {
+    if (is_tiny(length) && reaches_l2 && !neighbours && stride_along(ir, &target, *index) == 1) {
       if (is_read_along(survey, *index) && takes_vector_atomics(survey, &target, length))
         return false;
       neighbours = *index;
@@ -58,28 +97,21 @@ bool spreading_layout(const Survey *survey, ExprList order, Layout *layout) {
   }
   if (!items.count || items.count == order.count) return false;
   if (neighbours) PUSH(ir->arena, items, neighbours);
-  double points = typical_points(ir, items);
-  int slots =
-      power_of_two_for(fmin(4.0 / (double)repeat_count, points / threads_to_fill(survey->c)),
-                       affordable_points(ir->arena, survey->stage, 4));
+  ExprList last = list_tail(items, 1);
+  int64_t length = fixed_points(ir, last);
+  int vector =
+      length && is_a_feature(survey, last.items[0]) && takes_vector_atomics(survey, &target, length)
+          ? 4
+          : 1;
+  double points = typical_points(ir, items) / vector;
+  int slots = power_of_two_for(
+      fmin(4.0 / vector / (double)repeat_count, points / threads_to_fill(survey->c)),
+      affordable_points(ir->arena, survey->stage, 4));
   *layout = layout_start("scatter");
   add_axis(layout, (Axis){repeats, (int)repeat_count, 1, 1});
-  add_axis(layout, (Axis){items, slots, (int)larger(power_of_two_for(points, BLOCK), WARP), 1});
+  add_axis(layout,
+           (Axis){items, slots, (int)larger(power_of_two_for(points, BLOCK), WARP), vector});
   return true;
-}
-
-// What one copy of all the targets takes, or 0 if they cannot be copied.
-static int64_t copy_bytes(Ir *ir, const Stage *stage) {
-  int64_t bytes = 0;
-  FOR_EACH (store, stage->stores) {
-    if (store->mode != STORE_ATOMIC) continue;
-    const Expr *elements = tensor_elements(ir, store->target);
-    if (!is_constant(elements) || !range_within(elements->range, 1, INT32_MAX) ||
-        store->target->buffer->strides || !store->may_collide)
-      return 0;
-    bytes += elements->as.value.integer * type_info[store->target->type].bytes;
-  }
-  return bytes;
 }
 
 static double update_count(Ir *ir, const Stage *stage) {

@@ -10,6 +10,7 @@
 #include "compiler/transform/rows.h"
 #include "compiler/transform/search.h"
 #include "compiler/transform/short_axes.h"
+#include "compiler/transform/turn.h"
 #include "compiler/transform/widen.h"
 #include "runtime/base/text.h"
 
@@ -71,6 +72,7 @@ static const char *describe_dealing(Arena *arena, const Layout *layout) {
   if (layout->peeled) text_printf(&text, ", in vectors of %d", layout->column.vector);
   if (layout->axis_count > 1 && axis_tile(layout->rows[1]) > 1)
     text_printf(&text, ", %d features at a time", axis_tile(layout->rows[1]));
+  if (layout->scans_ragged_rows) text_add(&text, ", scanned");
   if (layout->tallies) text_printf(&text, ", private copies: %d", layout->tallies);
   return text_string(&text);
 }
@@ -91,6 +93,7 @@ static const char *describe_layout(Arena *arena, const Layout *layout) {
   if (layout->tile_sums) text_add(&text, "'s tile");
   if (points > 1) text_printf(&text, ", %d points to a thread", points);
   if (vector > 1) text_printf(&text, " in vectors of %d", vector);
+  if (layout->scans_ragged_rows) text_add(&text, ", scanned");
   if (layout->resident) text_add(&text, ", held in registers");
   if (layout->peeled) text_add(&text, ", heads peeled");
   if (layout->exchanged || layout->staged) text_add(&text, ", through shared memory");
@@ -139,14 +142,22 @@ static void offer_layouts(Compilation *c, const Stage *given, StageList placed, 
   Stage *paired = NEW(c->arena, Stage);
   if (pair_halves(c->ir, given, paired))
     offer_shaped(c, paired, *paired, (CutRule){false, false}, -1, offers);
+  Stage *written = NEW(c->arena, Stage);
+  bool is_short = write_out_short_axes(c->ir, given, written);
+  // Planes can share the corners that they gather only once those are written out.
+  if (is_short && row_of_planes(c->ir, given, &(double){0})) {
+    offer_shaped(c, written, *written, (CutRule){false, false}, -1, offers);
+    return;
+  }
   const Stage *statement = respelled(c, given);
   Stage shaped = choose_rows(c->ir, statement);
   shaped = widen_ragged_reductions(c->ir, &shaped);
   int cut = offer_shaped(c, statement, shaped, (CutRule){false, false}, -1, offers);
   if (cut) offer_shaped(c, statement, shaped, (CutRule){true, false}, cut, offers);
-  Stage *written = NEW(c->arena, Stage);
-  if (write_out_short_axes(c->ir, given, written))
-    offer_shaped(c, written, *written, (CutRule){false, false}, -1, offers);
+  if (is_short) offer_shaped(c, written, *written, (CutRule){false, false}, -1, offers);
+  Stage *corners = NEW(c->arena, Stage);
+  if (write_out_corners(c->ir, given, corners))
+    offer_shaped(c, corners, choose_rows(c->ir, corners), (CutRule){false, false}, -1, offers);
 }
 
 void offer_layout_within_limit(Compilation *c, const Stage *given, Offers *offers) {

@@ -11,6 +11,7 @@ import byte_caches
 import choices
 import convolutions
 import epilogues
+import gathers
 import irregular
 import linear_attention
 import loops
@@ -54,6 +55,10 @@ THEMES = {
     irregular.ragged_rows: 3,
     irregular.short_axes: 3,
     irregular.deposits: 2,
+    gathers.planes: 2,
+    gathers.keyed_reductions: 1,
+    gathers.rolls: 0.5,
+    gathers.running_in_ragged_rows: 1.5,
     themes.contractions: 8,
     themes.projections: 1,
     vectors.vector_products: 1,
