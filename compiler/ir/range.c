@@ -81,6 +81,14 @@ static Range binary_range(const Expr *expr) {
   case OP_BIT_AND:
     if (a.low < 0 && b.low < 0) break;
     return (Range){0, smaller(a.low < 0 ? INT64_MAX : a.high, b.low < 0 ? INT64_MAX : b.high)};
+  case OP_BIT_OR:
+  case OP_BIT_XOR:
+    if (a.low < 0 || b.low < 0) break;
+    return (Range){0, INT64_MAX >> (63 - levels_above((uint64_t)(a.high | b.high)))};
+  case OP_SHIFT_LEFT:
+    if (a.low < 0 || !range_within(b, 0, 62) || a.high > type_info[expr->type].highest >> b.high)
+      break;
+    return (Range){a.low << b.low, a.high << b.high};
   case OP_SHIFT_RIGHT: return shifted_range(a, b);
   case OP_MIN: return (Range){smaller(a.low, b.low), smaller(a.high, b.high)};
   case OP_MAX: return (Range){larger(a.low, b.low), larger(a.high, b.high)};

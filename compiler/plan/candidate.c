@@ -2,6 +2,7 @@
 
 #include "compiler/plan/absorb.h"
 #include "compiler/plan/blockwise.h"
+#include "compiler/plan/chains.h"
 #include "compiler/plan/estimate.h"
 #include "compiler/plan/fold.h"
 #include "compiler/plan/in_place.h"
@@ -17,6 +18,8 @@
 #include "compiler/stage/verify.h"
 #include "compiler/transform/dead.h"
 #include "compiler/transform/poison.h"
+
+#include <math.h>
 
 static StageList join_epilogues_pass(const Planner *planner, StageList stages) {
   if (!planner->fuses) return stages;
@@ -89,8 +92,14 @@ tk_status make_candidate(Ir *ir, const Kernel *kernel, const Facts *facts, const
   TRY(specialise(c, storing, &candidate->stages));
   TRY(end_pass(candidate, "specialise"));
   candidate->statements = candidate->stages;
-  if (kernel->has_loops) {
-    TRY(plan_loops(candidate, &planner));
+  if (planner.chains_must_beat) {
+    StageList chained = form_chains(&planner, candidate->statements);
+    candidate->time = INFINITY;
+    if (!chained.count) return TK_OK;
+    TRY(plan_loops(candidate, &planner, chained));
+    TRY(end_pass(candidate, "form chains"));
+  } else if (kernel->has_loops) {
+    TRY(plan_loops(candidate, &planner, candidate->statements));
     TRY(end_pass(candidate, "plan loops"));
   } else {
     TRY(run_passes(candidate, &planner, candidate->statements));

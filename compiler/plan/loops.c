@@ -234,11 +234,11 @@ static tk_status take_in_neighbours(const Block *block, int earliest, Choice *be
 static tk_status plan_block(const Block *block, StageList *stages) {
   int first = 0, count = block->statements.count;
   for (int at = 0; at < count; at++) {
-    if (at < first || !block->statements.items[at].loop) continue;
-    Choice best;
-    TRY(choose_for_loop(block, at, &best));
-    bool is_one_launch =
-        best.stages.count == 1 && best.stages.items->body == &block->statements.items[at];
+    Stage *statement = &block->statements.items[at];
+    if (at < first || (!statement->loop && !statement->body)) continue;
+    Choice best = {at, at + 1, .stages = {statement, 1, 1}}; // a chain is its own launch
+    if (statement->loop) TRY(choose_for_loop(block, at, &best));
+    bool is_one_launch = best.stages.count == 1 && best.stages.items->body == statement;
     if (block->planner->fuses && is_one_launch && !block->next_rewrite)
       TRY(take_in_neighbours(block, first, &best));
     TRY(plan_run(block, first, best.first, stages));
@@ -248,10 +248,10 @@ static tk_status plan_block(const Block *block, StageList *stages) {
   return plan_run(block, first, count, stages);
 }
 
-tk_status plan_loops(Candidate *candidate, const Planner *planner) {
+tk_status plan_loops(Candidate *candidate, const Planner *planner, StageList statements) {
   StageList stages = {0};
-  Choice *alone = NEW_ARRAY(planner->c->arena, Choice, candidate->statements.count);
-  TRY(plan_block(&(Block){candidate, planner, candidate->statements, .alone = alone}, &stages));
+  Choice *alone = NEW_ARRAY(planner->c->arena, Choice, statements.count);
+  TRY(plan_block(&(Block){candidate, planner, statements, .alone = alone}, &stages));
   candidate->stages = stages;
   return TK_OK;
 }

@@ -26,7 +26,10 @@ static void add_parameters_written(Arena *arena, const Stage *stage, BufferList 
 static void report_loops(Compilation *c, const Stage *stage, Text *text) {
   BufferList buffers = {0};
   add_parameters_written(c->arena, stage, &buffers);
-  text_printf(text, "  runs the loop over %s", stage->loop->name);
+  if (stage->loop)
+    text_printf(text, "  runs the loop over %s", stage->loop->name);
+  else
+    text_printf(text, "  runs %d statements", stage->body_count);
   FOR_EACH (buffer, buffers)
     text_printf(text, "%s%s", buffer == buffers.items ? ", and stores " : ", ", (*buffer)->name);
   text_add(text, "\n");
@@ -78,7 +81,7 @@ static void report_launch(Compilation *c, const Launch *launch, int number, Text
   print_expr(text, c->kernel, launch->function.blocks);
   text_printf(text, " block%s of %d threads\n", is_integer(launch->function.blocks, 1) ? "" : "s",
               launch->function.threads);
-  FOR_EACH (stage, launch->stages) (stage->loop ? report_loops : report_targets)(c, stage, text);
+  FOR_EACH (stage, launch->stages) (stage->body ? report_loops : report_targets)(c, stage, text);
   text_add(text, "  moves ");
   add_work(text, launch->is.bytes, launch->is.operations);
   text_add(text, ", in about ");

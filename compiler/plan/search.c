@@ -11,7 +11,14 @@
 #include <string.h>
 
 // Beyond these, no alternative is tried. So planning takes time in proportion to a kernel's length.
-enum { EFFORT_FOR_A_CANDIDATE = 300000, EFFORT_FOR_THE_SEARCH = 600000 };
+enum {
+  EFFORT_FOR_A_CANDIDATE = 300000,
+  EFFORT_FOR_THE_SEARCH = 600000,
+  EFFORT_FOR_CHAINS = 300000
+};
+
+// A chain's estimate is the rougher, so it must come to less than this share of the other plan's.
+static const double CHAINED_SHARE = 0.75;
 
 // Even the unfused plan stores a let only if this share of it is read.
 static const double MOSTLY_READ = 0.1;
@@ -33,7 +40,8 @@ typedef struct {
   Let *lets;       // by tensor number, as the candidate that is being made has them
   bool stores_all; // it stores each let that it can
   bool fuses;
-  bool keeps_rows; // see Planner
+  bool keeps_rows;         // see Planner
+  double chains_must_beat; // likewise
   int estimates;
   int64_t most_effort;
   StageList refused; // those of any candidate that have a refusal
@@ -84,6 +92,7 @@ static bool should_store(void *context, Compilation *c, const Tensor *tensor, do
 static tk_status try_lets(Search *search, bool fuses, Candidate *candidate) {
   search->fuses = fuses;
   Planner planner = {.fuses = fuses,
+                     .chains_must_beat = search->chains_must_beat,
                      .keeps_rows = search->keeps_rows,
                      .most_effort =
                          smaller(search->ir->effort + EFFORT_FOR_A_CANDIDATE, search->most_effort),
@@ -130,7 +139,7 @@ static double common_time(const Candidate *a, const Candidate *b) {
 }
 
 static bool is_clearly_faster(const Candidate *a, const Candidate *b) {
-  if (a->time >= b->time) return false;
+  if (a->time >= b->time || isinf(b->time)) return a->time < b->time;
   double common = common_time(a, b);
   return is_clear_gain(a->time - common, b->time - common);
 }
@@ -205,6 +214,23 @@ static tk_status try_keeping_rows(Search *search, Leader *leader, double least) 
   return TK_OK;
 }
 
+// A let costs little on chip, so a chain starts with them all stored, and has a search of its own.
+static tk_status try_chains(Search search, Leader *leader, double least) {
+  double to_beat = CHAINED_SHARE * leader->candidate.time;
+  if (search.kernel->has_loops || !is_clear_gain(least, to_beat)) return TK_OK;
+  search.chains_must_beat = to_beat;
+  search.storing.is_for_chains = true;
+  search.storing.context = &search;
+  search.most_effort = search.ir->effort + EFFORT_FOR_CHAINS;
+  Leader chained = {{.time = INFINITY}, search.lets};
+  search.lets = COPY_ARRAY(search.ir->arena, search.lets, search.kernel->tensors.count);
+  double time;
+  TRY(try_storing_all(&search, &chained, true, &time));
+  if (time < 2 * to_beat) TRY(reverse_choices(&search, &chained, least));
+  if (chained.candidate.time < to_beat) *leader = chained;
+  return TK_OK;
+}
+
 // The least that a plan could take which stores every let.
 static double time_of_storing_all(const Search *search, int *count) {
   double time = 0;
@@ -240,7 +266,7 @@ tk_status find_best_candidate(Ir *ir, const Kernel *kernel, const Facts *facts, 
   Search search = {ir,
                    kernel,
                    facts,
-                   {usage, &precision, should_store, &search},
+                   {usage, &precision, should_store, .context = &search},
                    .lets = NEW_ARRAY(ir->arena, Let, kernel->tensors.count)};
   search.most_effort = ir->effort + EFFORT_FOR_THE_SEARCH;
   Leader leader = {.lets = search.lets};
@@ -260,6 +286,7 @@ tk_status find_best_candidate(Ir *ir, const Kernel *kernel, const Facts *facts, 
   bool has_fused = free_lets || first.statements.count > 1 || search.estimates > 1;
   if ((storing_may_pay && has_fused && time_of_slices(&search) < first.time) || facts->explains)
     TRY(try_storing_all(&search, &leader, false, unfused_time));
+  TRY(try_chains(search, &leader, least));
   *best = leader.candidate;
   recall_refusals(&search, best->stages);
   best->statements = first.statements;

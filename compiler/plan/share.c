@@ -122,7 +122,7 @@ static bool try_to_join(const Compilation *c, Parts *launch, const Part *part) {
 
 static bool must_follow(Arena *arena, const Part *part, Parts launch) {
   FOR_EACH (other, launch)
-    if (other->stage.loop || depends_on(arena, &part->stage, &other->stage)) return true;
+    if (other->stage.body || depends_on(arena, &part->stage, &other->stage)) return true;
   return false;
 }
 

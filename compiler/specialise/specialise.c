@@ -6,11 +6,13 @@
 #include "compiler/specialise/fault.h"
 #include "compiler/specialise/guard.h"
 #include "compiler/specialise/invert.h"
+#include "compiler/specialise/needed.h"
 #include "compiler/specialise/plain.h"
 #include "compiler/specialise/update.h"
 #include "compiler/stage/domain.h"
 #include "compiler/stage/exact.h"
 #include "compiler/transform/range_checks.h"
+#include "compiler/transform/rows.h"
 #include "runtime/base/text.h"
 
 typedef struct {
@@ -19,6 +21,7 @@ typedef struct {
   const Usage *usage;   // these two are by checked tensor number;
   Tensor **specialised; // a let's faults follow all the tensors. Inlined lets have no buffer.
   Faults faults;
+  const bool *is_wholly_needed; // by checked tensor number, once that has been asked
   Arithmetic arithmetic;
   StageList *stages;
   bool has_open_ended_loops;
@@ -57,10 +60,15 @@ static const Expr *specialise_node(Rewrite *self, const Expr *expr, const Expr *
   return result || guarded == args ? result : simple_like(self->ir, expr, guarded);
 }
 
+static Rewrite *size_rewrite(Specialiser *s) {
+  Rewrite *sizes = rewrite_create(s->c->ir);
+  sizes->context = s;
+  sizes->before = known_size;
+  return sizes;
+}
+
 static Rewrite *start_rewrite(Specialiser *s) {
-  Rewrite *started = rewrite_create(s->c->ir);
-  started->context = s;
-  started->before = known_size;
+  Rewrite *started = size_rewrite(s);
   started->after = specialise_node;
   return started;
 }
@@ -121,18 +129,18 @@ static Tensor *specialise_tensor(Specialiser *s, const Tensor *checked, Rewrite 
   return s->specialised[checked->number] = tensor;
 }
 
-// A let's faults count only where it is read, so they are a tensor too, stored if the let is.
-// A let's fault with no loop, if that needs only the inputs and fewer indices than the let has;
-// else null. Readers then work it out again, even if the let is stored.
+// A let's fault with no long loop, if that needs only the inputs and fewer indices than the let
+// has; else null. Readers then work it out again, even if the let is stored.
 static const Expr *brief_fault(Compilation *c, const Tensor *let, const Expr *fault) {
   Stage check = {.rows = let->indices};
   PUSH(c->arena, check.stores,
        (Store){STORE_FAULT, .indices = let->indices, .value = fault,
                .condition = ir_bool(c->ir, true)});
   fault = check_ranges_at_their_ends(c->ir, &check).stores.items[0].value;
-  if (fault->nesting || __builtin_popcountll(fault->needs) == let->rank) return NULL;
+  if (fault->nesting > 1 || __builtin_popcountll(fault->needs) == let->rank) return NULL;
   ExprList nodes = walk(c->arena, fault);
   FOR_EACH (node, nodes) {
+    if (is_reduction(*node) && !is_short_reduction(c->ir, *node)) return NULL;
     int parameter = (*node)->op == OP_READ ? (*node)->as.tensor->parameter : 0;
     if ((*node)->op == OP_COUNTER || parameter < 0 ||
         ((*node)->op == OP_READ && c->kernel->parameters.items[parameter].role != ROLE_INPUT))
@@ -141,9 +149,18 @@ static const Expr *brief_fault(Compilation *c, const Tensor *let, const Expr *fa
   return fault;
 }
 
-static void define_let_faults(Specialiser *s, const Tensor *let, const Expr *fault) {
+// An integer's faults stay with it, so that they are reported rather than the reads that it leads.
+static bool is_checked_as_it_is_made(Specialiser *s, const Tensor *let) {
+  if (!let->buffer || !type_is_float(let->type)) return false;
+  if (!s->is_wholly_needed)
+    s->is_wholly_needed = find_wholly_needed(s->c->kernel, s->usage, size_rewrite(s));
+  return s->is_wholly_needed[let->number];
+}
+
+// A let's faults count only where it is read, so they are a tensor too, stored if the let is.
+static void define_let_faults(Specialiser *s, const Tensor *let, const Expr *fault,
+                              const Expr *brief) {
   Compilation *c = s->c;
-  const Expr *brief = let->buffer ? brief_fault(c, let, fault) : NULL;
   Tensor *faults = scratch_for(c, arena_printf(c->arena, "%s_fault", let->name), let->indices,
                                brief ? brief : fault);
   if (let->buffer && !brief)
@@ -182,9 +199,7 @@ static double count_passes(Rewrite *sizes, const ForLoop *loop) {
 // How many points of a let its readers ask for, with repeats.
 static double count_demand(Specialiser *s, const Usage *usage) {
   Ir *ir = s->c->ir;
-  Rewrite *sizes = rewrite_create(ir);
-  sizes->context = s;
-  sizes->before = known_size;
+  Rewrite *sizes = size_rewrite(s);
   double demand = 0;
   FOR_EACH (read, usage->reads) {
     ExprList nodes = walk_all(ir->arena, read, 1, outside_reductions, NULL);
@@ -228,9 +243,9 @@ static void invert_update(Specialiser *s, Tensor *tensor) {
   s->specialised[previous->number]->parameter = -1; // so that no version builds on it
 }
 
-// Where there are loops, each statement reads only the latest version in each buffer.
+// A launch that runs several statements can read only the latest version in each buffer.
 static bool outlives_an_operand(const Specialiser *s, const Tensor *let) {
-  if (!s->c->kernel->has_loops) return false;
+  if (!s->c->kernel->has_loops && !s->storing->is_for_chains) return false;
   ExprList nodes = walk(s->c->arena, let->value);
   FOR_EACH (node, nodes) {
     int number = (*node)->op == OP_READ ? (*node)->as.tensor->number : INT32_MAX;
@@ -271,7 +286,10 @@ static tk_status specialise_statement(Specialiser *s, const Tensor *checked) {
   if (is_integer(fault, 0)) return TK_OK;
   if (checked->kind != TENSOR_LET || usage->updated)
     return add_fault_store(s, place, indices, fault);
-  define_let_faults(s, tensor, fault);
+  const Expr *brief = stored ? brief_fault(c, tensor, fault) : NULL;
+  if ((!brief || brief->nesting) && is_checked_as_it_is_made(s, tensor))
+    return add_fault_store(s, place, indices, fault);
+  define_let_faults(s, tensor, fault, brief);
   return TK_OK;
 }
 

@@ -13,6 +13,7 @@ typedef struct {
   // `let` is specialised and is not updated, and its readers ask for `demand` points of it.
   bool (*should_store)(void *context, Compilation *c, const Tensor *let, double demand);
   void *context;
+  bool is_for_chains; // see plan/chains.h
 } Storing;
 
 // Fails with TK_ERROR_BOUNDS if an access is certain to fall outside its tensor.

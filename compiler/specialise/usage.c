@@ -118,7 +118,6 @@ const Usage *find_usage(Arena *arena, const Kernel *kernel) {
     }
   }
   find_ranks(kernel, usage);
-  if (!kernel->has_loops) return usage;
   find_readers(arena, kernel, usage);
   find_replacements(arena, kernel, usage);
   return usage;

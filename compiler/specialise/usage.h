@@ -13,7 +13,7 @@ typedef struct {
   bool is_copied;      // as it is, into an output or an update
   bool follows_a_rank; // it reads what a ranked reduction gave, however indirectly
 
-  // The rest are for kernels with loops.
+  // The rest are for loops and chains.
   const Tensor *replaces; // of a loop's last definition of what it carries: the version before
   int last_reader, replaced_at; // by number, or 0
   bool crosses_a_loop;          // it is read or updated on the other side of a loop's edge

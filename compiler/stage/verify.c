@@ -47,7 +47,7 @@ static bool is_ready(Ir *ir, const Tensor *tensor, const bool *written) {
 }
 
 static const char *fault_of_stage(const Compilation *c, const Stage *stage, const bool *written) {
-  if (!stage->stores.count && !stage->loop) return "a stage has a store";
+  if (!stage->stores.count && !stage->loop && !stage->body) return "a stage has a store";
   FOR_EACH (store, stage->stores) {
     const char *fault = fault_of_store(c->arena, stage, store);
     if (fault) return fault;

@@ -85,9 +85,10 @@ __device__ void atomic_add_part(float *run, const float (&values)[N], From from,
     if (from <= i && i < to) atomicAdd(run + i, values[i]);
 }
 
-template <class T> __device__ T *tally_memory(int offset) {
-  extern __shared__ __align__(16) char tk_tallies[];
-  return (T *)(tk_tallies + offset);
+// In dynamic shared memory, `offset` bytes from its start.
+template <class T> __device__ T *dynamic_array(int offset) {
+  extern __shared__ __align__(16) char tk_arrays[];
+  return (T *)(tk_arrays + offset);
 }
 
 // A block's private COPIES of a target, in dynamic shared memory. Neighbouring lanes use different
@@ -97,7 +98,7 @@ template <class T, int SIZE, int COPIES, int SLICES, class Op> struct Tally {
   static constexpr int CELLS = (SIZE + 32 * SLICES - 1) / (32 * SLICES) * 32;
   T *target, *cells, identity;
   __device__ Tally(T *target, int offset, T identity)
-      : target(target), cells(tally_memory<T>(offset)), identity(identity) {
+      : target(target), cells(dynamic_array<T>(offset)), identity(identity) {
     for (int i = threadIdx.x; i < CELLS * COPIES; i += blockDim.x) cells[i] = identity;
     __syncthreads();
   }
@@ -126,7 +127,7 @@ template <class T, int BITS, class Op> struct HashedTally {
   T *target, *cells, identity;
   unsigned *places;
   __device__ HashedTally(T *target, int offset, T identity)
-      : target(target), cells(tally_memory<T>(offset)), identity(identity),
+      : target(target), cells(dynamic_array<T>(offset)), identity(identity),
         places((unsigned *)(cells + CELLS)) {
     for (int i = threadIdx.x; i < CELLS; i += blockDim.x) cells[i] = identity, places[i] = FREE;
     __syncthreads();

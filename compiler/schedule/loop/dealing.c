@@ -10,6 +10,7 @@
 enum {
   MOST_COPIED_ELEMENTS = 8, // of a tensor that every thread works out for itself
   SHORTEST_DEALT_REDUCTION = 8,
+  NEIGHBOURS = 4,
   MOST_COPIES = 512,
   LONGEST_UNROLLED = 160,
 };
@@ -44,6 +45,15 @@ static bool reduces_the_group(const Team *team, const Expr *value) {
   return false;
 }
 
+static bool runs_keep_all_busy(const Team *team, const Step *step) {
+  ExprList indices = step->in_runs.indices;
+  if (!indices.count || team->is.is_grid) return false;
+  int members = team->is.members;
+  int64_t steps =
+      fixed_steps(team, indices.items[0], members) * fixed_steps(team, indices.items[1], 1);
+  return steps && 2 * steps <= 3 * fixed_steps(team, step->joined.indices.items[0], members);
+}
+
 Dealing deal_statement(const Team *team, const Step *step, int members) {
   const Store *store = &step->store;
   if (members == 1 || !store->indices.count) return (Dealing){store, NULL};
@@ -56,18 +66,69 @@ Dealing deal_statement(const Team *team, const Step *step, int members) {
   int elements = state && state->is_read && !team->is.is_grid ? own_elements(state) : 0;
   if ((elements && elements <= MOST_COPIED_ELEMENTS) || reduces_the_group(team, store->value))
     return (Dealing){store, NULL};
-  return (Dealing){&step->joined, step->joined.indices.items[0]};
+  const Store *joined = runs_keep_all_busy(team, step) ? &step->in_runs : &step->joined;
+  return (Dealing){joined, joined->indices.items[0]};
+}
+
+Dealing deal_transfer(const Team *team, const State *state) {
+  Ir *ir = team->nest->c->ir;
+  const Tensor *tensor = state->tensor;
+  const Expr **subscripts = NEW_ARRAY(ir->arena, const Expr *, tensor->rank);
+  Store store = {.target = tensor, .subscripts = subscripts};
+  for (int axis = 0; axis < team->nest->axes.count; axis++)
+    if (state->axes >> axis & 1) subscripts[state->dimensions[axis]] = team->nest->axes.items[axis];
+  for (int d = 0; d < tensor->rank; d++) {
+    if (subscripts[d]) continue;
+    subscripts[d] = ir_index(ir, store.indices.count, ir_integer(ir, 0), tensor->shape[d], "i");
+    PUSH(ir->arena, store.indices, subscripts[d]);
+  }
+  store.value = ir_read(ir, tensor, subscripts);
+  store.condition = tensor_holds(ir, tensor, subscripts);
+  int dealt = dealt_dimension(team, state);
+  const Expr *index = dealt >= 0 ? subscripts[dealt] : NULL;
+  if (home_of(team, state) == IN_SHARED && team->is.members > 1 && store.indices.count) {
+    store = joined_store(ir, &store);
+    index = store.indices.items[0];
+  }
+  return (Dealing){COPY_ARRAY(ir->arena, &store, 1), index};
 }
 
 bool is_dealt_reduction(const Team *team, const Expr *reduction, int members) {
   const Expr *index = reduction_index(reduction);
-  return members > 1 && (typical_extent(team->nest->c->ir, index) >= SHORTEST_DEALT_REDUCTION ||
-                         runs_over_the_group(team, reduction_body(reduction), index));
+  return members > 1 && !is_odd(team) &&
+         (typical_extent(team->nest->c->ir, index) >= SHORTEST_DEALT_REDUCTION ||
+          runs_over_the_group(team, reduction_body(reduction), index));
 }
 
-int64_t fixed_steps(Ir *ir, const Expr *index, int sharers) {
-  const Expr *extent = index_extent(ir, index);
-  return is_constant(extent) ? divide_up(extent->range.low, sharers) : 0;
+// It follows from the extent alone, so that all the accesses to a register agree.
+int dealt_run(const Team *team, const Expr *index) {
+  const Expr *extent = index_extent(team->nest->c->ir, index);
+  int run = 1;
+  FOR_EACH (state, team->nest->states) {
+    int d = dealt_dimension(team, state);
+    if (d >= 0 && state->tensor->shape[d] == extent && is_constant(extent)) run = NEIGHBOURS;
+  }
+  while (run > 1 && extent->range.low % ((int64_t)run * team->is.members)) run /= 2;
+  return run;
+}
+
+bool is_triangular(const Nest *nest, const Expr *index) {
+  const Expr *extent = index_extent(nest->c->ir, index);
+  return !is_constant(extent) && extent->range.high <= SHORT_AXIS &&
+         !is_led_by_data(nest->c->arena, index->args, 2) &&
+         range_within(index->range, -SHORT_AXIS, SHORT_AXIS);
+}
+
+bool has_a_triangular_count(const Nest *nest, const Step *loop) {
+  return !is_constant(loop->passes) && loop->passes->range.high <= SHORT_AXIS &&
+         !is_led_by_data(nest->c->arena, &loop->passes, 1);
+}
+
+int64_t fixed_steps(const Team *team, const Expr *index, int sharers) {
+  const Nest *nest = team->nest;
+  const Expr *extent = index_extent(nest->c->ir, index);
+  bool is_fixed = is_constant(extent) || (nest->writes_out_triangles && is_triangular(nest, index));
+  return is_fixed ? divide_up(extent->range.high, sharers) : 0;
 }
 
 bool is_unrolled(int64_t steps, int copies) {
@@ -96,9 +157,9 @@ typedef struct {
 static void open_level(const Visitor *visitor, Around *around, const Expr *index, int sharers) {
   Ir *ir = visitor->team->nest->c->ir;
   int level = index->as.number;
-  int64_t steps = fixed_steps(ir, index, sharers);
+  int64_t steps = fixed_steps(visitor->team, index, sharers);
   bool unrolls = is_unrolled(steps, around->copies[level]) && !visitor->team->is.is_grid;
-  around->steps[level] = steps ? (double)steps : ceil(expected_trips(ir, index) / sharers);
+  around->steps[level] = ceil(expected_trips(ir, index) / sharers);
   around->copies[level + 1] = around->copies[level] * (unrolls ? (int)steps : 1);
   around->unrolled = (around->unrolled & (index->uses - 1)) | (unrolls ? index->uses : 0);
 }

@@ -21,11 +21,25 @@ typedef struct {
 // `members` is 1 in a loop that is scanned, and otherwise the team's.
 Dealing deal_statement(const Team *team, const Step *step, int members);
 
+// A statement that reads each element of the part's state, and stores it in the same place.
+Dealing deal_transfer(const Team *team, const State *state);
+
 // For one that stands outside any index that is shared out.
 bool is_dealt_reduction(const Team *team, const Expr *reduction, int members);
 
+// How many neighbours a thread takes at a time, which move as one vector.
+int dealt_run(const Team *team, const Expr *index);
+
 // How many steps a thread takes along an index that so many share; 0 if that is not fixed.
-int64_t fixed_steps(Ir *ir, const Expr *index, int sharers);
+int64_t fixed_steps(const Team *team, const Expr *index, int sharers);
+
+// Whether the index's range is short and varies only with passes and other indices.
+bool is_triangular(const Nest *nest, const Expr *index);
+bool has_a_triangular_count(const Nest *nest, const Step *loop);
+
+static inline bool is_a_triangular_loop(const Team *team, const Step *loop) {
+  return team->nest->writes_out_triangles && has_a_triangular_count(team->nest, loop);
+}
 
 // Whether a loop of so many steps is unrolled, inside others that make `copies` of it.
 bool is_unrolled(int64_t steps, int copies);

@@ -1,7 +1,10 @@
 #include "compiler/schedule/loop/estimate.h"
 
+#include "compiler/ir/range.h"
 #include "compiler/schedule/loop/dealing.h"
 #include "compiler/schedule/loop/feed.h"
+#include "compiler/schedule/loop/lanes.h"
+#include "compiler/schedule/loop/shared.h"
 #include "compiler/schedule/loop/steps.h"
 #include "compiler/stage/domain.h"
 
@@ -21,12 +24,17 @@ enum {
   L1_BYTES = 192 << 10,
 };
 
+typedef struct {
+  const Tensor *tensor;
+  double bytes; // that all the threads have moved so far
+} Traffic;
+
 // What one thread does.
 typedef struct {
   const Team *team;
   Work work;
   double latency, code;
-  LIST(const Tensor *) touched;
+  LIST(Traffic) traffic;
 } Tally;
 
 // One run of a statement, in `loop`.
@@ -36,34 +44,28 @@ typedef struct {
   double passes; // of that loop
 } Context;
 
-static const Expr *last_axis(const Nest *nest) {
-  return nest->axes.count ? nest->axes.items[nest->axes.count - 1] : NULL;
-}
-
-static bool differs_by_part(const Nest *nest, const Expr *expr) {
-  return last_axis(nest) && mentions(nest->c->arena, expr, last_axis(nest));
-}
-
 // How many neighbours along the last dimension one access of the thread serves.
-static double vector_of(const Visit *visit) {
-  const Expr *last = visit->node->count ? visit->node->args[visit->node->count - 1] : NULL;
-  return last && last->uses & visit->unrolled ? fmin(visit->runs, 4) : 1;
+static int vector_of(const Team *team, const Visit *visit) {
+  const Expr *element = visit->node,
+             *last = element->count ? element->args[element->count - 1] : NULL;
+  if (!last || !(last->uses & visit->unrolled) || last->nesting) return 1;
+  bool is_dealt = visit->dealt && !(last->uses & visit->unrolled & ~visit->dealt->uses);
+  const State *state = state_of(team->nest, element->as.tensor);
+  if (home_of(team, state) == IN_SHARED && shared_place(team, state)->is_padded) return 1;
+  int aligned = element->count > 1 ? element->as.tensor->shape[element->count - 1]->zeros : 2;
+  int64_t most = smaller(1 << smaller(aligned, 2), VECTOR_BYTES / type_info[element->type].bytes);
+  return (int)smaller(most, is_dealt ? dealt_run(team, visit->dealt) : (int64_t)visit->runs);
 }
 
-// How many lines a warp's access to memory falls in.
-static double lines_of(const Team *team, const Visit *visit) {
-  const Expr *element = visit->node;
-  double members = fmin(team->is.members, WARP), lines = 1;
-  bool by_member = false, by_part = false;
-  for (int d = 0; d + 1 < element->count; d++) {
-    by_member |= visit->dealt && element->args[d]->uses & visit->dealt->uses &&
-                 element->args[d]->op != OP_FLOOR_DIVIDE;
-    by_part |= differs_by_part(team->nest, element->args[d]);
-  }
-  if (by_member) lines *= members;
-  if (!by_part) return lines;
-  double pitch = typical_value(team->nest->c->ir, element->as.tensor->shape[element->count - 1]);
-  return lines * fmax(WARP / members * fmin(pitch / WARP, 1), 1);
+// Gives how many of the bytes `wanted` are more than the tensor's earlier accesses have moved.
+static double new_bytes(Tally *tally, const Tensor *tensor, double wanted) {
+  Ir *ir = tally->team->nest->c->ir;
+  int i = 0;
+  while (i < tally->traffic.count && tally->traffic.items[i].tensor != tensor) i++;
+  if (i == tally->traffic.count) PUSH(ir->arena, tally->traffic, (Traffic){.tensor = tensor});
+  double bytes = fmin(wanted, tensor_bytes(ir, tensor) - tally->traffic.items[i].bytes);
+  tally->traffic.items[i].bytes += bytes;
+  return bytes;
 }
 
 static void count_memory(Tally *tally, const Visit *visit, Context at, double runs,
@@ -73,14 +75,12 @@ static void count_memory(Tally *tally, const Visit *visit, Context at, double ru
   const Tensor *tensor = visit->node->as.tensor;
   double bytes = tensor_bytes(nest->c->ir, tensor), width = type_info[tensor->type].bytes;
   double threads = typical_blocks(team) * team_threads(team);
-  bool is_new = true, moves = at.loop && mentions(nest->c->arena, visit->node, at.loop->pass);
-  FOR_EACH (other, tally->touched) is_new &= *other != tensor;
-  if (is_new) PUSH(nest->c->arena, tally->touched, tensor);
+  bool moves = at.loop && mentions(nest->c->arena, visit->node, at.loop->pass);
   double all_runs = fmin(runs * width * threads, bytes * (moves ? 1 : at.runs));
   bool is_cached = bytes < nest->c->facts->target.l2_bytes / 2;
   const State *state = state_of(nest, tensor);
-  if (is_new || (state && !is_cached))
-    tally->work.memory_bytes += (state && !is_cached ? all_runs : fmin(all_runs, bytes)) / threads;
+  tally->work.memory_bytes +=
+      (state && !is_cached ? all_runs : new_bytes(tally, tensor, all_runs)) / threads;
   if (is_streamed) return;
   if (held_number(team, visit->node, visit->dealt) >= 0) {
     runs /= at.runs;
@@ -89,10 +89,14 @@ static void count_memory(Tally *tally, const Visit *visit, Context at, double ru
     runs /= at.passes;
     at.runs /= at.passes;
   }
-  double lines = lines_of(team, visit), accesses = runs / vector_of(visit);
+  Spread spread = spread_in_memory(team, visit);
+  double lines = spread.lines, accesses = runs / vector_of(team, visit);
   tally->work.instructions += 2 * runs;
   tally->work.wavefronts += fmax(accesses * lines, runs * width / 4) / WARP;
-  if (state || moves || bytes > L1_BYTES)
+  if (visit->writes && state->is_atomic) tally->work.atomics += runs * spread.sectors / WARP;
+  if (visit->writes)
+    tally->work.l2_bytes += accesses * spread.sectors * SECTOR_BYTES / WARP;
+  else if (state || moves || bytes > L1_BYTES)
     tally->work.l2_bytes += fmax(runs * width, accesses * lines * SECTOR_BYTES / WARP / 4);
   bool waits = !visit->writes && !(at.loop && team->loops[at.loop->number].is_unrolled);
   double batches = visit->runs / visit->copies /
@@ -115,8 +119,10 @@ static void count_access(Tally *tally, const Visit *visit, Context at, double ru
   }
   if (home == IN_MEMORY) count_memory(tally, visit, at, runs, is_streamed);
   if (home == IN_MEMORY && !is_streamed) return;
-  tally->work.instructions += runs / vector_of(visit);
-  tally->work.wavefronts += runs / (vector_of(visit) > 1 ? 2 : 1) / WARP;
+  int vector = vector_of(team, visit);
+  double turns = home == IN_SHARED ? turns_of_banks(team, visit, vector) : fmax(vector / 2.0, 1);
+  tally->work.instructions += runs / vector;
+  tally->work.wavefronts += runs / vector * turns / WARP;
   if (home != IN_SHARED) return;
   double wait = team->is.members > 1 ? BARRIER_LATENCY : 0;
   tally->latency +=
@@ -200,11 +206,35 @@ double pass_size(const Team *team, const Step *loop) {
   return tally.code;
 }
 
-// That a thread makes to move its own row of a state, each in a sector of its own.
-static double scattered_accesses(const Team *team, const State *state) {
-  int count = own_elements(state), rank = state->tensor->rank;
-  if (team->is.members > 1 || count == 1 || !is_own_dimension(state, rank - 1)) return 0;
-  return team->is.parts * count / (state->tensor->shape[rank - 1]->zeros >= 2 ? 4.0 : 1.0);
+// A thread moves its parts' elements as a vector, or else those of its last index.
+static int transfer_vector(const Team *team, const State *state, const Visit *visit) {
+  const Tensor *tensor = state->tensor;
+  const Expr *last = tensor->rank ? visit->node->args[tensor->rank - 1] : NULL;
+  int most = VECTOR_BYTES / type_info[tensor->type].bytes;
+  if (!last || last->op != OP_INDEX || team->is.parts > 1)
+    return last && differs_by_side(team, last) ? (int)smaller(team->is.parts, most) : 1;
+  return last == visit->dealt ? 1 : (int)smaller(1 << smaller(index_end(last)->zeros, 4), most);
+}
+
+// What a thread does to move a state between memory and its home.
+static void count_transfers(const Team *team, const State *state, Work *work) {
+  int ways = state->comes_in + state->goes_out, width = type_info[state->tensor->type].bytes;
+  work->memory_bytes += ways * tensor_bytes(team->nest->c->ir, state->tensor);
+  double elements = own_elements(state), turns = fmax(width / 4.0, 1);
+  if (is_relayed(team, state)) {
+    work->instructions += ways * 6 * elements;
+    work->wavefronts += ways * 3 * elements * turns / WARP;
+    return;
+  }
+  Dealing dealing = deal_transfer(team, state);
+  Visit visit = {dealing.store->value, .dealt = dealing.index};
+  elements = team->is.parts * ceil(elements / (dealing.index ? team->is.members : 1));
+  double accesses = elements / transfer_vector(team, state, &visit);
+  double staged = home_of(team, state) == IN_SHARED ? elements : 0;
+  Spread spread = spread_in_memory(team, &visit);
+  work->instructions += ways * 2 * (accesses + staged);
+  work->wavefronts += ways * (accesses * spread.lines + staged * turns) / WARP;
+  work->l2_bytes += state->goes_out * accesses * spread.sectors * SECTOR_BYTES / WARP;
 }
 
 void estimate_team(Team *team) {
@@ -224,13 +254,9 @@ void estimate_team(Team *team) {
   work.threads = team_threads(team);
   double threads = work.blocks * work.threads;
   work.memory_bytes *= threads;
-  FOR_EACH (state, team->nest->states) {
-    if (home_of(team, state) == IN_MEMORY) continue;
-    work.memory_bytes +=
-        (state->comes_in + state->goes_out) * tensor_bytes(team->nest->c->ir, state->tensor);
-    work.l2_bytes +=
-        (state->comes_in + state->goes_out) * SECTOR_BYTES * scattered_accesses(team, state);
-  }
+  FOR_EACH (state, team->nest->states)
+    if (home_of(team, state) != IN_MEMORY && (state->comes_in || state->goes_out))
+      count_transfers(team, state, &work);
   double registers = (double)team->registers * work.threads;
   work.resident_blocks = (int)fmax(
       fmin(fmin(REGISTER_FILE / registers, (double)target->resident_threads / work.threads),
@@ -243,6 +269,7 @@ void estimate_team(Team *team) {
   work.operations *= threads;
   work.wavefronts *= threads;
   work.l2_bytes *= threads;
+  work.atomics *= threads;
   team->cost = cost_of(target, &work);
   if (tally.code > LONGEST_CODE) team->cost.microseconds *= 10 * tally.code / LONGEST_CODE;
   if (registers > REGISTER_FILE) team->cost.microseconds *= 4;

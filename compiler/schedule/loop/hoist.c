@@ -72,8 +72,8 @@ static double parts_without(Compilation *c, const Region *region, const bool *is
     if (!is_hoisted[i]) PUSH(c->arena, body, loop.body[i]);
   loop.body = body.items;
   loop.body_count = body.count;
-  const Nest *nest =
-      find_nest(c, &(Region){{&loop, 1, 1}, region->outside, region->depth}, PARTS_OF_TENSORS);
+  const Nest *nest = find_nest(c, &(Region){{&loop, 1, 1}, region->outside, region->depth},
+                               PARTS_OF_TENSORS, false);
   if (!nest) return 0;
   double fewest = typical_parts(nest);
   FOR_EACH (step, nest->steps.items[nest->steps.count - 1].body) {

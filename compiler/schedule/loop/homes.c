@@ -2,9 +2,11 @@
 
 #include "compiler/ir/range.h"
 #include "compiler/schedule/loop/dealing.h"
+#include "compiler/schedule/loop/shared.h"
+#include "compiler/schedule/loop/slices.h"
 #include "compiler/schedule/loop/steps.h"
 
-enum { WORKING_REGISTERS = 32, MOST_UNROLLED_PASSES = 32 };
+enum { WORKING_REGISTERS = 32, MOST_UNROLLED_PASSES = 32, KEPT_FOR_REDUCTIONS = 4 << 10 };
 
 static int registers_of(const Team *team, const State *state) {
   int count = own_elements(state), d = dealt_dimension(team, state);
@@ -15,17 +17,12 @@ static int registers_of(const Team *team, const State *state) {
   return count * team->is.parts * (type_info[state->tensor->type].bytes > 4 ? 2 : 1);
 }
 
-static int shared_bytes_of(const Team *team, const State *state) {
-  int64_t bytes = (int64_t)shared_pitch(team, state) * block_parts(team) *
-                  type_info[type_info[state->tensor->type].computed].bytes;
-  return (int)smaller(bytes + VECTOR_BYTES, INT32_MAX / 2);
-}
-
 static bool is_a_short_loop(const Team *team, const Expr *pass) {
+  int most = team->nest->writes_out_triangles ? SHORT_AXIS : MOST_UNROLLED_PASSES;
   FOR_EACH (step, team->nest->loops)
     if ((*step)->pass == pass)
-      return is_constant((*step)->passes) && (*step)->passes->range.low <= MOST_UNROLLED_PASSES &&
-             !team->loops[(*step)->number].recurrence;
+      return (is_constant((*step)->passes) || is_a_triangular_loop(team, *step)) &&
+             (*step)->passes->range.high <= most && !team->loops[(*step)->number].recurrence;
   return false;
 }
 
@@ -34,9 +31,8 @@ static bool is_static(const Team *team, const Visit *visit, const Expr *subscrip
   ExprList nodes = walk(team->nest->c->arena, subscript);
   FOR_EACH (node, nodes) {
     const Expr *expr = *node;
-    bool is_known = expr->op == OP_INDEX
-                        ? expr->needs == expr->uses && expr->uses & visit->unrolled &&
-                              expr != visit->dealt && is_constant(index_low(expr))
+    bool is_known = expr->op == OP_INDEX ? expr->uses & visit->unrolled && expr != visit->dealt &&
+                                               is_static(team, visit, index_low(expr))
                     : expr->op == OP_GIVEN ? is_a_short_loop(team, expr)
                     : expr->count          ? expr->op != OP_READ && !is_reduction(expr)
                                            : is_constant(expr);
@@ -74,31 +70,60 @@ static void evict_from_registers(Team *team, Steps steps, const Step *loop) {
   }
 }
 
-// Moves the largest tensors out of a home until the rest fit. Gives what they then take.
-static int make_room(Team *team, Home home, int (*size_of)(const Team *, const State *), int room) {
+static int bytes_of(const Team *team, const State *state) {
+  (void)team;
+  return own_elements(state) * type_info[type_info[state->tensor->type].computed].bytes;
+}
+
+static const State *largest_in(const Team *team, Home home,
+                               int (*size_of)(const Team *, const State *)) {
+  const State *largest = NULL;
+  FOR_EACH (state, team->nest->states)
+    if (home_of(team, state) == home && (!largest || size_of(team, state) > size_of(team, largest)))
+      largest = state;
+  return largest;
+}
+
+// Moves the largest tensors out until the rest fit. Gives what they then take.
+static int make_room_in_registers(Team *team, int room) {
   for (;;) {
     int64_t total = 0;
-    const State *largest = NULL;
-    FOR_EACH (state, team->nest->states) {
-      if (home_of(team, state) != home) continue;
-      total += size_of(team, state);
-      if (!largest || size_of(team, state) > size_of(team, largest)) largest = state;
-    }
+    FOR_EACH (state, team->nest->states)
+      if (home_of(team, state) == IN_REGISTERS) total += registers_of(team, state);
     if (total <= room) return (int)total;
-    team->homes[largest - team->nest->states.items] = home == IN_REGISTERS ? IN_SHARED : IN_MEMORY;
+    team->homes[largest_in(team, IN_REGISTERS, registers_of) - team->nest->states.items] =
+        IN_SHARED;
+  }
+}
+
+// The same, but first the block shrinks, down to a warp.
+static int make_room_in_shared(Team *team) {
+  int teams = team->teams;
+  // A large state leaves room for few blocks, so each must have several warps.
+  int most = team->is.members > WARP
+                 ? team->nest->c->facts->target.shared_bytes - KEPT_FOR_REDUCTIONS
+                 : STATIC_SHARED_BYTES;
+  for (;;) {
+    int64_t bytes = lay_out_shared(team);
+    if (bytes > STATIC_SHARED_BYTES * 3 / 4 && team->teams > 1 && team_threads(team) > WARP) {
+      team->teams /= 2;
+      continue;
+    }
+    if (bytes <= most) {
+      team->dynamic_bytes = bytes > STATIC_SHARED_BYTES ? (int)bytes - team->relay_bytes : 0;
+      return (int)bytes;
+    }
+    team->homes[largest_in(team, IN_SHARED, bytes_of) - team->nest->states.items] = IN_MEMORY;
+    team->teams = teams;
   }
 }
 
 static bool is_scalar(const State *state) { return own_elements(state) == 1; }
 
-// Of the tensors that would fit there if the block were one warp.
-static int64_t wanted_shared_bytes(const Team *team) {
-  int64_t total = 0, warps = divide_up(team_threads(team), WARP);
-  FOR_EACH (state, team->nest->states) {
-    int bytes = home_of(team, state) == IN_SHARED ? shared_bytes_of(team, state) : 0;
-    if (bytes / smaller(warps, team->teams) < STATIC_SHARED_BYTES) total += bytes;
-  }
-  return total;
+// A record that is only written waits in registers, so that it can be relayed.
+static bool is_made_whole(const Team *team, const State *state) {
+  return team->nest->fetches && team->is.members == 1 && !state->comes_in &&
+         is_a_record(team->nest, state);
 }
 
 bool choose_homes(Team *team) {
@@ -107,17 +132,14 @@ bool choose_homes(Team *team) {
   FOR_EACH (state, nest->states) {
     bool may_stay = own_elements(state) && !state->is_atomic && !team->is.is_grid;
     // The passes of a scan are in different threads, so only its recurrence is on chip.
-    bool gains = team->is.scans ? is_scalar(state) : state->is_read || !state->goes_out;
+    bool gains = team->is.scans ? is_scalar(state)
+                                : state->is_read || !state->goes_out || is_made_whole(team, state);
     *home++ = may_stay && gains ? IN_REGISTERS : IN_MEMORY;
   }
   evict_from_registers(team, nest->steps, NULL);
   int most = (int)smaller(MOST_REGISTERS, REGISTER_FILE / team_threads(team));
-  team->registers =
-      WORKING_REGISTERS + make_room(team, IN_REGISTERS, registers_of, most - WORKING_REGISTERS);
-  while (team->teams > 1 && team_threads(team) > WARP &&
-         wanted_shared_bytes(team) > STATIC_SHARED_BYTES * 3 / 4)
-    team->teams /= 2;
-  team->shared_bytes = make_room(team, IN_SHARED, shared_bytes_of, STATIC_SHARED_BYTES);
+  team->registers = WORKING_REGISTERS + make_room_in_registers(team, most - WORKING_REGISTERS);
+  team->shared_bytes = make_room_in_shared(team);
   FOR_EACH (state, nest->states) {
     bool is_private = state->axes != all_axes(nest) && (state->is_read || !state->goes_out);
     if (home_of(team, state) == IN_MEMORY && is_private && !(state->is_atomic && !state->is_read))
@@ -154,10 +176,10 @@ static int describe_held(const Team *team, StepList loops, const Visit *visit, H
   for (int level = 0; level < MAX_LEVELS; level++) {
     const Expr *index = indices[level];
     if (!index) continue;
-    if (!is_constant(index_low(index))) return 0;
+    if (!is_constant(index_low(index)) || !is_constant(index_end(index))) return 0;
     if (index == visit->dealt) held->dealt = index;
     PUSH(nest->c->arena, held->indices, index);
-    count *= fixed_steps(nest->c->ir, index, index == visit->dealt ? team->is.members : 1);
+    count *= fixed_steps(team, index, index == visit->dealt ? team->is.members : 1);
   }
   return (int)count * (differs_by_side(team, element) ? team->is.parts : 1);
 }

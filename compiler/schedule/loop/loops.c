@@ -31,27 +31,34 @@ static void wait_for_team(NestWriter *w) {
     evaluate(w->e, call(w->ir, TYPE_BOOL, ".wait", w->grid, NULL));
   else
     evaluate(w->e, call(w->ir, TYPE_BOOL,
-                        w->team->is.members > WARP ? "__syncthreads" : "__syncwarp", NULL));
+                        is_within_a_warp(w->team) ? "__syncwarp" : "__syncthreads", NULL));
   w->read.count = w->written.count = 0;
 }
 
 // Whether one thread of a team may touch an element of it that another writes.
 static bool is_contended(const NestWriter *w, const State *state) {
   return state && members_in(w->team, w->loop) > 1 && home_of(w->team, state) != IN_REGISTERS &&
-         (state->is_read || state->writers > 1 || (state->is_scattered && !state->is_atomic));
+         (state->is_read || !state->goes_out || state->writers > 1 ||
+          (state->is_scattered && !state->is_atomic));
+}
+
+// States that take turns in one array of shared memory count as one.
+static const Buffer *memory_of(const NestWriter *w, const Tensor *tensor) {
+  const State *state = state_of(w->nest, tensor);
+  return (state ? shared_place(w->team, state)->owner->tensor : tensor)->buffer;
 }
 
 void wait_before(NestWriter *w, Touches touches) {
   FOR_EACH (touch, touches) {
-    const Buffer *buffer = touch->element->as.tensor->buffer;
+    const Buffer *buffer = memory_of(w, touch->element->as.tensor);
     if (holds_buffer(w->written, buffer) || (touch->writes && holds_buffer(w->read, buffer)))
       wait_for_team(w);
   }
   FOR_EACH (touch, touches) {
     const Tensor *tensor = touch->element->as.tensor;
     BufferList *list = touch->writes ? &w->written : &w->read;
-    if (is_contended(w, state_of(w->nest, tensor)) && !holds_buffer(*list, tensor->buffer))
-      PUSH(w->ir->arena, *list, tensor->buffer);
+    if (is_contended(w, state_of(w->nest, tensor)) && !holds_buffer(*list, memory_of(w, tensor)))
+      PUSH(w->ir->arena, *list, memory_of(w, tensor));
   }
 }
 
@@ -306,7 +313,15 @@ static void write_plain_loop(NestWriter *w, const Step *step, const Expr *count)
   for (int pass = 1; prefetches && pass < PASSES_PREFETCHED; pass++)
     prefetch_pass(w, step, ir_integer(ir, pass));
   Statement *loop;
-  const Expr *pass = open_count(w, step->pass->as.given->name, count, &loop);
+  bool runs_to_its_longest =
+      is_a_triangular_loop(w->team, step) && w->team->loops[step->number].is_unrolled;
+  const Expr *pass =
+      open_count(w, step->pass->as.given->name,
+                 runs_to_its_longest ? ir_integer(ir, step->passes->range.high) : count, &loop);
+  if (runs_to_its_longest) {
+    open_if(w->e, below(ir, pass, count));
+    pass = position(ir, NULL, pass, count);
+  }
   if (prefetches) {
     Scope *around = open_moment(w);
     const Expr *later = shifted(ir, pass, PASSES_PREFETCHED);

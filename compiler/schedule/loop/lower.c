@@ -4,6 +4,7 @@
 #include "compiler/codegen/run.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
+#include "compiler/schedule/loop/shared.h"
 #include "compiler/schedule/loop/writer.h"
 #include "runtime/base/text.h"
 
@@ -18,14 +19,28 @@ Local *declare_shared(NestWriter *w, const char *name, Type type, int count) {
   return local;
 }
 
+static Local *declare_dynamic(NestWriter *w, const char *name, Type type, int offset) {
+  Ir *ir = w->ir;
+  Local *local = local_of_type(ir, name, type);
+  const Expr *array = call(ir, TYPE_BOOL, JOIN(ir->arena, "tk::dynamic_array<", local->type, ">"),
+                           ir_integer(ir, offset), NULL);
+  local->type = JOIN(ir->arena, local->type, " *const");
+  add_statement(w->e, (Statement){STATEMENT_DECLARE, local, .value = array});
+  return local;
+}
+
 static Local *declare_state(NestWriter *w, const State *state) {
   const Team *team = w->team;
   const Tensor *tensor = state->tensor;
   Type type = type_info[tensor->type].computed;
   const char *name =
       JOIN(w->ir->arena, tensor->name, state->comes_in || state->goes_out ? "_held" : "");
+  const SharedPlace *place = shared_place(team, state);
+  if (place->owner != state) return w->states[place->owner - w->nest->states.items];
+  if (home_of(team, state) == IN_SHARED && team->dynamic_bytes)
+    return declare_dynamic(w, name, type, place->offset);
   if (home_of(team, state) == IN_SHARED)
-    return declare_shared(w, name, type, shared_pitch(team, state) * block_parts(team));
+    return declare_shared(w, name, type, place->pitch * block_parts(team));
   Local *local = local_of_type(w->ir, name, type);
   Statement *declaration =
       add_statement(w->e, (Statement){STATEMENT_DECLARE, local, .zeroed = true});
@@ -45,7 +60,7 @@ static void transfer_states(NestWriter *w, bool inward) {
     Touch touch = {ir_node(w->ir, OP_READ, TYPE_BOOL, (Payload){.tensor = state->tensor}, 0, NULL),
                    .writes = inward};
     wait_before(w, (Touches){&touch, 1, 1});
-    write_transfer(w, state, inward);
+    (is_relayed(w->team, state) ? relay_records : write_transfer)(w, state, inward);
   }
 }
 
@@ -66,7 +81,7 @@ static void place_team(NestWriter *w) {
   w->first_part = scaled(ir, w->own_team, team->is.parts);
   w->has_parts = place_part(w, w->first_part, &w->leaves);
   bool keeps_step = team->is.members > 1 && (team->is.members != WARP || !w->nest->diverges);
-  if (!keeps_step && !has_streams(team)) {
+  if (!keeps_step && !has_streams(team) && !team->relay_bytes) {
     open_if(w->e, w->has_parts);
     w->has_parts = ir_bool(ir, true);
   }
@@ -108,7 +123,8 @@ Function lower_nest(const Team *team) {
   const Nest *nest = team->nest;
   Ir *ir = nest->c->ir;
   Function function = {.blocks = scaled(ir, count_blocks(team), team->segments),
-                       .threads = block_size(team)};
+                       .threads = block_size(team),
+                       .shared_bytes = team->dynamic_bytes};
   // ptxas otherwise spares registers for blocks that there are not, and loads too late.
   double resident = ceil(typical_blocks(team) / nest->c->facts->target.multiprocessors);
   if (is_constant(function.blocks) && resident * function.threads * MOST_REGISTERS <= REGISTER_FILE)
@@ -128,10 +144,10 @@ Function lower_nest(const Team *team) {
   if (team->zeroed) (team->is.is_grid ? join_grid : take_segment)(&w, team->zeroed);
   place_team(&w);
   FOR_EACH (state, nest->states) {
-    PUSH(ir->arena, function.written, state->tensor->buffer);
+    if (state->writers) PUSH(ir->arena, function.written, state->tensor->buffer);
     if (home_of(team, state) != IN_MEMORY)
       w.states[state - nest->states.items] = declare_state(&w, state);
-    else if (state->is_read || state->writers > 1 || state->is_scattered)
+    else if ((state->is_read && state->writers) || state->writers > 1 || state->is_scattered)
       PUSH(ir->arena, function.contended, state->tensor->buffer);
   }
   hold_inputs(&w);

@@ -1,13 +1,13 @@
 #include "compiler/schedule/loop/nest.h"
 
 #include "compiler/ir/simplify.h"
+#include "compiler/schedule/loop/copies.h"
 #include "compiler/schedule/loop/parts.h"
 #include "compiler/schedule/loop/recent.h"
+#include "compiler/schedule/loop/slices.h"
 #include "compiler/schedule/loop/steps.h"
 #include "compiler/stage/domain.h"
-#include "compiler/stage/hazard.h"
 #include "compiler/transform/poison.h"
-#include "runtime/base/text.h"
 
 enum { MOST_OWN_ELEMENTS = 1 << 20 };
 
@@ -37,10 +37,14 @@ static const Expr *read_the_buffer(Rewrite *self, const Expr *expr, const Expr *
   return ir_read(self->ir, expr->as.tensor->buffer->first, args);
 }
 
+// A bounds check need not be repeated along an index that it lacks.
 static Store without_lone_indices(Ir *ir, const Store *given) {
   Reindexing to = reindexing_start(ir);
+  Levels needed = given->target ? ~(Levels)0 : given->value->needs | given->condition->needs;
+  FOR_EACH (index, given->indices) needed |= (*index)->needs & ~(*index)->uses;
   FOR_EACH (index, given->indices) {
-    if (is_integer(index_extent(ir, *index), 1))
+    const Expr *extent = index_extent(ir, *index);
+    if (is_integer(extent, 1) || (extent->range.low > 0 && !((*index)->uses & needed)))
       to.rewrite->images[(*index)->as.number] = rewrite(to.rewrite, index_low(*index));
     else
       reindexing_keep(&to, *index);
@@ -112,103 +116,6 @@ static void find_states(Nest *nest, const Region *region) {
   FOR_EACH (state, nest->states) state->is_read = holds_buffer(read, state->tensor->buffer);
 }
 
-// ---- Statements that read what they replace
-
-static bool reads_what_it_replaces(Ir *ir, const Step *step) {
-  const Store *store = &step->store;
-  if (!store->target || !store->indices.count) return false;
-  const Expr *written = written_element(ir, store);
-  Touches touches = touches_of(ir, step);
-  FOR_EACH (touch, touches) {
-    const Expr *read = touch->element;
-    if (touch->writes || read->as.tensor != written->as.tensor) continue;
-    bool is_safe = read == written && !(read->needs & ~touch->visible) && !store->may_collide;
-    if (!is_safe && !is_never_written(ir, store, read)) return true;
-  }
-  return false;
-}
-
-// Adds a state with the parts of `like`, which a new step sets to `value` at each of the `own`
-// indices. Gives that element.
-static const Expr *add_copy(Nest *nest, Steps *steps, const State *like, const char *suffix,
-                            ExprList own, const Expr *value, unsigned axes) {
-  Compilation *c = nest->c;
-  State state = {.axes = axes, .writers = 1, .is_read = true};
-  ExprList subscripts = {0}, shape = {0};
-  for (int axis = 0; axis < nest->axes.count; axis++) {
-    if (!(axes >> axis & 1)) continue;
-    state.dimensions[axis] = shape.count;
-    state.part_dimensions |= 1U << shape.count;
-    PUSH(c->arena, subscripts, nest->axes.items[axis]);
-    PUSH(c->arena, shape, axis_extent(nest->axes.items[axis]));
-  }
-  FOR_EACH (index, own) {
-    PUSH(c->arena, subscripts, *index);
-    PUSH(c->arena, shape, index_end(*index));
-  }
-  state.tensor = scratch_tensor(c, JOIN(c->arena, like->tensor->name, suffix), value->type,
-                                shape.count, shape.items);
-  PUSH(c->arena, nest->states, state);
-  Store store = {.target = state.tensor,
-                 .indices = own,
-                 .subscripts = subscripts.items,
-                 .value = value,
-                 .condition = ir_bool(c->ir, true)};
-  PUSH(c->arena, *steps, (Step){.store = store, .axes = axes});
-  return ir_read(c->ir, state.tensor, subscripts.items);
-}
-
-typedef struct {
-  const State *old;
-  const Expr *copy; // one of its elements
-} Redirection;
-
-static const Expr *read_the_copy(Rewrite *self, const Expr *expr, const Expr *const *args) {
-  const Redirection *to = self->context;
-  if (expr->op != OP_READ || expr->as.tensor != to->old->tensor) return NULL;
-  const Expr **subscripts = COPY_ARRAY(self->ir->arena, to->copy->args, to->copy->count);
-  for (int d = expr->count, place = to->copy->count; d-- > 0;)
-    if (is_own_dimension(to->old, d)) subscripts[--place] = args[d];
-  return ir_read(self->ir, to->copy->as.tensor, subscripts);
-}
-
-// A definition or a slice gathers its new values first. Any other reads a copy of the old ones.
-static void remove_hazard(Nest *nest, Steps *steps, Step *step) {
-  Ir *ir = nest->c->ir;
-  Store *store = &step->store;
-  const State old = *state_of(nest, store->target);
-  bool can_gather = store->target->kind != TENSOR_UPDATED || store->target->is_slice;
-  for (int d = 0; d < old.tensor->rank; d++) can_gather &= !reads_state(nest, store->subscripts[d]);
-  if (can_gather) {
-    store->value = add_copy(nest, steps, &old, "_new", store->indices, store->value, step->axes);
-    return;
-  }
-  const Expr **subscripts = COPY_ARRAY(ir->arena, store->subscripts, old.tensor->rank);
-  ExprList own = {0};
-  for (int d = 0; d < old.tensor->rank; d++) {
-    if (!is_own_dimension(&old, d)) continue;
-    subscripts[d] = ir_index(ir, own.count, ir_integer(ir, 0), old.tensor->shape[d], "i");
-    PUSH(ir->arena, own, subscripts[d]);
-  }
-  const Expr *element = ir_read(ir, old.tensor, subscripts);
-  Rewrite *redirect = rewrite_create(ir);
-  Redirection to = {&old, add_copy(nest, steps, &old, "_before", own, element, old.axes)};
-  steps->items[steps->count - 1].axes = step->axes;
-  redirect->context = &to;
-  redirect->after = read_the_copy;
-  *store = stage_rewrite(redirect, &(Stage){.stores = {store, 1, 1}}).stores.items[0];
-}
-
-static Steps without_hazards(Nest *nest, Steps given) {
-  Steps steps = {0};
-  FOR_EACH (step, given) {
-    step->body = without_hazards(nest, step->body);
-    if (reads_what_it_replaces(nest->c->ir, step)) remove_hazard(nest, &steps, step);
-    PUSH(nest->c->arena, steps, *step);
-  }
-  return steps;
-}
-
 // ---- What the choice of a team needs
 
 static bool differs_between_parts(const Nest *nest, const Expr *bound) {
@@ -270,18 +177,36 @@ static void group_dimensions(Nest *nest, const Step *step) {
   }
 }
 
-const Nest *find_nest(Compilation *c, const Region *region, PartKinds kinds) {
+static void find_lifetimes(Nest *nest) {
+  FOR_EACH (state, nest->states) {
+    state->first_step = state->comes_in ? 0 : nest->steps.count;
+    state->last_step = state->goes_out ? nest->steps.count : 0;
+  }
+  for (int number = 0; number < nest->steps.count; number++) {
+    StepList steps = all_steps(nest->c->arena, (Steps){&nest->steps.items[number], 1, 1});
+    FOR_EACH (step, steps)
+      FOR_EACH (touch, (*step)->touches) {
+        State *state = state_of(nest, touch->element->as.tensor);
+        if (state && number < state->first_step) state->first_step = number;
+        if (state && number > state->last_step) state->last_step = number;
+      }
+  }
+}
+
+const Nest *find_nest(Compilation *c, const Region *region, PartKinds kinds, bool fetches) {
   Nest *nest = NEW(c->arena, Nest);
   nest->c = c;
+  nest->fetches = fetches;
   if (!add_steps(c, region->statements, &nest->steps)) return NULL;
   if (kinds != PARTS_NONE) nest->steps = carry_recent_slices(c, nest->steps);
   find_states(nest, region);
   if (kinds == PARTS_OF_PASSES) part_passes(nest, region->depth);
   if (kinds == PARTS_OF_PASSES && !nest->axes.count) return NULL;
-  if (kinds != PARTS_NONE) part_tensors(nest, kinds == PARTS_BUT_A_SHORT_AXIS);
+  if (kinds != PARTS_NONE) part_tensors(nest, kinds);
   FOR_EACH (state, nest->states)
     if (nest->axes.count && state->tensor->rank + nest->axes.count > MAX_RANK) return NULL;
-  nest->steps = without_hazards(nest, nest->steps);
+  if (fetches && !fetch_slices(nest)) return NULL;
+  remove_hazards(nest);
   int groups = 0;
   FOR_EACH (state, nest->states)
     for (int d = 0; d < state->tensor->rank; d++) state->groups[d] = groups++;
@@ -295,7 +220,9 @@ const Nest *find_nest(Compilation *c, const Region *region, PartKinds kinds) {
     step->touches = touches_of(c->ir, step);
     nest->diverges |= diverges(nest, step);
     step->joined = joined_store(c->ir, &step->store);
+    step->in_runs = store_in_runs(c->ir, step);
     group_dimensions(nest, step);
   }
+  find_lifetimes(nest);
   return nest;
 }

@@ -30,6 +30,7 @@ struct Step {
 
   Store store;
   Store joined;        // the same, with one index for all of its own if their ranges allow
+  Store in_runs;       // and with all but a short one, along which a thread reuses what it reads
   unsigned axes;       // of the parts, that it has
   bool reads_the_past; // only slices from before the first pass of the loop that follows
 };
@@ -41,6 +42,7 @@ typedef struct {
   int dimensions[MAX_RANK]; // by axis
   int groups[MAX_RANK];     // by dimension: those that one index runs over have one number
   int writers;
+  int first_step, last_step; // that need it, of those outside all loops
   bool is_read, is_scattered, is_atomic;
   bool comes_in, goes_out; // from before the launch, and to after it
 } State;
@@ -50,8 +52,10 @@ typedef struct {
   Steps steps;
   ExprList axes; // the last is likeliest to lie along memory
   LIST(State) states;
-  StepList all, loops; // in the order of the source
-  bool diverges;       // parts may run loops of different lengths
+  StepList all, loops;       // in the order of the source
+  bool fetches;              // see slices.h
+  bool writes_out_triangles; // a short range that varies runs to its longest, under a guard
+  bool diverges;             // parts may run loops of different lengths
 } Nest;
 
 // What a launch is asked to run. `outside` are the buffers that may be needed after it.
@@ -61,15 +65,18 @@ typedef struct {
   int depth; // of the loops that repeat the launch
 } Region;
 
+enum { SHORT_AXIS = 64 };
+
 typedef enum {
   PARTS_NONE,
   PARTS_OF_TENSORS,
   PARTS_BUT_A_SHORT_AXIS, // which a team shares out instead, so that it moves in vectors
+  PARTS_OF_LONG_AXES,     // so that a team can share what its part has along short ones
   PARTS_OF_PASSES,        // the passes of outer loops too, where none needs another's results
 } PartKinds;
 
-// Null if one launch cannot run the region, or if it has no parts of the kind.
-const Nest *find_nest(Compilation *c, const Region *region, PartKinds kinds);
+// Null if one launch cannot run the region, or if it has no parts of the kind, or nothing to fetch.
+const Nest *find_nest(Compilation *c, const Region *region, PartKinds kinds, bool fetches);
 
 // Null for a tensor that the nest does not write.
 State *state_of(const Nest *nest, const Tensor *tensor);

@@ -6,7 +6,7 @@
 #include "compiler/stage/access.h"
 #include "compiler/stage/domain.h"
 
-enum { NONE = -1, MOST_AXES = 8 };
+enum { NONE = -1, MOST_AXES = 8, MOST_COPIED = 1024 };
 
 static int *no_dimensions(const Nest *nest) {
   int *dimensions = NEW_ARRAY(nest->c->arena, int, nest->states.count);
@@ -125,6 +125,21 @@ static bool can_copy(const Trace *trace, const State *state) {
   return !state->goes_out || (trace->extent->range.low > 0 && !(state->comes_in && state->is_read));
 }
 
+// A state that no statement ties to the others may lie along the axis all the same.
+static bool take_in_a_stranger(Trace *trace) {
+  FOR_EACH (state, trace->nest->states) {
+    int *dimension = &trace->dimensions[state - trace->nest->states.items];
+    int elements = own_elements(state);
+    if (*dimension != NONE || state->is_atomic || trace->extent->range.high <= SHORT_AXIS ||
+        (elements && elements <= MOST_COPIED && can_copy(trace, state)))
+      continue;
+    for (int d = state->tensor->rank; d-- > 0;)
+      if (is_own_dimension(state, d) && state->tensor->shape[d] == trace->extent) *dimension = d;
+    if (*dimension != NONE) return true;
+  }
+  return false;
+}
+
 static bool trace_axis(Trace *trace, const State *seed, int dimension) {
   Nest *nest = trace->nest;
   trace->dimensions = no_dimensions(nest);
@@ -134,7 +149,7 @@ static bool trace_axis(Trace *trace, const State *seed, int dimension) {
     trace->has_grown = false;
     for (int i = 0; i < trace->steps.count; i++)
       if (!follow_step(trace, i)) return false;
-  } while (trace->has_grown);
+  } while (trace->has_grown || take_in_a_stranger(trace));
   FOR_EACH (state, nest->states)
     if (trace->dimensions[state - nest->states.items] == NONE && !can_copy(trace, state))
       return false;
@@ -192,9 +207,11 @@ static const State *chief_state(const Nest *nest) {
   return chief;
 }
 
-void part_tensors(Nest *nest, bool is_spared) {
+void part_tensors(Nest *nest, PartKinds kinds) {
+  bool is_spared = kinds == PARTS_BUT_A_SHORT_AXIS;
+  int64_t longest_left = kinds == PARTS_OF_LONG_AXES ? SHORT_AXIS : 1;
   const State *chief = chief_state(nest);
   for (int d = 0; chief && d < chief->tensor->rank - is_spared && nest->axes.count < MOST_AXES; d++)
-    if (is_own_dimension(chief, d) && chief->tensor->shape[d]->range.high > 1)
+    if (is_own_dimension(chief, d) && chief->tensor->shape[d]->range.high > longest_left)
       try_dimension(nest, chief, d);
 }

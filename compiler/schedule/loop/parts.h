@@ -7,8 +7,7 @@
 // While the nest is one loop whose passes touch only their own slices, makes an axis of its passes.
 void part_passes(Nest *nest, int depth);
 
-// Makes an axis of each dimension that the statements all keep to, but for the last if that
-// `is_spared`.
-void part_tensors(Nest *nest, bool is_spared);
+// Makes an axis of each dimension that the statements all keep to, if it is of the kind.
+void part_tensors(Nest *nest, PartKinds kinds);
 
 #endif

@@ -4,8 +4,6 @@
 #include "compiler/codegen/values.h"
 #include "compiler/schedule/loop/feed.h"
 
-enum { NEIGHBOURS = 4 };
-
 const Expr *open_count(NestWriter *w, const char *name, const Expr *count, Statement **loop) {
   const Expr *index = ir_index(w->ir, 0, ir_integer(w->ir, 0), count, name);
   Statement *opened = open_loop(w->e, index, false);
@@ -73,12 +71,13 @@ const Expr *element_on_chip(const Point *at, const State *state, const Expr *ele
                                 ? at->steps[at->dealt->as.number]
                                 : rewrite(at->rewrite, element->args[d]);
     PUSH(ir->arena, subscripts, subscript);
-    offset = plus(ir, times(ir, offset, state->tensor->shape[d]), subscript);
+    if (!is_in_registers)
+      offset = plus(ir, offset, scaled(ir, subscript, shared_stride(w->team, state, d)));
   }
   if (is_in_registers) return local_element(ir, local, element->type, subscripts);
   offset = w->team->is.members == 1
                ? plus(ir, scaled(ir, offset, block_parts(w->team)), part)
-               : plus(ir, scaled(ir, part, shared_pitch(w->team, state)), offset);
+               : plus(ir, scaled(ir, part, shared_place(w->team, state)->pitch), offset);
   return local_element(ir, local, element->type, (ExprList){&offset, 1, 1});
 }
 
@@ -127,13 +126,8 @@ Point *first_point(NestWriter *w, const Expr *side) {
   return at;
 }
 
-// Each thread takes a few neighbours at a time, which move as one vector.
-static const Expr *dealt_place(Ir *ir, const Expr *extent, const Expr *slot, const Expr *member,
+static const Expr *dealt_place(Ir *ir, int run, const Expr *slot, const Expr *member,
                                const Expr *sharers) {
-  int64_t run = NEIGHBOURS;
-  while (run > 1 && (!is_constant(extent) || !is_constant(sharers) ||
-                     extent->range.low % (run * sharers->range.low)))
-    run /= 2;
   const Expr *vector = plus(ir, times(ir, divided(ir, slot, run), sharers), member);
   return plus(ir, scaled(ir, vector, run), modulo(ir, slot, run));
 }
@@ -169,14 +163,19 @@ Point *open_index(const Point *outer, const Expr *index, const Expr *member, con
   const Expr *extent = rewrite(outer->rewrite, index_extent(ir, index)), *count = extent;
   if (sharers)
     count = simple(ir, OP_FLOOR_DIVIDE, shifted(ir, plus(ir, extent, sharers), -1), sharers);
-  int64_t steps = fixed_steps(ir, index, sharers ? outer->members : 1);
+  int64_t steps = fixed_steps(w->team, index, sharers ? outer->members : 1);
   bool unrolls = is_unrolled(steps, outer->copies) && !w->team->is.is_grid;
+  if (unrolls) count = ir_integer(ir, steps);
   Statement *loop = NULL;
   *step = is_integer(count, 1) ? ir_integer(ir, 0)
                                : open_count(w, sharers ? "slot" : index->name, count, &loop);
   if (loop) loop->unrolled = unrolls;
-  const Expr *place = sharers ? dealt_place(ir, extent, *step, member, sharers) : *step;
-  if (sharers) open_if(w->e, below(ir, place, extent));
+  const Expr *place =
+      sharers ? dealt_place(ir, dealt_run(w->team, index), *step, member, sharers) : *step;
+  const Expr *is_inside = below(ir, place, extent);
+  if (sharers && unrolls && is_constant(extent)) // the CUDA compiler cannot bound the member
+    is_inside = simple(ir, OP_OR, below(ir, *step, divided(ir, extent, outer->members)), is_inside);
+  if (sharers || unrolls) open_if(w->e, is_inside);
   if (sharers) place = emit(w->e, position(ir, index->name, place, extent));
 
   Point *at = inner_point(outer, index, *step, plus(ir, low, place));

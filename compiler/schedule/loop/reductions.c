@@ -9,7 +9,7 @@ enum { TERMS_FOR_AN_ACCUMULATOR = 8, MOST_ACCUMULATORS = 4, BRIEF_TERM = 24 };
 
 // A thread's terms go to several accumulators in turn, so that they need not wait for each other.
 static int count_accumulators(const Point *at, const Expr *reduction, bool is_dealt) {
-  int64_t terms = fixed_steps(at->w->ir, reduction_index(reduction), is_dealt ? at->members : 1);
+  int64_t terms = fixed_steps(at->w->team, reduction_index(reduction), is_dealt ? at->members : 1);
   if (!merges_results(reduction->op) || !is_unrolled(terms, at->copies) || at->w->team->is.is_grid)
     return 1;
   return (int)larger(

@@ -129,11 +129,12 @@ static void write_store(const Point *at, const Task *task, const Expr *lane, con
 
 // Whether a statement's last index can be its lane.
 static bool can_be_a_lane(const Point *at, const Task *task, ExprList roots, const Expr *index) {
-  int64_t steps = fixed_steps(at->w->ir, index, 1);
+  int64_t steps = fixed_steps(at->w->team, index, 1);
   FOR_EACH (root, roots)
     if ((*root)->nesting) return false;
   return is_constant(at->side) && index != task->dealing.index && is_constant(index_low(index)) &&
-         steps > 1 && steps <= LONGEST_LANE && is_unrolled(steps, at->copies) && !at->w->grid;
+         is_constant(index_end(index)) && steps > 1 && steps <= LONGEST_LANE &&
+         is_unrolled(steps, at->copies) && !at->w->grid;
 }
 
 static void write_task(NestWriter *w, Task task) {
@@ -155,7 +156,7 @@ static void write_task(NestWriter *w, Task task) {
   write_ready_reductions(at, roots, 0);
   FOR_EACH (index, indices) {
     if (index + 1 == indices.items + indices.count && can_be_a_lane(at, &task, roots, *index)) {
-      lane = lane_of(ir, fixed_steps(ir, *index, 1));
+      lane = lane_of(ir, fixed_steps(w->team, *index, 1));
       at = inner_point(at, *index, lane, plus(ir, index_low(*index), lane));
       break;
     }
@@ -180,7 +181,7 @@ void hold_inputs(NestWriter *w) {
     if (differs_by_side(team, element)) PUSH(ir->arena, declaration->extents, team->is.parts);
     FOR_EACH (index, held->indices)
       PUSH(ir->arena, declaration->extents,
-           (int)fixed_steps(ir, *index, *index == held->dealt ? team->is.members : 1));
+           (int)fixed_steps(team, *index, *index == held->dealt ? team->is.members : 1));
     Store store = {.indices = held->indices, .value = element, .condition = ir_bool(ir, true)};
     write_task(w, (Task){{&store, held->dealt}, .home = IN_REGISTERS, .held = i});
   }
@@ -233,26 +234,7 @@ void write_step(NestWriter *w, const Step *step) {
 }
 
 void write_transfer(NestWriter *w, const State *state, bool inward) {
-  Ir *ir = w->ir;
-  const Tensor *tensor = state->tensor;
-  const Expr **subscripts = NEW_ARRAY(ir->arena, const Expr *, tensor->rank);
-  Store store = {.target = tensor, .subscripts = subscripts};
-  for (int axis = 0; axis < w->nest->axes.count; axis++)
-    if (state->axes >> axis & 1) subscripts[state->dimensions[axis]] = w->nest->axes.items[axis];
-  for (int d = 0; d < tensor->rank; d++) {
-    if (subscripts[d]) continue;
-    subscripts[d] = ir_index(ir, store.indices.count, ir_integer(ir, 0), tensor->shape[d], "i");
-    PUSH(ir->arena, store.indices, subscripts[d]);
-  }
-  store.value = ir_read(ir, tensor, subscripts);
-  store.condition = tensor_holds(ir, tensor, subscripts);
-  Home home = home_of(w->team, state);
-  int dealt = dealt_dimension(w->team, state);
-  Dealing dealing = {&store, dealt >= 0 ? subscripts[dealt] : NULL};
-  if (home == IN_SHARED && w->team->is.members > 1 && store.indices.count) {
-    store = joined_store(ir, &store);
-    dealing.index = store.indices.items[0];
-  }
-  write_task(w, (Task){dealing, state->axes, inward ? home : IN_MEMORY, inward ? state : NULL,
+  write_task(w, (Task){deal_transfer(w->team, state), state->axes,
+                       inward ? home_of(w->team, state) : IN_MEMORY, inward ? state : NULL,
                        .held = -1});
 }

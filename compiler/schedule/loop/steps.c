@@ -1,8 +1,9 @@
 #include "compiler/schedule/loop/steps.h"
 
+#include "compiler/ir/simplify.h"
 #include "compiler/stage/domain.h"
 
-enum { LARGEST_TREE = 400 };
+enum { LARGEST_TREE = 400, LONGEST_RUN = 12 };
 
 static void add_steps(Arena *arena, Steps steps, StepList *list) {
   FOR_EACH (step, steps) {
@@ -88,4 +89,38 @@ Store joined_store(Ir *ir, const Store *store) {
   Store joined = store_rewrite(to.rewrite, store);
   joined.indices = to.indices;
   return joined;
+}
+
+// A read counts for more the more indices it has, since lanes that read one element share a turn.
+static int reuse_along(const Step *step, const Expr *index) {
+  int reuse = 0;
+  FOR_EACH (touch, step->touches) {
+    Levels uses = touch->element->uses;
+    if (!touch->writes && !(uses & touch->visible & index->uses))
+      reuse += __builtin_popcountll(uses);
+  }
+  return reuse;
+}
+
+Store store_in_runs(Ir *ir, const Step *step) {
+  const Store *store = &step->store;
+  if (store->indices.count < 2 || step->joined.indices.count > 1) return (Store){0};
+  const Expr *best = NULL;
+  int most = 0;
+  FOR_EACH (index, store->indices) {
+    const Expr *extent = index_extent(ir, *index);
+    int reuse =
+        is_constant(extent) && extent->range.low <= LONGEST_RUN ? reuse_along(step, *index) : 0;
+    if (reuse > most) best = *index, most = reuse;
+  }
+  if (!best) return (Store){0};
+  ExprList others = {0};
+  FOR_EACH (index, store->indices)
+    if (*index != best) PUSH(ir->arena, others, *index);
+  Reindexing to = reindexing_start(ir);
+  reindexing_join(&to, others.items, others.count);
+  reindexing_keep(&to, best);
+  Store in_runs = store_rewrite(to.rewrite, store);
+  in_runs.indices = to.indices;
+  return in_runs;
 }

@@ -17,6 +17,10 @@ static inline const Expr *written_element(Ir *ir, const Store *store) {
 // With one index for all of its own, if their ranges allow.
 Store joined_store(Ir *ir, const Store *store);
 
+// The same, but for a last index along which some reads stay the same. It has no indices if none
+// does.
+Store store_in_runs(Ir *ir, const Step *step);
+
 // Whether `leaf` is in the expression, or in the range of an index there.
 bool mentions(Arena *arena, const Expr *expr, const Expr *leaf);
 

@@ -68,12 +68,28 @@ static bool parts_lie_along_memory(const Nest *nest) {
   return false;
 }
 
+// The count that leaves the fewest lanes of the last warp idle.
+static int count_odd_teams(const Team *team) {
+  int members = team->is.members, best = 1;
+  double best_share = 0;
+  for (int teams = 1; teams == 1 || teams * members <= 2 * USUAL_BLOCK; teams++) {
+    double threads = teams * members, share = threads / fmax(ceil(threads / WARP), 2) / WARP;
+    if (share > best_share + 0.04) best = teams, best_share = share;
+  }
+  return best;
+}
+
 // Blocks are whole warps, and small enough that each multiprocessor has one. Neighbouring parts
 // share a block as far as they fill a sector.
 static void choose_block(Team *team) {
   const Nest *nest = team->nest;
   int members = team->is.members, fewest = (int)larger(WARP / members, 1);
   double parts = typical_parts(nest) / team->is.parts, along = last_extent(nest);
+  if (is_odd(team)) {
+    team->teams = count_odd_teams(team);
+    team->is_flat = true;
+    return;
+  }
   team->teams = (int)larger(USUAL_BLOCK / members, 1);
   if (parts_lie_along_memory(nest) && !(nest->diverges && members > WARP)) {
     int in_a_sector = power_of_two_for(along / team->is.parts, SECTOR_BYTES / 4 / team->is.parts);
@@ -105,7 +121,8 @@ static bool picks_a_register(const Team *team, const Step *loop) {
 
 // Where the teams leave most of the GPU idle, more warps unpack and store the streams.
 static int count_movers(const Team *team) {
-  if (team->is.members > WARP || team->is.scans || team->nest->diverges) return 1;
+  if (team->is.members > WARP || team->is.scans || team->nest->diverges || team->relay_bytes)
+    return 1;
   double threads = ceil(typical_blocks(team) / team->nest->c->facts->target.multiprocessors) *
                    team_threads(team);
   int movers = MOST_MOVERS;
@@ -131,7 +148,8 @@ static bool plan_loops(Team *team, StepList loops) {
   int room =
       (int)fmin(STATIC_SHARED_BYTES, 0.85 * target->shared_bytes / resident) - team->shared_bytes;
   FOR_EACH (loop, loops) room -= scanning_bytes(team, team->loops[(*loop)->number].recurrence);
-  bool may_stream = !team->is.is_grid && (!team->nest->diverges || team->teams == 1);
+  bool may_stream =
+      !team->is.is_grid && !is_odd(team) && (!team->nest->diverges || team->teams == 1);
   int left = 0, fetched = 0;
   FOR_EACH (loop, loops) {
     LoopPlan *plan = &team->loops[(*loop)->number];
@@ -202,8 +220,8 @@ bool make_team(const Nest *nest, TeamChoice choice, Team *team) {
   choose_block(team);
   if (nest->diverges && choice.scans) team->teams = (int)larger(WARP / choice.members, 1);
   // Threads that wait for each other must run the same loops.
-  bool stays_in_step =
-      !nest->diverges || (choice.parts == 1 && (choice.members == 1 || choice.members >= WARP));
+  bool stays_in_step = !nest->diverges || (choice.parts == 1 && !is_odd(team) &&
+                                           (choice.members == 1 || choice.members >= WARP));
   if (nest->diverges && choice.members > WARP) team->teams = 1;
   if (has_a_scan != choice.scans || !stays_in_step || !choose_homes(team)) return false;
   if (choice.is_segmented && !choose_segments(team, loops.items[0])) return false;

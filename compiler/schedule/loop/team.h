@@ -55,6 +55,13 @@ typedef struct {
 } Held;
 
 typedef struct {
+  const State *owner; // of the array that it lies in, which may be itself
+  int pitch;          // from one part to the next
+  int offset;         // of an array of its own, in bytes from the first
+  bool is_padded;     // each row has one element more
+} SharedPlace;
+
+typedef struct {
   const Nest *nest;
   TeamChoice is;
   int teams;    // in a block
@@ -63,10 +70,13 @@ typedef struct {
   const Tensor *zeroed; // scratch on which blocks meet, or null
   bool is_flat;         // a block's parts may differ in any axis, and not only in the last
   Home *homes;          // by state
+  SharedPlace *places;  // likewise, for those in shared memory
   LoopPlan *loops;
   LIST(Held) held;
   Visits *visits;              // by statement
   int registers, shared_bytes; // for a thread, and for a block
+  int relay_bytes;             // of the latter; see is_relayed
+  int dynamic_bytes; // likewise: all the states there, if they are too large to be declared
   Cost cost;
 } Team;
 
@@ -80,16 +90,30 @@ static inline bool has_streams(const Team *team) {
 
 static inline int block_parts(const Team *team) { return team->teams * team->is.parts; }
 
+// Threads that are no power of two straddle warps, so they cannot share out a reduction.
+static inline bool is_odd(const Team *team) { return team->is.members & (team->is.members - 1); }
+
+static inline bool is_within_a_warp(const Team *team) { return WARP % team->is.members == 0; }
+
 // How many lanes apart a team's threads lie. Neighbouring lanes that read one address of shared
 // memory, as the same member of two teams often does, are served together.
 static inline int member_stride(const Team *team) {
-  return team->is.members < WARP && !team->is.scans ? WARP / team->is.members : 1;
+  return is_within_a_warp(team) && !team->is.scans ? WARP / team->is.members : 1;
 }
 
-// From one part of a state in shared memory to the next, which other banks should hold.
-static inline int shared_pitch(const Team *team, const State *state) {
-  bool shares_a_warp = team->is.members > 1 && team->is.members < WARP;
-  return own_elements(state) + (shares_a_warp && own_elements(state) % 8 == 0 ? 4 : 0);
+static inline const SharedPlace *shared_place(const Team *team, const State *state) {
+  return &team->places[state - team->nest->states.items];
+}
+
+// Of one of a state's own dimensions, within a part.
+static inline int shared_stride(const Team *team, const State *state, int dimension) {
+  int stride = 1, padding = shared_place(team, state)->is_padded;
+  for (int d = state->tensor->rank - 1; d > dimension; d--) {
+    if (!is_own_dimension(state, d)) continue;
+    stride *= (int)state->tensor->shape[d]->range.low + padding;
+    padding = 0;
+  }
+  return stride;
 }
 
 // -1 if the element is not held. `dealt` is the index that is shared out around it, or null.

@@ -20,8 +20,9 @@ typedef struct {
   const Nest *nest;
   const Team *team;
   Emitter *e;
-  Local **states; // those that are on chip
-  Local **held;   // the inputs in registers, once they are there
+  Local **states;            // those that are on chip
+  Local *relays[TYPE_COUNT]; // by computed type, once they are declared
+  Local **held;              // the inputs in registers, once they are there
 
   const Expr *block, *thread;
   const Expr *is_in_a_team; // false for a thread that only moves streams
@@ -48,6 +49,9 @@ void wait_before(NestWriter *w, Touches touches);
 void write_step(NestWriter *w, const Step *step);
 void write_transfer(NestWriter *w, const State *state, bool inward); // between memory and its home
 void hold_inputs(NestWriter *w);
+
+// relay.c
+void relay_records(NestWriter *w, const State *state, bool inward);
 
 // reductions.c
 const Expr *team_value(NestWriter *w, const Expr *expr); // one with no index, in the first part

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import attention_tiles
 import backward_passes
+import batches
 import blocks
 import byte_caches
 import choices
@@ -77,6 +78,8 @@ THEMES = {
     themes.siblings: 4,
     loops.loops: 8,
     loops.linear_loops: 2,
+    batches.chains: 3,
+    batches.factorisations: 1,
     linear_attention.linear_attention: 1,
     smooth_loops.smooth_loops: 0,  # one in six under --gradients; no other judge suits it
     themes.idioms: 0,  # only when asked for, since the shim cannot show what it looks for
