@@ -16,6 +16,7 @@ SMALL = [
     ("cholesky", "E=f64 B=140 N=20", "20 threads to a part"),
     ("cholesky", "E=f64 B=2 N=80", "scratch: 0 bytes"),
     ("crout", "B=70 N=5", "triangles written out"),
+    ("align", "B=2 M=40 N=50", "by diagonals"),
 ]
 
 LARGE = [
@@ -29,6 +30,7 @@ LARGE = [
     ("cholesky", "E=f64 B=300 N=80", "80 threads to a part, state in shared memory"),
     ("substitute", "B=3000 N=40 R=32", "slices on chip, triangles written out"),
     ("crout", "B=100001 N=5", "1 thread to a part, state in registers, slices on chip"),
+    ("align", "B=20 M=700 N=300", "memory, by diagonals"),
 ]
 
 

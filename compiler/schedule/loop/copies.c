@@ -7,7 +7,7 @@
 
 static bool reads_what_it_replaces(Ir *ir, const Step *step) {
   const Store *store = &step->store;
-  if (!store->target || !store->indices.count) return false;
+  if (!store->target || !store->indices.count || step->reads_other_passes) return false;
   const Expr *written = written_element(ir, store);
   Touches touches = touches_of(ir, step);
   FOR_EACH (touch, touches) {

@@ -6,6 +6,7 @@
 #include "compiler/schedule/loop/recent.h"
 #include "compiler/schedule/loop/slices.h"
 #include "compiler/schedule/loop/steps.h"
+#include "compiler/schedule/loop/wavefront.h"
 #include "compiler/stage/domain.h"
 #include "compiler/transform/poison.h"
 
@@ -198,6 +199,8 @@ const Nest *find_nest(Compilation *c, const Region *region, PartKinds kinds, boo
   nest->c = c;
   nest->fetches = fetches;
   if (!add_steps(c, region->statements, &nest->steps)) return NULL;
+  nest->has_wavefronts = kinds == PARTS_IN_WAVEFRONTS;
+  if (nest->has_wavefronts && !skew_loops(c->ir, nest->steps)) return NULL;
   if (kinds != PARTS_NONE) nest->steps = carry_recent_slices(c, nest->steps);
   find_states(nest, region);
   if (kinds == PARTS_OF_PASSES) part_passes(nest, region->depth);

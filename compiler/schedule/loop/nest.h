@@ -29,10 +29,11 @@ struct Step {
   Touches touches; // once the nest is complete
 
   Store store;
-  Store joined;        // the same, with one index for all of its own if their ranges allow
-  Store in_runs;       // and with all but a short one, along which a thread reuses what it reads
-  unsigned axes;       // of the parts, that it has
-  bool reads_the_past; // only slices from before the first pass of the loop that follows
+  Store joined;  // the same, with one index for all of its own if their ranges allow
+  Store in_runs; // and with all but a short one, along which a thread reuses what it reads
+  unsigned axes; // of the parts, that it has
+  bool reads_other_passes; // of its own target, only its own element and what other passes write
+  bool reads_the_past;     // only slices from before the first pass of the loop that follows
 };
 
 typedef struct {
@@ -55,7 +56,8 @@ typedef struct {
   StepList all, loops;       // in the order of the source
   bool fetches;              // see slices.h
   bool writes_out_triangles; // a short range that varies runs to its longest, under a guard
-  bool diverges;             // parts may run loops of different lengths
+  bool has_wavefronts;
+  bool diverges; // parts may run loops of different lengths
 } Nest;
 
 // What a launch is asked to run. `outside` are the buffers that may be needed after it.
@@ -72,6 +74,7 @@ typedef enum {
   PARTS_OF_TENSORS,
   PARTS_BUT_A_SHORT_AXIS, // which a team shares out instead, so that it moves in vectors
   PARTS_OF_LONG_AXES,     // so that a team can share what its part has along short ones
+  PARTS_IN_WAVEFRONTS,    // those of the tensors, once tables are filled by diagonals
   PARTS_OF_PASSES,        // the passes of outer loops too, where none needs another's results
 } PartKinds;
 

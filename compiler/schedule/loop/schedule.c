@@ -176,6 +176,7 @@ static const char *team_in_words(const Stage *stage, const Team *team) {
   if (!team->is.is_grid)
     text_printf(&text, team->is.parts > 1 ? "%d parts" : "a part", team->is.parts);
   text_add(&text, homes_in_words(team));
+  if (team->nest->has_wavefronts) text_add(&text, ", by diagonals");
   if (team->nest->fetches) text_add(&text, ", slices on chip");
   if (team->nest->writes_out_triangles) text_add(&text, ", triangles written out");
   int chunk = 0;
@@ -218,6 +219,7 @@ bool offer_one_launch(Compilation *c, const Region *region, bool is_needed, cons
   if (spares_last) nest = try_parts(c, region, PARTS_BUT_A_SHORT_AXIS, choices);
   if (nest && has_short_and_long_axes(nest)) try_parts(c, region, PARTS_OF_LONG_AXES, choices);
   try_parts(c, region, PARTS_OF_PASSES, choices);
+  try_parts(c, region, PARTS_IN_WAVEFRONTS, choices);
   const Nest *whole = is_needed ? find_nest(c, region, PARTS_NONE, false) : NULL;
   if (whole) try_team(whole, (TeamChoice){GRID_BLOCK, 1, NO_GROUP, .is_grid = true}, choices);
   *stage = (Stage){.schedule = &loop_schedule,

@@ -47,6 +47,7 @@ PLANS = {
     "loop on all blocks": "all blocks in step",
     "chain": ": chain",
     "slices on chip": "slices on chip",
+    "diagonals": "by diagonals",
     "triangles": "triangles written out",
     "window": ": window",
     "steps in shared memory": "in shared memory",

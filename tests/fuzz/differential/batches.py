@@ -1,4 +1,4 @@
-"""Batches of small problems, in integers: chains of statements, and loops over triangles."""
+"""Batches of small problems, in integers: chains of statements, factorisations and tables."""
 
 from case import Tensor
 from loops import brackets, statement
@@ -129,3 +129,27 @@ def factorisations(g):
         f" for {each}, {j} < {i} < {n}, {j} < {k} {g.pick(f'< {n}', f'<= {i}')} }}",
     )
     g.statements.append(statement(text))
+
+
+def tables(g):
+    """Cells that follow from their neighbours, as in aligning two sequences."""
+    batch, sides = Batch(g), [g.size(70, least=20), g.size(70, least=8)]
+    batch.batch = [g.size(6)] * g.pick(0, 1, 1)
+    names = [batch.parameter("inout", sides) for _ in range(g.pick(1, 1, 2))]
+    outer, cell = [g.name("X") for _ in batch.batch], [g.name("X") for _ in sides]
+
+    def near(name):
+        places = [f"{index} + {g.pick(-2, -1, -1, 0, 0, 1)}" for index in cell]
+        return f"pad({batch.element(name, outer, places)}, 1)"
+
+    given = batch.parameter("input", sides)
+    body = " ".join(
+        f"{batch.element(name, outer, cell)} = max({near(g.pick(*names))}, {near(name)} - 3)"
+        f" + ({near(g.pick(*names))} ^ {near(given)})"
+        for name in names
+    )
+    rows, columns = (
+        g.pick(f"{index} < {end}", f"1 <= {index} < {end}", f"{end} > {index} >= 0")
+        for index, end in g.random.sample(list(zip(cell, sides, strict=True)), 2)
+    )
+    g.statements.append(statement(f"for {rows} {{ for {columns} {{ {body} }} }}"))
