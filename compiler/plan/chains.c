@@ -163,7 +163,8 @@ static Chain find_best_chain(const Planner *planner, StageList statements) {
   FOR_EACH (seed, seeds) {
     Chain rough = grow_chain(planner, statements, *seed);
     if (!rough.members.count) continue;
-    StageList linked = rough.before, members = make_links(c, rough.members);
+    StageList linked = rough.before,
+              members = make_links(c, rough.members, typical_value(c->ir, *seed));
     FOR_EACH (member, members) PUSH(c->arena, linked, *member);
     FOR_EACH (statement, rough.after) PUSH(c->arena, linked, *statement);
     Chain chain = grow_chain(planner, linked, *seed);

@@ -5,10 +5,16 @@
 #include "compiler/transform/cut.h"
 #include "compiler/transform/range_checks.h"
 
-enum { DEEPEST = 3 }; // of cuts out of what has been cut
+enum {
+  DEEPEST = 3,        // of cuts out of what has been cut
+  BUSY_POINTS = 96,   // of one problem, which keep a large team busy
+  MOST_POINTS = 2048, // likewise
+  LONG_TERMS = 8,
+};
 
 typedef struct {
   Compilation *c;
+  double problems;
   StageList linked;
   TensorList made;
 } Linker;
@@ -33,6 +39,20 @@ static const Expr *cut_gather(Rewrite *self, const Expr *expr) {
   return cut_out(linker->c, moved, scope, &linker->made);
 }
 
+// A few points with long nests of reductions would leave most of a team idle.
+static const Expr *cut_inner_reduction(Rewrite *self, const Expr *expr) {
+  Linker *linker = self->context;
+  if (!self->outer || !is_reduction(expr)) return NULL;
+  const Expr *scope[MAX_LEVELS] = {0}, *moved = as_moved(self, expr, scope);
+  double points = 1 / linker->problems, terms = 1;
+  for (Levels left = moved->uses; left; left &= left - 1)
+    points *= typical_extent(self->ir, scope[__builtin_ctzll(left)]);
+  for (const Expr *inner = moved; is_reduction(inner); inner = reduction_body(inner))
+    terms *= typical_extent(self->ir, reduction_index(inner));
+  if (points < BUSY_POINTS || points > MOST_POINTS || terms < LONG_TERMS) return NULL;
+  return cut_out(linker->c, moved, scope, &linker->made);
+}
+
 static Stage some_stores(Arena *arena, const Stage *statement, bool checks) {
   Stage some = {0};
   FOR_EACH (store, statement->stores)
@@ -54,6 +74,8 @@ static void link_statement(Linker *linker, const Stage *given, int depth) {
     cut_reductions(c, &statement, (CutRule){.only_repeated = true}, &linker->made);
     cut_repeated_work(c, &statement, &linker->made);
     statement = rewrite_in_scope(c->ir, &statement, cut_gather, linker);
+    if (typical_points(c->ir, statement.stores.items->indices) < BUSY_POINTS * linker->problems)
+      statement = rewrite_in_scope(c->ir, &statement, cut_inner_reduction, linker);
   }
   TensorList made = linker->made;
   FOR_EACH (tensor, made) {
@@ -64,8 +86,8 @@ static void link_statement(Linker *linker, const Stage *given, int depth) {
   PUSH(c->arena, linker->linked, statement);
 }
 
-StageList make_links(Compilation *c, StageList statements) {
-  Linker linker = {.c = c};
+StageList make_links(Compilation *c, StageList statements, double problems) {
+  Linker linker = {c, .problems = problems};
   int stored = c->stored->log.count;
   FOR_EACH (statement, statements) link_statement(&linker, statement, 0);
   stored_undo(c->stored, stored);

@@ -5,6 +5,6 @@
 
 #include "compiler/stage/stage.h"
 
-StageList make_links(Compilation *c, StageList statements);
+StageList make_links(Compilation *c, StageList statements, double problems);
 
 #endif
