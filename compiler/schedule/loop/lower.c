@@ -139,6 +139,12 @@ Function lower_nest(const Team *team) {
   w.block = declare_built_in(&e, "block", "blockIdx.x",
                              smaller(function.blocks->range.high, INT32_MAX), NULL);
   w.thread = declare_built_in(&e, "thread", "threadIdx.x", function.threads, NULL);
+  // The CUDA compiler then folds the quotients that take a joined index apart.
+  if (team->is.members > 1 && !has_streams(team))
+    evaluate(&e, call(ir, TYPE_BOOL, "__builtin_assume",
+                      spelled(ir, TYPE_BOOL,
+                              arena_printf(ir->arena, "threadIdx.x < %d", function.threads)),
+                      NULL));
   w.segment = ir_integer(ir, 0);
   if (team->zeroed) PUSH(ir->arena, function.written, team->zeroed->buffer);
   if (team->zeroed) (team->is.is_grid ? join_grid : take_segment)(&w, team->zeroed);

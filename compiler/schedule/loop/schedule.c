@@ -38,9 +38,11 @@ static void try_team(const Nest *nest, TeamChoice choice, Choices *choices) {
   if (!make_team(nest, choice, &team)) return;
   estimate_team(&team);
   PUSH(nest->c->arena, choices->teams, team);
+  // Of two that are all but equal, the one that was tried first is the simpler.
+  double margin = choice.parts > 1 ? 0.98 : 0.99;
   Team *place = &choices->teams.items[choices->teams.count - 1];
-  for (;
-       place > choices->teams.items && team.cost.microseconds < 0.99 * place[-1].cost.microseconds;
+  for (; place > choices->teams.items &&
+         team.cost.microseconds < margin * place[-1].cost.microseconds;
        place--)
     *place = place[-1];
   *place = team;

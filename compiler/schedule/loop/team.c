@@ -2,6 +2,7 @@
 
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
+#include "compiler/schedule/loop/dealing.h"
 #include "compiler/schedule/loop/feed.h"
 #include "compiler/schedule/loop/homes.h"
 #include "compiler/schedule/loop/steps.h"
@@ -106,14 +107,25 @@ static void choose_block(Team *team) {
   if (!team->is_flat && nest->axes.count > 1) team->teams = aligned;
 }
 
-static bool picks_a_register(const Team *team, const Step *loop) {
+// The guards of a triangle fold away only if the loop that bounds it is written out too.
+static bool bounds_a_triangle(const Team *team, const Step *loop, const Expr *element) {
+  if (!team->nest->writes_out_triangles || loop->passes->range.high > SHORT_AXIS) return false;
+  for (int d = 0; d < element->count; d++)
+    if (element->args[d]->op == OP_INDEX && is_triangular(team->nest, element->args[d]) &&
+        mentions(team->nest->c->arena, element->args[d], loop->pass))
+      return is_constant(loop->passes) || is_a_triangular_loop(team, loop);
+  return false;
+}
+
+static bool must_be_unrolled(const Team *team, const Step *loop) {
   Ir *ir = team->nest->c->ir;
   StepList steps = all_steps(ir->arena, loop->body);
   FOR_EACH (step, steps) {
     Touches touches = touches_of(ir, *step);
     FOR_EACH (touch, touches)
-      if (home_of(team, state_of(team->nest, touch->element->as.tensor)) == IN_REGISTERS &&
-          mentions(ir->arena, touch->element, loop->pass))
+      if ((home_of(team, state_of(team->nest, touch->element->as.tensor)) == IN_REGISTERS &&
+           mentions(ir->arena, touch->element, loop->pass)) ||
+          bounds_a_triangle(team, loop, touch->element))
         return true;
   }
   return false;
@@ -153,7 +165,7 @@ static bool plan_loops(Team *team, StepList loops) {
   int left = 0, fetched = 0;
   FOR_EACH (loop, loops) {
     LoopPlan *plan = &team->loops[(*loop)->number];
-    plan->is_unrolled = picks_a_register(team, *loop);
+    plan->is_unrolled = !plan->recurrence && must_be_unrolled(team, *loop);
     left += may_stream && !plan->is_unrolled && may_gain_by_streams(team, *loop);
   }
   if (left) team->movers = count_movers(team);

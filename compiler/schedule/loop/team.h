@@ -30,7 +30,7 @@ typedef struct {
 } TeamChoice;
 
 typedef struct {
-  bool is_unrolled;             // since its pass picks a register
+  bool is_unrolled;             // since its pass picks a register, or bounds a triangle
   const Recurrence *recurrence; // if it is scanned
   Feed feed;
 } LoopPlan;
