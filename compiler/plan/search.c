@@ -17,8 +17,9 @@ enum {
   EFFORT_FOR_CHAINS = 300000
 };
 
-// A chain's estimate is the rougher, so it must come to less than this share of the other plan's.
-static const double CHAINED_SHARE = 0.75;
+// A chain's estimate is the rougher, so it must come to less than this share of the other plan's,
+// and two launches less.
+static const double CHAINED_SHARE = 0.75, CHAINED_GAIN = 2 * LAUNCH_MICROSECONDS;
 
 // Even the unfused plan stores a let only if this share of it is read.
 static const double MOSTLY_READ = 0.1;
@@ -216,8 +217,9 @@ static tk_status try_keeping_rows(Search *search, Leader *leader, double least) 
 
 // A let costs little on chip, so a chain starts with them all stored, and has a search of its own.
 static tk_status try_chains(Search search, Leader *leader, double least) {
-  double to_beat = CHAINED_SHARE * leader->candidate.time;
-  if (search.kernel->has_loops || !is_clear_gain(least, to_beat)) return TK_OK;
+  double to_beat =
+      fmin(CHAINED_SHARE * leader->candidate.time, leader->candidate.time - CHAINED_GAIN);
+  if (search.kernel->has_loops || least >= to_beat) return TK_OK;
   search.chains_must_beat = to_beat;
   search.storing.is_for_chains = true;
   search.storing.context = &search;

@@ -76,7 +76,7 @@ CASES = {
           let old[b, d] = pool[slot[b] % S, d]
           pool[slot[b] % S, d] = x[d] for b, d
           y[b, d] = old[b, d] - 2 * pool[slot[b] % S, d] }""",
-        {"S": 3000, "D": 128, "B": 8},
+        {"S": 3000, "D": 64, "B": 16},
         3,
         4096,
     ),

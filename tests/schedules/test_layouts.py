@@ -104,7 +104,7 @@ CASES = [
     ("scan_down", "f32", {"M": 9001, "N": 5}, "scanned in parts"),
     ("signs", "f32", {"N": 100001}, "private copies"),
     ("nearest", "f32", {"M": 301, "N": 9000, "D": 3}, "pairwise"),
-    ("nearest", "f32", {"M": 300, "N": 131, "D": 24}, "pairwise"),
+    ("nearest", "f32", {"M": 300, "N": 67, "D": 24}, "pairwise"),
     ("pull", "f32", {"N": 1501}, "pairwise"),
 ]
 each_case = pytest.mark.parametrize(
