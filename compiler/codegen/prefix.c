@@ -124,6 +124,8 @@ static void settle_scan(Ir *ir, Place *place, const Scan *scan, const Expr *stat
     place_settle(place, scan->reduction, call(ir, state->type, online_sum.finish, state, NULL));
     state = placed(place, finished_sum(ir, following));
   }
+  if (scan->when)
+    state = simple(ir, OP_SELECT, placed(place, scan->when), state, starting_state(ir, scan));
   place_settle(place, scan->reduction, state);
 }
 

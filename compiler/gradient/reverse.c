@@ -1,6 +1,7 @@
 // Takes a gradient back through one expression. Each node is a tensor over the indices that it
 // needs, so a gradient is summed over the others on its way in, and passes through the node once.
 #include "compiler/gradient/derivation.h"
+#include "compiler/gradient/ragged.h"
 
 #include "compiler/ir/combiner.h"
 
@@ -68,6 +69,31 @@ static int only_active_operand(ReverseSweep *s, const Expr *node) {
   return found;
 }
 
+// The flow to a node that has the terms of ragged rows and lacks the rows, by way of a tensor that
+// the rows scatter to. It has a null value for any other node.
+static Flow scattered_by_rows(ReverseSweep *s, const Expr *node, ExprList scope, Flow flow) {
+  Ir *ir = s->ir;
+  if (!flow.is_ranged) return (Flow){0};
+  ExprList own = scope_of(ir->arena, node), shape = {0};
+  Rewrite *to_own = rewrite_create(ir);
+  FOR_EACH (index, own) {
+    if (!is_axis(ir->arena, *index) || shape.count == MAX_RANK) return (Flow){0};
+    to_own->images[shape.count] = *index;
+    PUSH(ir->arena, shape, index_end(*index));
+  }
+  Variable *terms = NEW(ir->arena, Variable);
+  terms->is = (Tensor){.name = "term",
+                       .parameter = -1,
+                       .type = node->type,
+                       .rank = shape.count,
+                       .shape = shape.items};
+  terms->traits = traits_of(s->d, node) | HAS_SINGULARITY;
+  Scatter scatter = {&terms->is, own.items, scope, flow, false}, ragged = scatter;
+  if (!(restore_ragged_range(ir, &ragged) & node->needs)) return (Flow){0};
+  add_to_adjoint(ir, &terms->adjoint, scatter, true);
+  return rewritten_flow(to_own, settled_flow(s->d, terms));
+}
+
 // Sums wait for a read if they can, so that `pad(x[..], 0) * w[..]` gives one sum of products.
 static void send(ReverseSweep *s, const Expr *node, ExprList scope, Flow flow) {
   if (!flow.value || !is_active(s->d, node)) return;
@@ -81,7 +107,8 @@ static void send(ReverseSweep *s, const Expr *node, ExprList scope, Flow flow) {
     arrive(s, node, scope, flow);
     return;
   }
-  flow = summed_flow(s->ir, flow, scope, node->needs, true);
+  Flow scattered = scattered_by_rows(s, node, scope, flow);
+  flow = scattered.value ? scattered : summed_flow(s->ir, flow, scope, node->needs, true);
   const Flow *earlier = map_get(&s->flows, node);
   if (earlier) flow = merged_flow(s->ir, *earlier, flow, true);
   map_put(&s->flows, node, arena_copy(s->ir->arena, &flow, sizeof flow));

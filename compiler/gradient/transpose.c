@@ -2,6 +2,7 @@
 
 #include "compiler/gradient/algebra.h"
 #include "compiler/gradient/idiom.h"
+#include "compiler/gradient/ragged.h"
 #include "compiler/ir/prove.h"
 
 static Levels levels_in_subscripts(const Scatter *terms) {
@@ -10,7 +11,7 @@ static Levels levels_in_subscripts(const Scatter *terms) {
   return levels;
 }
 
-static Scatter moved(Scatter terms, const Rebinding *to, Flow flow) {
+Scatter moved_scatter(Scatter terms, const Rebinding *to, Flow flow) {
   return (Scatter){terms.tensor, rewrite_each(to->rewrite, terms.subscripts, terms.tensor->rank),
                    to->indices, flow, false};
 }
@@ -26,7 +27,7 @@ static Scatter without_searches(Ir *ir, Scatter terms) {
     Rebinding to = rebinding_from(ir, 0);
     FOR_EACH (other, terms.indices)
       if (*other != index) rebind(&to, *other);
-    terms = moved(terms, &to, pinned_flow(to.rewrite, terms.flow, index, value));
+    terms = moved_scatter(terms, &to, pinned_flow(to.rewrite, terms.flow, index, value));
   }
   return terms;
 }
@@ -102,7 +103,7 @@ static Scatter split_index(Ir *ir, Scatter terms, const Expr *index, const Expr 
     rewrite_as(to.rewrite, simple(ir, OP_MODULO, index, divisor), member);
   Flow flow = rewritten_flow(to.rewrite, terms.flow);
   flow.guard = conjoin(ir, inside, flow.guard);
-  return moved(terms, &to, flow);
+  return moved_scatter(terms, &to, flow);
 }
 
 static Scatter with_linear_subscripts(Ir *ir, Scatter terms) {
@@ -305,7 +306,10 @@ static bool solve_subscripts(GatherSolver *g, uint32_t *dimensions) {
     if (!has_bounds_from_data(ir->arena, *index) || !(needs & ~g->solved) || !(needs & g->solved))
       continue;
     // Finding the row of a ragged element would take a search.
-    if ((*index)->uses & g->solved && !is_dense_in(g, needs)) return false;
+    if ((*index)->uses & g->solved &&
+        (!is_dense_in(g, needs) ||
+         are_rows_apart(ir->arena, index_low(*index), index_end(*index), g->terms.flow.value)))
+      return false;
     // Its bounds would be read where the guard does not allow it.
     if (!is_true(g->terms.flow.guard) || g->to.indices.count) return false;
   }
@@ -398,7 +402,7 @@ static Scatter compacted(Ir *ir, Scatter terms) {
   Rebinding to = rebinding_from(ir, 0);
   FOR_EACH (index, terms.indices)
     if ((*index)->uses & kept) rebind_under(&to, *index, flow.guard);
-  return moved(terms, &to, rewritten_flow(to.rewrite, flow));
+  return moved_scatter(terms, &to, rewritten_flow(to.rewrite, flow));
 }
 
 static bool has_counter(Arena *arena, const Scatter *terms) {
@@ -451,9 +455,11 @@ void add_to_adjoint(Ir *ir, Adjoint *adjoint, Scatter terms, bool is_exact) {
     return;
   }
   bool touches_a_part = adjoint->base && has_counter(ir->arena, &terms);
-  Flow flow = touches_a_part ? (Flow){0} : gathered(ir, terms, is_exact);
+  Scatter ragged = terms;
+  bool would_search = restore_ragged_range(ir, &ragged) & levels_in_subscripts(&terms);
+  Flow flow = touches_a_part || would_search ? (Flow){0} : gathered(ir, terms, is_exact);
   if (!flow.value)
-    PUSH(ir->arena, adjoint->scatters, compacted(ir, terms));
+    PUSH(ir->arena, adjoint->scatters, compacted(ir, ragged));
   else if (!is_false(flow.guard))
     adjoint->gathered = merged_flow(ir, adjoint->gathered, flow, is_exact);
 }

@@ -15,6 +15,9 @@ typedef struct {
   bool is_slice; // each index is a whole dimension, the other subscripts have none, and no guard
 } Scatter;
 
+// The terms at other indices, at which `flow` is already.
+Scatter moved_scatter(Scatter terms, const Rebinding *to, Flow flow);
+
 // What has flowed into a tensor so far.
 typedef struct {
   // In a loop, the gradient from the later passes. A read of a slice then adds to just that slice.

@@ -106,13 +106,19 @@ Stage with_terms_for_scans(Ir *ir, const Stage *stage) {
   return replacing.has_settled ? stage_rewrite(&replacing, stage) : *stage;
 }
 
-static bool is_ragged_scan(Ir *ir, const Expr *expr, const Expr *column) {
+static bool is_ragged_scan(Ir *ir, const Expr *expr, const Expr *column, Scan *scan) {
   if (!is_reduction(expr) || !merges_results(expr->op) ||
       levels_above(expr->needs) != levels_above(column->uses))
     return false;
-  const Expr *index = reduction_index(expr);
-  return index_low(index) == index_low(column) && !(reduction_body(expr)->uses & column->uses) &&
-         is_zero_or_one(minus(ir, index_end(index), column));
+  const Expr *index = reduction_index(expr), *end = index_end(index), *when = NULL;
+  if (end->op == OP_SELECT && end->args[2] == index_low(index) && !end->nesting)
+    when = end->args[0], end = end->args[1];
+  if (index_low(index) != index_low(column) || reduction_body(expr)->uses & column->uses ||
+      !is_zero_or_one(minus(ir, end, column)))
+    return false;
+  *scan = (Scan){expr, substitute(ir, reduction_body(expr), index, column),
+                 .exclusive = end == column, .when = when};
+  return true;
 }
 
 ScanList ragged_scans(Ir *ir, const Expr *column, ExprList roots) {
@@ -120,11 +126,8 @@ ScanList ragged_scans(Ir *ir, const Expr *column, ExprList roots) {
   if (!is_led_by_data(ir->arena, column->args, 2)) return scans;
   ExprList nodes = walk_all(ir->arena, roots.items, roots.count, outside_reductions, NULL);
   FOR_EACH (node, nodes) {
-    if (!is_ragged_scan(ir, *node, column)) continue;
-    const Expr *index = reduction_index(*node);
-    PUSH(ir->arena, scans,
-         (Scan){*node, substitute(ir, reduction_body(*node), index, column),
-                .exclusive = index_end(index) == column});
+    Scan scan;
+    if (is_ragged_scan(ir, *node, column, &scan)) PUSH(ir->arena, scans, scan);
   }
   return scans;
 }

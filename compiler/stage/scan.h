@@ -15,6 +15,8 @@ typedef struct {
   // taken against its own score. Otherwise these are null.
   const Following *following;
   const Expr *score;
+
+  const Expr *when; // if not null, the range is empty where this fails
 } Scan;
 
 static inline int values_in_state(const Scan *scan) { return scan->following ? 2 : 1; }

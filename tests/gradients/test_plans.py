@@ -18,6 +18,12 @@ KERNELS = {
       y[m, n] = uniform(seed, m * N + n) < 0.1 ? 0 : sum[k](x[m, k] * w[n, k]) / 0.9 }""",
     "experts": """(x: bf16[M, K], w: bf16[H, N, K], token: i32[M], expert: i32[M])
         -> (y: bf16[M, N]) { y[m, n] = sum[k](x[token[m], k] * w[expert[m], n, k]) }""",
+    "a softmax over ragged rows": """(start: i32[M + 1], s: f32[M * W], x: f32[M * W, H])
+        -> (y: f32[M, H]) {
+      let top[m < M] = max[start[m] <= p < start[m + 1]](s[p])
+      let e[m, p] = exp(s[p] - top[m])
+      y[m, h] = sum[start[m] <= p < start[m + 1]](e[m, p] * x[p, h])
+              / sum[start[m] <= p < start[m + 1]](e[m, p]) }""",
     "groups of heads": """(q: bf16[B, H, S, D], k: bf16[B, G, S, D], v: bf16[B, G, S, D])
         -> (o: bf16[B, H, S, D]) {
       let s[b, h, i, j] = sum[d](q[b, h, i, d] * k[b, h // (H // G), j, d])

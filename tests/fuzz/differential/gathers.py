@@ -84,7 +84,11 @@ def running_in_ragged_rows(g):
     so_far = f"{whole.split(' <= ')[0]} <= {q.name} {g.pick('<', '<=')} {p.name}"
     step = g.input(kind, [q, *features] if g.chance(0.5) else [q])
     running = g.reduce(g.pick("sum", "sum", "max", "min"), [q], step, {q: so_far})
+    if g.chance(0.3):
+        running = Node(kind, "({} ? {} : 0)", (g.input("bool", [p]), running))
     term = formula("({} + {})", running, g.input(kind, [p, *features]), kind=kind)
+    if g.chance(0.3):
+        term = g.read(g.let([row, p, *features], term), [row, p, *features])
     if g.chance(0.6):
         g.output([row, *features], g.reduce(g.pick("sum", "max"), [p], term, {p: whole}))
         return
