@@ -1,5 +1,6 @@
 #include "compiler/schedule/window/recognise.h"
 
+#include "compiler/ir/linear.h"
 #include "compiler/ir/range.h"
 #include "compiler/schedule/window/slide.h"
 #include "compiler/stage/domain.h"
@@ -21,12 +22,24 @@ static bool overlaps(Slide slide, ExprList rows) {
          (double)(slide.high - slide.low) >= fmax(fabs(slide.scale), 1);
 }
 
+// As in `x[c // 64 * 64 + k]`, whose reduction the layouts work out once for the whole group.
+static bool spans_a_long_group(const Expr *subscript, int64_t taps) {
+  Linear sum = linear_of(subscript);
+  for (const Term *term = sum.terms; term < sum.terms + sum.count; term++)
+    if (term->atom->op == OP_FLOOR_DIVIDE && term->factor == taps &&
+        is_integer(term->atom->args[1], taps))
+      return taps > MOST_TRIANGLE_TERMS;
+  return false;
+}
+
 // In `x[i + r]`, the window is whichever of the two is much the shorter.
 static bool slides_with(Ir *ir, const Expr *reduction, int64_t taps, ExprList rows) {
   ExprList nodes = walk(ir->arena, reduction);
   FOR_EACH (node, nodes)
     for (int d = 0; (*node)->op == OP_READ && d < (*node)->count; d++) {
-      if (!((*node)->args[d]->uses & reduction_index(reduction)->uses)) continue;
+      if (!((*node)->args[d]->uses & reduction_index(reduction)->uses) ||
+          spans_a_long_group((*node)->args[d], taps))
+        continue;
       Slide slide = slide_of(ir, (*node)->args[d], rows);
       if (fabs(slide.scale) <= LONGEST_POOL_STRIDE) slide.scale = 1; // its vectors are shared
       if (overlaps(slide, rows) &&
