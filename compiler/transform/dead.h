@@ -1,4 +1,6 @@
-// Once its readers have been merged into the stage that writes it, scratch need not be written.
+// Once its readers have been merged into the stage that writes it, scratch need not be written. Nor
+// need a tensor that a later stage replaces, such as the zeros under a scatter that is summed in
+// f32.
 #ifndef TKC_TRANSFORM_DEAD_H
 #define TKC_TRANSFORM_DEAD_H
 

@@ -1,5 +1,6 @@
 """Natural spellings that a literal reading would run slowly: their plans, and their values."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ SMALL = [
     ("totals_of_each_batch", "B=3 T=203 D=72", "partial_sum (scratch [126, 72])"),
     ("totals_of_each_channel", "B=301 C=4 H=1 W=128", "dx, partial_sum (scratch [128, 128])"),
     ("nearest_codes", "N=8000", "launch 1: map"),
+    ("replaced_and_read", "N=300", "stores z"),
 ]
 LARGE = [
     ("orthogonalise", "M=256 N=512", "product by wgmma"),
@@ -34,6 +36,7 @@ LARGE = [
     ("totals_of_each_batch", "B=4 T=9001 D=128", "partial_sum (scratch [8448, 128])"),
     ("scales_transposed", "M=2048 N=2048", "stores s, q"),
     ("nearest_codes", "N=400000", "launch 1: map"),
+    ("grouped_gate", "T=8192", "launch 1: row"),
 ]
 PLANNED = [
     ("repeated_edges", "B=16 T=4096 C=256 O=256", "x_padded (scratch [16, 4102, 256])"),
@@ -56,6 +59,13 @@ def options(kernel, sizes):
 def test_plan(tkc, kernel, sizes, words):
     plan = tkc("compile", *options(kernel, sizes), "--gpu=h100", "--emit=plan").stdout
     assert words in plan and "no tensor cores" not in plan
+
+
+def test_zeros_under_a_widened_scatter_are_not_stored(tkc):
+    source = """kernel k(x: bf16[9000], at: i64[9000]) -> (y: bf16[500]) {
+      y[r] = 0
+      y[at[t]] += x[t] for t }"""
+    assert len(re.findall(r"stores y[,\n]", tkc("-", "--emit=plan", input=source).stdout)) == 1
 
 
 @cases(SMALL)
