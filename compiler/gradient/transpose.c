@@ -210,9 +210,12 @@ static bool is_dense_in(const GatherSolver *g, Levels levels) {
   return false;
 }
 
-// As with a bias at `i - j`. A scatter can ride with whatever works the scores out.
-static bool walks_diagonals(const GatherSolver *g, const Expr *major, const Expr *minor) {
-  return !is_constant(index_end(minor)) && is_dense_in(g, major->uses | minor->uses);
+// As with a bias at `i - j`, or at such a distance along each of two axes. A scatter can ride with
+// whatever works the scores out.
+static bool walks_diagonals(const GatherSolver *g, const Expr *major, const Expr *minor,
+                            int digits) {
+  return (digits > 2 || !is_constant(index_end(minor))) &&
+         is_dense_in(g, major->uses | minor->uses);
 }
 
 static bool solve_digits(GatherSolver *g, Digits digits, const Expr *distance) {
@@ -229,7 +232,7 @@ static bool solve_digits(GatherSolver *g, Digits digits, const Expr *distance) {
   if (!major || major->stride->as.value.integer == INT64_MIN) return false;
   FOR_EACH (digit, digits) {
     if (digit == major) continue;
-    if (walks_diagonals(g, major->index, digit->index)) return false;
+    if (walks_diagonals(g, major->index, digit->index, digits.count)) return false;
     g->open &= ~digit->index->uses;
     distance = minus(ir, distance, times(ir, rebind(&g->to, digit->index), digit->stride));
   }

@@ -24,6 +24,12 @@ KERNELS = {
       let e[m, p] = exp(s[p] - top[m])
       y[m, h] = sum[start[m] <= p < start[m + 1]](e[m, p] * x[p, h])
               / sum[start[m] <= p < start[m + 1]](e[m, p]) }""",
+    "a bias by distances in a square": """(q: bf16[M, G, 49, 32], k: bf16[M, G, 49, 32],
+        table: f32[169, G]) -> (o: bf16[M, G, 49, 32]) {
+      let s[b, g, m, n] = sum[d](q[b, g, m, d] * k[b, g, n, d])
+        + table[(m // 7 - n // 7 + 6) * 13 + m % 7 - n % 7 + 6, g]
+      let p[b, g, m, n] = exp(s[b, g, m, n] - logsumexp[j](s[b, g, m, j]))
+      o[b, g, m, d] = sum[n](bf16(p[b, g, m, n]) * k[b, g, n, d]) }""",
     "groups of heads": """(q: bf16[B, H, S, D], k: bf16[B, G, S, D], v: bf16[B, G, S, D])
         -> (o: bf16[B, H, S, D]) {
       let s[b, h, i, j] = sum[d](q[b, h, i, d] * k[b, h // (H // G), j, d])
