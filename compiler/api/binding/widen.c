@@ -7,6 +7,10 @@
 
 static const double NEARLY = 1.05;
 
+// Each class that is tried is planned in full, so stepping through them ends after about as long as
+// a compilation takes. The memory that it used is a clock that reads the same in every run.
+static const size_t MOST_BYTES_OF_PLANNING = (size_t)1 << 30;
+
 // What tells one plan from another, as both would run the same call.
 typedef struct {
   const Binding *binding;
@@ -15,6 +19,7 @@ typedef struct {
   Hash schedules;
   double microseconds;
   int idle_launches; // with no blocks in this call, as they are for smaller sizes
+  size_t bytes_of_planning;
 } PlanOutline;
 
 static tk_status draw(Arena *arena, void *context) {
@@ -29,6 +34,7 @@ static tk_status draw(Arena *arena, void *context) {
     outline->schedules = hash_bytes(outline->schedules, shape, sizeof shape);
   }
   outline->microseconds = plan.microseconds;
+  outline->bytes_of_planning = arena->total;
   return TK_OK;
 }
 
@@ -58,13 +64,16 @@ typedef struct {
   Facts facts;
   Quantity *sizes;
   PlanOutline own;
+  size_t bytes_of_planning;
 } ClassWidening;
 
 static bool try_class(ClassWidening *w, int s, int class) {
   Quantity before = w->sizes[s];
   w->sizes[s] = size_in_class(w->binding->sizes[s], class);
   w->sizes[s].likely_above = before.likely_above;
-  if (serves_as_well(outline_of(w->arena, w->binding, &w->facts, w->own.call), w->own)) return true;
+  PlanOutline wider = outline_of(w->arena, w->binding, &w->facts, w->own.call);
+  w->bytes_of_planning += wider.bytes_of_planning;
+  if (serves_as_well(wider, w->own)) return true;
   w->sizes[s] = before;
   return false;
 }
@@ -85,7 +94,9 @@ Facts widened_facts(Arena *arena, const Binding *binding, Target target) {
     if (!binding->sizes[s].dynamic || class == last) continue;
     if (!w.own.binding) w.own = outline_of(arena, binding, &w.facts, &largest);
     if (try_class(&w, s, last)) continue;
-    while (++class < last && try_class(&w, s, class)) continue;
+    while (++class < last && w.bytes_of_planning < MOST_BYTES_OF_PLANNING &&
+           try_class(&w, s, class))
+      continue;
   }
   return w.facts;
 }
