@@ -1,11 +1,20 @@
 #include "compiler/transform/short_axes.h"
 
 #include "compiler/ir/combiner.h"
+#include "compiler/ir/linear.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/access.h"
 #include "compiler/stage/domain.h"
 
-enum { LONGEST_SHORT_AXIS = 32, FEW_TERMS = 4, SHORTEST_HALF = 16, MOST_WRITTEN_NODES = 4096 };
+#include <stdlib.h>
+
+enum {
+  MOST_LAGS = 16,
+  LONGEST_SHORT_AXIS = 32,
+  FEW_TERMS = 4,
+  SHORTEST_HALF = 16,
+  MOST_WRITTEN_NODES = 4096
+};
 
 // 0 unless the index has a few values, and always as many.
 static int short_extent(Ir *ir, const Expr *index) {
@@ -163,6 +172,35 @@ bool write_out_corners(Ir *ir, const Stage *statement, Stage *written) {
   const Expr *row = row_of_components(ir, written);
   if (row && can_afford(ir, stage_roots(ir->arena, written), row, &budget))
     *written = in_pieces(ir, written, row, short_extent(ir, row), ir_integer(ir, 1));
+  return true;
+}
+
+// A short row that displaces the last subscript of a read from another row, or null.
+static const Expr *row_of_lags(Ir *ir, const Stage *statement) {
+  ExprList reads = stage_reads(ir->arena, statement);
+  FOR_EACH (read, reads) {
+    const Expr *last = (*read)->count ? (*read)->args[(*read)->count - 1] : *read;
+    if (!((*read)->needs & ~stage_row_levels(statement)) || __builtin_popcountll(last->uses) != 2 ||
+        is_irregular(ir->arena, last))
+      continue;
+    Linear sum = linear_of(last);
+    FOR_EACH (row, statement->rows)
+      if (llabs(linear_factor(&sum, *row)) == 1 && short_extent(ir, *row) &&
+          short_extent(ir, *row) <= MOST_LAGS)
+        return *row;
+  }
+  return NULL;
+}
+
+bool write_out_lags(Ir *ir, const Stage *statement, Stage *written) {
+  const Store *first = statement->stores.items;
+  if (first->value->nesting != 1 || first->indices.count > statement->rows.count ||
+      !first->target || first->target->previous)
+    return false;
+  const Expr *row = row_of_lags(ir, statement);
+  int budget = MOST_WRITTEN_NODES;
+  if (!row || !can_afford(ir, stage_roots(ir->arena, statement), row, &budget)) return false;
+  *written = in_pieces(ir, statement, row, short_extent(ir, row), ir_integer(ir, 1));
   return true;
 }
 

@@ -20,4 +20,8 @@ bool pair_halves(Ir *ir, const Stage *statement, Stage *paired);
 // is sampled. Writing out the corners leaves the features as the one column. False if it has none.
 bool write_out_corners(Ir *ir, const Stage *statement, Stage *written);
 
+// For a long reduction at a few lags, as in `sum[c](a[c, j] * b[c, j + s])`. With a store for each
+// lag, a thread's reductions share their loads. False if it is none.
+bool write_out_lags(Ir *ir, const Stage *statement, Stage *written);
+
 #endif

@@ -21,6 +21,7 @@ CASES = {
     "group_totals": ({"V": 900, "D": 3, "N": 9001, "K": 2}, "its key's row"),
     "confusion": ({"V": 2000, "N": 15001, "K": 2}, "its key's row"),
     "one_hot": ({"V": 999, "D": 12, "N": 999, "K": 3}, " kOP, in"),
+    "cost_volume": ({"C": 100, "H": 288, "W": 128}, "launch 1: column"),
     "rolled_windows": ({"U": 9, "D": 32}, "launch 1: fused attention"),
 }
 
@@ -88,6 +89,11 @@ def test_a_bad_subscript_names_the_users_tensor(gpu, kernel):
 def test_a_float_sum_by_keys_keeps_its_bits_and_says_what_is_faster(tkc):
     plan = plan_of(tkc, "float_totals", {"V": 1000, "N": 1000000})
     assert "scatter" not in plan and "y[key[i]] += x[i]" in plan
+
+
+def test_lags_share_their_loads(tkc):
+    given = defined("cost_volume", CASES["cost_volume"][0])
+    assert "y@2[8, " in tkc("compile", *given, "--gpu", "h100", "--emit", "stages").stdout
 
 
 def test_a_clamped_float_needs_no_bounds_check(tkc):

@@ -155,6 +155,9 @@ static void offer_layouts(Compilation *c, const Stage *given, StageList placed, 
   int cut = offer_shaped(c, statement, shaped, (CutRule){false, false}, -1, offers);
   if (cut) offer_shaped(c, statement, shaped, (CutRule){true, false}, cut, offers);
   if (is_short) offer_shaped(c, written, *written, (CutRule){false, false}, -1, offers);
+  Stage *lags = NEW(c->arena, Stage);
+  if (!is_short && write_out_lags(c->ir, given, lags))
+    offer_shaped(c, lags, choose_rows(c->ir, lags), (CutRule){false, false}, -1, offers);
   Stage *corners = NEW(c->arena, Stage);
   if (write_out_corners(c->ir, given, corners))
     offer_shaped(c, corners, choose_rows(c->ir, corners), (CutRule){false, false}, -1, offers);

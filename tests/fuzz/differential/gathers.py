@@ -1,4 +1,4 @@
-"""Themes for places that many features share, reductions by keys, rolls, and ragged scans.
+"""Themes for places that many features share, reductions by keys, rolls, lags and ragged scans.
 
 Sizes that are left to run time count as large, so even a small program takes these paths.
 """
@@ -73,6 +73,23 @@ def rolls(g):
         for each in scope
     ]
     g.output(scope, g.around(g.read(product, rolled), scope, g.pick(0, 1)))
+
+
+def lags(g):
+    """A long reduction at a few displacements of one operand, as in a cost volume."""
+    g.dynamic_shares = (1, 0.5, 0)
+    lag = g.index(g.pick("2", "5", "9"))
+    c, j = g.indices(2, g.room([lag]))
+    moved = g.read(
+        g.parameter("input", "float", [c.extent, j.extent]),
+        [c, f"{j.name} {g.pick('+', '-')} {lag.name} + {g.pick(0, -2)}"],
+    )
+    padded = Node("float", "pad({}, 0)", (replace(moved, kind="fixed"),))
+    total = g.reduce(
+        g.pick("sum", "max"), [c], formula("({} * {})", g.input("float", [c, j]), padded)
+    )
+    scope = g.pick([lag, j], [j, lag])
+    g.output(scope, g.around(total, scope, g.pick(0, 1)))
 
 
 def running_in_ragged_rows(g):

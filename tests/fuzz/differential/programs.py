@@ -58,6 +58,7 @@ THEMES = {
     irregular.deposits: 2,
     gathers.planes: 2,
     gathers.keyed_reductions: 1,
+    gathers.lags: 0.5,
     gathers.rolls: 0.5,
     gathers.running_in_ragged_rows: 1.5,
     themes.contractions: 8,
