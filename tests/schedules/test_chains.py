@@ -15,6 +15,7 @@ SMALL = [
     ("gates", "N=1024", "launch 3: chain, 1 thread to a part, state in registers"),
     ("cholesky", "E=f64 B=140 N=20", "20 threads to a part"),
     ("cholesky", "E=f64 B=2 N=80", "scratch: 0 bytes"),
+    ("tally", "B=3 N=5000", "launch 1: loop, 1024 threads to a part"),
     ("crout", "B=70 N=5", "triangles written out"),
     ("align", "B=2 M=40 N=50", "by diagonals"),
 ]

@@ -61,6 +61,10 @@ static void transfer_states(NestWriter *w, bool inward) {
                    .writes = inward};
     wait_before(w, (Touches){&touch, 1, 1});
     (is_relayed(w->team, state) ? relay_records : write_transfer)(w, state, inward);
+    // Each thread reads its own copy of such a state, and the first must wait to replace that.
+    if (inward && state->goes_out && w->team->is.members > 1 &&
+        home_of(w->team, state) == IN_REGISTERS && dealt_dimension(w->team, state) < 0)
+      PUSH(w->ir->arena, w->read, state->tensor->buffer);
   }
 }
 

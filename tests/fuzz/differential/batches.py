@@ -1,4 +1,4 @@
-"""Batches of small problems, in integers: chains of statements, factorisations and tables."""
+"""Batches of small problems, in integers: chains, factorisations, tables and butterflies."""
 
 from case import Tensor
 from loops import brackets, statement
@@ -153,3 +153,26 @@ def tables(g):
         for index, end in g.random.sample(list(zip(cell, sides, strict=True)), 2)
     )
     g.statements.append(statement(f"for {rows} {{ for {columns} {{ {body} }} }}"))
+
+
+def butterflies(g):
+    """Steps that each mix a few bits of an index, in place."""
+    bits = g.random.randint(7, 10)
+    size = g.pick(1, 1, 3) << bits
+    shape = [*[g.pick("2", "3")] * g.chance(0.3), str(size), *["2"] * g.chance(0.4)]
+    name = g.parameter("inout", "int", shape).name
+    for _ in range(g.pick(3, 4, 5)):
+        indices = [g.name("X") for _ in shape]
+        i, k = indices[shape.index(str(size))], g.name("X")
+        q, r = g.random.sample(range(bits), 2)
+
+        def at(place, indices=indices, i=i):
+            return name + brackets([place if each == i else each for each in indices])
+
+        spread = f"{i} & ~{1 << q | 1 << r} | ({k} & 1) << {q} | ({k} >> 1) << {r}"
+        value = g.pick(
+            f"({i} >> {q} & 1) == 0 ? {at(i)} + {at(f'{i} ^ {1 << q}')} : {at(f'{i} & ~{1 << q}')}",
+            f"{at(f'{i} | {1 << q}')} - 3 * {at(f'{i} ^ {1 << q | 1 << r}')}",
+            f"sum[{k} < 4](({k} + ({i} >> {r} & 3)) * {at(spread)})",
+        )
+        g.statements.append(statement(f"{at(i)} = {value}"))

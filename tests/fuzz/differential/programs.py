@@ -82,6 +82,7 @@ THEMES = {
     batches.chains: 3,
     batches.factorisations: 1,
     batches.tables: 1,
+    batches.butterflies: 1,
     linear_attention.linear_attention: 1,
     smooth_loops.smooth_loops: 0,  # one in six under --gradients; no other judge suits it
     themes.idioms: 0,  # only when asked for, since the shim cannot show what it looks for
