@@ -170,7 +170,7 @@ static double count_access(Counter *counter, const Loop *around, Access access, 
                                 fetches * fmax(1 - L1_BYTES / whole, 0));
   count_traffic(counter, access.tensor, each * fetches);
   if (access.in_loop && access.read) {
-    bool misses = each * counter->work.resident_blocks > L1_BYTES;
+    bool misses = !layout->staged && each * counter->work.resident_blocks > L1_BYTES;
     counter->loop_trips =
         fmax(counter->loop_trips,
              loop->steps * runs / loop->runs / LOADS_IN_FLIGHT / (misses ? 2 : L1_HITS_IN_A_TRIP));
