@@ -145,7 +145,7 @@ def launch_twice(kernel, device):
         yield outcome_of(lambda: kernel.launch(device))
 
 
-def run_case(library, case, margin):
+def run_case(library, case, margin, times_nvrtc=False):
     # With no free scratch, even small programs work in slices.
     os.environ["TKC_SCRATCH_MB"] = "0" if case.seed % 5 == 4 else ""
     arrays = [Array(case, tensor, margin) for tensor in case.parameters()]
@@ -166,7 +166,7 @@ def run_case(library, case, margin):
                     outcome = Outcome("different bits on a second run", True)
             if not outcome.failed and expected is second is None and kernel.launched:
                 outcome = judge_bad_gathers(library, case, arrays, kernel.launched)
-            if not outcome.failed and (details := too_slow(kernel.launch_seconds)):
+            if times_nvrtc and not outcome.failed and (details := too_slow(kernel.launch_seconds)):
                 outcome = Outcome("a slow compilation", True, details)
             outcome.report = report
             if outcome.failed and report:

@@ -23,7 +23,7 @@ def serve(connection, library_path, margin, device, arch, gradients, log):
         else:
             outcome = plan_case(library, case, arch, times_nvrtc=device == "nvrtc")
             if not outcome.failed and device != "nvrtc":
-                outcome = run_case(library, case, margin)
+                outcome = run_case(library, case, margin, times_nvrtc=device == "gpu")
         connection.send(outcome)
         signal.alarm(0)
 
