@@ -65,7 +65,24 @@ static double at_guessed_sizes(const Expr *expr, int depth) {
   }
 }
 
+// A length that floats work out from indices, as of a resampling filter's support, has no useful
+// range. This is its value where those indices are halfway; or 0 for any other length.
+static double at_the_middle(Ir *ir, const Expr *count) {
+  if (!is_irregular(ir->arena, count) || is_led_by_data(ir->arena, &count, 1)) return 0;
+  Rewrite *halfway = rewrite_create(ir);
+  ExprList nodes = walk(ir->arena, count);
+  FOR_EACH (node, nodes) {
+    if ((*node)->op != OP_INDEX) continue;
+    Range range = (*node)->range;
+    halfway->images[(*node)->as.number] = ir_integer(ir, range.low / 2 + range.high / 2);
+  }
+  const Expr *length = rewrite(halfway, count);
+  return is_constant(length) ? fmax((double)length->as.value.integer, 1) : 0;
+}
+
 double typical_value(Ir *ir, const Expr *count) {
+  double middle = at_the_middle(ir, count);
+  if (middle) return middle;
   if (count->range.high < INT32_MAX / 2) return (double)larger(count->range.high, 0);
   if (count->guess) return count->guess;
   double from_data = ample_ragged_length(ir, count);
@@ -116,6 +133,7 @@ double expected_trips(Ir *ir, const Expr *index) {
   double most = typical_extent(ir, index);
   if (is_rectangular(ir->arena, index)) return most;
   const Expr *extent = span_of(ir, index);
+  if (at_the_middle(ir, extent)) return most;
   double from_data = mean_ragged_length(ir, extent);
   if (from_data > 0) return fmin(from_data, most);
   if (extent->range.low >= most / 2 || extent->op == OP_MIN) return most;

@@ -96,5 +96,9 @@ def test_lags_share_their_loads(tkc):
     assert "y@2[8, " in tkc("compile", *given, "--gpu", "h100", "--emit", "stages").stdout
 
 
+def test_a_range_from_floats_is_planned_at_its_real_length(tkc):
+    assert " MOP, in" in plan_of(tkc, "shrink", {"N": 4096, "W": 4000, "P": 1000})
+
+
 def test_a_clamped_float_needs_no_bounds_check(tkc):
     assert "bounds error" not in plan_of(tkc, "sample_planes", CASES["sample_planes"][0])
