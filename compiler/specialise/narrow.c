@@ -1,5 +1,6 @@
 #include "compiler/specialise/narrow.h"
 
+#include "compiler/ir/combiner.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/access.h"
 #include "compiler/stage/domain.h"
@@ -7,6 +8,8 @@
 #include "runtime/base/text.h"
 
 #include <math.h>
+
+enum { LONG_SLICE = 64, MOST_PICKS_OF_A_SLICE = 2 }; // the second is a mean, before any condition
 
 static void add_stage(Arena *arena, StageList *stages, Store store) {
   Stage stage = {0};
@@ -67,13 +70,16 @@ static Slices find_slices(Arena *arena, const Tensor *update) {
   return slices;
 }
 
+static bool can_take_slices(Arena *arena, const Tensor *update, const Slices *slices) {
+  FOR_EACH (index, update->indices)
+    if (!is_rectangular(arena, *index)) return false;
+  return slices->picking.count <= MAX_RANK && slices->within.count < MAX_RANK;
+}
+
 // Either way, each element of the scratch is filled, updated and read back. Slices also pay for
 // whole sectors, and for their owners. They never cost much more than the update itself, so they
 // serve a target of unknown size.
 static bool slices_are_cheaper(Ir *ir, const Tensor *update, const Slices *slices, Type wide) {
-  FOR_EACH (index, update->indices)
-    if (!is_rectangular(ir->arena, *index)) return false;
-  if (slices->picking.count > MAX_RANK || slices->within.count >= MAX_RANK) return false;
   const Expr *elements = tensor_elements(ir, update);
   if (!is_constant(elements)) return true;
   double length = typical_points(ir, slices->within), narrow = type_info[update->type].bytes;
@@ -144,10 +150,20 @@ static const Expr *elect_owners(Compilation *c, const Tensor *update, const Slic
   return simple_cast(ir, TYPE_I64, ir_read(ir, owners, slices->key.items));
 }
 
-// Each point widens its slice into a row of scratch, all update the owner's row, and the owner
-// rounds that into the target. Where points outnumber slices, the key names the row.
-static void widen_touched_slices(Compilation *c, const Tensor *update, Slices slices, Store atomic,
-                                 StageList *stages) {
+// What the stages that work on slices share.
+typedef struct {
+  Compilation *c;
+  const Tensor *update;
+  Slices slices;
+  const Expr *const *subscripts;
+  const Expr *picks, *is_owner; // whether a point picks a slice, and whether it also owns that
+  ExprList own, owners;         // the point's element of the scratch, and that of its slice's owner
+  const Tensor *wide;
+} Widening;
+
+// The scratch has a row for each point. Where points outnumber slices, the key names the row.
+static Widening start_widening(Compilation *c, const Tensor *update, Slices slices, Type type,
+                               StageList *stages) {
   Ir *ir = c->ir;
   const Expr *picks = pinned(c, update, &slices, update->condition, stages);
   const Expr **subscripts = COPY_ARRAY(c->arena, update->subscripts, update->rank);
@@ -164,35 +180,118 @@ static void widen_touched_slices(Compilation *c, const Tensor *update, Slices sl
   PUSH(c->arena, own, simple(ir, OP_SELECT, are_few, point, key));
   PUSH(c->arena, shape, simple(ir, OP_MIN, point_count, key_count));
   add_box(ir, slices.within, &own, &shape);
-  const Expr **owners = COPY_ARRAY(c->arena, own.items, own.count);
-  owners[0] = simple(ir, OP_SELECT, are_few, owner, key);
-  Type type = atomic.value->type;
+  ExprList owners = {COPY_ARRAY(c->arena, own.items, own.count), own.count, own.count};
+  owners.items[0] = simple(ir, OP_SELECT, are_few, owner, key);
+  const Expr *is_owner = simple(ir, OP_EQUAL, owner, point);
   const Tensor *wide = scratch_tensor(c, update->name, type, shape.count, shape.items);
-  atomic.target = updated_scratch(c, wide);
-  atomic.subscripts = owners;
-  atomic.condition = both(ir, picks, tensor_holds(ir, update, subscripts));
-  const Expr *is_owner = both(ir, atomic.condition, simple(ir, OP_EQUAL, owner, point));
-  add_stage(c->arena, stages,
-            (Store){.target = wide,
-                    .indices = update->indices,
-                    .subscripts = own.items,
-                    .value = converted(ir, update->previous, subscripts, type),
-                    .condition = atomic.condition,
-                    .may_collide = true});
-  add_stage(c->arena, stages, atomic);
-  add_stage(c->arena, stages,
-            (Store){.target = update,
-                    .indices = update->indices,
-                    .subscripts = subscripts,
-                    .value = converted(ir, atomic.target, own.items, update->type),
-                    .condition = is_owner,
-                    .may_collide = true});
+  return (Widening){c, update, slices, subscripts, picks, is_owner, own, owners, wide};
+}
+
+// At the points that pick a slice, and where `condition` holds too.
+static Store store_where(const Widening *w, const Expr *condition, Store store) {
+  Ir *ir = w->c->ir;
+  const Expr *inside = tensor_holds(ir, w->update, w->subscripts);
+  store.indices = w->update->indices;
+  store.condition = both(ir, both(ir, w->picks, inside), condition);
+  store.may_collide = true;
+  return store;
+}
+
+// Each point widens its slice into its row, all update the owner's row, and the owner rounds that
+// into the target.
+static void widen_touched_slices(const Widening *w, Store atomic, StageList *stages) {
+  Compilation *c = w->c;
+  Ir *ir = c->ir;
+  const Expr *always = ir_bool(ir, true);
+  atomic.target = updated_scratch(c, w->wide);
+  atomic.subscripts = w->owners.items;
+  Store first = {.target = w->wide,
+                 .subscripts = w->own.items,
+                 .value = converted(ir, w->update->previous, w->subscripts, w->wide->type)};
+  Store last = {.target = w->update,
+                .subscripts = w->subscripts,
+                .value = converted(ir, atomic.target, w->own.items, w->update->type)};
+  add_stage(c->arena, stages, store_where(w, always, first));
+  add_stage(c->arena, stages, store_where(w, always, atomic));
+  add_stage(c->arena, stages, store_where(w, w->is_owner, last));
+}
+
+// Gives the read of whether a second point picks a point's slice. The flags of slices that none
+// picks have no value, which a bool must have.
+static const Expr *find_shared_slices(const Widening *w, StageList *stages) {
+  Compilation *c = w->c;
+  Ir *ir = c->ir;
+  ExprList key = w->slices.key;
+  const Expr *no = ir_constant(ir, TYPE_I32, (Value){0});
+  const Tensor *flags = scratch_tensor(c, JOIN(c->arena, w->update->name, "_shared"), TYPE_U8,
+                                       key.count, w->slices.key_shape.items);
+  Store store = {.target = flags,
+                 .subscripts = key.items,
+                 .value = no,
+                 .condition = both(ir, w->picks, tensor_holds(ir, flags, key.items)),
+                 .may_collide = true};
+  Stage *electing = &stages->items[stages->count - 1];
+  PUSH(c->arena, electing->stores, at_picking_points(ir, &w->slices, store));
+  store.target = updated_scratch(c, flags);
+  store.value = ir_constant(ir, TYPE_I32, (Value){.integer = 1});
+  store.condition = both(ir, store.condition, simple(ir, OP_NOT, w->is_owner));
+  add_stage(c->arena, stages, at_picking_points(ir, &w->slices, store));
+  return simple(ir, OP_NOT_EQUAL, ir_read(ir, store.target, key.items), no);
+}
+
+// Only the points that own nothing use atomics, and an owner adds its own term as it rounds. So a
+// slice that one point picks, as each does in a permutation, never goes through the scratch.
+static void widen_shared_slices(const Widening *w, Store atomic, StageList *stages) {
+  Compilation *c = w->c;
+  Ir *ir = c->ir;
+  Type type = w->wide->type;
+  const Expr *is_shared = find_shared_slices(w, stages);
+  const Expr *merges = both(ir, w->is_owner, is_shared);
+  const Expr *nothing = identity_of(ir, atomic.combine, type);
+  atomic.target = updated_scratch(c, w->wide);
+  atomic.subscripts = w->owners.items;
+
+  // A load is made on both sides of a choice. So the other points all read one row, which caches
+  // hold.
+  const Expr **row = COPY_ARRAY(c->arena, w->own.items, w->own.count);
+  row[0] = simple(ir, OP_SELECT, merges, row[0], ir_integer(ir, 0));
+  const Expr *old = simple_cast(ir, type, w->update->previous->value);
+  Op step = combiner_of(atomic.combine)->step;
+  const Expr *alone = simple(ir, step, old, atomic.value);
+  const Expr *total = simple(ir, step, alone, ir_read(ir, atomic.target, row));
+  Store first = {.target = w->wide, .subscripts = w->own.items, .value = nothing};
+  Store last = {
+      .target = w->update,
+      .subscripts = w->subscripts,
+      .value = simple_cast(ir, w->update->type, simple(ir, OP_SELECT, is_shared, total, alone))};
+  add_stage(c->arena, stages, store_where(w, merges, first));
+  add_stage(c->arena, stages, store_where(w, simple(ir, OP_NOT, w->is_owner), atomic));
+  add_stage(c->arena, stages, store_where(w, w->is_owner, last));
+}
+
+// An owner works out its term in the launch that writes the target, so the term must be cheap, and
+// nothing may read the target: it starts as a constant, as a gradient does.
+static bool may_be_picked_once(Ir *ir, const Tensor *update, const Slices *slices) {
+  const Tensor *start = update->previous;
+  if (start->kind == TENSOR_UPDATED || !start->value || !is_constant(start->value)) return false;
+  double keys = 1;
+  FOR_EACH (extent, slices->key_shape) keys *= typical_value(ir, *extent);
+  ExprList nodes = walk(ir->arena, update->value);
+  FOR_EACH (node, nodes)
+    if ((*node)->op == OP_READ && (*node)->as.tensor->buffer == update->buffer) return false;
+  return !update->value->nesting && typical_points(ir, slices->within) >= LONG_SLICE &&
+         typical_points(ir, slices->picking) <= MOST_PICKS_OF_A_SLICE * keys;
 }
 
 void add_widened_scatter(Compilation *c, const Tensor *update, Store atomic, StageList *stages) {
   Slices slices = find_slices(c->arena, update);
-  if (slices_are_cheaper(c->ir, update, &slices, atomic.value->type))
-    widen_touched_slices(c, update, slices, atomic, stages);
-  else
+  Type type = atomic.value->type;
+  bool has_slices = can_take_slices(c->arena, update, &slices);
+  bool is_sparse = has_slices && may_be_picked_once(c->ir, update, &slices);
+  if (!is_sparse && !(has_slices && slices_are_cheaper(c->ir, update, &slices, type))) {
     widen_whole_target(c, update, atomic, stages);
+    return;
+  }
+  Widening widening = start_widening(c, update, slices, type, stages);
+  (is_sparse ? widen_shared_slices : widen_touched_slices)(&widening, atomic, stages);
 }

@@ -23,6 +23,7 @@ SMALL = [
     ("totals_of_each_channel", "B=301 C=4 H=1 W=128", "dx, partial_sum (scratch [128, 128])"),
     ("nearest_codes", "N=8000", "launch 1: map"),
     ("replaced_and_read", "N=300", "stores z"),
+    ("spread_rows", "T=30 R=41 D=72", "y_shared"),
 ]
 LARGE = [
     ("orthogonalise", "M=256 N=512", "product by wgmma"),
@@ -37,6 +38,7 @@ LARGE = [
     ("scales_transposed", "M=2048 N=2048", "stores s, q"),
     ("nearest_codes", "N=400000", "launch 1: map"),
     ("grouped_gate", "T=8192", "launch 1: row"),
+    ("spread_rows", "T=3000 R=4099 D=512", "y_shared"),
 ]
 PLANNED = [
     ("repeated_edges", "B=16 T=4096 C=256 O=256", "x_padded (scratch [16, 4102, 256])"),

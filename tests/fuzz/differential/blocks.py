@@ -72,3 +72,22 @@ def folded_edges(g):
     weight = g.input("float", [feature, tap, channel])
     term = formula("({} * {})", g.read(image, [folded, channel]), weight)
     g.output([place, feature], g.reduce("sum", [tap, channel], term))
+
+
+def picked_rows(g):
+    """An update of whole narrow rows, most of which at most one point picks."""
+    feature = g.index(g.size(200, least=64))
+    points = g.indices(g.pick(1, 1, 2), g.room([feature]))
+    rows = g.index(g.size(2 * g.room([feature]), least=g.room([feature])))
+    type_ = g.pick("bf16", "f16")
+    if g.chance(0.2):
+        target = g.parameter("inout", "float", [rows.extent, feature.extent], type=type_)
+    else:
+        target = g.output([rows, feature], Node("float", g.pick("0.0", "1.5")), type=type_)
+    scope = [*points, *g.fresh([feature])]
+    place = g.read(g.subscripts_into(rows.extent, [each.extent for each in points]), points)
+    condition = g.input("bool", points) if g.chance(0.3) else None
+    value = g.input("float", g.pick(scope, scope[1:]))
+    g.update(
+        target, [place, scope[-1]], g.pick("+=", "+=", "max=", "min="), value, scope, condition
+    )

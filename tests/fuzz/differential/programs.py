@@ -47,6 +47,7 @@ THEMES = {
     blocks.batch_totals: 1,
     blocks.moved_statistics: 1,
     blocks.folded_edges: 1,
+    blocks.picked_rows: 1,
     themes.rows: 14,
     themes.columns: 9,
     themes.softmaxes: 7,
