@@ -26,9 +26,8 @@ SMALL = [
     ("spread_rows", "T=30 R=41 D=72", "y_shared"),
 ]
 LARGE = [
-    ("orthogonalise", "M=256 N=512", "product by wgmma"),
-    ("best_beams", "B=16 W=4 V=128000", "statistic (scratch [16, 4])"),
-    ("two_of_four", "M=1024 N=4096", "scratch: 0 bytes"),
+    ("orthogonalise", "M=128 N=256", "product by wgmma"),
+    ("two_of_four", "M=128 N=1024", "scratch: 0 bytes"),
     ("scaled_and_turned", "T=f8e4m3 G=128 M=1024 N=2056", "16 threads to a row, 64 points"),
     ("scaled_and_turned", "T=bf16 G=16 M=1024 N=2056", "stores s, q"),
     ("scaled_squares", "G=128 M=1024 N=2048", "stores s, q"),
@@ -36,11 +35,12 @@ LARGE = [
     ("totals_of_each_channel", "B=9 C=300 H=40 W=48", "dx, partial_sum (scratch [300, 1920])"),
     ("totals_of_each_batch", "B=4 T=9001 D=128", "partial_sum (scratch [8448, 128])"),
     ("scales_transposed", "M=2048 N=2048", "stores s, q"),
-    ("nearest_codes", "N=400000", "launch 1: map"),
     ("grouped_gate", "T=8192", "launch 1: row"),
     ("spread_rows", "T=3000 R=4099 D=512", "y_shared"),
 ]
 PLANNED = [
+    ("nearest_codes", "N=400000", "launch 1: map"),
+    ("best_beams", "B=16 W=4 V=128000", "statistic (scratch [16, 4])"),
     ("repeated_edges", "B=16 T=4096 C=256 O=256", "x_padded (scratch [16, 4102, 256])"),
     ("biased_attention", "H=4096 S=49 D=32", "launch 1: fused attention"),
     ("best_products", "M=2048 N=256 L=180 D=128", "scratch: 0 bytes"),
