@@ -26,7 +26,7 @@ SMALL = [
     ("spread_rows", "T=30 R=41 D=72", "y_shared"),
 ]
 LARGE = [
-    ("orthogonalise", "M=128 N=256", "product by wgmma"),
+    ("orthogonalise", "M=128 N=512", "product by wgmma"),
     ("two_of_four", "M=128 N=1024", "scratch: 0 bytes"),
     ("scaled_and_turned", "T=f8e4m3 G=128 M=1024 N=2056", "16 threads to a row, 64 points"),
     ("scaled_and_turned", "T=bf16 G=16 M=1024 N=2056", "stores s, q"),
