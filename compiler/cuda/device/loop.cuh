@@ -17,9 +17,14 @@ struct QuickDivision {
     least = bits < least ? bits : least;
     most = bits > most ? bits : most;
   }
-  __device__ float divide(float a, float b) {
+  // A term of the sum `b` is finite if that is, so its quotient needs no watching.
+  __device__ float share(float a, float b) const {
     const float rough = fast_reciprocal(b), reciprocal = fmaf(rough, fmaf(-b, rough, 1), rough);
-    const float first = a * reciprocal, quotient = fmaf(-fmaf(first, b, -a), reciprocal, first);
+    const float first = a * reciprocal;
+    return fmaf(-fmaf(first, b, -a), reciprocal, first);
+  }
+  __device__ float divide(float a, float b) {
+    const float quotient = share(a, b);
     if (has_odd_one) products = fmaf(odd_one, quotient, products);
     odd_one = quotient;
     has_odd_one = !has_odd_one;

@@ -204,11 +204,36 @@ static bool normalises(const NestWriter *w, const Task *task) {
   return true;
 }
 
+static bool is_a_term_of(Ir *ir, const Expr *a, const Expr *sum, ExprList indices) {
+  if (sum->op != OP_SUM) return false;
+  const Expr *own = reduction_index(sum);
+  FOR_EACH (index, indices)
+    if (index_low(*index) == index_low(own) && index_end(*index) == index_end(own) &&
+        !(sum->uses & (*index)->uses) && substitute(ir, reduction_body(sum), own, *index) == a)
+      return true;
+  return false;
+}
+
+// A short sum that starts at its first term, and not at 0. Only the sign of a zero can differ.
+static const Expr *written_out(Ir *ir, const Expr *sum) {
+  const Expr *index = reduction_index(sum), *total = NULL;
+  if (!is_constant(index_low(index)) || !is_constant(index_end(index)) ||
+      index->range.high - index->range.low >= LONGEST_UNROLLED_LOOP || sum->nesting > 1)
+    return sum;
+  for (int64_t i = index_low(index)->range.low; i < index_end(index)->range.low; i++) {
+    const Expr *term = substitute(ir, reduction_body(sum), index, ir_integer(ir, i));
+    total = total ? ir_op(ir, OP_ADD, total, term) : term;
+  }
+  return total ? total : sum;
+}
+
 // Division spends half its instructions on extreme operands, so one test for those serves for all.
 static void write_normalising(NestWriter *w, Task task) {
   Ir *ir = w->ir;
   const Store *store = task.dealing.store;
   const Expr *a = store->value->args[0], *b = store->value->args[1];
+  bool is_a_share = is_a_term_of(ir, a, b, store->indices);
+  if (is_a_share) b = written_out(ir, b);
   Scope *around = open_moment(w);
   Local *local = local_of_type(ir, "division", TYPE_BOOL);
   local->type = "tk::QuickDivision";
@@ -219,7 +244,7 @@ static void write_normalising(NestWriter *w, Task task) {
   FOR_EACH (index, store->indices)
     if ((*index)->uses & b->needs) PUSH(ir->arena, divisors.indices, *index);
   write_task(w, (Task){{&divisors, NULL}, .is_an_effect = true, .held = -1});
-  quick.value = call(ir, TYPE_F32, ".divide", division, a, b, NULL);
+  quick.value = call(ir, TYPE_F32, is_a_share ? ".share" : ".divide", division, a, b, NULL);
   write_task(w, (Task){{&quick, NULL}, task.axes, task.home, .held = -1});
   open_if(w->e, call(ir, TYPE_BOOL, ".has_failed", division, NULL));
   write_task(w, task);
