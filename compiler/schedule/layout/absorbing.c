@@ -15,7 +15,7 @@ enum {
   INSTRUCTIONS_FOR_A_CELL = 2,
 };
 
-static const struct { int slots, threads; } variants[] = {{2, 512}, {4, 512}, {4, 256}, {2, 256}};
+static const struct { int slots, threads; } variants[] = {{4, 512}, {2, 512}, {4, 256}, {2, 256}};
 
 static StageList steps_of(const Stage *stage) {
   return (StageList){(Stage *)stage->steps, stage->step_count, stage->step_count};
