@@ -35,8 +35,9 @@ void load_row_constants(Tile *tile) {
   if (tile->hazard) load_constants(tile, NULL, false);
 }
 
-// Whether all that the barrier guards is loaded before the row is reduced.
-static bool splits_barrier(const Tile *tile) {
+// Whether all that a barrier would guard is loaded before the row is reduced. No block of a cluster
+// gets past that reduction until all have reached it, so it serves as the barrier.
+static bool reduction_is_the_barrier(const Tile *tile) {
   if (!tile->layout->cluster || tile->hazard != HAZARD_IN_ROW) return false;
   ExprList reads = stage_reads(tile->ir->arena, &tile->stage);
   FOR_EACH (read, reads)
@@ -44,20 +45,26 @@ static bool splits_barrier(const Tile *tile) {
   return true;
 }
 
-void release_row_constants(Tile *tile) {
-  if (splits_barrier(tile))
-    evaluate(tile->e, call(tile->ir, TYPE_BOOL, "tk::release_to_cluster", NULL));
+void await_row_constants(Tile *tile) {
+  if (!reduction_is_the_barrier(tile)) return;
+  Scope *around = tile->e->scope;
+  open_unrolled(tile->e, place_loops(&tile->rows, SLOT_MASK | LANE_MASK), (ExprList){0});
+  FOR_EACH (read, tile->done) {
+    const Expr *value = map_get(&tile->results, *read);
+    evaluate(tile->e, call(tile->ir, TYPE_BOOL, "tk::await_load", value, NULL));
+  }
+  leave_to(tile->e, around);
 }
 
 static const char *row_barrier(const Tile *tile) {
   const Layout *layout = tile->layout;
-  if (layout->cluster) return splits_barrier(tile) ? "tk::await_cluster" : "tk::sync_cluster";
+  if (layout->cluster) return "tk::sync_cluster";
   int span = layout->column_slowest ? block_threads(layout) : layout->column.threads;
   return WARP % span == 0 ? "__syncwarp" : "__syncthreads";
 }
 
 void load_before_stores(Tile *tile, Place *resident) {
-  if (!tile->hazard) return;
+  if (!tile->hazard || reduction_is_the_barrier(tile)) return;
   add_comment(tile->e, "Load all that the row reads of what it overwrites");
   load_constants(tile, resident, true);
   if (tile->hazard == HAZARD_ALONG_ROW)

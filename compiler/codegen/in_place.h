@@ -12,9 +12,8 @@ void find_hazards(Tile *tile, const Stage *stage, Function *function);
 // to find. Places that are made afterwards know them.
 void load_row_constants(Tile *tile);
 
-// In a cluster, tells the other blocks of those loads, so that nobody waits for them later. Call it
-// once, after the cluster's first reduction has been sent.
-void release_row_constants(Tile *tile);
+// In a cluster, waits for those loads before the row's first reduction, if that can be the barrier.
+void await_row_constants(Tile *tile);
 
 // Once the reductions are done: loads the rest, and waits until all the row's threads have.
 void load_before_stores(Tile *tile, Place *resident);

@@ -139,10 +139,27 @@ static ExprList later_roots(const Tile *tile, ExprList all, ExprList current) {
   return roots;
 }
 
+static bool is_no_row_reduction(const Expr *expr, const void *stage) {
+  return !is_row_reduction(stage, expr);
+}
+
+// A cluster's blocks then wait for each other once, rather than twice. But exponentials that are
+// needed again must be taken against the row's own maximum.
+static bool follows_in_a_cluster(const Tile *tile, ExprList all) {
+  if (!tile->layout->cluster) return false;
+  ExprList next = next_reductions(tile, all, true), later = later_roots(tile, all, next);
+  later = walk_all(tile->ir->arena, later.items, later.count, is_no_row_reduction, &tile->stage);
+  FOR_EACH (reduction, next) {
+    const Following *following = following_of(tile->ir, *reduction);
+    if (following && list_holds(&later, following->power)) return false;
+  }
+  return true;
+}
+
 static void reduce_rows(Tile *tile, Place *resident) {
   Emitter *e = tile->e;
   ExprList all = row_reductions(tile->ir->arena, &tile->stage), next;
-  while ((next = next_reductions(tile, all, !resident)).count) {
+  while ((next = next_reductions(tile, all, !resident || follows_in_a_cluster(tile, all))).count) {
     Reductions pass = reductions_start(tile, next);
     Scope *around = e->scope;
     Place held = resident ? *resident : (Place){0};

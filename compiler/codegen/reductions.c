@@ -243,42 +243,61 @@ void reductions_bank(Reductions *pass, const Expr *step) {
   leave_to(e, around);
 }
 
-// Takes one step of tk::ClusterReduction for each of the reducers.
-static void step_cluster(Reductions *pass, bool followers, const char *step, int *number) {
-  Tile *tile = pass->tile;
-  Arena *arena = tile->ir->arena;
+// Merges a reducer's state among some of a row's threads.
+typedef void StateMerge(Reductions *pass, const Reducer *reducer);
+
+// A follower is merged once it has been moved to its leader's merged maximum.
+static void merge_in_order(Reductions *pass, StateMerge *merge) {
+  const Expr **old = note_maxima(pass);
   FOR_EACH (reducer, pass->reducers)
-    if ((reducer->follows >= 0) == followers)
-      accumulator_merge(tile->e, &reducer->accumulator,
-                        arena_printf(arena, "tk::ClusterReduction<%d, %d, %d, %d>::%s",
-                                     tile->layout->column.threads, tile->layout->cluster,
-                                     (*number)++, row_reductions(arena, &tile->stage).count, step));
+    if (reducer->follows < 0) merge(pass, reducer);
+  rescale_followers(pass, old);
+  FOR_EACH (reducer, pass->reducers)
+    if (reducer->follows >= 0) merge(pass, reducer);
 }
 
-static void merge_cluster(Reductions *pass, bool followers) {
+static void merge_threads(Reductions *pass, const Reducer *reducer) {
   Tile *tile = pass->tile;
-  int first = tile->cluster_merges;
-  step_cluster(pass, followers, "send", &tile->cluster_merges);
-  if (!first) release_row_constants(tile);
-  step_cluster(pass, followers, "receive", &first);
+  const Accumulator *accumulator = &reducer->accumulator;
+  if (tile->share)
+    assign_each(tile->e, accumulator->loops, accumulator->state,
+                call(tile->ir, accumulator->state->type, ".reduce", tile->share, accumulator->state,
+                     combiner_functor(tile->ir, accumulator->op), NULL));
+  else if (tile->layout->column.threads > 1)
+    accumulator_merge(tile->e, accumulator, row_helper(tile, "tk::reduce"));
 }
 
-static void merge_threads(Reductions *pass, bool followers) {
+static const char *cluster_step(const Reductions *pass, const Reducer *reducer, const char *step) {
+  const Tile *tile = pass->tile;
+  Arena *arena = tile->ir->arena;
+  return arena_printf(arena, "tk::ClusterReduction<%d, %d, %d, %d>::%s",
+                      tile->layout->column.threads, tile->layout->cluster,
+                      tile->cluster_merges + (int)(reducer - pass->reducers.items),
+                      row_reductions(arena, &tile->stage).count, step);
+}
+
+static void send_to_cluster(Reductions *pass, const Reducer *reducer) {
+  accumulator_merge(pass->tile->e, &reducer->accumulator, cluster_step(pass, reducer, "send"));
+}
+
+static void merge_blocks(Reductions *pass, const Reducer *reducer) {
   Tile *tile = pass->tile;
-  if (tile->layout->cluster) {
-    merge_cluster(pass, followers);
-    return;
-  }
+  accumulator_merge(tile->e, &reducer->accumulator,
+                    arena_printf(tile->ir->arena, "tk::reduce_lanes<%d>", tile->layout->cluster));
+}
+
+// All of a pass's reductions wait for the other blocks together.
+static void merge_cluster(Reductions *pass) {
+  Tile *tile = pass->tile;
+  if (!tile->cluster_merges) await_row_constants(tile);
+  merge_in_order(pass, send_to_cluster);
   FOR_EACH (reducer, pass->reducers) {
-    const Accumulator *accumulator = &reducer->accumulator;
-    if ((reducer->follows >= 0) != followers) continue;
-    if (tile->share)
-      assign_each(tile->e, accumulator->loops, accumulator->state,
-                  call(tile->ir, accumulator->state->type, ".reduce", tile->share,
-                       accumulator->state, combiner_functor(tile->ir, accumulator->op), NULL));
-    else if (tile->layout->column.threads > 1)
-      accumulator_merge(tile->e, accumulator, row_helper(tile, "tk::reduce"));
+    const Expr *state = reducer->accumulator.state;
+    assign_each(tile->e, reducer->accumulator.loops, state,
+                call(tile->ir, state->type, cluster_step(pass, reducer, "receive"), state, NULL));
   }
+  merge_in_order(pass, merge_blocks);
+  tile->cluster_merges += pass->reducers.count;
 }
 
 // Call this once the reduction that `follower` follows is done.
@@ -291,10 +310,10 @@ static const Expr *follower_result(Tile *tile, const Reducer *follower) {
 void reductions_finish(Reductions *pass) {
   Tile *tile = pass->tile;
   FOR_EACH (reducer, pass->reducers) accumulator_withdraw(tile->e, &reducer->accumulator);
-  const Expr **old = note_maxima(pass);
-  merge_threads(pass, false);
-  rescale_followers(pass, old);
-  merge_threads(pass, true);
+  if (tile->layout->cluster)
+    merge_cluster(pass);
+  else
+    merge_in_order(pass, merge_threads);
   FOR_EACH (reducer, pass->reducers) {
     map_put(&tile->results, reducer->reduction,
             reducer->follows < 0 ? accumulator_result(tile->ir, &reducer->accumulator)

@@ -1,6 +1,7 @@
 #include "compiler/codegen/stores.h"
 
 #include "compiler/codegen/accumulator.h"
+#include "compiler/codegen/rare.h"
 #include "compiler/codegen/run.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/stage/exact.h"
@@ -141,6 +142,39 @@ static void emit_lane(Tile *tile, const Place *place, Write *writes, int count) 
   }
 }
 
+static void emit_vector(Tile *tile, const Place *place, const Write *given, int count) {
+  Emitter *e = tile->e;
+  Write *writes = COPY_ARRAY(e->ir->arena, given, count);
+  ExprList roots = {0};
+  for (int i = 0; i < count; i++) PUSH(e->ir->arena, roots, writes[i].value);
+  open_unrolled(e, place_loops(place, LANE_MASK), roots);
+  emit_lane(tile, place, writes, count);
+}
+
+// Most vectors take no side of a choice that is seldom taken, and get code without it.
+static bool emit_usual_apart(Tile *tile, const Place *place, const Write *writes, int count) {
+  Emitter *e = tile->e;
+  ExprList values = {0};
+  for (int i = 0; i < count; i++) {
+    if (!writes[i].gathered) return false;
+    PUSH(e->ir->arena, values, writes[i].value);
+  }
+  const Expr *is_usual = without_rare_choices(e->ir, values, place_loops(place, LANE_MASK));
+  if (!is_usual) return false;
+  Write *usual = COPY_ARRAY(e->ir->arena, writes, count);
+  for (int i = 0; i < count; i++) usual[i].value = values.items[i];
+  is_usual = declare_constant(e, "is_usual", is_usual);
+  Scope *around = e->scope;
+  open_if(e, is_usual);
+  emit_vector(tile, place, usual, count);
+  leave_to(e, around);
+  open_if(e, simple(e->ir, OP_NOT, is_usual));
+  evaluate(e, call(e->ir, TYPE_BOOL, "tk::keep_branch", NULL));
+  emit_vector(tile, place, writes, count);
+  leave_to(e, around);
+  return true;
+}
+
 void emit_stores(Tile *tile, const Place *place, OutputList outputs) {
   Emitter *e = tile->e;
   Arena *arena = e->ir->arena;
@@ -166,12 +200,14 @@ void emit_stores(Tile *tile, const Place *place, OutputList outputs) {
   hoist(e, roots, LANE_MASK);
   FOR_EACH (write, writes)
     if (write->gathered) declare_lanes(e, place, write);
-  open_unrolled(e, place_loops(place, LANE_MASK), roots);
-  Scope *lane = e->scope;
-  emit_lane(tile, place, writes.items, writes.count);
-  leave_to(e, lane);
-  if (looped.count) open_if(e, place->lanes_inside);
-  FOR_EACH (output, looped) write_in_loops(tile, place, *output);
+  if (looped.count || !emit_usual_apart(tile, place, writes.items, writes.count)) {
+    open_unrolled(e, place_loops(place, LANE_MASK), roots);
+    Scope *lane = e->scope;
+    emit_lane(tile, place, writes.items, writes.count);
+    leave_to(e, lane);
+    if (looped.count) open_if(e, place->lanes_inside);
+    FOR_EACH (output, looped) write_in_loops(tile, place, *output);
+  }
   leave_to(e, slot);
   FOR_EACH (write, writes)
     if (write->gathered) store_lanes(e, place, write);

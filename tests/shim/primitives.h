@@ -86,7 +86,6 @@ inline void await_words(const volatile long long *counter) {
   while (*counter) shim::yield();
 }
 inline void announce_to_cluster() {}
-inline void release_to_cluster() {}
 inline void await_cluster() { shim::cluster_sync(); }
 
 inline unsigned lanes_that_agree(unsigned word, unsigned bit) {

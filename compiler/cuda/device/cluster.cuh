@@ -56,9 +56,13 @@ __device__ inline void announce_to_cluster() {
   asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 }
 
-// As announce_to_cluster, but the thread's reads so far are done first.
-__device__ inline void release_to_cluster() {
-  asm volatile("barrier.cluster.arrive;" ::: "memory");
+// Goes on only once `value` has come from memory. A fence would do too, but takes a microsecond.
+template <class T> __device__ void await_load(T value) {
+  __shared__ unsigned char sink[1024];
+  unsigned char bytes[sizeof(T)], mixed = 0;
+  memcpy(bytes, &value, sizeof(T));
+  for (unsigned char byte : bytes) mixed ^= byte;
+  *(volatile unsigned char *)&sink[threadIdx.x] = mixed;
 }
 
 __device__ inline void await_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
@@ -97,9 +101,10 @@ template <int THREADS, int BLOCKS, int NUMBER, int REDUCTIONS> struct ClusterRed
     return value;
   }
 
-  template <class T, class Op> __device__ static T receive(T value, Op op) {
+  // Each of BLOCKS neighbouring lanes gets one block's part.
+  template <class T> __device__ static T receive(T value) {
     await_words(cluster_counters<REDUCTIONS>() + NUMBER);
     memcpy(&value, words_of_blocks<T>()[threadIdx.x % BLOCKS], sizeof(T));
-    return reduce_lanes<BLOCKS>(value, op);
+    return value;
   }
 };
