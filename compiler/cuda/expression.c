@@ -23,20 +23,20 @@ typedef enum {
   PRODUCT,
   UNARY,
   ATOM
-} Binding;
+} Precedence;
 
 typedef struct {
   const char *text;
-  Binding binding;
+  Precedence binding;
   bool wide; // it is a long long
 } Code;
 
 typedef struct {
   Arena *arena;
   const Signature *signature;
-} Context;
+} ExpressionContext;
 
-static const char *within(Arena *arena, Code code, Binding least) {
+static const char *within(Arena *arena, Code code, Precedence least) {
   return code.binding >= least ? code.text : JOIN(arena, "(", code.text, ")");
 }
 
@@ -64,8 +64,8 @@ static Code prefixed(Arena *arena, const char *mark, Code code) {
 }
 
 // Where C's precedence surprises people, the operands get brackets that they do not need.
-static Code infixed(Arena *arena, const char *mark, Binding binding, Code a, Code b) {
-  Binding left = binding, right = binding + 1;
+static Code infixed(Arena *arena, const char *mark, Precedence binding, Code a, Code b) {
+  Precedence left = binding, right = binding + 1;
   if (binding == BITWISE || binding == SHIFT) left = right = UNARY;
   if (binding == COMPARISON) left = right = SUM;
   if (binding == EITHER) right = BITWISE;
@@ -180,7 +180,7 @@ static Code integer_division(Arena *arena, const Expr *expr, Code *args) {
 }
 
 // The result is no wider than the dividend, unless it is the remainder of a negative one.
-static Code divided_by_inverse(const Context *context, const Expr *expr, const Code *args,
+static Code divided_by_inverse(const ExpressionContext *context, const Expr *expr, const Code *args,
                                const Expr *inverse) {
   Code operands[] = {
       args[0], args[1], {argument_name(context->signature, NULL, inverse), ATOM, true}};
@@ -273,7 +273,7 @@ static Code as_computed(Arena *arena, Code code, Type stored) {
   return called(arena, type_info[type_info[stored].computed].cuda, &code, 1, false);
 }
 
-static Code load(const Context *context, const Expr *expr, const Code *args) {
+static Code load(const ExpressionContext *context, const Expr *expr, const Code *args) {
   Arena *arena = context->arena;
   const Tensor *tensor = expr->as.tensor;
   const char *name = argument_name(context->signature, tensor->buffer, NULL);
@@ -283,7 +283,7 @@ static Code load(const Context *context, const Expr *expr, const Code *args) {
   return chosen(arena, args[1], code, constant(arena, &(Expr){OP_CONSTANT, .type = expr->type}));
 }
 
-static Code address(const Context *context, const Expr *expr, Code offset) {
+static Code address(const ExpressionContext *context, const Expr *expr, Code offset) {
   Code base = {argument_name(context->signature, expr->as.tensor->buffer, NULL), ATOM, false};
   return is_integer(expr->args[0], 0) ? base : infixed(context->arena, "+", SUM, base, offset);
 }
@@ -324,7 +324,7 @@ static Code lookup(Arena *arena, const Expr *expr, Code subscript) {
   return called(arena, text_string(&function), &subscript, 1, expr->type == TYPE_I64);
 }
 
-static Code special(const Context *context, const Expr *expr, Code *args) {
+static Code special(const ExpressionContext *context, const Expr *expr, Code *args) {
   Arena *arena = context->arena;
   bool is_i64 = expr->type == TYPE_I64;
   switch (expr->op) {
@@ -364,10 +364,10 @@ static bool is_exact_operand(const Expr *expr, int operand, bool exact) {
          (op == OP_ADD || op == OP_SUBTRACT || op == OP_MULTIPLY || op == OP_NEGATE);
 }
 
-static Code code_of(const Context *context, const Expr *expr, bool exact);
+static Code code_of(const ExpressionContext *context, const Expr *expr, bool exact);
 
 // The instruction that converts can round too.
-static Code float_to_integer(const Context *context, const Expr *cast) {
+static Code float_to_integer(const ExpressionContext *context, const Expr *cast) {
   bool rounds = cast->args[0]->op == OP_ROUND;
   Code real = code_of(context, rounds ? cast->args[0]->args[0] : cast->args[0], false);
   const char *function = JOIN(context->arena, "tk::float_to_integer<",
@@ -376,7 +376,7 @@ static Code float_to_integer(const Context *context, const Expr *cast) {
 }
 
 // The emitter has cut the DAG into shallow trees.
-static Code code_of(const Context *context, const Expr *expr, bool exact) {
+static Code code_of(const ExpressionContext *context, const Expr *expr, bool exact) {
   Arena *arena = context->arena;
   if (is_one_conversion(expr)) return float_to_integer(context, expr);
   Code *args = NEW_ARRAY(arena, Code, expr->count);
@@ -397,6 +397,7 @@ static Code code_of(const Context *context, const Expr *expr, bool exact) {
 }
 
 void cuda_expression(Printer *printer, const Expr *expr, bool exact) {
-  text_add(printer->text,
-           code_of(&(Context){printer->text->arena, printer->signature}, expr, exact).text);
+  text_add(
+      printer->text,
+      code_of(&(ExpressionContext){printer->text->arena, printer->signature}, expr, exact).text);
 }

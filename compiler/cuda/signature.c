@@ -13,7 +13,7 @@ typedef struct {
   Signature signature;
   ExprList roots;
   ExprMap constants; // the value of each local that never changes
-} Search;
+} SignatureSearch;
 
 const char *argument_name(const Signature *signature, const Buffer *buffer, const Expr *value) {
   FOR_EACH (argument, *signature)
@@ -25,12 +25,12 @@ const char *argument_name(const Signature *signature, const Buffer *buffer, cons
 // Groups come in this order, and within one, the members by their numbers.
 enum { DECLARED, SCRATCH, VIEWS, SIZES, STRIDES, GIVEN, FAULT, GROUP = 1 << 24 };
 
-static void add(Search *search, Argument argument) {
+static void add(SignatureSearch *search, Argument argument) {
   if (argument.view || !argument_name(&search->signature, argument.buffer, argument.value))
     PUSH(search->c->arena, search->signature, argument);
 }
 
-static Argument buffer_argument(const Search *search, const Buffer *buffer) {
+static Argument buffer_argument(const SignatureSearch *search, const Buffer *buffer) {
   Argument argument = {ARGUMENT_TENSOR, buffer->parameter, buffer->name, .buffer = buffer};
   if (buffer->parameter < 0) {
     argument.kind = ARGUMENT_SCRATCH;
@@ -41,7 +41,7 @@ static Argument buffer_argument(const Search *search, const Buffer *buffer) {
   return argument;
 }
 
-static void add_leaf(Search *search, const Expr *expr) {
+static void add_leaf(SignatureSearch *search, const Expr *expr) {
   const Kernel *kernel = search->c->kernel;
   int number = expr->as.number;
   if (expr->op == OP_LOAD || expr->op == OP_ADDRESS) {
@@ -65,7 +65,7 @@ static void add_leaf(Search *search, const Expr *expr) {
   }
 }
 
-static void search_body(Search *search, Body body) {
+static void search_body(SignatureSearch *search, Body body) {
   FOR_EACH (item, body) {
     const Statement *statement = *item;
     PUSH(search->c->arena, search->roots, statement->target);
@@ -93,7 +93,7 @@ static bool is_the_users(const Argument *argument) {
 }
 
 Signature find_signature(Compilation *c, const Function *function, Names *names) {
-  Search search = {c, function, .names = names, .constants.arena = c->arena};
+  SignatureSearch search = {c, function, .names = names, .constants.arena = c->arena};
   search_body(&search, function->body);
   ExprList nodes = walk_all(c->arena, search.roots.items, search.roots.count, NULL, NULL);
   search.signature.inverses = invert_divisors(c->ir, c->kernel, nodes, &search.constants);

@@ -30,11 +30,11 @@ enum {
 typedef struct {
   int slots, threads; // of one thread, and of a block that streams a row or is one of a cluster
   double megabytes;   // how far ahead to prefetch, where blocks wait for each other
-} Variant;
+} RowVariant;
 
-static const Variant variants[] = {{4, 256, 2},   {2, 256, 2}, {8, 256, 2},   {4, 512, 2},
-                                   {2, 512, 2},   {4, 128, 2}, {2, 128, 2},   {4, 256, 0},
-                                   {4, 256, 1.5}, {4, 256, 1}, {4, 256, 2.25}};
+static const RowVariant variants[] = {{4, 256, 2},   {2, 256, 2}, {8, 256, 2},   {4, 512, 2},
+                                      {2, 512, 2},   {4, 128, 2}, {2, 128, 2},   {4, 256, 0},
+                                      {4, 256, 1.5}, {4, 256, 1}, {4, 256, 2.25}};
 
 static ExprList only(const Expr *const *index) { return (ExprList){(const Expr **)index, 1, 1}; }
 
@@ -134,7 +134,7 @@ static int team_for(double threads) {
   return threads <= WARP ? power_of_two_for(threads, WARP) : WARP * (int)ceil(threads / WARP);
 }
 
-static void look_ahead(const Survey *survey, Variant variant, Layout *layout) {
+static void look_ahead(const Survey *survey, RowVariant variant, Layout *layout) {
   double bytes = bytes_read_along(survey->c->ir, survey->accesses, survey->column);
   if (bytes)
     layout->lookahead = (int)(variant.megabytes * (1 << 20) / bytes / axis_tile(layout->column));
@@ -148,7 +148,7 @@ static bool has_few_rows(const Survey *survey, int blocks_each) {
 }
 
 // The slots that small blocks need are limited by registers, of which a point takes about one.
-static void spread_over_cluster(const Survey *survey, int64_t vectors, Variant variant,
+static void spread_over_cluster(const Survey *survey, int64_t vectors, RowVariant variant,
                                 Layout *layout) {
   Axis *column = &layout->column;
   int along = 0; // a lean row reads one tensor and writes one, besides a few values of its own
@@ -166,7 +166,7 @@ static void spread_over_cluster(const Survey *survey, int64_t vectors, Variant v
   look_ahead(survey, variant, layout);
 }
 
-static void hold_row(const Survey *survey, int64_t vectors, int slots, Variant variant,
+static void hold_row(const Survey *survey, int64_t vectors, int slots, RowVariant variant,
                      Layout *layout) {
   Axis *column = &layout->column;
   int most_slots = (int)larger(smaller(held_points(survey) / column->vector, MOST_SLOTS), 1);
@@ -247,7 +247,7 @@ static void make_room_for_loads(PointBytes bytes, int rows, Layout *layout) {
 }
 
 // With too few rows to fill the GPU, each tile of a row gets a block.
-static bool scan_across_blocks(const Survey *survey, Variant variant, Layout *layout) {
+static bool scan_across_blocks(const Survey *survey, RowVariant variant, Layout *layout) {
   Compilation *c = survey->c;
   const Stage *stage = survey->stage;
   Axis column = {.threads = (int)larger(variant.threads, COMMON_BLOCK),
@@ -301,7 +301,7 @@ static bool rescales_online(const Survey *survey) {
   return false;
 }
 
-static void stream_row(const Survey *survey, Variant variant, int slots, Layout *layout) {
+static void stream_row(const Survey *survey, RowVariant variant, int slots, Layout *layout) {
   Ir *ir = survey->c->ir;
   Axis *column = &layout->column;
   // A step's points wait in registers for their maximum, and too many would crowd out other blocks.
@@ -333,7 +333,7 @@ static int64_t bounded_length(const Survey *survey) {
 }
 
 // A block stays for many rows, to keep their totals, and fetches each next one early.
-static void stay_for_totals(const Survey *survey, Variant variant, Axis *rows, Layout *layout) {
+static void stay_for_totals(const Survey *survey, RowVariant variant, Axis *rows, Layout *layout) {
   int groups = survey->stage->groups;
   if (typical_extent(survey->c->ir, survey->column) < LONG_TOTALLED_ROW)
     rows->threads =
@@ -355,7 +355,7 @@ Layout row_layout(const Survey *survey) {
     return tiny_rows(survey, layout, axis.indices, (int)length);
 
   choose_vector(survey, &layout);
-  Variant variant = variants[pick_variant(survey, COUNT_OF(variants))];
+  RowVariant variant = variants[pick_variant(survey, COUNT_OF(variants))];
   if (scan_across_blocks(survey, variant, &layout)) return layout;
   int vector = layout.column.vector, slots = variant.slots;
   if (vector * bytes_read_along(ir, survey->accesses, survey->column) < 8) slots *= 2;

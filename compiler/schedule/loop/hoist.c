@@ -151,11 +151,11 @@ typedef struct {
   Hoister *hoister;
   const Expr *pass;
   int free_level;
-} Scope;
+} HoistScope;
 
 static const Expr *over_all_passes(Rewrite *self, const Expr *expr) {
   Ir *ir = self->ir;
-  Scope scope = *(const Scope *)self->context;
+  HoistScope scope = *(const HoistScope *)self->context;
   const Stage *loop = scope.hoister->loop;
   if (expr == loop->pass) return scope.pass;
   if (expr->op == OP_READ && count_writers(stage_body(loop), expr->as.tensor->buffer)) {
@@ -183,7 +183,7 @@ static Stage hoisted(Hoister *hoister, const Stage *statement) {
   Store store = *statement->stores.items;
   const Expr *term = added_term(ir, &store);
   int level = store.indices.count;
-  Scope scope = {
+  HoistScope scope = {
       hoister,
       ir_index(ir, level, ir_integer(ir, 0), hoister->loop->passes, hoister->loop->loop->name),
       level + 1};
