@@ -14,6 +14,7 @@ import convolutions
 import epilogues
 import gathers
 import irregular
+import labels
 import linear_attention
 import loops
 import marks
@@ -54,6 +55,7 @@ THEMES = {
     themes.scans: 6,
     themes.scatters: 8,
     marks.marks: 2,
+    labels.labelled_rows: 1,
     irregular.ragged_rows: 3,
     irregular.short_axes: 3,
     irregular.deposits: 2,
