@@ -93,6 +93,17 @@ bool cache_read(CacheKind kind, Hash key, Bytes *contents) {
   return whole;
 }
 
+bool cache_holds_any(CacheKind kind) {
+  char directory[PATH_MAX];
+  DIR *folder = find_directory(directory) ? opendir(directory) : NULL;
+  if (!folder) return false;
+  bool holds = false;
+  for (struct dirent *entry; !holds && (entry = readdir(folder));)
+    holds = !strcmp(strchrnul(entry->d_name, '.'), suffixes[kind]);
+  closedir(folder);
+  return holds;
+}
+
 // ---- Surveying ----
 
 typedef struct {

@@ -21,6 +21,8 @@ typedef enum {
 
 bool cache_read(CacheKind kind, Hash key, Bytes *contents);
 
+bool cache_holds_any(CacheKind kind);
+
 // Whether the entry was written.
 bool cache_write(CacheKind kind, Hash key, const void *contents, size_t size);
 

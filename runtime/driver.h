@@ -54,6 +54,7 @@ enum {
   CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED = 115,
   CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
   CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION = 4,
+  CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
   CU_MEM_ALLOCATION_TYPE_PINNED = 1,
   CU_MEM_LOCATION_TYPE_DEVICE = 1,
   CU_MEMHOSTREGISTER_DEVICEMAP = 2,
@@ -89,6 +90,7 @@ enum {
   X(cuOccupancyMaxActiveClusters, "", int *, CUfunction, const CUlaunchConfig *)                   \
   X(cuLaunchKernel, "", CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,    \
     unsigned, CUstream, void **, void **)                                                          \
+  X(cuLaunchKernelEx, "", const CUlaunchConfig *, CUfunction, void **, void **)                    \
   X(cuTensorMapEncodeTiled, "", CUtensorMap *, int, unsigned, void *, const uint64_t *,            \
     const uint64_t *, const unsigned *, const unsigned *, int, int, int, int)                      \
   X(cuMemAlloc, "_v2", void **, size_t)                                                            \

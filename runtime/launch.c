@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+enum { GRAPHS_KEEP_OVERLAP = 12030 }; // the first driver whose graphs have edges of that kind
+
 // A context may have only a few of the GPU's multiprocessors, as a green one does.
 static tk_status check_cluster(LoadedPlan *loaded, const PlanLaunch *launch, CUfunction function) {
   CUlaunchAttribute size = {CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {launch->cluster, 1, 1}};
@@ -77,6 +79,7 @@ typedef struct {
   const Call *call;
   CUstream stream;
   bool capturing;
+  bool may_overlap; // the last work on the stream is a launch of this call
   char *scratch;
   void *fault;
 } PlanRun;
@@ -92,7 +95,22 @@ static uint64_t argument_bits(const PlanArgument *argument, const PlanRun *run) 
   return 0;
 }
 
-static tk_status launch_one(const PlanLaunch *launch, CUfunction function, const PlanRun *run) {
+static tk_status enqueue(const PlanLaunch *launch, CUfunction function, unsigned blocks,
+                         void **arguments, const PlanRun *run) {
+  if (!launch->starts_early || !run->may_overlap)
+    return CU(cuLaunchKernel, function, blocks, 1, 1, launch->threads, 1, 1, launch->shared_bytes,
+              run->stream, arguments, NULL);
+  CUlaunchAttribute early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
+  CUlaunchConfig config = {.grid = {blocks, 1, 1},
+                           .block = {launch->threads, 1, 1},
+                           .shared_bytes = launch->shared_bytes,
+                           .stream = run->stream,
+                           .attributes = &early,
+                           .attribute_count = 1};
+  return CU(cuLaunchKernelEx, &config, function, arguments, NULL);
+}
+
+static tk_status launch_one(const PlanLaunch *launch, CUfunction function, PlanRun *run) {
   int64_t blocks = formula_value(launch->blocks, run->call);
   if (blocks <= 0) return TK_OK;
   if (blocks > INT32_MAX)
@@ -109,13 +127,13 @@ static tk_status launch_one(const PlanLaunch *launch, CUfunction function, const
     TRY(tensor_map_encode(map, argument->map, values[i], run->call));
     pointers[i] = map++;
   }
-  tk_status status = CU(cuLaunchKernel, function, blocks, 1, 1, launch->threads, 1, 1,
-                        launch->shared_bytes, run->stream, pointers, NULL);
+  tk_status status = enqueue(launch, function, blocks, pointers, run);
+  run->may_overlap = !run->capturing || driver.version >= GRAPHS_KEEP_OVERLAP;
   return launch_settle(status, launch->symbol, run->stream, run->capturing);
 }
 
 // Launches `first` to below `end`, which the first `entered` loops of the first are around already.
-static tk_status launch_range(const LoadedPlan *loaded, const PlanRun *run, int first, int end,
+static tk_status launch_range(const LoadedPlan *loaded, PlanRun *run, int first, int end,
                               int entered) {
   for (int i = first; i < end; entered = 0) {
     const PlanLaunch *launch = &loaded->plan->launches[i];
@@ -132,7 +150,7 @@ static tk_status launch_range(const LoadedPlan *loaded, const PlanRun *run, int 
   return TK_OK;
 }
 
-static tk_status launch_all(const LoadedPlan *loaded, const PlanRun *run) {
+static tk_status launch_all(const LoadedPlan *loaded, PlanRun *run) {
   TRY(launch_range(loaded, run, 0, loaded->plan->launch_count, 0));
   if (run->fault && driver.synchronous && !run->capturing)
     return faults_after_wait(loaded->modules->context->device, &run->stream);

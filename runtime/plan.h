@@ -104,6 +104,7 @@ typedef struct {
   int threads;         // in a one-dimensional block
   int shared_bytes;    // dynamic shared memory
   int cluster;         // the blocks in one, which its code fixes; or 0
+  bool starts_early;   // its code waits for the plan's launch before it, so the two may overlap
   const PlanArgument *arguments;
   int argument_count;
   const PlanLoop *loops; // that start with this launch, outermost first

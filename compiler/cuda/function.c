@@ -109,6 +109,7 @@ PlanLaunch cuda_function(Compilation *c, LaunchList launches, int number, Text *
                       .threads = function->threads,
                       .shared_bytes = function->shared_bytes,
                       .cluster = function->cluster,
+                      .starts_early = launch->starts_early,
                       .arguments = arguments,
                       .argument_count = signature.count};
 }

@@ -16,6 +16,7 @@ typedef struct {
   Function function;
   const char *symbol;
   LaunchFacts is;
+  bool starts_early;    // see PlanLaunch
   LIST(Repeat) repeats; // that start with this launch, outermost first
 } Launch;
 

@@ -16,6 +16,7 @@ __asm__(".pushsection .rodata\n"
         EMBED("arithmetic")
         EMBED("pattern")
         EMBED("memory")
+        EMBED("overlap")
         EMBED("reduce")
         EMBED("cluster")
         EMBED("scan")

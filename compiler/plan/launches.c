@@ -9,6 +9,7 @@
 #include "compiler/plan/direction.h"
 #include "compiler/plan/estimate.h"
 #include "compiler/plan/least.h"
+#include "compiler/plan/overlap.h"
 #include "compiler/plan/repeat.h"
 #include "compiler/plan/report.h"
 #include "compiler/plan/scratch.h"
@@ -174,6 +175,7 @@ void write_launches(const Candidate *candidate, Plan *plan) {
   Names *names = names_create(c->arena);
   add_launches(c, candidate->stages, names, &launches);
   const Expr *workspace = lay_out_scratch(c, launches);
+  overlap_launches(c, launches);
   Text kernels = {.arena = c->arena};
   PlanLaunch *planned = NEW_ARRAY(c->arena, PlanLaunch, launches.count);
   for (int i = 0; i < launches.count; i++) {

@@ -21,6 +21,7 @@ typedef enum {
   HAS_FAST_F64_MMA = 256, // mma.sync on f64, at twice the rate of the f64 lanes
   HAS_F8_MMA = 512,       // the tensor cores take 8-bit floats
   HAS_PAIRED_EXTREMES = 1024, // max and min on both 16-bit halves of a word, integers too
+  HAS_LAUNCH_OVERLAP = 2048,  // griddepcontrol
 } Feature;
 
 typedef struct {

@@ -96,13 +96,17 @@ VERSION_1 = bytes.fromhex(
 )
 
 
-@pytest.fixture
-def old_record(tkc):
+def store(tkc, name, contents):
     (tkc.folder / ".cache").mkdir()
-    path = tkc.folder / ".cache" / VERSION_1_NAME
-    path.write_bytes(VERSION_1)
+    path = tkc.folder / ".cache" / name
+    path.write_bytes(contents)
     path.chmod(0o600)
     return path
+
+
+@pytest.fixture
+def old_record(tkc):
+    return store(tkc, VERSION_1_NAME, VERSION_1)
 
 
 def test_a_record_of_version_1_is_migrated(tkc, old_record):
@@ -113,6 +117,16 @@ def test_a_record_of_version_1_is_migrated(tkc, old_record):
     assert old_record.read_bytes() == VERSION_1
     old_record.unlink()
     assert recorded(tkc, [*SIZES, "--gpu=a100"], TRANSPOSE) == winner
+
+
+def test_a_record_of_version_1_is_migrated_though_its_launches_now_overlap(tkc):
+    """The release wrote it for TWO_LAUNCHES at SIZES, on an H100's multiprocessors."""
+    contents = bytes.fromhex(
+        "746b630001000000e0f7fcbf0599e3c1f3c9fa7d5e1886c856ac8a9b4cf93e006a7f15fe4c895456"
+        "01000000000000000a0000000000000049d1a88e14e06708dc3a07bd39bbeb0c"
+    )
+    store(tkc, "c886185e7dfac9f3c1e39905bffcf7e0.tktuning", contents)
+    assert "1 x 256 x 4" in recorded(tkc, [*SIZES, "--gpu=h100"], TWO_LAUNCHES)["tk_two_y"]
 
 
 def test_the_plan_tells_of_records_of_version_1_that_fit_no_code(tkc, old_record):

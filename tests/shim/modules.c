@@ -138,20 +138,39 @@ static int check_launch(const Function *function, const Grid *grid) {
   return 0;
 }
 
-int cuLaunchKernel(const Function *function, unsigned blocks_x, unsigned blocks_y,
-                   unsigned blocks_z, unsigned threads_x, unsigned threads_y, unsigned threads_z,
-                   unsigned shared_bytes, void *stream, void **arguments, void **extra) {
-  PASS_ON(shim_enter_stream(__func__, stream));
-  if (extra || shared_bytes > (unsigned)(function->opted_bytes ?: DEFAULT_SHARED_LIMIT))
+typedef struct {
+  unsigned blocks[3], threads[3], shared_bytes;
+  void *stream;
+} LaunchConfig;
+
+static int launch(const char *call, const LaunchConfig *config, const Function *function,
+                  void **arguments, void **extra) {
+  const unsigned *blocks = config->blocks, *threads = config->threads;
+  PASS_ON(shim_enter_stream(call, config->stream));
+  if (extra || config->shared_bytes > (unsigned)(function->opted_bytes ?: DEFAULT_SHARED_LIMIT))
     return INVALID_VALUE;
   Grid grid = {.kernel = function->kernel,
                .arguments = arguments,
-               .blocks = {blocks_x, blocks_y, blocks_z},
-               .threads = {threads_x, threads_y, threads_z},
-               .dynamic_bytes = shared_bytes,
+               .blocks = {blocks[0], blocks[1], blocks[2]},
+               .threads = {threads[0], threads[1], threads[2]},
+               .dynamic_bytes = config->shared_bytes,
                .shared_limit = function->opted_bytes ? shim_shared_limit() : DEFAULT_SHARED_LIMIT};
   PASS_ON(check_launch(function, &grid));
   const char *problem = grid_run(&grid);
   if (problem) fprintf(stderr, "shim: in %s, %s\n", function->name, problem);
   return problem ? LAUNCH_FAILED : 0;
+}
+
+int cuLaunchKernel(const Function *function, unsigned blocks_x, unsigned blocks_y,
+                   unsigned blocks_z, unsigned threads_x, unsigned threads_y, unsigned threads_z,
+                   unsigned shared_bytes, void *stream, void **arguments, void **extra) {
+  LaunchConfig config = {
+      {blocks_x, blocks_y, blocks_z}, {threads_x, threads_y, threads_z}, shared_bytes, stream};
+  return launch(__func__, &config, function, arguments, extra);
+}
+
+// Launches never overlap here, so the attributes are not read.
+int cuLaunchKernelEx(const LaunchConfig *config, const Function *function, void **arguments,
+                     void **extra) {
+  return launch(__func__, config, function, arguments, extra);
 }

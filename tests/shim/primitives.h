@@ -94,6 +94,8 @@ inline unsigned lanes_that_agree(unsigned word, unsigned bit) {
 
 inline void keep_branch() {}
 inline void prefetch(const void *) {}
+inline void let_next_launch_start() {}
+inline void wait_for_earlier_launch() {}
 inline void read_eagerly(unsigned *words, const void *run) {
   const uint4 vector = *(const uint4 *)run;
   memcpy(words, &vector, sizeof vector);

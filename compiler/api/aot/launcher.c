@@ -232,8 +232,9 @@ static void write_launches(const Writer *writer, const Variant *variant) {
     }
     text_printf(writer->text,
                 "    if (!error)\n      error = tk_start(module->functions[%d], %s, %d, %d, "
-                "stream, (void *[]){\n",
-                function++, spell_blocks(writer, launch), launch->threads, launch->shared_bytes);
+                "%s, &queue, (void *[]){\n",
+                function++, spell_blocks(writer, launch), launch->threads, launch->shared_bytes,
+                launch->starts_early ? "true" : "false");
     text_printf(writer->text, "%s          NULL});\n", text_string(&arguments));
     for (; loop_ends.count && loop_ends.items[loop_ends.count - 1] == launch + 1; loop_ends.count--)
       text_add(writer->text, "    }\n");
@@ -298,7 +299,9 @@ static void write_choice(const Writer *writer, const Choice *choice) {
 
 static void define_launch(const Writer *writer) {
   declare_launch(writer);
-  text_add(writer->text, " {\n  int error = 0;\n  (void)fault, (void)stream;\n");
+  text_add(writer->text,
+           " {\n  int error = 0;\n  tk_queue queue = {stream, module->driver, false};\n"
+           "  (void)fault, (void)queue;\n");
   write_checks(writer);
   for (int build = 0; build < writer->launchers->builds.count; build++) {
     const Choice *choice = choice_in(writer, build);
@@ -401,6 +404,7 @@ static void define_loading(Text *text, const Launchers *launchers, const char *p
       "  %1$s_module *made = calloc(1, sizeof *made);\n"
       "  int error = made ? tk_pick(tk_builds, %2$d, &made->build) : TK_NO_MEMORY;\n"
       "  if (!error) error = tk_count_multiprocessors(&made->multiprocessors);\n"
+      "  if (!error) error = cuDriverGetVersion(&made->driver);\n"
       "  if (!error) error = tk_load(&tk_builds[made->build], made->code, made->functions);\n"
       "  if (error) free(made);\n"
       "  *module = error ? NULL : made;\n"
@@ -421,10 +425,11 @@ void write_launcher_source(Text *text, const Launchers *launchers) {
               launchers->name, launcher_helpers);
   FOR_EACH (build, launchers->builds)
     if (build->function_count > most) most = build->function_count;
-  text_printf(text,
-              "struct %s_module {\n  int build, multiprocessors;\n  struct CUmod_st *code[%d];\n"
-              "  struct CUfunc_st *functions[%d];\n};\n\n",
-              prefix, most + 1, most);
+  text_printf(
+      text,
+      "struct %s_module {\n  int build, multiprocessors, driver;\n  struct CUmod_st *code[%d];\n"
+      "  struct CUfunc_st *functions[%d];\n};\n\n",
+      prefix, most + 1, most);
   for (int k = 0; k < launchers->exports.count; k++) {
     Writer writer = writer_for(text, launchers, k);
     define_workspace(&writer);

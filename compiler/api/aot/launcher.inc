@@ -4,6 +4,7 @@
 /* From libcuda. They are declared here so that no CUDA header is needed. */
 struct CUfunc_st;
 struct CUmod_st;
+int cuDriverGetVersion(int *version);
 int cuCtxGetDevice(int *device);
 int cuDeviceGetAttribute(int *value, int attribute, int device);
 int cuModuleLoadData(struct CUmod_st **module, const void *image);
@@ -13,6 +14,9 @@ int cuFuncSetAttribute(struct CUfunc_st *function, int attribute, int value);
 int cuLaunchKernel(struct CUfunc_st *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                    struct CUstream_st *stream, void **arguments, void **extra);
+struct CUlaunchConfig_st;
+int cuLaunchKernelEx(const struct CUlaunchConfig_st *config, struct CUfunc_st *function,
+                     void **arguments, void **extra);
 struct CUtensorMap_st;
 int cuTensorMapEncodeTiled(struct CUtensorMap_st *map, int type, unsigned rank, void *address,
                            const uint64_t *extents, const uint64_t *strides, const unsigned *box,
@@ -160,10 +164,34 @@ TK_HELPER int tk_encode(tk_tensor_map *map, int type, int swizzle, int promotion
                                 strides + 1, box, steps, 0, swizzle, promotion, 0);
 }
 
+/* The launches of one call. */
+typedef struct {
+  struct CUstream_st *stream;
+  int driver;
+  bool has_started; /* so the last work on the stream is one of them */
+} tk_queue;
+
+/* A kernel that `waits` for the launch before it may start early. Before CUDA 12.3, a graph that
+   captures the stream has no such edges. */
 TK_HELPER int tk_start(struct CUfunc_st *function, int64_t blocks, unsigned threads,
-                       unsigned shared_bytes, struct CUstream_st *stream, void **arguments) {
+                       unsigned shared_bytes, bool waits, tk_queue *queue, void **arguments) {
   if (blocks <= 0) return 0;
   if (blocks > INT32_MAX) return TK_INVALID_VALUE;
-  return cuLaunchKernel(function, (unsigned)blocks, 1, 1, threads, 1, 1, shared_bytes, stream,
-                        arguments, NULL);
+  if (!waits || !queue->has_started || queue->driver < 12030) {
+    queue->has_started = true;
+    return cuLaunchKernel(function, (unsigned)blocks, 1, 1, threads, 1, 1, shared_bytes,
+                          queue->stream, arguments, NULL);
+  }
+  struct {
+    int id;
+    _Alignas(8) int value[16];
+  } programmatic_stream_serialisation = {6, {1}};
+  struct {
+    unsigned grid[3], block[3], shared_bytes;
+    struct CUstream_st *stream;
+    void *attributes;
+    unsigned attribute_count;
+  } config = {{(unsigned)blocks, 1, 1}, {threads, 1, 1}, shared_bytes, queue->stream,
+              &programmatic_stream_serialisation, 1};
+  return cuLaunchKernelEx((const struct CUlaunchConfig_st *)&config, function, arguments, NULL);
 }

@@ -51,14 +51,30 @@ static bool find_winner(Arena *arena, const Binding *binding, Facts facts, const
   return false;
 }
 
+static bool overlaps_launches(const Plan *plan) {
+  for (int i = 0; i < plan->launch_count; i++)
+    if (plan->launches[i].starts_early) return true;
+  return false;
+}
+
 Migration migrate_version_1(Arena *arena, const Binding *binding, const Facts *facts,
                             const Plan *usual, Hash key, Record *record) {
+  // The code that version 1 hashed has no overlap, which changes neither schedules nor variants.
+  Facts serial = *facts;
+  Plan serial_plan;
+  serial.target.features &= ~HAS_LAUNCH_OVERLAP;
+  if (overlaps_launches(usual)) {
+    if (!cache_holds_any(CACHE_TUNING_1) ||
+        lower_binding(arena, binding, &serial, &serial_plan) != TK_OK)
+      return VERSION_1_NONE;
+    usual = &serial_plan;
+  }
   int gpu[] = {facts->target.arch, facts->target.multiprocessors, facts->target.shared_bytes};
   Hash old_key = hash_bytes(hash_code(arena, binding, usual), gpu, sizeof gpu);
   Stored stored;
   Plan winner;
   if (!read_stored(old_key, &stored)) return VERSION_1_NONE;
-  if (!find_winner(arena, binding, *facts, usual, stored.code, &winner)) return VERSION_1_LAPSED;
+  if (!find_winner(arena, binding, serial, usual, stored.code, &winner)) return VERSION_1_LAPSED;
   *record = record_of(arena, usual, &winner);
   // The old record stays, since it may serve other calls that have the same code.
   if (record_write(arena, key, *record)) cache_write(CACHE_MIGRATED, old_key, "", 0);

@@ -29,6 +29,8 @@ enum class Teamwork {
 //   scaled_steps                  after these first steps, the sums are multiplied by `scale`
 //   partial_columns               with the fields of Promotion: how many a warpgroup sums at a time
 //   diagonal_blocks               each such part of the columns takes only its own part of a step
+//   waits                         whether it has to wait for an earlier launch
+//   left_is_input, right_is_input whether that side may be loaded before then
 // The hooks:
 //   load_left(batch, row tile, step, address, barrier), and load_right with the column tile
 //   epilogue(batch, row tile, column tile, row, column pair, sums[PRODUCTS][2], out[outputs][2])
@@ -49,6 +51,8 @@ template <class Shape> struct WgmmaProduct {
   static_assert(!SCALED_STEPS || (!SUBTOTAL_STEPS && SPLIT_K == 1),
                 "the main loop would stop wrongly");
   static constexpr bool ROLLED = Shape().rolled_epilogue, SPARSE = Shape().sparse;
+  static constexpr bool WAITS = Shape().waits, LEFT_EARLY = Shape().left_is_input,
+                        RIGHT_EARLY = Shape().right_is_input;
   static constexpr int ROWS = Left::ROWS, COLUMNS = Right::ROWS, PRODUCTS = Right::COUNT;
   static constexpr int SHARING = DOWN * ACROSS, CLUSTER = SHARING * SPLIT_K;
   static constexpr int WARPGROUPS = TEAMWORK == Teamwork::alone ? 1 : 2;
@@ -97,19 +101,36 @@ template <class Shape> struct WgmmaProduct {
   template <class LoadLeft, class LoadRight>
   __device__ __forceinline__ static void produce(Order order, Ring<SLOTS> ring, int first, int end,
                                                  LoadLeft load_left, LoadRight load_right) {
+    auto fetch = [&](TileIndex tile, int step, unsigned at, bool left, bool right) {
+      const unsigned slot = dynamic_shared() + at * SLOT_BYTES;
+      const bool my_turn = (step ^ blockIdx.x) % SHARING == 0; // to fetch for the cluster
+      if (left && (ACROSS == 1 || my_turn))
+        load_left(tile.batch, tile.row, step, slot, ring.full(at));
+      if (right && (DOWN == 1 || my_turn))
+        load_right(tile.batch, tile.column, step, slot + Left::BYTES, ring.full(at));
+    };
+    // An input fills its share of the ring while the launch before this one ends.
+    int number = blockIdx.x / CLUSTER, ahead = 0;
+    if constexpr (WAITS) {
+      if ((LEFT_EARLY || RIGHT_EARLY) && number < order.count()) ahead = min(SLOTS, end - first);
 #pragma unroll 1
-    for (int number = blockIdx.x / CLUSTER; number < order.count(); number += gridDim.x / CLUSTER) {
+      for (int at = 0; at < ahead; at++) {
+        ring.full(at).arrive_expecting(SLOT_BYTES);
+        fetch(own_tile(order, number), first + at, at, LEFT_EARLY, RIGHT_EARLY);
+      }
+      wait_for_earlier_launch();
+#pragma unroll 1
+      for (int at = 0; at < ahead; at++, ring.advance())
+        fetch(own_tile(order, number), first + at, at, !LEFT_EARLY, !RIGHT_EARLY);
+    }
+#pragma unroll 1
+    for (; number < order.count(); number += gridDim.x / CLUSTER, ahead = 0) {
       const TileIndex tile = own_tile(order, number);
 #pragma unroll 1
-      for (int step = first; step < end; step++, ring.advance()) {
-        const unsigned slot = dynamic_shared() + ring.slot * SLOT_BYTES;
-        const Mbarrier full = ring.full(ring.slot);
-        const bool my_turn = (step ^ blockIdx.x) % SHARING == 0; // to fetch for the cluster
+      for (int step = first + ahead; step < end; step++, ring.advance()) {
         ring.wait_until_empty();
-        full.arrive_expecting(SLOT_BYTES);
-        if (ACROSS == 1 || my_turn) load_left(tile.batch, tile.row, step, slot, full);
-        if (DOWN == 1 || my_turn)
-          load_right(tile.batch, tile.column, step, slot + Left::BYTES, full);
+        ring.full(ring.slot).arrive_expecting(SLOT_BYTES);
+        fetch(tile, step, ring.slot, true, true);
       }
     }
     // The cluster's other blocks release slots at this block's barriers, so it must outlive that.
@@ -407,6 +428,7 @@ template <class Shape> struct WgmmaProduct {
     const Ring<SLOTS> ring{dynamic_shared() + BARRIERS};
     const int warp = warp_number(), part = blockIdx.x % SPLIT_K;
     int first = 0, end = 0;
+    if constexpr (WAITS && SPARSE) wait_for_earlier_launch();
     if constexpr (SPARSE)
       steps.start(ring.barriers + 16 * SLOTS, 128 * WARPGROUPS);
     else
@@ -424,6 +446,7 @@ template <class Shape> struct WgmmaProduct {
       if constexpr (SPLIT_K > 1) __syncwarp(), sync_cluster();
     } else {
       if constexpr (WARPGROUPS == 2) raise_register_limit<232>();
+      if constexpr (WAITS) wait_for_earlier_launch();
       consume(order, ring, warp - 4, first, end - first, steps, epilogue, scales, write, read,
               scale);
     }

@@ -1,6 +1,7 @@
 // Fills in the hooks of tk::WgmmaProduct.
 #include "compiler/schedule/product/wgmma.h"
 
+#include "compiler/codegen/wait.h"
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/product/format.h"
@@ -213,8 +214,13 @@ Function lower_wgmma(const Product *given, const WgmmaShape *shape, const Tensor
 
   const Expr *hooks[8] = {plus(ir, tiling_count(ir, t->depth), addend_steps(&p))};
   if (shape->is_sparse) hooks[0] = emit_sparse_tiles(t, tickets, !along[LEFT] || !along[RIGHT]);
-  for (int side = 0; side < SIDES; side++)
+  for (int side = 0; side < SIDES; side++) {
     hooks[1 + side] = emit_tma_loader(t, shape, side, along[side]);
+    const Statement *loader = t->function.body.items[t->function.body.count - 1];
+    shape_bool(&t->shape, side == LEFT ? "left_is_input" : "right_is_input",
+               touches_only_inputs(p.c, &t->function, loader));
+  }
+  shape_bool(&t->shape, WAITS_ITSELF, false);
   hooks[4] = emit_promotion(t, promoted_terms(&p), shape->lengths[RIGHT]);
   const Expr *read = shape->teamwork == DEFERRING ? patchable_read(&p, patched) : NULL;
   if (read && (hooks[6] = emit_reader(t, read))) t->patched_read = read;

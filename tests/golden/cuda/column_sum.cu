@@ -4,6 +4,7 @@ extern "C" __global__ void __launch_bounds__(256) tk_column_sum_partialSum(
     const tk::bf16 *__restrict__ x, // [65536, 1024], aligned to 16 bytes
     float *__restrict__ partial_sum // scratch [256, 1024], aligned to 16 bytes
 ) {
+  tk::let_next_launch_start();
   const int block = blockIdx.x;
   const int thread = threadIdx.x;
   const int partn_vector = block * 32 + thread % 32;
@@ -47,6 +48,7 @@ extern "C" __global__ void __launch_bounds__(256) tk_column_sum_s(
     float *__restrict__ s, // [1024], aligned to 16 bytes
     const float *__restrict__ partial_sum // scratch [256, 1024], aligned to 16 bytes
 ) {
+  tk::wait_for_earlier_launch();
   const int block = blockIdx.x;
   const int thread = threadIdx.x;
   const int n = block * 16 + thread % 16;

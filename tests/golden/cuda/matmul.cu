@@ -37,6 +37,9 @@ extern "C" __global__ void __launch_bounds__(384, 1) __cluster_dims__(2) tk_matm
       int count = 1;
       bool along_rows = true;
     };
+    bool left_is_input = true;
+    bool right_is_input = true;
+    bool waits = false;
     int promoted_terms = 0;
     int columns_to_a_scale = 0;
     struct Output {
