@@ -159,6 +159,9 @@ static PyObject *tuple_of(const int64_t *numbers, int count) {
 static bool is_current_gpu(const Framework *framework, DLDevice device, bool *is) {
   *is = false;
   if (device.device_type == kDLCPU || framework->current_gpu == Py_None) return true;
+  // Asking the framework takes a twenty-fifth of a call's time.
+  int gpus;
+  if ((*is = tk_device_count(&gpus) == TK_OK && gpus == 1)) return true;
   PyObject *number = PyObject_CallNoArgs(framework->current_gpu);
   *is = number && PyLong_AsLong(number) == device.device_id;
   return done(number);
