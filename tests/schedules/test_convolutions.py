@@ -47,13 +47,18 @@ FORMS = {
         "x: bf16[B, 3, 40, 44], w: bf16[48, 3, 7, 7]) -> (y: f32[B, 48, 20, 22]",
         """y[b, o, i, j] =
           sum[c, r, s](pad(x[b, c, 2 * i + r - 3, 2 * j + s - 3], 0) * w[o, c, r, s])""",
-        r"(?s)x_packed \(scratch \[\d+, 45, 50, 4\]\).*wgmma",
+        r"(?s)x_packed \(scratch \[\d+, (45, 50, 4|20, 49, 24)\]\).*wgmma",
+    ),
+    "taps among the channels": (
+        "x: bf16[B, 12, 20, 12], w: bf16[48, 5, 5, 12]) -> (y: f32[B, 12, 20, 48]",
+        "y[b, i, j, o] = sum[r, s, c](pad(x[b, i - r + 2, j + 2 * s - 4, c], 0) * w[o, r, s, c])",
+        r"(?s)x_packed \(scratch \[\d+, 12, 28, 64\]\).*wgmma",
     ),
     "grouped in three dimensions": (
         "x: f16[B, 32, 3, 5, 9], w: f16[80, 16, 2, 3, 3]) -> (y: f32[B, 80, 3, 5, 9]",
         """y[b, o, d, i, j] = sum[c, q, r, s](
           pad(x[b, o // 40 * 16 + c, d - q, i + 2 * r - 2, j - s + 1], 0) * w[o, c, q, r, s])""",
-        r"(?s)x_packed \(scratch \[2, \d+, 4, 9, 11, 16\]\).*wgmma",
+        r"(?s)x_packed \(scratch \[2, \d+, (4, 9, 11, 16|3, 9, 11, 32)\]\).*wgmma",
     ),
     "groups of 32 channels": (
         "x: bf16[B, 8, 10, 128], w: bf16[128, 3, 3, 32]) -> (y: bf16[B, 8, 10, 128]",

@@ -7,7 +7,8 @@
 
 #include <math.h>
 
-enum { MOST_ELEMENTS = 16, MOST_LANES = 64, BYTES_IN_FLIGHT = 32, WORD_BYTES = 4 };
+enum { MOST_ELEMENTS = 16, MOST_DIVIDED = 32, MOST_LANES = 64 };
+enum { BYTES_IN_FLIGHT = 32, WORD_BYTES = 4 };
 
 static bool outside_reads(const Expr *expr, const void *context) {
   (void)context;
@@ -46,6 +47,23 @@ ExprList elements_of_a_point(Ir *ir, ExprList order) {
   return list_tail(order, count);
 }
 
+// A longer last axis is worth taking whole if a read divides it, since those divisions then fold.
+static ExprList divided_elements(const Survey *survey, ExprList order) {
+  Ir *ir = survey->c->ir;
+  if (order.count < 2) return (ExprList){0};
+  ExprList last = list_tail(order, 1);
+  int64_t length = fixed_points(ir, last);
+  if (!length || length > MOST_DIVIDED) return (ExprList){0};
+  FOR_EACH (access, survey->accesses) {
+    Linear offset = linear_of(access->offset);
+    for (int i = 0; access->heavy && i < offset.count; i++) {
+      const Expr *atom = offset.terms[i].atom;
+      if (atom->op == OP_FLOOR_DIVIDE && atom->args[0] == last.items[0]) return last;
+    }
+  }
+  return (ExprList){0};
+}
+
 // How many points make whole vectors of the widest heavy access, or 0 if one does not lie in order.
 static int points_for_whole_vectors(const Survey *survey, const Expr *point, int length) {
   int widest = 0, whole = VECTOR_BYTES;
@@ -58,7 +76,7 @@ static int points_for_whole_vectors(const Survey *survey, const Expr *point, int
       whole = WORD_BYTES;
       continue;
     }
-    if (access->in_loop || stride > MOST_ELEMENTS) return 0;
+    if (access->in_loop || stride > fmax(MOST_ELEMENTS, length)) return 0;
     widest = (int)larger(widest, access->element_bytes);
   }
   int bytes = length * widest;
@@ -70,6 +88,7 @@ bool interleaved_layout(const Survey *survey, ExprList order, Layout *layout) {
   Compilation *c = survey->c;
   Ir *ir = c->ir;
   ExprList elements = elements_of_a_point(ir, order);
+  if (!elements.count) elements = divided_elements(survey, order);
   if (survey->stage->stores.items[0].mode != STORE_SET ||
       !tells_elements_apart(survey, order, elements.count))
     return false;

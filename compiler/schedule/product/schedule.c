@@ -16,6 +16,7 @@
 #include "compiler/schedule/product/reshape.h"
 #include "compiler/schedule/product/symmetric.h"
 #include "compiler/schedule/product/wgmma.h"
+#include "compiler/schedule/product/windows.h"
 #include "compiler/stage/domain.h"
 
 #include <math.h>
@@ -100,6 +101,14 @@ static void offer_whole(const Product *p, Offers *offers) {
     offer_tiles(p->c, *p->stage, made, offers);
 }
 
+static void offer_folded(const Product *p, Offers *offers) {
+  for (int side = 0; side < SIDES && suits_wgmma(p); side++) {
+    Stage packed;
+    TensorList made = {0};
+    if (pack_folded_windows(p, side, &packed, &made)) offer_tiles(p->c, packed, made, offers);
+  }
+}
+
 static void offer_stored(const Product *p, Offers *offers) {
   Stage rest;
   TensorList made = {0};
@@ -155,6 +164,7 @@ static void offer_products(Compilation *c, const Stage *statement, StageList pla
     return;
   }
   offer_whole(&p, offers);
+  offer_folded(&p, offers);
   offer_stored(&p, offers);
   offer_mirrored(&p, offers);
   if (has_fixed_depth(&p)) offer_split_for_large_tiles(&p, parts, offers);

@@ -214,11 +214,22 @@ static bool needs_only_transposing(const Convolution *v) {
          index_end(v->channel)->range.low % step_terms(v->p) == 0;
 }
 
-static bool pack_side(const Product *p, int side, Stage *result, TensorList *made) {
-  Ir *ir = p->ir;
+static Convolution convolution_on(const Product *p, int side) {
   Convolution v = {p, .image = p->sides[side].operands.items[0],
                    .filter = p->sides[!side].operands.items[0]};
   find_windows(&v, side);
+  return v;
+}
+
+// How many of a result's terms lie side by side in the packed image.
+static int64_t terms_in_a_run(const Convolution *v) {
+  const Window *last = &v->windows[v->count - 1];
+  return v->channels * (llabs(last->dilation) > 1 ? 1 : index_end(last->tap)->range.low);
+}
+
+static bool pack_side(const Product *p, int side, Stage *result, TensorList *made) {
+  Ir *ir = p->ir;
+  Convolution v = convolution_on(p, side);
   if (!v.count || !order_depth(&v) || needs_only_transposing(&v)) return false;
   const Expr *image = pack_image(&v), *filter = image ? pack_filter(&v) : NULL;
   if (!filter) return false;
@@ -234,10 +245,40 @@ static bool pack_side(const Product *p, int side, Stage *result, TensorList *mad
   return true;
 }
 
+static bool may_be_packed(const Product *p, int side) {
+  return p->terms.count == 1 && !p->terms.items[0]->nesting && !has_range(p) && !p->block &&
+         p->terms.items[0]->type == p->sides[side].operands.items[0]->type;
+}
+
 bool pack_windows(const Product *p, int side, Stage *result, TensorList *made) {
-  if (p->terms.count > 1 || p->terms.items[0]->nesting || has_range(p) || p->block ||
-      p->terms.items[0]->type != p->sides[side].operands.items[0]->type)
-    return false;
+  if (!may_be_packed(p, side)) return false;
   Product apart = with_depth_separated(p);
   return apart.depth.count > 1 && pack_side(&apart, side, result, made);
+}
+
+// The stage with one index for the taps of the first window and the channels.
+static Stage with_taps_as_channels(const Convolution *v) {
+  const Product *p = v->p;
+  const Expr *joined[] = {v->windows[0].tap, v->channel}, *sum = p->reductions.items[0];
+  Reindexing to = reindexing_start(p->ir);
+  FOR_EACH (row, p->stage->rows) reindexing_keep(&to, *row);
+  FOR_EACH (index, p->depth)
+    if (*index != joined[0] && *index != joined[1]) reindexing_keep(&to, *index);
+  reindexing_join(&to, joined, COUNT_OF(joined));
+  const Expr *nest = nest_over(p->ir, OP_SUM, list_tail(to.indices, p->depth.count - 1),
+                               rewrite(to.rewrite, times(p->ir, v->image, v->filter)));
+  Rewrite *with = rewrite_create(p->ir);
+  rewrite_as(with, sum, ir_name(nest, sum->name));
+  return stage_rewrite(with, p->stage);
+}
+
+bool pack_folded_windows(const Product *p, int side, Stage *result, TensorList *made) {
+  if (p->depth.count < 2 || !may_be_packed(p, side)) return false;
+  Product apart = with_depth_separated(p), folded;
+  Convolution v = convolution_on(&apart, side);
+  if (v.count < 2 || !order_depth(&v) || terms_in_a_run(&v) >= step_terms(p)) return false;
+  Stage stage = with_taps_as_channels(&v);
+  const char *note = NULL;
+  return find_product(p->c, COPY_ARRAY(p->ir->arena, &stage, 1), &folded, &note) &&
+         folded.format == p->format && pack_side(&folded, side, result, made);
 }

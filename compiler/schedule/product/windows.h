@@ -9,4 +9,8 @@
 // Packs the image on `side`, and the filters on the other. False if it has no such windows.
 bool pack_windows(const Product *p, int side, Stage *result, TensorList *made);
 
+// The same, where runs would leave steps part empty, with the outermost window written out among
+// the channels. The copy is larger, but the steps are fewer.
+bool pack_folded_windows(const Product *p, int side, Stage *result, TensorList *made);
+
 #endif
