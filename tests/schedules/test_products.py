@@ -61,6 +61,7 @@ PLANS = {
     "one row along the sum": (form("linear"), SQUARE | {"M": 1}, ["row"]),
     "small and many": (form("batched"), {"B": 9999, "M": 32, "N": 32, "K": 32}, ["product by mma"]),
     "few results": (matmul(), {"M": 64, "N": 64, "K": 1 << 20}, [WGMMA, "column"]),
+    "very few results": (matmul(), {"M": 8, "N": 8, "K": 1 << 22}, ["product by mma", "column"]),
     "unequal parts": (
         form("gradient"),
         {"M": 256, "N": 2304, "K": 1 << 17},
@@ -236,6 +237,20 @@ def test_products_that_share_a_main_loop(request, name, where):
     assert "as one" not in launch
     options = [*options_for(sizes), "--random", "--verify"]
     assert "agrees" in device.run("-", *options, input=source).stdout
+
+
+@pytest.mark.parametrize("type_", ["f32", "bf16"])
+def test_a_long_sum_with_few_results_is_tiled(gpu, type_):
+    source = f"""kernel k(a: {type_}[K, M], b: {type_}[K, N]) -> (c: f32[M, N]) {{
+      c[m, n] = sum[k](a[k, m] * b[k, n]) }}"""
+    terms, chance = 1_000_003, np.random.default_rng(0)
+    plan = emit(gpu.tkc, "plan", source, {"M": 9, "N": 11, "K": terms})
+    assert launches(plan)[0].startswith("product")
+    a, b = (chance.integers(-1, 2, (terms, side)).astype(np.float32) for side in (9, 11))
+    np.save(gpu.tkc.folder / "a", a)
+    np.save(gpu.tkc.folder / "b", b)
+    gpu.run("-", "a=a.npy", "b=b.npy", "-o", "got", input=source)
+    np.testing.assert_array_equal(np.load(gpu.tkc.folder / "got/c.npy"), a.T @ b)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,10 @@
 
 enum { LEAST_TILE = 256, LEAST_DEPTH = 8, LEAST_ONE_ROW = 1024 };
 
+// A layout would read each operand of a long sum again for each result. That costs more than tiles
+// that are mostly empty.
+enum { LONG_SUM = 256, MANY_TERMS = 1 << 16, LEAST_TILE_OF_A_LONG_SUM = 64 };
+
 static int least_side(const Product *p) { return suits_tensor_cores(p) ? 2 : 4; }
 
 // A vector times a matrix that lies across the sum would otherwise take two launches.
@@ -26,8 +30,10 @@ bool fills_tiles(const Product *p) {
   if (!p->sides[LEFT].indices.count) return suits_one_row(p);
   double rows = typical_points(p->ir, p->sides[LEFT].indices);
   double columns = typical_points(p->ir, p->sides[RIGHT].indices);
-  return shortest_side(p) >= least_side(p) && rows * columns >= LEAST_TILE &&
-         typical_points(p->ir, p->depth) >= LEAST_DEPTH;
+  double terms = typical_points(p->ir, p->depth);
+  bool is_long = terms >= LONG_SUM && terms * typical_points(p->ir, p->batch) >= MANY_TERMS;
+  return shortest_side(p) >= least_side(p) && terms >= LEAST_DEPTH &&
+         rows * columns >= (is_long ? LEAST_TILE_OF_A_LONG_SUM : LEAST_TILE);
 }
 
 bool reduces_a_reduction(const Product *p) {

@@ -16,14 +16,15 @@
 #include <math.h>
 
 enum { LANES = 4, WIDEST_COPY = 16, REGISTERS = 64 * 1024, MOST_REGISTERS = 255 };
-enum { LONGEST_LOOP = 4096, SPARE_REGISTERS = 16, MOST_BLOCKS = 4 };
+enum { LONGEST_LOOP = 4096, SPARE_REGISTERS = 16, MOST_BLOCKS = 4, MOST_LONE_WARPS = 16 };
 enum { LONE_TILE_INSTRUCTIONS = 200000 }; // that could have run in the time
 
 static const RegisterShape shapes[] = {
     {{128, 256}, {8, 16}, 8, 2}, {{128, 128}, {8, 16}, 8, 1}, {{128, 128}, {8, 8}, 8, 1},
     {{64, 128}, {8, 8}, 8, 1},   {{64, 64}, {4, 8}, 16, 1},   {{64, 64}, {4, 4}, 16, 1},
     {{64, 64}, {4, 4}, 8, 1},    {{16, 128}, {4, 4}, 16, 1},  {{128, 32}, {4, 4}, 16, 1},
-    {{32, 128}, {4, 8}, 8, 1},   {{32, 32}, {4, 4}, 16, 1},   {{32, 32}, {4, 4}, 4, 1},
+    {{32, 128}, {4, 8}, 8, 1},   {{32, 32}, {4, 4}, 16, 1},   {{16, 32}, {4, 4}, 16, 1},
+    {{32, 32}, {4, 4}, 4, 1},
 };
 
 static int threads_of(const RegisterShape *shape) {
@@ -67,7 +68,8 @@ static int shared_bytes(const Product *p, const RegisterShape *shape) {
 
 static int resident_blocks(const Product *p, const RegisterShape *shape) {
   int registers = threads_of(shape) * (registers_needed(p, shape) + SPARE_REGISTERS);
-  return (int)smaller(larger(REGISTERS / registers, 1), MOST_BLOCKS);
+  int most = threads_of(shape) == WARP ? MOST_LONE_WARPS : MOST_BLOCKS;
+  return (int)smaller(larger(REGISTERS / registers, 1), most);
 }
 
 // The instructions of the busiest multiprocessor for each term.

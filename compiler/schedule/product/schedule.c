@@ -31,6 +31,11 @@ static bool has_fixed_depth(const Product *p) {
   return is_constant(point_count(p->ir, p->depth.items, p->depth.count));
 }
 
+static bool has_one_warp_of_results(const Product *p) {
+  return typical_points(p->ir, p->sides[LEFT].indices) <= 16 &&
+         typical_points(p->ir, p->sides[RIGHT].indices) <= 32;
+}
+
 // How many parts of the depth it would take to give every multiprocessor work.
 static int parts_wanted(const Product *p) {
   // With the results unbounded too, the parts could outgrow the operands.
@@ -44,6 +49,7 @@ static int parts_wanted(const Product *p) {
   bool has_clusters = suits_wgmma(p) && will_be_copied(p);
   // A skinny product is bound by memory, so it needs many blocks' loads in flight.
   int blocks_each = has_clusters ? 1 : shortest_side(p) < TYPICAL_TILE ? 10 : 4;
+  if (has_one_warp_of_results(p)) blocks_each = 16;
   double parts = blocks_each * target.multiprocessors / tiles;
   // A sum whose length is left to run time may be vast.
   if (has_fixed_depth(p)) parts = fmin(parts, typical_points(p->ir, p->depth) / SHORTEST_PART);
