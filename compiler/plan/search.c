@@ -215,10 +215,26 @@ static tk_status try_keeping_rows(Search *search, Leader *leader, double least) 
   return TK_OK;
 }
 
+static double time_of_scratch(const Candidate *candidate) {
+  double storing = 0;
+  FOR_EACH (stage, candidate->stages)
+    FOR_EACH (store, stage->stores)
+      if (store->target && store->target->buffer->parameter < 0)
+        storing += round_trip_time(&candidate->c->facts->target,
+                                   tensor_bytes(candidate->c->ir, store->target));
+  return storing;
+}
+
+// The time of scratch that is `spared` is no guess, so it needs no margin.
+static double time_for_chains_to_beat(const Candidate *other, double spared) {
+  return fmin(CHAINED_SHARE * other->time + (1 - CHAINED_SHARE) * fmax(spared, 0),
+              other->time - CHAINED_GAIN);
+}
+
 // A let costs little on chip, so a chain starts with them all stored, and has a search of its own.
 static tk_status try_chains(Search search, Leader *leader, double least) {
-  double to_beat =
-      fmin(CHAINED_SHARE * leader->candidate.time, leader->candidate.time - CHAINED_GAIN);
+  double scratch = time_of_scratch(&leader->candidate);
+  double to_beat = time_for_chains_to_beat(&leader->candidate, scratch);
   if (search.kernel->has_loops || least >= to_beat) return TK_OK;
   search.chains_must_beat = to_beat;
   search.storing.is_for_chains = true;
@@ -229,6 +245,8 @@ static tk_status try_chains(Search search, Leader *leader, double least) {
   double time;
   TRY(try_storing_all(&search, &chained, true, &time));
   if (time < 2 * to_beat) TRY(reverse_choices(&search, &chained, least));
+  to_beat =
+      time_for_chains_to_beat(&leader->candidate, scratch - time_of_scratch(&chained.candidate));
   if (chained.candidate.time < to_beat) *leader = chained;
   return TK_OK;
 }

@@ -123,7 +123,7 @@ typedef struct {
   const Stage *stage;
   CutRule rule;
   TensorList *made;
-  int weighed;
+  int weighed, costly;
   bool lacks_a_tensor, has_changed;
 } Cutter;
 
@@ -205,14 +205,19 @@ static const Expr *cut_if_repeated(Rewrite *self, const Expr *expr) {
   Ir *ir = self->ir;
   if (!type_is_float(expr->type) || expr->op == OP_READ || !expr->uses ||
       repeats_of(self, expr) < OFTEN_REPEATED || cutter->weighed++ > MOST_WEIGHED ||
-      cutter->made->count >= MOST_CUT || own_instructions(ir, expr) < COSTLY)
+      cutter->made->count >= MOST_CUT || own_instructions(ir, expr) < cutter->costly)
     return NULL;
   const Expr *scope[MAX_LEVELS] = {0}, *moved = as_moved(self, expr, scope);
   return cut_out(cutter->c, moved, scope, cutter->made);
 }
 
+void cut_work_over(Compilation *c, Stage *statement, int instructions, TensorList *made) {
+  *statement = rewrite_in_scope(c->ir, statement, cut_if_repeated,
+                                &(Cutter){c, .made = made, .costly = instructions});
+}
+
 void cut_repeated_work(Compilation *c, Stage *statement, TensorList *made) {
-  *statement = rewrite_in_scope(c->ir, statement, cut_if_repeated, &(Cutter){c, .made = made});
+  cut_work_over(c, statement, COSTLY, made);
 }
 
 static const Expr *read_if_stored(Rewrite *self, const Expr *expr) {

@@ -25,6 +25,9 @@ bool cut_reductions(Compilation *c, Stage *stage, CutRule rule, TensorList *made
 // be worked out again at each step of that index.
 void cut_repeated_work(Compilation *c, Stage *statement, TensorList *made);
 
+// The same, where a part of so many instructions counts as costly.
+void cut_work_over(Compilation *c, Stage *statement, int instructions, TensorList *made);
+
 // The statement with reads for the values that scratch already holds. False if it has none.
 bool reuse_stored(Compilation *c, const Stage *statement, Stage *reusing);
 

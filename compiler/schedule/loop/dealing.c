@@ -13,6 +13,7 @@ enum {
   NEIGHBOURS = 4,
   MOST_COPIES = 512,
   LONGEST_UNROLLED = 160,
+  LONGEST_UNROLLED_SLOT = 160, // in instructions; copies of a longer one only crowd their cache
 };
 
 int dealt_dimension(const Team *team, const State *state) {
@@ -54,20 +55,37 @@ static bool runs_keep_all_busy(const Team *team, const Step *step) {
   return steps && 2 * steps <= 3 * fixed_steps(team, step->joined.indices.items[0], members);
 }
 
+// In instructions, with its reductions written out.
+static double written_size(Ir *ir, const Expr *value) {
+  ExprList nodes = walk_all(ir->arena, &value, 1, outside_reductions, NULL);
+  double size = 0;
+  FOR_EACH (node, nodes) {
+    if (is_reduction(*node))
+      size += typical_extent(ir, reduction_index(*node)) * written_size(ir, reduction_body(*node));
+    else if ((*node)->type != TYPE_I64 && (*node)->op != OP_READ && (*node)->count)
+      size += operation_size(*node);
+  }
+  return size;
+}
+
 Dealing deal_statement(const Team *team, const Step *step, int members) {
+  Ir *ir = team->nest->c->ir;
   const Store *store = &step->store;
-  if (members == 1 || !store->indices.count) return (Dealing){store, NULL};
+  if (members == 1 || !store->indices.count) return (Dealing){.store = store};
   const State *state = store->target ? state_of(team->nest, store->target) : NULL;
   int dimension = dealt_dimension(team, state);
   if (dimension >= 0 && store->subscripts[dimension]->op == OP_INDEX)
-    return (Dealing){store, store->subscripts[dimension]};
+    return (Dealing){store, .index = store->subscripts[dimension]};
   FOR_EACH (index, store->indices)
-    if (runs_over_the_group(team, store->value, *index)) return (Dealing){store, *index};
+    if (runs_over_the_group(team, store->value, *index)) return (Dealing){store, .index = *index};
   int elements = state && state->is_read && !team->is.is_grid ? own_elements(state) : 0;
   if ((elements && elements <= MOST_COPIED_ELEMENTS) || reduces_the_group(team, store->value))
-    return (Dealing){store, NULL};
+    return (Dealing){.store = store};
   const Store *joined = runs_keep_all_busy(team, step) ? &step->in_runs : &step->joined;
-  return (Dealing){joined, joined->indices.items[0]};
+  double points = typical_points(ir, list_tail(joined->indices, joined->indices.count - 1));
+  return (Dealing){joined, joined->indices.items[0],
+                   points * written_size(ir, joined->value) > LONGEST_UNROLLED_SLOT &&
+                       fixed_steps(team, joined->indices.items[0], members) > 1};
 }
 
 Dealing deal_transfer(const Team *team, const State *state) {
@@ -90,7 +108,7 @@ Dealing deal_transfer(const Team *team, const State *state) {
     store = joined_store(ir, &store);
     index = store.indices.items[0];
   }
-  return (Dealing){COPY_ARRAY(ir->arena, &store, 1), index};
+  return (Dealing){COPY_ARRAY(ir->arena, &store, 1), .index = index};
 }
 
 bool is_dealt_reduction(const Team *team, const Expr *reduction, int members) {
@@ -145,7 +163,7 @@ typedef struct {
   double steps[MAX_LEVELS];
   int copies[MAX_LEVELS + 1]; // that those below a level make
   Levels unrolled;
-  const Expr *dealt;
+  const Expr *dealt, *rolled;
 } Around;
 
 typedef struct {
@@ -158,8 +176,12 @@ static void open_level(const Visitor *visitor, Around *around, const Expr *index
   Ir *ir = visitor->team->nest->c->ir;
   int level = index->as.number;
   int64_t steps = fixed_steps(visitor->team, index, sharers);
-  bool unrolls = is_unrolled(steps, around->copies[level]) && !visitor->team->is.is_grid;
-  around->steps[level] = ceil(expected_trips(ir, index) / sharers);
+  bool unrolls = is_unrolled(steps, around->copies[level]) && !visitor->team->is.is_grid &&
+                 index != around->rolled;
+  // A warp runs for as long as its longest lane.
+  bool varies = around->dealt && index != around->dealt && index->needs & around->dealt->uses &&
+                is_triangular(visitor->team->nest, index);
+  around->steps[level] = ceil((varies ? typical_extent : expected_trips)(ir, index) / sharers);
   around->copies[level + 1] = around->copies[level] * (unrolls ? (int)steps : 1);
   around->unrolled = (around->unrolled & (index->uses - 1)) | (unrolls ? index->uses : 0);
 }
@@ -193,6 +215,7 @@ static void visit_all(Visitor *visitor, const Around *around, ExprList roots) {
     }
     const Expr *index = reduction_index(*node);
     Around inner = *around;
+    inner.rolled = NULL;
     if (inner.dealt && inner.dealt->as.number >= levels_above((*node)->needs)) inner.dealt = NULL;
     bool is_dealt = !inner.dealt && is_dealt_reduction(visitor->team, *node, visitor->members);
     if (is_dealt) inner.dealt = index;
@@ -210,7 +233,9 @@ Visits visit_statement(const Team *team, const Step *step, int members) {
   if (team->visits[step->number].count) return team->visits[step->number];
   Visitor visitor = {team, .members = members};
   Dealing dealing = deal_statement(team, step, members);
-  Around around = {.copies = {team->is.parts}, .dealt = dealing.index};
+  Around around = {.copies = {team->is.parts},
+                   .dealt = dealing.index,
+                   .rolled = dealing.is_rolled ? dealing.index : NULL};
   int sharers = team->is.is_grid ? members * c->facts->target.multiprocessors : members;
   FOR_EACH (index, dealing.store->indices)
     open_level(&visitor, &around, *index, *index == dealing.index ? sharers : 1);

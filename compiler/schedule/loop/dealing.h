@@ -16,6 +16,7 @@ int dealt_dimension(const Team *team, const State *state);
 typedef struct {
   const Store *store;
   const Expr *index; // that is shared out; with none, all the threads run through it all
+  bool is_rolled;    // the loop over that index is not written out
 } Dealing;
 
 // `members` is 1 in a loop that is scanned, and otherwise the team's.

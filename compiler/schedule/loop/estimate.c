@@ -24,6 +24,9 @@ enum {
   L1_BYTES = 192 << 10,
 };
 
+// Outside loops, no address or guard is worked out once for many passes.
+static const double ADDRESSING = 1.3;
+
 typedef struct {
   const Tensor *tensor;
   double bytes; // that all the threads have moved so far
@@ -250,6 +253,7 @@ void estimate_team(Team *team) {
     tally.latency =
         2 * tally.latency + MEMORY_LATENCY * (3 + (double)team->segments / team->is.members);
   }
+  if (!team->nest->loops.count) work.instructions *= ADDRESSING;
   work.blocks = typical_blocks(team);
   work.threads = team_threads(team);
   double threads = work.blocks * work.threads;

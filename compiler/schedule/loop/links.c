@@ -10,6 +10,7 @@ enum {
   BUSY_POINTS = 96,   // of one problem, which keep a large team busy
   MOST_POINTS = 2048, // likewise
   LONG_TERMS = 8,
+  COSTLY = 10, // instructions, which are worth a place on chip
 };
 
 typedef struct {
@@ -72,7 +73,7 @@ static void link_statement(Linker *linker, const Stage *given, int depth) {
   if (reorder_contractions(c->ir, &statement, &reordered)) statement = reordered;
   if (depth < DEEPEST) {
     cut_reductions(c, &statement, (CutRule){.only_repeated = true}, &linker->made);
-    cut_repeated_work(c, &statement, &linker->made);
+    cut_work_over(c, &statement, COSTLY, &linker->made);
     statement = rewrite_in_scope(c->ir, &statement, cut_gather, linker);
     if (typical_points(c->ir, statement.stores.items->indices) < BUSY_POINTS * linker->problems)
       statement = rewrite_in_scope(c->ir, &statement, cut_inner_reduction, linker);

@@ -164,12 +164,14 @@ Point *open_index(const Point *outer, const Expr *index, const Expr *member, con
   if (sharers)
     count = simple(ir, OP_FLOOR_DIVIDE, shifted(ir, plus(ir, extent, sharers), -1), sharers);
   int64_t steps = fixed_steps(w->team, index, sharers ? outer->members : 1);
-  bool unrolls = is_unrolled(steps, outer->copies) && !w->team->is.is_grid;
+  bool unrolls =
+      is_unrolled(steps, outer->copies) && !w->team->is.is_grid && index != outer->rolled;
   if (unrolls) count = ir_integer(ir, steps);
   Statement *loop = NULL;
   *step = is_integer(count, 1) ? ir_integer(ir, 0)
                                : open_count(w, sharers ? "slot" : index->name, count, &loop);
   if (loop) loop->unrolled = unrolls;
+  if (loop && index == outer->rolled) loop->most_copies = 1;
   const Expr *place =
       sharers ? dealt_place(ir, dealt_run(w->team, index), *step, member, sharers) : *step;
   const Expr *is_inside = below(ir, place, extent);
@@ -180,6 +182,7 @@ Point *open_index(const Point *outer, const Expr *index, const Expr *member, con
 
   Point *at = inner_point(outer, index, *step, plus(ir, low, place));
   at->loop = loop;
+  at->rolled = NULL;
   at->copies *= unrolls ? (int)steps : 1;
   if (sharers) at->dealt = index;
   return at;

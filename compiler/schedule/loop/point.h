@@ -14,8 +14,9 @@ typedef struct {
   const Expr *steps[MAX_LEVELS]; // of the thread's loop over each index
   Statement *loop;               // the innermost, or null if it takes one step
   const Expr *dealt;             // the index that is shared out around this point, or null
-  const Expr *side;              // which of the team's parts
-  const State *in_memory;        // which is being moved, so that its reads go there; or null
+  const Expr *rolled;     // the next index to open, if its loop is not to be written out; or null
+  const Expr *side;       // which of the team's parts
+  const State *in_memory; // which is being moved, so that its reads go there; or null
 } Point;
 
 // point.c

@@ -154,6 +154,7 @@ static void write_task(NestWriter *w, Task task) {
   ExprList roots = {0}, indices = task.dealing.store->indices;
   store_roots(ir->arena, task.dealing.store, &roots);
   write_ready_reductions(at, roots, 0);
+  if (task.dealing.is_rolled) at->rolled = task.dealing.index;
   FOR_EACH (index, indices) {
     if (index + 1 == indices.items + indices.count && can_be_a_lane(at, &task, roots, *index)) {
       lane = lane_of(ir, fixed_steps(w->team, *index, 1));
@@ -183,7 +184,7 @@ void hold_inputs(NestWriter *w) {
       PUSH(ir->arena, declaration->extents,
            (int)fixed_steps(team, *index, *index == held->dealt ? team->is.members : 1));
     Store store = {.indices = held->indices, .value = element, .condition = ir_bool(ir, true)};
-    write_task(w, (Task){{&store, held->dealt}, .home = IN_REGISTERS, .held = i});
+    write_task(w, (Task){{&store, .index = held->dealt}, .home = IN_REGISTERS, .held = i});
   }
 }
 
@@ -243,9 +244,9 @@ static void write_normalising(NestWriter *w, Task task) {
                                     .condition = ir_bool(ir, true)};
   FOR_EACH (index, store->indices)
     if ((*index)->uses & b->needs) PUSH(ir->arena, divisors.indices, *index);
-  write_task(w, (Task){{&divisors, NULL}, .is_an_effect = true, .held = -1});
+  write_task(w, (Task){{.store = &divisors}, .is_an_effect = true, .held = -1});
   quick.value = call(ir, TYPE_F32, is_a_share ? ".share" : ".divide", division, a, b, NULL);
-  write_task(w, (Task){{&quick, NULL}, task.axes, task.home, .held = -1});
+  write_task(w, (Task){{.store = &quick}, task.axes, task.home, .held = -1});
   open_if(w->e, call(ir, TYPE_BOOL, ".has_failed", division, NULL));
   write_task(w, task);
   leave_to(w->e, around);

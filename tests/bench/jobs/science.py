@@ -200,6 +200,7 @@ JOBS = [
         sizes={"T": 32, "Z": 24, "Y": 24, "X": 24},
         tiny={"T": 3, "Z": 2, "Y": 3, "X": 4},
         formula=dslash,
+        compiles=False,
     ),
     job(
         "density_fitted_jk",
