@@ -17,6 +17,7 @@
 
 enum { LANES = 4, WIDEST_COPY = 16, REGISTERS = 64 * 1024, MOST_REGISTERS = 255 };
 enum { LONGEST_LOOP = 4096, SPARE_REGISTERS = 16, MOST_BLOCKS = 4, MOST_LONE_WARPS = 16 };
+enum { COST_OF_A_READ = 4 }; // in instructions, with its address and its guard
 enum { LONE_TILE_INSTRUCTIONS = 200000 }; // that could have run in the time
 
 static const RegisterShape shapes[] = {
@@ -72,6 +73,16 @@ static int resident_blocks(const Product *p, const RegisterShape *shape) {
   return (int)smaller(larger(REGISTERS / registers, 1), most);
 }
 
+// The instructions that each tile spends on one computed term of one row, beyond moving it.
+static double cost_of_computing(const Product *p, int side) {
+  ExprList operands = p->sides[side].operands;
+  if (as_read(p->ir, operands.items[0])) return 0;
+  ExprList nodes = walk_all(p->ir->arena, operands.items, operands.count, NULL, NULL);
+  double cost = arithmetic_cost(p->ir->arena, operands);
+  FOR_EACH (node, nodes) cost += (*node)->op == OP_READ ? COST_OF_A_READ : 0;
+  return cost;
+}
+
 // The instructions of the busiest multiprocessor for each term.
 static double estimate(const Product *p, const RegisterShape *shape) {
   int points = shape->own[LEFT] * shape->own[RIGHT], cost = term_cost(p);
@@ -79,7 +90,8 @@ static double estimate(const Product *p, const RegisterShape *shape) {
   for (int side = 0; side < SIDES; side++) {
     tiles *= ceil(typical_points(p->ir, p->sides[side].indices) / shape->lengths[side]);
     moves +=
-        operand_words(p, side) * (shape->own[side] * threads_of(shape) + 8 * shape->lengths[side]);
+        operand_words(p, side) * (shape->own[side] * threads_of(shape) + 8 * shape->lengths[side]) +
+        2 * cost_of_computing(p, side) * shape->lengths[side];
   }
   // Only the simplest terms leave room for the most results, and bools crowd the predicates.
   int most_points = p->terms.items[0]->type == TYPE_BOOL ? 16 : cost > 1 ? 64 : 128;

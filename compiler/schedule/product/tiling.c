@@ -7,6 +7,8 @@
 
 #include <math.h>
 
+enum { MOST_PARTS_OF_A_POINT = 4 };
+
 const Expr *flat_position(Ir *ir, ExprList indices) {
   const Expr *flat = ir_integer(ir, 0);
   FOR_EACH (index, indices)
@@ -105,6 +107,26 @@ static const Expr *load_run(Emitter *e, const Expr *read, const Run *run) {
   return local_element(ir, local, read->type, (ExprList){(const Expr **)&run->element, 1, 1});
 }
 
+// Where each lane reads one part of a point, as of a complex number, the run is of whole points.
+static bool run_of_points(Spot *spot, const Expr *read, Run *run) {
+  Ir *ir = spot->e->ir;
+  const Tensor *tensor = read->as.tensor;
+  const Expr *part = read->count ? read->args[read->count - 1] : read, *zero = ir_integer(ir, 0);
+  if (!is_constant(part) || tensor->buffer->strides || !spot->lane->range.high) return false;
+  const Expr *parts = tensor->shape[read->count - 1];
+  if (!is_constant(parts) || parts->range.high > MOST_PARTS_OF_A_POINT) return false;
+  const Expr *element = plus(ir, times(ir, spot->lane, parts), part);
+  const Expr *start = minus(ir, access_offset(spot, tensor, read->args), element);
+  const Expr *guard = access_guard(spot, tensor, read->args);
+  const Expr *all =
+      ir_index(ir, LANE_LEVELS, zero, times(ir, index_end(spot->lane), parts), "lane");
+  if ((start->needs | guard->needs) & spot->lane->uses || is_integer(guard, 0) ||
+      !find_run(ir, tensor, plus(ir, start, all), guard, run))
+    return false;
+  run->element = element;
+  return true;
+}
+
 static const Expr *load_read(Rewrite *self, const Expr *expr, const Expr *const *args) {
   (void)args;
   if (expr->op != OP_READ) return NULL;
@@ -115,14 +137,19 @@ static const Expr *load_read(Rewrite *self, const Expr *expr, const Expr *const 
   if (spot_run(spot, tensor, expr->args, ir_bool(self->ir, true), &run) &&
       (run.width > 2 || !(run.from || run.to)))
     return load_run(spot->e, expr, &run);
-  return lower_read(self, expr, spot_inside(spot, expr->uses));
+  if (!run_of_points(spot, expr, &run))
+    return lower_read(self, expr, spot_inside(spot, expr->uses));
+  const Expr *key = ir_op(self->ir, OP_AND, run.address, run.wanted);
+  if (!map_get(&spot->points, key)) map_put(&spot->points, key, load_run(spot->e, expr, &run));
+  const Expr *first = map_get(&spot->points, key);
+  return local_element(self->ir, first->as.local, expr->type, (ExprList){&run.element, 1, 1});
 }
 
 Spot *spot_start(Emitter *e, int lanes) {
   Ir *ir = e->ir;
   Spot *spot = NEW(ir->arena, Spot);
   const Expr *lane = ir_index(ir, LANE_LEVELS, ir_integer(ir, 0), ir_integer(ir, lanes), "lane");
-  *spot = (Spot){e, rewrite_create(ir), .lane = lane};
+  *spot = (Spot){e, rewrite_create(ir), .lane = lane, .points.arena = ir->arena};
   spot->at->context = spot;
   spot->at->before = lower_arithmetic_in_hook;
   spot->at->after = load_read;

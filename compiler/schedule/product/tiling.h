@@ -35,6 +35,7 @@ typedef struct {
   Rewrite *at;
   const Expr *lane;
   LIST(Edge) edges;
+  ExprMap points; // the registers that hold runs of whole points, by their address
 } Spot;
 
 Spot *spot_start(Emitter *e, int lanes);
