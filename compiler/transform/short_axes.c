@@ -16,6 +16,8 @@ enum {
   MOST_WRITTEN_NODES = 4096
 };
 
+enum { MOST_GATHERS = 48 }; // each holds its place and its value in registers until all are loaded
+
 // 0 unless the index has a few values, and always as many.
 static int short_extent(Ir *ir, const Expr *index) {
   const Expr *extent = index_extent(ir, index);
@@ -95,6 +97,13 @@ static Stage in_pieces(Ir *ir, const Stage *statement, const Expr *row, int coun
   return result;
 }
 
+static int count_gathers(Arena *arena, const Stage *stage) {
+  ExprList reads = stage_reads(arena, stage);
+  int count = 0;
+  FOR_EACH (read, reads) count += is_led_by_data(arena, (*read)->args, (*read)->count);
+  return count;
+}
+
 bool write_out_short_axes(Ir *ir, const Stage *statement, Stage *written) {
   const Store *first = statement->stores.items;
   if (!first->value->nesting || first->indices.count > statement->rows.count) return false;
@@ -113,17 +122,26 @@ bool write_out_short_axes(Ir *ir, const Stage *statement, Stage *written) {
   writing->context = &budget;
   writing->after = write_out_reduction;
   *written = stage_rewrite(writing, statement);
-  if (budget < 0) return false;
+  if (budget < 0 || count_gathers(ir->arena, written) > MOST_GATHERS) return false;
   const Expr *row = outer_short_row(ir, statement, sharing & ~in_products);
   if (row && can_afford(ir, stage_roots(ir->arena, written), row, &budget))
     *written = in_pieces(ir, written, row, short_extent(ir, row), ir_integer(ir, 1));
   return true;
 }
 
+// Whether `index` has a few values, and only offsets what `within` reads.
+static bool is_a_corner(Ir *ir, const Expr *index, const Expr *within) {
+  if (!short_extent(ir, index) || short_extent(ir, index) > FEW_TERMS) return false;
+  ExprList nodes = walk(ir->arena, within);
+  FOR_EACH (node, nodes)
+    for (int d = 0; (*node)->op == OP_READ && d < (*node)->count; d++)
+      if ((*node)->args[d] == index) return false;
+  return true;
+}
+
 static const Expr *write_out_corner(Rewrite *self, const Expr *expr, const Expr *const *args) {
   if (!is_reduction(expr) || !merges_results(expr->op)) return NULL;
-  int terms = short_extent(self->ir, args[0]);
-  return terms && terms <= FEW_TERMS ? write_out_reduction(self, expr, args) : NULL;
+  return is_a_corner(self->ir, args[0], args[1]) ? write_out_reduction(self, expr, args) : NULL;
 }
 
 // A row of a few values that all the reductions lack, or null.
@@ -145,14 +163,13 @@ static bool gathers_corners(Ir *ir, const Stage *statement) {
   ExprList reads = stage_reads(ir->arena, statement);
   FOR_EACH (it, reads) {
     const Expr *read = *it, *last = read->count ? read->args[read->count - 1] : read;
-    if (last->op != OP_INDEX || last->as.number < statement->rows.count ||
-        typical_extent(ir, last) <= FEW_TERMS ||
+    if (last->op != OP_INDEX || typical_extent(ir, last) <= FEW_TERMS ||
         !is_led_by_data(ir->arena, read->args, read->count - 1))
       continue;
     ExprList nodes = walk_all(ir->arena, read->args, read->count - 1, NULL, NULL);
     FOR_EACH (node, nodes)
       if ((*node)->op == OP_INDEX && (*node)->as.number >= statement->rows.count &&
-          short_extent(ir, *node) && short_extent(ir, *node) <= FEW_TERMS)
+          is_a_corner(ir, *node, read))
         return true;
   }
   return false;

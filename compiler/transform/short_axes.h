@@ -16,8 +16,8 @@ bool halve_row(Ir *ir, const Stage *statement, Stage *halved);
 // The same, but only for a definition whose halves then share reads.
 bool pair_halves(Ir *ir, const Stage *statement, Stage *paired);
 
-// For a sum over features that are gathered at a few corners, as in the gradient of where an image
-// is sampled. Writing out the corners leaves the features as the one column. False if it has none.
+// For features that are gathered at a few corners, under or around another reduction, as where an
+// image is sampled at many points. Writing out the corners leaves one column. False if it has none.
 bool write_out_corners(Ir *ir, const Stage *statement, Stage *written);
 
 // For a long reduction at a few lags, as in `sum[c](a[c, j] * b[c, j + s])`. With a store for each

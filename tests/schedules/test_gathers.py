@@ -22,6 +22,8 @@ CASES = {
     "confusion": ({"V": 2000, "N": 15001, "K": 2}, "its key's row"),
     "one_hot": ({"V": 999, "D": 12, "N": 999, "K": 3}, " kOP, in"),
     "cost_volume": ({"C": 100, "H": 288, "W": 128}, "launch 1: column"),
+    "sample_points": ({"V": 99, "D": 32, "N": 5001, "K": 4}, "launch 1: column"),
+    "filter_bank": ({"M": 80, "F": 41, "N": 3000}, "product in registers"),
     "rolled_windows": ({"U": 9, "D": 32}, "launch 1: fused attention"),
 }
 
@@ -98,6 +100,11 @@ def test_lags_share_their_loads(tkc):
 
 def test_a_range_from_floats_is_planned_at_its_real_length(tkc):
     assert " MOP, in" in plan_of(tkc, "shrink", {"N": 4096, "W": 4000, "P": 1000})
+
+
+def test_a_product_loads_complex_numbers_in_vectors(tkc):
+    given = defined("filter_bank", CASES["filter_bank"][0])
+    assert tkc("compile", *given, "--gpu", "h100").stdout.count("tk::load<8>(x") == 1
 
 
 def test_a_clamped_float_needs_no_bounds_check(tkc):

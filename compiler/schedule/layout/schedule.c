@@ -159,8 +159,10 @@ static void offer_layouts(Compilation *c, const Stage *given, StageList placed, 
   if (!is_short && write_out_lags(c->ir, given, lags))
     offer_shaped(c, lags, choose_rows(c->ir, lags), (CutRule){false, false}, -1, offers);
   Stage *corners = NEW(c->arena, Stage);
-  if (write_out_corners(c->ir, given, corners))
-    offer_shaped(c, corners, choose_rows(c->ir, corners), (CutRule){false, false}, -1, offers);
+  if (!write_out_corners(c->ir, given, corners)) return;
+  // Their bounds check rides in the same loop.
+  Stage joined = join_nested_reductions(c->ir, corners);
+  offer_shaped(c, corners, widen_reductions(c->ir, &joined), (CutRule){false, false}, -1, offers);
 }
 
 void offer_layout_within_limit(Compilation *c, const Stage *given, Offers *offers) {

@@ -95,7 +95,7 @@ def lags(g):
 def running_in_ragged_rows(g):
     """Running values that start with each row, in a store or in a reduction's terms."""
     kind, features = g.pick("float", "int"), g.indices(g.pick(0, 0, 1), g.pick(3, 16, 140))
-    terms = g.size(g.pick(2, 6) * g.room(features) ** 0.5, least=40)
+    terms = g.size(g.pick(1, 2) * g.room(features) ** 0.5, least=40)
     row, p, q = g.index(g.size(g.pick(2, 8, 70))), g.index(terms), g.index(terms)
     whole = row_ranges(g, row, terms)(row, p)
     so_far = f"{whole.split(' <= ')[0]} <= {q.name} {g.pick('<', '<=')} {p.name}"
