@@ -22,7 +22,7 @@ typedef struct {
   Tile tile;
   const Expr *step; // null if there is only one
   Place place;
-} Scatter;
+} AbsorbedScatter;
 
 static const Expr *cell(Ir *ir, CellsList all, const Tensor *target, const Expr *at) {
   FOR_EACH (own, all)
@@ -73,15 +73,15 @@ static void settle_reads(Tile *tile, CellsList all) {
   }
 }
 
-static void load_updates(Scatter *scatter) {
+static void load_updates(AbsorbedScatter *scatter) {
   Tile *tile = &scatter->tile;
   load_reads(tile, &scatter->place, stage_roots(tile->ir->arena, &tile->stage));
 }
 
 // Updates that take one step are loaded at once, so that no scatter waits for another's loads.
-static Scatter start_scatter(const Tile *map, const Stage *stage) {
+static AbsorbedScatter start_scatter(const Tile *map, const Stage *stage) {
   Ir *ir = map->ir;
-  Scatter scatter = {*map, NULL, place_start(ir)};
+  AbsorbedScatter scatter = {*map, NULL, place_start(ir)};
   scatter.tile.stage = *stage;
   const Expr *zero = ir_integer(ir, 0), *updates = stage->rows.items[INNER];
   int threads = block_threads(map->layout);
@@ -98,7 +98,8 @@ static Scatter start_scatter(const Tile *map, const Stage *stage) {
 }
 
 // `first` is the offset, in any of the targets, of the block's first element.
-static void make_update(Scatter *scatter, const Store *store, CellsList all, const Expr *first) {
+static void make_update(AbsorbedScatter *scatter, const Store *store, CellsList all,
+                        const Expr *first) {
   Emitter *e = scatter->tile.e;
   Ir *ir = e->ir;
   const Place *place = &scatter->place;
@@ -121,7 +122,7 @@ static void make_update(Scatter *scatter, const Store *store, CellsList all, con
   leave_to(e, around);
 }
 
-static void finish_scatter(Scatter *scatter, CellsList all, const Expr *first) {
+static void finish_scatter(AbsorbedScatter *scatter, CellsList all, const Expr *first) {
   Emitter *e = scatter->tile.e;
   Scope *around = e->scope;
   if (scatter->step) {
@@ -143,7 +144,7 @@ void make_absorbed_scatters(Tile *tile) {
   const Absorbed *absorbed = tile->layout->absorbed;
   CellsList all = {0};
   FOR_EACH (start, absorbed->starts) declare_cells(tile, start, &all);
-  LIST(Scatter) scatters = {0};
+  LIST(AbsorbedScatter) scatters = {0};
   FOR_EACH (stage, absorbed->scatters) PUSH(ir->arena, scatters, start_scatter(tile, stage));
   settle_reads(tile, all);
   const Expr *first = plus(

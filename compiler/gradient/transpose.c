@@ -122,7 +122,7 @@ typedef struct {
   const Expr *index, *stride;
 } Digit;
 
-typedef LIST(Digit) Digits;
+typedef LIST(Digit) DigitList;
 
 typedef struct {
   Ir *ir;
@@ -133,7 +133,7 @@ typedef struct {
   const Expr *lands;   // whether a term lands on the element
 } GatherSolver;
 
-static bool find_digits(GatherSolver *g, const Expr *expr, const Expr *stride, Digits *digits) {
+static bool find_digits(GatherSolver *g, const Expr *expr, const Expr *stride, DigitList *digits) {
   Ir *ir = g->ir;
   Linear sum = linear_of(expr);
   for (const Term *term = sum.terms; term < sum.terms + sum.count; term++) {
@@ -163,14 +163,14 @@ static void settle(GatherSolver *g, const Expr *index, const Expr *value) {
 }
 
 // If one digit stays below a stride that divides all the others, it is the remainder by that.
-static bool take_lowest_digit(GatherSolver *g, Digits *digits, const Expr **distance) {
+static bool take_lowest_digit(GatherSolver *g, DigitList *digits, const Expr **distance) {
   Ir *ir = g->ir;
   FOR_EACH (lowest, *digits) {
     if (!is_integer(lowest->stride, 1) || !is_axis(ir->arena, lowest->index)) continue;
     FOR_EACH (next, *digits) {
       const Expr *radix = next->stride;
       if (next == lowest || !prove_ordered(ir, index_end(lowest->index), 0, radix)) continue;
-      Digits higher = {0};
+      DigitList higher = {0};
       FOR_EACH (other, *digits) {
         const Expr *stride = other == lowest ? NULL : exact_quotient(ir, other->stride, radix);
         if (stride) PUSH(ir->arena, higher, (Digit){other->index, stride});
@@ -187,7 +187,7 @@ static bool take_lowest_digit(GatherSolver *g, Digits *digits, const Expr **dist
 
 // Of overlapping digits, one is solved for and the gather sums over the others. That one is a
 // ragged index if there is one, else the one that seems longest. Null if none will do.
-static const Digit *longest_digit(Arena *arena, Digits digits) {
+static const Digit *longest_digit(Arena *arena, DigitList digits) {
   const Digit *best = NULL;
   FOR_EACH (digit, digits) {
     bool is_ragged = !is_axis(arena, digit->index);
@@ -218,7 +218,7 @@ static bool walks_diagonals(const GatherSolver *g, const Expr *major, const Expr
          is_dense_in(g, major->uses | minor->uses);
 }
 
-static bool solve_digits(GatherSolver *g, Digits digits, const Expr *distance) {
+static bool solve_digits(GatherSolver *g, DigitList digits, const Expr *distance) {
   Ir *ir = g->ir;
   while (take_lowest_digit(g, &digits, &distance)) continue;
   // The sum is unordered, and the outermost index is most often the long one.
@@ -252,11 +252,11 @@ static const Expr *dividend_of(const Expr *subscript) {
 }
 
 // The subscript with the fewest open indices among those that are linear in them, or -1.
-static int next_subscript(GatherSolver *g, Digits *digits) {
+static int next_subscript(GatherSolver *g, DigitList *digits) {
   int best = -1;
   for (int d = 0; d < g->axes.count; d++) {
     const Expr *subscript = dividend_of(g->terms.subscripts[d]);
-    Digits found = {0};
+    DigitList found = {0};
     if (!(subscript->uses & g->open) || !find_digits(g, subscript, ir_integer(g->ir, 1), &found))
       continue;
     // Solving would move the subscript's own reads out from under the guard.
@@ -286,7 +286,7 @@ static bool is_grouped_product(const GatherSolver *g, const Expr *subscript) {
 // Gives the dimensions that are solved, as a set; false if the terms are better scattered.
 static bool solve_subscripts(GatherSolver *g, uint32_t *dimensions) {
   Ir *ir = g->ir;
-  Digits digits;
+  DigitList digits;
   for (int d; (d = next_subscript(g, &digits)) >= 0; *dimensions |= 1U << d) {
     Rewrite *at_origin = rewrite_create(ir);
     FOR_EACH (digit, digits) at_origin->images[digit->index->as.number] = ir_integer(ir, 0);

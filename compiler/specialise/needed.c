@@ -8,36 +8,36 @@ enum { MOST_SLICES = 63, MOST_REDUCTIONS = 64 }; // the second is for one statem
 typedef struct {
   int dimension;
   uint64_t seen;
-} Slices;
+} SeenSlices;
 
 typedef struct {
   Rewrite *sizes;
   bool *is_needed;
-  Slices *slices;
+  SeenSlices *slices;
   const Tensor *reader;
   int reductions;
-} Search;
+} NeedSearch;
 
-static bool may_be_empty(const Search *search, const Expr *index) {
+static bool may_be_empty(const NeedSearch *search, const Expr *index) {
   const Expr *low = index_low(index), *end = index_end(index);
   return low->needs || end->needs || search->reader->loop ||
          !prove_ordered(search->sizes->ir, rewrite(search->sizes, low), 1,
                         rewrite(search->sizes, end));
 }
 
-static void note_slice(Search *search, const Tensor *let, int dimension, int64_t slice) {
+static void note_slice(NeedSearch *search, const Tensor *let, int dimension, int64_t slice) {
   const Expr *extent = rewrite(search->sizes, let->shape[dimension]);
-  Slices *slices = &search->slices[let->number];
+  SeenSlices *slices = &search->slices[let->number];
   if (!is_constant(extent) || extent->range.low > MOST_SLICES || slice < 0 ||
       slice >= extent->range.low || (slices->seen && slices->dimension != dimension))
     return;
-  *slices = (Slices){dimension, slices->seen | UINT64_C(1) << slice};
+  *slices = (SeenSlices){dimension, slices->seen | UINT64_C(1) << slice};
   search->is_needed[let->number] |= __builtin_popcountll(slices->seen) == extent->range.low;
 }
 
 // If one of the `doubtful` indices has no value, the read is not made. That is harmless only where
 // the let then has no elements either.
-static void note_read(Search *search, const Expr *read, Levels doubtful) {
+static void note_read(NeedSearch *search, const Expr *read, Levels doubtful) {
   const Tensor *let = read->as.tensor;
   if (let->kind != TENSOR_LET || let->loop != search->reader->loop) return;
   Levels spanning = 0;
@@ -64,7 +64,7 @@ static bool evaluates_all_operands(const Expr *expr, const void *context) {
   return !is_reduction(expr) && expr->op != OP_SELECT && expr->op != OP_AND && expr->op != OP_OR;
 }
 
-static void note_reads(Search *search, const Expr *value, Levels doubtful) {
+static void note_reads(NeedSearch *search, const Expr *value, Levels doubtful) {
   ExprList nodes = walk_all(search->sizes->ir->arena, &value, 1, evaluates_all_operands, NULL);
   FOR_EACH (node, nodes) {
     if ((*node)->op == OP_READ) note_read(search, *node, doubtful);
@@ -78,8 +78,8 @@ static void note_reads(Search *search, const Expr *value, Levels doubtful) {
 
 const bool *find_wholly_needed(const Kernel *kernel, const Usage *usage, Rewrite *sizes) {
   int count = kernel->tensors.count;
-  Search search = {sizes, NEW_ARRAY(sizes->ir->arena, bool, count),
-                   .slices = NEW_ARRAY(sizes->ir->arena, Slices, count)};
+  NeedSearch search = {sizes, NEW_ARRAY(sizes->ir->arena, bool, count),
+                       .slices = NEW_ARRAY(sizes->ir->arena, SeenSlices, count)};
   for (int i = count; i-- > 0;) {
     const Tensor *reader = search.reader = kernel->tensors.items[i];
     search.is_needed[i] |= reader->kind != TENSOR_LET || usage[i].updated;

@@ -159,6 +159,12 @@ static inline const Expr *store_column(const Stage *stage, const Store *store) {
   return store->indices.count > stage->rows.count ? store->indices.items[stage->rows.count] : NULL;
 }
 
+static inline bool stores_along_rows(const Stage *stage) {
+  FOR_EACH (store, stage->stores)
+    if (store_column(stage, store)) return true;
+  return false;
+}
+
 // A row reduction has one value for each row, and the threads of that row work it out together.
 // Any other reduction is a loop in one thread.
 static inline bool is_row_reduction(const Stage *stage, const Expr *expr) {

@@ -23,7 +23,7 @@ typedef struct {
 // The last stands for all the higher ones too, and is a constant.
 typedef struct {
   Bit bits[BITS + 1];
-} Bits;
+} KnownBits;
 
 static bool is_same_bit(Bit a, Bit b) {
   return a.source == b.source && a.place == b.place && a.is_flipped == b.is_flipped;
@@ -47,7 +47,7 @@ static bool is_bitwise(const Expr *expr) {
           expr->op == OP_SHIFT_LEFT || expr->op == OP_SHIFT_RIGHT);
 }
 
-static bool shift_bits(const Bits *from, int64_t up, Bits *to) {
+static bool shift_bits(const KnownBits *from, int64_t up, KnownBits *to) {
   for (int i = 0; i <= BITS; i++) {
     to->bits[i] = i < up ? (Bit){0} : from->bits[smaller(i - up, BITS)];
     if (i + up >= BITS && !is_same_bit(from->bits[i], from->bits[BITS])) return false;
@@ -55,7 +55,7 @@ static bool shift_bits(const Bits *from, int64_t up, Bits *to) {
   return true;
 }
 
-static bool trace_bits(const Expr *expr, int depth, Bits *traced) {
+static bool trace_bits(const Expr *expr, int depth, KnownBits *traced) {
   if (!is_bitwise(expr)) {
     int64_t value = is_constant(expr) ? expr->as.value.integer : 0;
     for (int i = 0; i <= BITS; i++)
@@ -66,7 +66,7 @@ static bool trace_bits(const Expr *expr, int depth, Bits *traced) {
            range_within(expr->range, is_constant(expr) ? -(INT64_C(1) << BITS) : 0,
                         (INT64_C(1) << BITS) - 1);
   }
-  Bits a, b;
+  KnownBits a, b;
   const Expr *second = expr->args[1];
   if (depth == DEEPEST || !trace_bits(expr->args[0], depth + 1, &a)) return false;
   if (expr->op == OP_SHIFT_LEFT || expr->op == OP_SHIFT_RIGHT)
@@ -83,12 +83,12 @@ static bool trace_bits(const Expr *expr, int depth, Bits *traced) {
 typedef struct {
   const Tensor *tensor, *view;
   int dimension;
-} View;
+} DigitView;
 
 typedef struct {
   const Expr *extent;          // of the dimensions and indices that are split
   int count, low[MOST_DIGITS]; // the digits' lowest bits, from the highest digit down
-  LIST(View) views;
+  LIST(DigitView) views;
 } Digits;
 
 static const Expr *digit_extent(Ir *ir, const Digits *digits, int digit) {
@@ -99,7 +99,7 @@ static const Expr *digit_extent(Ir *ir, const Digits *digits, int digit) {
 // The bits in which the store's reads of its own target differ from its subscript; -1 if unknown.
 static int64_t mixed_bits(Arena *arena, const Store *store, int d) {
   const Expr *index = store->subscripts[d];
-  Bits own, other;
+  KnownBits own, other;
   if (index->op != OP_INDEX || !trace_bits(index, 0, &own)) return -1;
   int64_t mixed = 0;
   ExprList nodes = walk(arena, store->value);
@@ -126,7 +126,7 @@ static void find_digits(Arena *arena, const Store *store, Digits *digits) {
   }
 }
 
-static const View *view_of(const Digits *digits, const Tensor *tensor) {
+static const DigitView *view_of(const Digits *digits, const Tensor *tensor) {
   FOR_EACH (view, digits->views)
     if (view->tensor->buffer == tensor->buffer) return view;
   return NULL;
@@ -150,14 +150,14 @@ static bool add_view(Compilation *c, Digits *digits, const Tensor *tensor, Buffe
   view->shape = shape.items;
   view->buffer = COPY_ARRAY(c->arena, old, 1);
   view->buffer->first = view;
-  PUSH(c->arena, digits->views, (View){tensor, view, d});
+  PUSH(c->arena, digits->views, (DigitView){tensor, view, d});
   return true;
 }
 
 // ---- Rewriting
 
 // The bits from `low` to below `end`, as a sum of quotients and remainders of their sources.
-static const Expr *field_of(Rewrite *self, const Bits *traced, int low, int end) {
+static const Expr *field_of(Rewrite *self, const KnownBits *traced, int low, int end) {
   Ir *ir = self->ir;
   const Expr *sum = ir_integer(ir, 0);
   for (int first = low, next; first < end; first = next) {
@@ -175,7 +175,8 @@ static const Expr *field_of(Rewrite *self, const Bits *traced, int low, int end)
   return sum;
 }
 
-static const Expr *const *view_subscripts(Rewrite *self, const View *view, const Expr *const *old) {
+static const Expr *const *view_subscripts(Rewrite *self, const DigitView *view,
+                                          const Expr *const *old) {
   Ir *ir = self->ir;
   const Digits *digits = self->context;
   ExprList subscripts = {0};
@@ -192,9 +193,9 @@ static const Expr *const *view_subscripts(Rewrite *self, const View *view, const
 }
 
 static const Expr *in_digits(Rewrite *self, const Expr *expr) {
-  const View *view = expr->op == OP_READ ? view_of(self->context, expr->as.tensor) : NULL;
+  const DigitView *view = expr->op == OP_READ ? view_of(self->context, expr->as.tensor) : NULL;
   if (view) return ir_read(self->ir, view->view, view_subscripts(self, view, expr->args));
-  Bits traced;
+  KnownBits traced;
   bool is_traced =
       is_bitwise(expr) && trace_bits(expr, 0, &traced) && !traced.bits[BITS].is_flipped;
   return is_traced ? field_of(self, &traced, 0, BITS) : NULL;
@@ -220,7 +221,7 @@ static Store split_store(Ir *ir, Digits *digits, const Store *given) {
   }
   Store store = store_rewrite(to.rewrite, given);
   store.indices = to.indices;
-  const View *view = given->target ? view_of(digits, given->target) : NULL;
+  const DigitView *view = given->target ? view_of(digits, given->target) : NULL;
   if (!view) return store;
   Tensor *target = COPY_ARRAY(ir->arena, given->target, 1);
   target->rank = view->view->rank;

@@ -182,19 +182,13 @@ static const Expr *keep_result(const Divider *d, Stage *merging, const Expr *res
   return ir_read(c->ir, tensor, merging->rows.items);
 }
 
-static bool stores_along(const Stage *stage) {
-  FOR_EACH (store, stage->stores)
-    if (store_column(stage, store)) return true;
-  return false;
-}
-
 // Adds a stage that reduces each part, and has `merging` merge the parts of each row. The last such
 // stage also makes the stores that have no column. Gives whether this is the last.
 static bool reduce_parts(Divider *d, StageList *stages, Stage *merging) {
   Ir *ir = d->c->ir;
   ExprList taken = leading_reductions(ir, &d->listed, d->column, true);
   bool is_last = row_reductions(ir->arena, &d->listed).count == taken.count;
-  bool keeps = !is_last || stores_along(&d->listed);
+  bool keeps = !is_last || stores_along_rows(&d->listed);
   Parts parts = lay_out_parts(d);
   Rewrite *merged = rewrite_create(ir), *kept = rewrite_create(ir);
   FOR_EACH (reduction, taken) {

@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
   const Expr *earlier; // over the parts before this one
   const Expr *up_to;   // over the part's own terms so far
-} Ranges;
+} ScanRanges;
 
 static const Expr *store_total(ScanParts *parts, Op op, const Expr *term, const Expr *earlier) {
   Compilation *c = parts->c;
@@ -36,7 +36,7 @@ static const Expr *store_carry(ScanParts *parts, const Expr *value) {
   return ir_read(c->ir, carry, parts->rows.items);
 }
 
-static const Expr *plain_in_parts(ScanParts *parts, Scan scan, Ranges ranges) {
+static const Expr *plain_in_parts(ScanParts *parts, Scan scan, ScanRanges ranges) {
   Ir *ir = parts->c->ir;
   Op op = scan.reduction->op;
   const Expr *term = rewrite(parts->into.rewrite, scan.term);
@@ -59,7 +59,7 @@ static const Expr *rescaled_if_any(Ir *ir, const Expr *index, const Expr *sum, R
                 rescaled(ir, sum, rate, own, top), sum);
 }
 
-static const Expr *online_in_parts(ScanParts *parts, Scan scan, Ranges ranges) {
+static const Expr *online_in_parts(ScanParts *parts, Scan scan, ScanRanges ranges) {
   Ir *ir = parts->c->ir;
   Rewrite *into = parts->into.rewrite;
   const Expr *inside = parts->inside, *earlier = ranges.earlier, *up_to = ranges.up_to;
@@ -88,8 +88,8 @@ static const Expr *online_in_parts(ScanParts *parts, Scan scan, Ranges ranges) {
 static const Expr *scan_in_parts(ScanParts *parts, Scan scan) {
   Ir *ir = parts->c->ir;
   const Expr *zero = ir_integer(ir, 0), *end = shifted(ir, parts->inside, !scan.exclusive);
-  Ranges ranges = {ir_index(ir, parts->rows.count, zero, parts->rows.items[0], "earlier"),
-                   ir_index(ir, parts->rows.count + 1, zero, end, "k")};
+  ScanRanges ranges = {ir_index(ir, parts->rows.count, zero, parts->rows.items[0], "earlier"),
+                       ir_index(ir, parts->rows.count + 1, zero, end, "k")};
   return (scan.following ? online_in_parts : plain_in_parts)(parts, scan, ranges);
 }
 

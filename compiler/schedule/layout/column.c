@@ -97,24 +97,73 @@ static bool turn_columns(const Survey *survey, Axis *inner, Axis *column) {
   return true;
 }
 
-Layout column_layout(const Survey *survey) {
-  static const struct {
-    int row_threads;
-    double slots;
-  } variants[] = {{32, 1}, {32, 2}, {16, 1}, {64, 1}, {128, 1}, {32, 0.5}, {8, 1}};
+typedef struct {
+  int row_threads;
+  double slots; // a multiple of the usual bytes in flight
+} ColumnVariant;
+
+// Deals the rows that lie side by side to lanes and threads. Vectors that straddle halve the slots.
+static void deal_rows(const Survey *survey, ColumnVariant *variant, Axis *inner, Axis *column) {
+  Ir *ir = survey->c->ir;
+  int most = affordable_points(ir->arena, survey->stage, HELD_POINTS);
+  if (is_tiny(fixed_points(ir, inner->indices)) && most == HELD_POINTS) {
+    span_tiny_run(survey, inner, column);
+    return;
+  }
+  inner->vector = (int)smaller(aligned_vector(ir, survey->accesses, inner->indices), most);
+  // An odd pitch of 16-bit elements is better read in vectors that straddle aligned ones.
+  const Access *lead = survey->accesses.items;
+  if (!stage_has_scans(ir, survey->stage) && inner->vector == 1 && lead->element_bytes == 2 &&
+      lead->read && !lead->tensor->buffer->strides && !needs_row_again(survey) &&
+      most == HELD_POINTS && typical_points(ir, inner->indices) >= THREADS) {
+    inner->vector = full_vector(ir, survey->accesses, inner->indices);
+    variant->slots /= 2;
+  }
+  int narrowness = inner->vector * lead->element_bytes <= 4 ? 4 : 1;
+  inner->threads = power_of_two_for(typical_points(ir, inner->indices) / inner->vector,
+                                    (int)smaller(variant->row_threads * narrowness, THREADS));
+  narrow_to_fill(survey, inner);
+}
+
+// Gives the column its slots, and those of a block's threads that the rows cannot keep busy.
+static void deal_column(const Survey *survey, double slots, ExprList order, Axis *inner,
+                        Axis *column) {
   Compilation *c = survey->c;
   Ir *ir = c->ir;
-  __typeof__(*variants) variant = variants[pick_variant(survey, COUNT_OF(variants))];
-  double slots = variant.slots;
-  bool scans = stage_has_scans(ir, survey->stage);
-  Layout layout = layout_start(scans ? "column scan" : "column");
+  int most = affordable_points(c->arena, survey->stage, HELD_POINTS);
+  double length = typical_extent(ir, survey->column),
+         rows = typical_points(ir, survey->stage->rows);
+  // The longest of some ragged rows sets the pace, and waits for memory at each step.
+  if (is_led_by_data(c->arena, survey->column->args, 1)) slots *= 4;
+  int points = inner->vector * column->vector;
+  double bytes =
+      points * fmax(bytes_read_along(ir, survey->accesses, order.items[order.count - 1]), 1);
+  column->serial = power_of_two_for(fmin(slots * BYTES_IN_FLIGHT / bytes, length / column->vector),
+                                    (int)smaller(MOST_SLOTS, 2 * most / points));
+  double sharers = fmin(length / column->serial / column->vector,
+                        8 * threads_to_fill(c) / (rows / inner->vector));
+  column->threads = power_of_two_for(sharers, THREADS / inner->threads);
+  inner->threads = THREADS / column->threads;
+  // Rows with ranges of their own have a block each, which the few beside them cannot fill.
+  int needed = power_of_two_for(typical_points(ir, order) / inner->vector, THREADS);
+  if (order.count < survey->stage->rows.count && needed < inner->threads) {
+    inner->threads = needed;
+    column->threads = (int)larger(column->threads, WARP / needed);
+    column->serial = power_of_two_for(length / column->threads / column->vector, column->serial);
+  }
+}
+
+Layout column_layout(const Survey *survey) {
+  static const ColumnVariant variants[] = {{32, 1},  {32, 2},   {16, 1}, {64, 1},
+                                           {128, 1}, {32, 0.5}, {8, 1}};
+  Compilation *c = survey->c;
+  Ir *ir = c->ir;
+  ColumnVariant variant = variants[pick_variant(survey, COUNT_OF(variants))];
+  Layout layout = layout_start(stage_has_scans(ir, survey->stage) ? "column scan" : "column");
   ExprList order = rows_free_of_columns(survey);
   // All the rows of a block then take the same steps along the column.
   add_axis(&layout, plain_axis(indices_without(c->arena, survey->stage->rows, order)));
   Axis inner = plain_axis(inner_run(ir, survey->accesses, order)), *column = &layout.column;
-  int most = affordable_points(c->arena, survey->stage, HELD_POINTS);
-  double length = typical_extent(ir, survey->column),
-         rows = typical_points(ir, survey->stage->rows);
 
   layout.column_slowest = !turn_columns(survey, &inner, column);
   if (!layout.column_slowest || hold_columns(survey, &inner, column)) {
@@ -122,41 +171,8 @@ Layout column_layout(const Survey *survey) {
     add_axes_along(ir, &layout, order, inner);
     return layout;
   }
-  if (is_tiny(fixed_points(ir, inner.indices)) && most == HELD_POINTS) {
-    span_tiny_run(survey, &inner, column);
-  } else {
-    inner.vector = (int)smaller(aligned_vector(ir, survey->accesses, inner.indices), most);
-    // An odd pitch of 16-bit elements is better read in vectors that straddle aligned ones.
-    const Access *lead = survey->accesses.items;
-    if (!scans && inner.vector == 1 && lead->element_bytes == 2 && lead->read &&
-        !lead->tensor->buffer->strides && !needs_row_again(survey) && most == HELD_POINTS &&
-        typical_points(ir, inner.indices) >= THREADS) {
-      inner.vector = full_vector(ir, survey->accesses, inner.indices);
-      slots /= 2;
-    }
-    int narrowness = inner.vector * survey->accesses.items[0].element_bytes <= 4 ? 4 : 1;
-    inner.threads = power_of_two_for(typical_points(ir, inner.indices) / inner.vector,
-                                     (int)smaller(variant.row_threads * narrowness, THREADS));
-    narrow_to_fill(survey, &inner);
-  }
-  // The longest of some ragged rows sets the pace, and waits for memory at each step.
-  if (is_led_by_data(c->arena, survey->column->args, 1)) slots *= 4;
-  int points = inner.vector * column->vector;
-  double bytes =
-      points * fmax(bytes_read_along(ir, survey->accesses, order.items[order.count - 1]), 1);
-  column->serial = power_of_two_for(fmin(slots * BYTES_IN_FLIGHT / bytes, length / column->vector),
-                                    (int)smaller(MOST_SLOTS, 2 * most / points));
-  double sharers = fmin(length / column->serial / column->vector,
-                        8 * threads_to_fill(c) / (rows / inner.vector));
-  column->threads = power_of_two_for(sharers, THREADS / inner.threads);
-  inner.threads = THREADS / column->threads;
-  // Rows with ranges of their own have a block each, which the few beside them cannot fill.
-  int needed = power_of_two_for(typical_points(ir, order) / inner.vector, THREADS);
-  if (order.count < survey->stage->rows.count && needed < inner.threads) {
-    inner.threads = needed;
-    column->threads = (int)larger(column->threads, WARP / needed);
-    column->serial = power_of_two_for(length / column->threads / column->vector, column->serial);
-  }
+  deal_rows(survey, &variant, &inner, column);
+  deal_column(survey, variant.slots, order, &inner, column);
   add_axes_along(ir, &layout, order, inner);
 
   const Expr *extent = index_extent(ir, survey->column);

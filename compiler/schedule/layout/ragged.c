@@ -134,7 +134,7 @@ static double slots_for(const Survey *survey, Axis features) {
   return terms_of_a_team >= (features.threads == 1 ? 1 : SHORTEST_PART) ? 8 : 4;
 }
 
-static bool stores_along_rows(const Stage *stage) {
+static bool stores_tensors_along_rows(const Stage *stage) {
   FOR_EACH (store, stage->stores)
     if (store->target && store_column(stage, store)) return true;
   return false;
@@ -163,7 +163,7 @@ static void lay_out_column(const Survey *survey, Axis features, double more_slot
   // out of L1. Stores would fill only parts of theirs.
   layout->slots_adjoin = !survey->stage->live_rows && layout->team == 1 &&
                          mean_length(survey) < WARP && gathers(survey) &&
-                         !stores_along_rows(survey->stage) && !layout->scans_ragged_rows;
+                         !stores_tensors_along_rows(survey->stage) && !layout->scans_ragged_rows;
   double slots = layout->slots_adjoin ? 8 : layout->team > 1 ? 4 : slots_for(survey, features);
   if (layout->peeled) {
     double bytes = vector * bytes_read_along(c->ir, survey->accesses, survey->column);

@@ -45,12 +45,6 @@ static int accesses_along(const Survey *survey) {
   return count;
 }
 
-static bool stores_along_rows(const Stage *stage) {
-  FOR_EACH (store, stage->stores)
-    if (store_column(stage, store)) return true;
-  return false;
-}
-
 // What is done with the results of a row's reductions is not unrolled along the row.
 static int affordable_along_row(const Survey *survey, int wanted) {
   Arena *arena = survey->c->arena;

@@ -11,7 +11,7 @@ typedef struct {
   Compilation *c;
   const Stage *loop;
   StageList copying;
-} Turner;
+} WeightTurner;
 
 static bool is_written_in(StageList stages, const Buffer *buffer) {
   FOR_EACH (stage, stages)
@@ -19,7 +19,8 @@ static bool is_written_in(StageList stages, const Buffer *buffer) {
   return false;
 }
 
-static bool is_reduced_along_rows(const Turner *turner, const Rewrite *scope, const Expr *read) {
+static bool is_reduced_along_rows(const WeightTurner *turner, const Rewrite *scope,
+                                  const Expr *read) {
   Ir *ir = turner->c->ir;
   const Tensor *tensor = read->as.tensor;
   if (read->count < 2 || !(read->args[read->count - 1]->uses & scope->bound) ||
@@ -37,7 +38,7 @@ static const Expr **rotated(Arena *arena, const Expr *const *items, int count) {
   return result;
 }
 
-static const Tensor *turned_copy(Turner *turner, const Tensor *tensor) {
+static const Tensor *turned_copy(WeightTurner *turner, const Tensor *tensor) {
   Compilation *c = turner->c;
   FOR_EACH (stage, turner->copying)
     if (stage->stores.items->value->as.tensor == tensor) return stage->stores.items->target;
@@ -53,7 +54,7 @@ static const Tensor *turned_copy(Turner *turner, const Tensor *tensor) {
 }
 
 static const Expr *read_the_copy(Rewrite *self, const Expr *expr, const Expr *const *args) {
-  Turner *turner = self->context;
+  WeightTurner *turner = self->context;
   if (expr->op != OP_READ || !is_reduced_along_rows(turner, self, expr)) return NULL;
   return ir_read(self->ir, turned_copy(turner, expr->as.tensor),
                  rotated(self->ir->arena, args, expr->count));
@@ -61,7 +62,7 @@ static const Expr *read_the_copy(Rewrite *self, const Expr *expr, const Expr *co
 
 StageList turn_weights(Compilation *c, const Region *region) {
   Stage loop = *region->statements.items;
-  Turner turner = {c, .loop = region->statements.items};
+  WeightTurner turner = {c, .loop = region->statements.items};
   Rewrite *turning = rewrite_create(c->ir);
   turning->context = &turner;
   turning->after = read_the_copy;

@@ -11,15 +11,15 @@ enum { FARTHEST_NEIGHBOUR = 8 };
 // The dimension that moves by one with a loop's pass and with nothing else, in a `direction`.
 typedef struct {
   int dimension, direction;
-} Side;
+} WavefrontSide;
 
 static bool find_side(Ir *ir, const Store *writer, const Expr *pass, const Expr *other,
-                      Side *side) {
+                      WavefrontSide *side) {
   for (int d = 0; d < writer->target->rank; d++) {
     Linear sum = linear_of(writer->subscripts[d]);
     int64_t factor = linear_factor(&sum, pass);
     const Expr *rest = minus(ir, writer->subscripts[d], scaled(ir, pass, factor));
-    *side = (Side){d, (int)factor};
+    *side = (WavefrontSide){d, (int)factor};
     if ((factor == 1 || factor == -1) && is_known_at_launch(ir->arena, rest) &&
         !mentions(ir->arena, rest, pass) && !mentions(ir->arena, rest, other))
       return true;
@@ -29,7 +29,8 @@ static bool find_side(Ir *ir, const Store *writer, const Expr *pass, const Expr 
 
 // How many passes later the writer comes to the element, along one side. False if that is not
 // fixed.
-static bool find_gap(Ir *ir, const Store *writer, const Expr *element, Side side, int64_t *gap) {
+static bool find_gap(Ir *ir, const Store *writer, const Expr *element, WavefrontSide side,
+                     int64_t *gap) {
   const Expr *apart = minus(ir, element->args[side.dimension], writer->subscripts[side.dimension]);
   bool is_near =
       is_constant(apart) && range_within(apart->range, -FARTHEST_NEIGHBOUR, FARTHEST_NEIGHBOUR);
@@ -42,7 +43,7 @@ static bool find_gap(Ir *ir, const Store *writer, const Expr *element, Side side
 static int64_t least_slope(Ir *ir, const Step *outer, const Step *writer) {
   const Step *inner = outer->body.items;
   const Store *store = &writer->store;
-  Side down, across;
+  WavefrontSide down, across;
   if (store->may_collide || !find_side(ir, store, outer->pass, inner->pass, &down) ||
       !find_side(ir, store, inner->pass, outer->pass, &across))
     return 0;

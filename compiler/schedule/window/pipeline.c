@@ -97,7 +97,7 @@ static bool find_halo(Pipeline *pipeline, int writer, int row) {
       strays |= !is_integer(simple(ir, OP_LESS_EQUAL, ir_integer(ir, 0), subscript), 1) ||
                 !is_integer(below(ir, subscript, extent), 1);
       PUSH(ir->arena, pipeline->links,
-           (Link){(int)(reader - pipeline->steps.items), writer, row, slide});
+           (PipelineLink){(int)(reader - pipeline->steps.items), writer, row, slide});
     }
   if (is_whole || !halo.scale) {
     pipeline->links.count = first_link;

@@ -30,12 +30,12 @@ typedef struct {
 typedef struct {
   int reader, writer, row;
   Slide slide;
-} Link;
+} PipelineLink;
 
 typedef struct {
   Compilation *c;
   LIST(PipelineStep) steps;
-  LIST(Link) links;
+  LIST(PipelineLink) links;
   Local **totals; // by the last step's stores: the array of a thread's totals, or null
   bool has_totals;
   Levels kept; // the rows that totals are not taken over
