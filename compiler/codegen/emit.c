@@ -7,7 +7,7 @@
 
 #include <stdarg.h>
 
-enum { LARGEST_TREE = 16, LARGEST_REPEATED_OFFSET = 7 };
+enum { LARGEST_TREE = 16, LARGEST_REPEATED_OFFSET = 7, COSTLY_OPERATION = 8 };
 
 static void open_scope(Emitter *e, Body *body) {
   Scope *scope = NEW(e->ir->arena, Scope);
@@ -244,6 +244,7 @@ static bool is_plain_operation(const Expr *expr, const void *context) {
 typedef struct {
   const Expr *tree;
   int size, uses;
+  bool is_costly; // enough that the CUDA compiler would branch around it
 } Pending;
 
 static const char *default_name(const Expr *expr) {
@@ -287,6 +288,22 @@ static void build_tree(Emitter *e, const ExprMap *pendings, const Expr *expr, Pe
   map_put(&e->scope->values, expr, pending->tree);
 }
 
+static bool tests_floats(const Expr *condition) {
+  OpForm form = op_info[condition->op].form;
+  return form == FORM_TEST || (form == FORM_COMPARISON && type_is_float(condition->args[0]->type));
+}
+
+// A side that counts as used twice gets a variable.
+static void count_uses(const Emitter *e, const ExprMap *pendings, const Expr *expr, Pending *own) {
+  bool speculates = e->avoids_branches && expr->op == OP_SELECT && tests_floats(expr->args[0]);
+  own->is_costly = type_is_float(expr->type) && op_info[expr->op].cost >= COSTLY_OPERATION;
+  for (int j = 0; j < expr->count; j++) {
+    Pending *operand = (Pending *)map_get(pendings, expr->args[j]);
+    operand->uses += 1 + (speculates && j && operand->is_costly);
+    own->is_costly |= operand->is_costly;
+  }
+}
+
 // With `keep`, each root is left in a variable.
 static void emit_roots(Emitter *e, const Expr **exprs, int count, bool keep) {
   Arena *arena = e->ir->arena;
@@ -296,8 +313,8 @@ static void emit_roots(Emitter *e, const Expr **exprs, int count, bool keep) {
   for (int i = 0; i < nodes.count; i++) {
     const Expr *expr = nodes.items[i];
     map_put(&pendings, expr, &all[i]);
-    for (int j = 0; expr->op != OP_INDEX && j < expr->count && is_plain_operation(expr, e); j++)
-      ((Pending *)map_get(&pendings, expr->args[j]))->uses++;
+    if (expr->op != OP_INDEX && is_plain_operation(expr, e))
+      count_uses(e, &pendings, expr, &all[i]);
   }
   for (int i = 0; i < count; i++) ((Pending *)map_get(&pendings, exprs[i]))->uses += 1 + keep;
   for (int i = 0; i < nodes.count; i++) build_tree(e, &pendings, nodes.items[i], &all[i]);

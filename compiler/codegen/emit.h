@@ -18,6 +18,9 @@ typedef struct {
   Scope *scope;
   int free_level;       // no open loop has this level or a higher one
   int longest_unrolled; // of the reductions that one thread runs
+  // Few warps run this code, so it needs independent instructions, which a branch would keep apart.
+  // Both sides of a choice by floats are then worked out ahead of it.
+  bool avoids_branches;
   // If above 1, so many neighbouring lanes hold the same values, and share those reductions.
   int team;
   const Expr *team_lane;

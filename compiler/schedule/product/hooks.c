@@ -242,7 +242,9 @@ const Expr *emit_epilogue(Tiled *t, int lanes, const StoreList *handed_back) {
   }
   if (t->patched_read)
     rewrite_as(spot->at, t->patched_read, array_item(ir, sums, p->reductions.count, spot->lane));
+  t->e.avoids_branches = suits_tensor_cores(p);
   emit_results(spot, p->stage, handed_back, out);
+  t->e.avoids_branches = false;
   leave_to(&t->e, around);
   return hook;
 }
