@@ -10,12 +10,16 @@
 #include "compiler/transform/rows.h"
 #include "runtime/base/text.h"
 
-enum { MOST_BATCHES = 2048 };
+enum { MOST_BATCHES = 2048, POINTS_OF_A_WARP = 512 };
 
 // Blocks prefetch their next rows, so half of each multiprocessor's registers keep the memory busy.
+// More blocks might not all fit at once, and the last few would then run alone.
 static int group_count(const Compilation *c, int64_t row_length) {
-  int64_t most = row_length < LONG_TOTALLED_ROW ? 64 : 16; // short rows share a block
-  int64_t per_multiprocessor = larger(1, smaller(most, LONGEST_TOTALLED_ROW / 2 / row_length));
+  // Short rows share a warp, and longer ones take whole warps.
+  int64_t held = row_length < LONG_TOTALLED_ROW
+                     ? larger(row_length, POINTS_OF_A_WARP / 4)
+                     : divide_up(row_length, POINTS_OF_A_WARP) * POINTS_OF_A_WARP;
+  int64_t per_multiprocessor = larger(1, LONGEST_TOTALLED_ROW / 2 / held);
   return c->facts->target.multiprocessors * (int)per_multiprocessor;
 }
 
