@@ -21,7 +21,7 @@ CASES = {
           count[b, p[b, i] % V] += 1 for b, i
           let seen[b < B, v < V] = false
           seen[b, q[b, i] % V] = true for b, i
-          y[b, v] = seen[b, v] ? x[b, v] : count[b, v] }""",
+          y[b, v] = seen[b, v] ? x[b, v] : count[b, V - 1 - v] }""",
         {"B": 4, "V": 5000, "P": 300, "Q": 700},
         3,
     ),
