@@ -16,6 +16,7 @@ SMALL = [
     ("cholesky", "E=f64 B=140 N=20", "20 threads to a part"),
     ("cholesky", "E=f64 B=2 N=80", "scratch: 0 bytes"),
     ("tally", "B=3 N=5000", "launch 1: loop, 1024 threads to a part"),
+    ("sweep_out", "B=3 N=12", "launch 1: loop"),
     ("crout", "B=70 N=5", "triangles written out"),
     ("align", "B=2 M=40 N=50", "by diagonals"),
 ]
@@ -92,3 +93,8 @@ def test_a_let_passes_on_its_faults_unless_all_of_it_is_needed(tkc, reader, is_a
     sizes = ["-DV=100000", "-DM=4096", "-DK=512", "-DN=4096"]
     stages = tkc("-", *sizes, "--gpu=h100", "--emit=stages", input=GATHERED.format(reader)).stdout
     assert "h@" in stages and ("h_fault" not in stages) == is_all_needed
+
+
+def test_only_pivots_are_copied_before_they_are_replaced(tkc):
+    code = tkc(*options("sweep_out", "B=300 N=48"), "--gpu", "h100").stdout
+    assert "a_pivot" in code and "a_before" not in code and "a_new" not in code

@@ -2,21 +2,24 @@
 
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/loop/steps.h"
+#include "compiler/stage/domain.h"
 #include "compiler/stage/hazard.h"
 #include "runtime/base/text.h"
 
-static bool reads_what_it_replaces(Ir *ir, const Step *step) {
+// The step's reads of elements that another of its points may replace.
+static Touches unsafe_reads(Ir *ir, const Step *step) {
   const Store *store = &step->store;
-  if (!store->target || !store->indices.count || step->reads_other_passes) return false;
+  Touches unsafe = {0};
+  if (!store->target || !store->indices.count || step->reads_other_passes) return unsafe;
   const Expr *written = written_element(ir, store);
   Touches touches = touches_of(ir, step);
   FOR_EACH (touch, touches) {
     const Expr *read = touch->element;
     if (touch->writes || read->as.tensor != written->as.tensor) continue;
     bool is_safe = read == written && !(read->needs & ~touch->visible) && !store->may_collide;
-    if (!is_safe && !is_never_written(ir, store, read)) return true;
+    if (!is_safe && !is_never_written(ir, store, read)) PUSH(ir->arena, unsafe, *touch);
   }
-  return false;
+  return unsafe;
 }
 
 // Adds a state with the parts of `like`, which a new step sets to `value` at each of the `own`
@@ -83,6 +86,53 @@ static Rewrite *copy_whole(Nest *nest, Steps *steps, const State *old, const cha
   return redirect;
 }
 
+// Whether the read is of a pivot, or of its row or column: it has only some of the store's indices.
+static bool is_a_pivot(const Store *store, const Touch *touch) {
+  const Expr *read = touch->element;
+  Levels all = 0;
+  FOR_EACH (index, store->indices) {
+    all |= (*index)->uses;
+    if (read->needs & (*index)->uses &&
+        ((*index)->needs != (*index)->uses || !is_constant(index_end(*index)) ||
+         (*index)->range.low < 0))
+      return false;
+  }
+  return !read->nesting && read->needs != all && !(read->needs & ~(all & touch->visible));
+}
+
+static const Expr *read_the_pivot(Rewrite *self, const Expr *expr) {
+  return map_get(self->context, expr);
+}
+
+// Copies only what is read. False if some read is no pivot.
+static bool copy_pivots(Nest *nest, Steps *steps, Step *step, Touches unsafe) {
+  Ir *ir = nest->c->ir;
+  Store *store = &step->store;
+  FOR_EACH (touch, unsafe)
+    if (!is_a_pivot(store, touch)) return false;
+  const State old = *state_of(nest, store->target);
+  ExprMap copies = {.arena = ir->arena};
+  FOR_EACH (touch, unsafe) {
+    const Expr *read = touch->element;
+    if (map_get(&copies, read)) continue;
+    Reindexing to = reindexing_start(ir);
+    ExprList own = {0};
+    FOR_EACH (index, store->indices) {
+      if (!(read->needs & (*index)->uses)) continue;
+      reindexing_keep(&to, *index);
+      PUSH(ir->arena, own, *index);
+    }
+    const Expr *copy =
+        add_copy(nest, steps, &old, "_pivot", to.indices, rewrite(to.rewrite, read), step->axes);
+    map_put(&copies, read, substitute_all(ir, copy, own.items, own.count));
+  }
+  Rewrite *redirect = rewrite_create(ir);
+  redirect->context = &copies;
+  redirect->before = read_the_pivot;
+  *store = stage_rewrite(redirect, &(Stage){.stores = {store, 1, 1}}).stores.items[0];
+  return true;
+}
+
 // A definition or a slice gathers its new values first. Any other reads a copy of the old ones.
 static void remove_hazard(Nest *nest, Steps *steps, Step *step) {
   Store *store = &step->store;
@@ -102,7 +152,8 @@ static Steps without_hazards(Nest *nest, Steps given) {
   Steps steps = {0};
   FOR_EACH (step, given) {
     step->body = without_hazards(nest, step->body);
-    if (reads_what_it_replaces(nest->c->ir, step)) remove_hazard(nest, &steps, step);
+    Touches unsafe = unsafe_reads(nest->c->ir, step);
+    if (unsafe.count && !copy_pivots(nest, &steps, step, unsafe)) remove_hazard(nest, &steps, step);
     PUSH(nest->c->arena, steps, *step);
   }
   return steps;

@@ -57,7 +57,8 @@ static int vector_of(const Team *team, const Visit *visit) {
   if (home_of(team, state) == IN_SHARED && shared_place(team, state)->is_padded) return 1;
   int aligned = element->count > 1 ? element->as.tensor->shape[element->count - 1]->zeros : 2;
   int64_t most = smaller(1 << smaller(aligned, 2), VECTOR_BYTES / type_info[element->type].bytes);
-  return (int)smaller(most, is_dealt ? dealt_run(team, visit->dealt) : (int64_t)visit->runs);
+  return (int)smaller(most,
+                      is_dealt ? dealt_run(team, visit->dealt) : (int64_t)fmax(visit->runs, 1));
 }
 
 // Gives how many of the bytes `wanted` are more than the tensor's earlier accesses have moved.
@@ -106,6 +107,9 @@ static void count_memory(Tally *tally, const Visit *visit, Context at, double ru
                    (state                         ? 2
                     : visit->runs > visit->copies ? TERMS_AT_A_TIME
                                                   : 4);
+  // Along a diagonal, some lane comes to a new sector in every pass.
+  if (waits && moves && !state && nest->has_wavefronts)
+    batches *= 2.0 * MEMORY_LATENCY / L2_LATENCY;
   if (waits)
     tally->latency += at.runs * fmax(batches * L2_LATENCY, visit->runs * CYCLES_FOR_A_LOAD);
 }

@@ -6,7 +6,7 @@
 #include "compiler/schedule/loop/slices.h"
 #include "compiler/schedule/loop/steps.h"
 
-enum { WORKING_REGISTERS = 32, MOST_UNROLLED_PASSES = 32, KEPT_FOR_REDUCTIONS = 4 << 10 };
+enum { WORKING_REGISTERS = 32, MOST_UNROLLED_PASSES = 32 };
 
 static int registers_of(const Team *team, const State *state) {
   int count = own_elements(state), d = dealt_dimension(team, state);

@@ -159,6 +159,9 @@ static bool plan_loops(Team *team, StepList loops) {
                          ceil(threads / team_threads(team)));
   int room =
       (int)fmin(STATIC_SHARED_BYTES, 0.85 * target->shared_bytes / resident) - team->shared_bytes;
+  if (team->dynamic_bytes) // tiles are declared, beside a state that leaves room for few blocks
+    room = (int)smaller(STATIC_SHARED_BYTES - team->relay_bytes,
+                        target->shared_bytes - KEPT_FOR_REDUCTIONS - team->shared_bytes);
   FOR_EACH (loop, loops) room -= scanning_bytes(team, team->loops[(*loop)->number].recurrence);
   bool may_stream =
       !team->is.is_grid && !is_odd(team) && (!team->nest->diverges || team->teams == 1);

@@ -13,6 +13,7 @@
 enum {
   NO_GROUP = -1,
   STATIC_SHARED_BYTES = 46 << 10,
+  KEPT_FOR_REDUCTIONS = 4 << 10, // of shared memory, where a state takes more than can be declared
   REGISTER_FILE = 64 << 10,
   MOST_REGISTERS = 200
 };

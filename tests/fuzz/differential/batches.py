@@ -123,6 +123,7 @@ def factorisations(g):
     columns = g.pick(f"{j} < {n}", f"{n} > {j} >= 0")
     text = g.pick(
         f"for {columns} {{ {at(i, j)} = {dot} }}",
+        f"for {columns} {{ {at(i, k)} -= {at(i, j)} * {at(j, k)} + {at(j, j)} }}",
         f"for {i} < {n} {{ for {j} <= {i} {{ {at(i, j)} = {dot} }} }}",
         f"for {columns} {{ {at(j, i)} -= sum[{j} < {k} < {n}]({at(j, k, given)} * {at(k, i)}) }}",
         f"for {columns} {{ {at(i, k)} -= {at(i, j)} * {at(j, k, g.pick(a, given))}"
