@@ -126,6 +126,16 @@ static bool is_made_whole(const Team *team, const State *state) {
          is_a_record(team->nest, state);
 }
 
+// Whether inputs were made states, and none has found room on chip.
+static bool fetches_in_vain(const Team *team) {
+  int inputs = 0, in_memory = 0;
+  FOR_EACH (state, team->nest->states) {
+    inputs += !state->writers;
+    in_memory += !state->writers && home_of(team, state) == IN_MEMORY;
+  }
+  return inputs && in_memory == inputs;
+}
+
 bool choose_homes(Team *team) {
   const Nest *nest = team->nest;
   Home *home = team->homes = NEW_ARRAY(nest->c->arena, Home, nest->states.count);
@@ -148,7 +158,7 @@ bool choose_homes(Team *team) {
         home_of(team, state) != IN_REGISTERS)
       return false;
   }
-  return true;
+  return !fetches_in_vain(team);
 }
 
 int held_number(const Team *team, const Expr *element, const Expr *dealt) {
