@@ -30,13 +30,13 @@ def print_growth(title, command, names, lengths):
     print(f"{title:24}{''.join(f'{length:>19}' for length in lengths)}")
     for name in names:
         chosen = [] if name == "kernels" else ["-k", "k"]
-        costs = [command(LONG[name](length), *chosen, megabytes=8192) for length in lengths]
+        costs = [command(LONG[name](length), *chosen, megabytes=4096) for length in lengths]
         refusal = costs[-1].stderr.partition("error: ")[2].partition("\n")[0]
         print(f"{name:24}{''.join(map(spell, costs))}  {refusal}")
 
 
 def growth():
-    print_growth("statements", to_cuda, LONG, (100, 1000, 4000))
+    print_growth("statements", to_cuda, LONG, (20, 200, 2000))
 
 
 def gradients():
@@ -44,7 +44,7 @@ def gradients():
 
 
 def evaluator():
-    print_growth("the evaluator", evaluated, DIFFERENTIABLE, (100, 1000, 4000))
+    print_growth("the evaluator", evaluated, DIFFERENTIABLE, (20, 200, 2000))
 
 
 if __name__ == "__main__":
