@@ -194,7 +194,7 @@ static tk_status emit(Arena *arena, void *context) {
       PUSH(arena, emission->launchers.builds,
            (Build){.arch = aim->target.arch,
                    .arch_specific = aim->arch_specific,
-                   .choices = NEW_ARRAY(arena, Choice, emission->kernel_count)});
+                   .choices = NEW_ARRAY(arena, VariantChoice, emission->kernel_count)});
   for (int k = 0; k < emission->kernel_count; k++) TRY(take_kernel(emission, k));
   TRY(write_text(emission));
   TRY(bytes_make(emission->text.length, &emission->output));

@@ -84,6 +84,7 @@ typedef struct {
   int reports;          // errors so far, with those that were repeats
   bool quiet_functions; // their faults have been reported already
   bool past_limit;
+  int loop_count;
 
   const KernelSyntax *syntax;
   Kernel *kernel;

@@ -69,12 +69,18 @@ static const Expr *settle_bound(Checker *checker, const Node *name, const char *
   return ir_read(checker->ir, add_tensor(checker, tensor), NULL);
 }
 
+// Planning a loop looks at all that follows it.
+enum { MAX_LOOPS = 1024 };
+
 // Declares the index, which is faulty if its binder is.
 static ForLoop *open_loop(Checker *checker, const StatementSyntax *statement) {
   const Node *binder = statement->binders;
   int depth = checker->loop ? checker->loop->depth + 1 : 0;
   if (depth == MAX_LEVELS)
     report_limit(checker, binder->span, "more indices are alive here", MAX_LEVELS);
+  if (++checker->loop_count > MAX_LOOPS)
+    report_limit(checker, binder->span, "with its calls expanded, the kernel has more loops",
+                 MAX_LOOPS);
   if (binder->next) {
     report_at(checker, binder->next->span, "a loop has one index", "put one loop inside another");
     for (const Node *other = binder->next; other; other = other->next) excuse_names(checker, other);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 // Each loop is replayed inside those around it, so the source grows faster than their depth.
-enum { MAX_STATEMENTS = 1024, MAX_LOOPS = 128, MAX_LOOP_DEPTH = 8 };
+enum { MOST_STATEMENTS = 1024, MOST_LOOPS = 128, DEEPEST_LOOP = 8 };
 
 void refuse_gradient(Derivation *d, Span span, const char *why) {
   const Kernel *kernel = d->request->kernel;
@@ -31,9 +31,9 @@ static void refuse_large_kernels(Derivation *d) {
       loops++;
     if (!tensor->value) continue;
     int depth = tensor->loop ? tensor->loop->depth + 1 : 0;
-    refuse_past_limit(d, tensor->span, "it has more statements", ++statements, MAX_STATEMENTS);
-    refuse_past_limit(d, tensor->span, "it has more loops", loops, MAX_LOOPS);
-    refuse_past_limit(d, tensor->span, "its loops nest deeper", depth, MAX_LOOP_DEPTH);
+    refuse_past_limit(d, tensor->span, "it has more statements", ++statements, MOST_STATEMENTS);
+    refuse_past_limit(d, tensor->span, "it has more loops", loops, MOST_LOOPS);
+    refuse_past_limit(d, tensor->span, "its loops nest deeper", depth, DEEPEST_LOOP);
   }
 }
 

@@ -36,7 +36,7 @@ def print_growth(title, command, names, lengths):
 
 
 def growth():
-    print_growth("statements", to_cuda, LONG, (20, 200, 2000))
+    print_growth("statements", to_cuda, LONG, (10, 100, 1000))
 
 
 def gradients():
@@ -44,7 +44,7 @@ def gradients():
 
 
 def evaluator():
-    print_growth("the evaluator", evaluated, DIFFERENTIABLE, (20, 200, 2000))
+    print_growth("the evaluator", evaluated, DIFFERENTIABLE, (10, 100, 1000))
 
 
 if __name__ == "__main__":

@@ -54,6 +54,10 @@ def chain(count, statement, rank=1):
     )
 
 
+def in_place(count, statement):
+    return f"kernel k(inout x: f32[N], ids: i32[N]) {{\n{each(count, statement)}\n}}\n"
+
+
 def maps(count):
     return chain(count - 1, "let t{k}[i] = (t{j}[i] + t{j}[i]) * 0.5")
 
@@ -159,16 +163,13 @@ LIMITS = {
     "terms of a size": Limit(256, 10**4, with_terms),
     "live indices": Limit(64, 10**5, lambda n: vector(f"sum[{each(n - 1, 'k{k} < N', ', ')}](1)")),
     "sizes": Limit(4096, 10**5, with_sizes),
+    "loops": Limit(1024, 50000, lambda n: in_place(n, "for t < N {{}}")),
     "nested loops": Limit(63, 250, nested_loops, "64"),
     "expanded calls": Limit(12, 200, doubled_calls, "65536"),
     "statements of a gradient": Limit(1024, 20000, maps, command=to_gradient),
-    "loops of a gradient": Limit(128, 5000, loops, command=to_gradient),
+    "loops of a gradient": Limit(128, 1024, loops, command=to_gradient),
     "nested loops of a gradient": Limit(8, 63, nested_loops, command=to_gradient),
 }
-
-
-def in_place(count, statement):
-    return f"kernel k(inout x: f32[N], ids: i32[N]) {{\n{each(count, statement)}\n}}\n"
 
 
 def sums(count):

@@ -15,8 +15,8 @@ static bool are_alike(const Quantity *a, const Quantity *b, int count) {
 }
 
 // Classes that have been widened alike share a variant.
-static tk_status choose_variant(Arena *arena, Build *build, Choice *choice, const Binding *binding,
-                                Target target, int *chosen) {
+static tk_status choose_variant(Arena *arena, Build *build, VariantChoice *choice,
+                                const Binding *binding, Target target, int *chosen) {
   Facts facts = widened_facts(arena, binding, target);
   for (*chosen = 0; *chosen < choice->variants.count; ++*chosen) {
     const Variant *earlier = &choice->variants.items[*chosen];
@@ -49,7 +49,7 @@ tk_status export_kernel(Arena *arena, Launchers *launchers, AimList aims, Bindin
   Export export = {binding->kernel, types, sizes, list_variants(arena, binding)};
   for (int b = 0; b < launchers->builds.count; b++) {
     Build *build = &launchers->builds.items[b];
-    Choice *choice = &build->choices[launchers->exports.count];
+    VariantChoice *choice = &build->choices[launchers->exports.count];
     choice->chosen = NEW_ARRAY(arena, int, export.classes.count);
     for (int i = 0; i < export.classes.count; i++) {
       take_variant(binding, export.classes.items[i]);

@@ -30,7 +30,7 @@ typedef struct {
   const Export *export;
   const tk_kernel_info *kernel;
   const char **sizes, **scalars; // each as C; the second are by parameter
-} Writer;
+} LauncherWriter;
 
 static const char *prefix_of(Arena *arena, const char *name) {
   char *prefix = arena_printf(arena, "%s%s", isalpha((unsigned char)*name) ? "" : "tk_", name);
@@ -39,7 +39,7 @@ static const char *prefix_of(Arena *arena, const char *name) {
   return prefix;
 }
 
-static Writer writer_for(Text *text, const Launchers *launchers, int number) {
+static LauncherWriter writer_for(Text *text, const Launchers *launchers, int number) {
   const Export *export = &launchers->exports.items[number];
   const tk_kernel_info *kernel = &export->kernel->is;
   const char **sizes = NEW_ARRAY(text->arena, const char *, kernel->size_count);
@@ -50,32 +50,33 @@ static Writer writer_for(Text *text, const Launchers *launchers, int number) {
   const char **scalars = NEW_ARRAY(text->arena, const char *, kernel->parameter_count);
   for (int p = 0; p < kernel->parameter_count; p++)
     scalars[p] = JOIN(text->arena, "(int64_t)arg_", tk_kernel_parameter(export->kernel, p)->name);
-  return (Writer){text,  launchers, prefix_of(text->arena, launchers->name), number, export, kernel,
-                  sizes, scalars};
+  return (LauncherWriter){text,   launchers, prefix_of(text->arena, launchers->name),
+                          number, export,    kernel,
+                          sizes,  scalars};
 }
 
-static const char *spell(const Writer *writer, Formula formula) {
+static const char *spell(const LauncherWriter *writer, Formula formula) {
   return spell_formula(writer->text->arena, formula, writer->sizes, writer->scalars, NOTATION_C);
 }
 
-static const Choice *choice_in(const Writer *writer, int build) {
+static const VariantChoice *choice_in(const LauncherWriter *writer, int build) {
   return &writer->launchers->builds.items[build].choices[writer->number];
 }
 
 // ---- Declarations ----
 
-static void open_prototype(const Writer *writer, const char *result, const char *verb) {
+static void open_prototype(const LauncherWriter *writer, const char *result, const char *verb) {
   text_printf(writer->text, "%s%s_%s_%s(const %s_module *module", result, writer->prefix, verb,
               writer->kernel->name, writer->prefix);
 }
 
-static void add_sizes(const Writer *writer, const char *before, const char *after) {
+static void add_sizes(const LauncherWriter *writer, const char *before, const char *after) {
   for (int s = 0; s < writer->kernel->size_count; s++)
     if (!writer->export->sizes[s].known)
       text_printf(writer->text, "%s%s%s", before, writer->sizes[s], after);
 }
 
-static void declare_launch(const Writer *writer) {
+static void declare_launch(const LauncherWriter *writer) {
   open_prototype(writer, "int ", "launch");
   for (int p = 0; p < writer->kernel->parameter_count; p++) {
     const tk_parameter *parameter = tk_kernel_parameter(writer->export->kernel, p);
@@ -89,13 +90,13 @@ static void declare_launch(const Writer *writer) {
   text_add(writer->text, ",\n    void *workspace, int *fault, struct CUstream_st *stream)");
 }
 
-static void declare_workspace(const Writer *writer) {
+static void declare_workspace(const LauncherWriter *writer) {
   open_prototype(writer, "size_t ", "workspace");
   add_sizes(writer, ", int64_t ", "");
   text_add(writer->text, ")");
 }
 
-static void declare_fault(const Writer *writer) {
+static void declare_fault(const LauncherWriter *writer) {
   open_prototype(writer, "const char *", "fault");
   text_add(writer->text, ", int fault)");
 }
@@ -104,7 +105,7 @@ static bool has_bounds(Quantity size) {
   return !size.known && (size.bounds.low || size.bounds.high < LARGEST_RUN_TIME_SIZE);
 }
 
-static void describe_kernel(const Writer *writer) {
+static void describe_kernel(const LauncherWriter *writer) {
   text_printf(writer->text, "\n/* %s", writer->kernel->signature);
   for (int t = 0; t < writer->kernel->type_variable_count; t++) {
     int p = 0;
@@ -149,7 +150,7 @@ void write_launcher_header(Text *text, const Launchers *launchers) {
               "int %1$s_unload(%1$s_module *module);\n",
               prefix, manual);
   for (int k = 0; k < launchers->exports.count; k++) {
-    Writer writer = writer_for(text, launchers, k);
+    LauncherWriter writer = writer_for(text, launchers, k);
     describe_kernel(&writer);
     declare_launch(&writer);
     text_add(text, ";\n");
@@ -163,7 +164,7 @@ void write_launcher_header(Text *text, const Launchers *launchers) {
 
 // ---- Launches ----
 
-static const char *spell_argument(const Writer *writer, const PlanArgument *argument) {
+static const char *spell_argument(const LauncherWriter *writer, const PlanArgument *argument) {
   Arena *arena = writer->text->arena;
   const tk_parameter *parameter = tk_kernel_parameter(writer->export->kernel, argument->parameter);
   switch (argument->kind) {
@@ -184,7 +185,8 @@ static const char *spell_argument(const Writer *writer, const PlanArgument *argu
   return "";
 }
 
-static void write_map(const Writer *writer, const PlanArgument *argument, const char *name) {
+static void write_map(const LauncherWriter *writer, const PlanArgument *argument,
+                      const char *name) {
   const TensorMap *map = argument->map;
   text_printf(writer->text,
               "    tk_tensor_map %1$s;\n    if (!error)\n"
@@ -199,19 +201,19 @@ static void write_map(const Writer *writer, const PlanArgument *argument, const 
 }
 
 // Persistent blocks are as many as the GPU that runs them has multiprocessors.
-static const char *spell_blocks(const Writer *writer, const PlanLaunch *launch) {
+static const char *spell_blocks(const LauncherWriter *writer, const PlanLaunch *launch) {
   if (!launch->most_blocks.count) return spell(writer, launch->blocks);
   return arena_printf(writer->text->arena, "tk_persistent(%s, module->multiprocessors, %d)",
                       spell(writer, launch->most_blocks), launch->cluster ? launch->cluster : 1);
 }
 
-static void open_loop(const Writer *writer, const PlanLoop *loop) {
+static void open_loop(const LauncherWriter *writer, const PlanLoop *loop) {
   text_printf(writer->text,
               "    for (int64_t pass_%1$d = 0; !error && pass_%1$d < %2$s; pass_%1$d++) {\n",
               loop->depth, spell(writer, loop->passes));
 }
 
-static void write_launches(const Writer *writer, const Variant *variant) {
+static void write_launches(const LauncherWriter *writer, const Variant *variant) {
   const Plan *plan = &variant->plan;
   int function = variant->first_function;
   LIST(const PlanLaunch *) loop_ends = {0};
@@ -241,7 +243,7 @@ static void write_launches(const Writer *writer, const Variant *variant) {
   }
 }
 
-static void write_checks(const Writer *writer) {
+static void write_checks(const LauncherWriter *writer) {
   Text *text = writer->text;
   add_sizes(writer, "  if (!tk_is_size(", ")) return TK_INVALID_VALUE;\n");
   for (int s = 0; s < writer->kernel->size_count; s++) {
@@ -281,7 +283,7 @@ static void write_checks(const Writer *writer) {
 }
 
 // The first class that the sizes lie in decides, and the last holds them all.
-static void write_choice(const Writer *writer, const Choice *choice) {
+static void write_choice(const LauncherWriter *writer, const VariantChoice *choice) {
   Variants classes = writer->export->classes;
   text_add(writer->text, "    int variant =");
   for (int i = 0; i + 1 < classes.count && choice->variants.count > 1; i++) {
@@ -297,14 +299,14 @@ static void write_choice(const Writer *writer, const Choice *choice) {
   text_printf(writer->text, " %d;\n", choice->chosen[classes.count - 1]);
 }
 
-static void define_launch(const Writer *writer) {
+static void define_launch(const LauncherWriter *writer) {
   declare_launch(writer);
   text_add(writer->text,
            " {\n  int error = 0;\n  tk_queue queue = {stream, module->driver, false};\n"
            "  (void)fault, (void)queue;\n");
   write_checks(writer);
   for (int build = 0; build < writer->launchers->builds.count; build++) {
-    const Choice *choice = choice_in(writer, build);
+    const VariantChoice *choice = choice_in(writer, build);
     text_printf(writer->text, "  if (module->build == %d) {\n", build);
     write_choice(writer, choice);
     for (int v = 0; v < choice->variants.count; v++) {
@@ -319,14 +321,14 @@ static void define_launch(const Writer *writer) {
 
 // Each variant's need, at the largest sizes up to these that it serves. So a workspace for the
 // largest sizes serves every launch.
-static void define_workspace(const Writer *writer) {
+static void define_workspace(const LauncherWriter *writer) {
   Arena *arena = writer->text->arena;
   declare_workspace(writer);
   text_add(writer->text, " {\n  int64_t bytes = 0;\n");
   add_sizes(writer, "  (void)", ";\n");
   for (int build = 0; build < writer->launchers->builds.count; build++)
     FOR_EACH (variant, choice_in(writer, build)->variants) {
-      Writer clamped = *writer;
+      LauncherWriter clamped = *writer;
       clamped.sizes = COPY_ARRAY(arena, writer->sizes, writer->kernel->size_count);
       for (int s = 0; s < writer->kernel->size_count; s++)
         if (has_bounds(variant->sizes[s]))
@@ -353,7 +355,7 @@ static void add_string_literal(Text *text, const char *string) {
   text_add(text, "\"");
 }
 
-static void define_fault(const Writer *writer) {
+static void define_fault(const LauncherWriter *writer) {
   declare_fault(writer);
   text_add(writer->text, " {\n  (void)module, (void)fault;\n");
   for (int build = 0; build < writer->launchers->builds.count; build++)
@@ -431,7 +433,7 @@ void write_launcher_source(Text *text, const Launchers *launchers) {
       "  struct CUfunc_st *functions[%d];\n};\n\n",
       prefix, most + 1, most);
   for (int k = 0; k < launchers->exports.count; k++) {
-    Writer writer = writer_for(text, launchers, k);
+    LauncherWriter writer = writer_for(text, launchers, k);
     define_workspace(&writer);
     define_launch(&writer);
     define_fault(&writer);

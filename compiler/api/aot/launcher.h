@@ -26,13 +26,13 @@ typedef struct {
 typedef struct {
   LIST(Variant) variants;
   int *chosen; // among those, for each of the export's classes
-} Choice;
+} VariantChoice;
 
 // All the kernels, for one architecture.
 typedef struct {
   int arch;
   bool arch_specific;
-  Choice *choices; // one for each export
+  VariantChoice *choices; // one for each export
   int variant_count, function_count;
 } Build;
 

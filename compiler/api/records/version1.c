@@ -9,7 +9,7 @@
 typedef struct {
   int64_t version, variant;
   Hash code;
-} Stored;
+} Version1Record;
 
 // Version 1 hashed code in which the launches were numbered, not named.
 static Hash hash_code(Arena *arena, const Binding *binding, const Plan *plan) {
@@ -27,9 +27,9 @@ static Hash hash_code(Arena *arena, const Binding *binding, const Plan *plan) {
   return hash_string((Hash){0}, text_string(&code));
 }
 
-static bool read_stored(Hash key, Stored *stored) {
+static bool read_stored(Hash key, Version1Record *stored) {
   Bytes found;
-  *stored = (Stored){0};
+  *stored = (Version1Record){0};
   if (cache_read(CACHE_TUNING_1, key, &found) && found.size == sizeof *stored)
     memcpy(stored, found.data, sizeof *stored);
   free(found.data);
@@ -71,7 +71,7 @@ Migration migrate_version_1(Arena *arena, const Binding *binding, const Facts *f
   }
   int gpu[] = {facts->target.arch, facts->target.multiprocessors, facts->target.shared_bytes};
   Hash old_key = hash_bytes(hash_code(arena, binding, usual), gpu, sizeof gpu);
-  Stored stored;
+  Version1Record stored;
   Plan winner;
   if (!read_stored(old_key, &stored)) return VERSION_1_NONE;
   if (!find_winner(arena, binding, serial, usual, stored.code, &winner)) return VERSION_1_LAPSED;

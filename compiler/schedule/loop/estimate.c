@@ -45,7 +45,7 @@ typedef struct {
   const Step *loop;
   double runs, copies;
   double passes; // of that loop
-} Context;
+} StatementContext;
 
 // How many neighbours along the last dimension one access of the thread serves.
 static int vector_of(const Team *team, const Visit *visit) {
@@ -72,7 +72,7 @@ static double new_bytes(Tally *tally, const Tensor *tensor, double wanted) {
   return bytes;
 }
 
-static void count_memory(Tally *tally, const Visit *visit, Context at, double runs,
+static void count_memory(Tally *tally, const Visit *visit, StatementContext at, double runs,
                          bool is_streamed) {
   const Team *team = tally->team;
   const Nest *nest = team->nest;
@@ -93,7 +93,7 @@ static void count_memory(Tally *tally, const Visit *visit, Context at, double ru
     runs /= at.passes;
     at.runs /= at.passes;
   }
-  Spread spread = spread_in_memory(team, visit);
+  LaneSpread spread = spread_in_memory(team, visit);
   double lines = spread.lines, accesses = runs / vector_of(team, visit);
   tally->work.instructions += 2 * runs;
   tally->work.wavefronts += fmax(accesses * lines, runs * width / 4) / WARP;
@@ -114,7 +114,7 @@ static void count_memory(Tally *tally, const Visit *visit, Context at, double ru
     tally->latency += at.runs * fmax(batches * L2_LATENCY, visit->runs * CYCLES_FOR_A_LOAD);
 }
 
-static void count_access(Tally *tally, const Visit *visit, Context at, double runs) {
+static void count_access(Tally *tally, const Visit *visit, StatementContext at, double runs) {
   const Team *team = tally->team;
   Home home = home_of(team, state_of(team->nest, visit->node->as.tensor));
   if (home == IN_REGISTERS) return;
@@ -136,7 +136,7 @@ static void count_access(Tally *tally, const Visit *visit, Context at, double ru
       at.runs * (visit->writes ? 2 * wait : SHARED_LATENCY * visit->runs / visit->copies / 2);
 }
 
-static void count_reduction(Tally *tally, const Visit *visit, Context at, double runs) {
+static void count_reduction(Tally *tally, const Visit *visit, StatementContext at, double runs) {
   const Team *team = tally->team;
   bool is_fused = visit->node->op == OP_SUM && reduction_body(visit->node)->op == OP_MULTIPLY;
   if (!is_fused) count_node(&tally->work, visit->node, runs);
@@ -149,7 +149,7 @@ static void count_reduction(Tally *tally, const Visit *visit, Context at, double
                     (team->is.members > WARP ? merges * 4 * BARRIER_LATENCY : 0);
 }
 
-static void count_statement(Tally *tally, const Step *step, Context at) {
+static void count_statement(Tally *tally, const Step *step, StatementContext at) {
   const Team *team = tally->team;
   Visits visits = visit_statement(team, step, members_in(team, at.loop));
   tally->latency += at.runs * (team->is.is_grid ? GRID_BARRIER_LATENCY : STATEMENT_LATENCY);
@@ -168,7 +168,7 @@ static void count_statement(Tally *tally, const Step *step, Context at) {
   }
 }
 
-static void count_steps(Tally *tally, Steps steps, Context around) {
+static void count_steps(Tally *tally, Steps steps, StatementContext around) {
   const Team *team = tally->team;
   FOR_EACH (step, steps) {
     if (!step->pass) {
@@ -178,8 +178,8 @@ static void count_steps(Tally *tally, Steps steps, Context around) {
     const LoopPlan *plan = &team->loops[step->number];
     double passes = fmax(typical_pass_count(team->nest->c->ir, step->passes) / team->segments, 1);
     double chunks = plan->feed.passes ? around.runs * ceil(passes / plan->feed.passes) : 0;
-    Context inner = {step, around.runs * passes, around.copies * (plan->is_unrolled ? passes : 1),
-                     passes};
+    StatementContext inner = {step, around.runs * passes,
+                              around.copies * (plan->is_unrolled ? passes : 1), passes};
     if (plan->recurrence) {
       double states = plan->recurrence->count, cube = states * states * (states + 1);
       inner.runs = chunks * plan->feed.passes / team->is.members;
@@ -209,7 +209,7 @@ static void count_steps(Tally *tally, Steps steps, Context around) {
 
 double pass_size(const Team *team, const Step *loop) {
   Tally tally = {.team = team};
-  count_steps(&tally, loop->body, (Context){loop, 1, 1, 1});
+  count_steps(&tally, loop->body, (StatementContext){loop, 1, 1, 1});
   return tally.code;
 }
 
@@ -238,7 +238,7 @@ static void count_transfers(const Team *team, const State *state, Work *work) {
   elements = team->is.parts * ceil(elements / (dealing.index ? team->is.members : 1));
   double accesses = elements / transfer_vector(team, state, &visit);
   double staged = home_of(team, state) == IN_SHARED ? elements : 0;
-  Spread spread = spread_in_memory(team, &visit);
+  LaneSpread spread = spread_in_memory(team, &visit);
   work->instructions += ways * 2 * (accesses + staged);
   work->wavefronts += ways * (accesses * spread.lines + staged * turns) / WARP;
   work->l2_bytes += state->goes_out * accesses * spread.sectors * SECTOR_BYTES / WARP;
@@ -247,7 +247,7 @@ static void count_transfers(const Team *team, const State *state, Work *work) {
 void estimate_team(Team *team) {
   const Target *target = &team->nest->c->facts->target;
   Tally tally = {team, .latency = MEMORY_LATENCY};
-  count_steps(&tally, team->nest->steps, (Context){NULL, 1, 1, 1});
+  count_steps(&tally, team->nest->steps, (StatementContext){NULL, 1, 1, 1});
   Work work = tally.work;
   if (team->segments > 1) { // the inputs are read twice
     work.instructions *= 1.7;

@@ -69,7 +69,7 @@ static int keep_distinct(double *units, double size) {
   return count;
 }
 
-Spread spread_in_memory(const Team *team, const Visit *visit) {
+LaneSpread spread_in_memory(const Team *team, const Visit *visit) {
   const Tensor *tensor = visit->node->as.tensor;
   double places[WARP] = {0};
   for (int d = 0; d < tensor->rank; d++) {
@@ -80,7 +80,7 @@ Spread spread_in_memory(const Team *team, const Visit *visit) {
     }
   }
   int sectors = keep_distinct(places, (double)SECTOR_BYTES / type_info[tensor->type].bytes);
-  return (Spread){keep_distinct(places, (double)LINE_BYTES / SECTOR_BYTES), sectors};
+  return (LaneSpread){keep_distinct(places, (double)LINE_BYTES / SECTOR_BYTES), sectors};
 }
 
 double turns_of_banks(const Team *team, const Visit *visit, int vector) {

@@ -6,10 +6,10 @@
 
 typedef struct {
   double lines, sectors;
-} Spread;
+} LaneSpread;
 
 // For a visit to a read of the GPU's memory.
-Spread spread_in_memory(const Team *team, const Visit *visit);
+LaneSpread spread_in_memory(const Team *team, const Visit *visit);
 
 // How many turns shared memory takes to serve `vector` neighbouring elements to each lane.
 double turns_of_banks(const Team *team, const Visit *visit, int vector);
