@@ -63,7 +63,7 @@ class _Source:
         return [Kernel(handle, index, source=self) for index in range(count)], messages
 
     def __reduce__(self) -> tuple[Any, ...]:
-        options = {"fast_math": self.fast_math, "deterministic": self.deterministic}
+        options: dict[str, Any] = {"fast_math": self.fast_math, "deterministic": self.deterministic}
         return partial(compile, name=self.name, **options), (self.text,)
 
 
