@@ -159,11 +159,11 @@ typedef struct {
   const Expr *picks, *is_owner; // whether a point picks a slice, and whether it also owns that
   ExprList own, owners;         // the point's element of the scratch, and that of its slice's owner
   const Tensor *wide;
-} Widening;
+} ScatterWidening;
 
 // The scratch has a row for each point. Where points outnumber slices, the key names the row.
-static Widening start_widening(Compilation *c, const Tensor *update, Slices slices, Type type,
-                               StageList *stages) {
+static ScatterWidening start_widening(Compilation *c, const Tensor *update, Slices slices,
+                                      Type type, StageList *stages) {
   Ir *ir = c->ir;
   const Expr *picks = pinned(c, update, &slices, update->condition, stages);
   const Expr **subscripts = COPY_ARRAY(c->arena, update->subscripts, update->rank);
@@ -184,11 +184,11 @@ static Widening start_widening(Compilation *c, const Tensor *update, Slices slic
   owners.items[0] = simple(ir, OP_SELECT, are_few, owner, key);
   const Expr *is_owner = simple(ir, OP_EQUAL, owner, point);
   const Tensor *wide = scratch_tensor(c, update->name, type, shape.count, shape.items);
-  return (Widening){c, update, slices, subscripts, picks, is_owner, own, owners, wide};
+  return (ScatterWidening){c, update, slices, subscripts, picks, is_owner, own, owners, wide};
 }
 
 // At the points that pick a slice, and where `condition` holds too.
-static Store store_where(const Widening *w, const Expr *condition, Store store) {
+static Store store_where(const ScatterWidening *w, const Expr *condition, Store store) {
   Ir *ir = w->c->ir;
   const Expr *inside = tensor_holds(ir, w->update, w->subscripts);
   store.indices = w->update->indices;
@@ -199,7 +199,7 @@ static Store store_where(const Widening *w, const Expr *condition, Store store) 
 
 // Each point widens its slice into its row, all update the owner's row, and the owner rounds that
 // into the target.
-static void widen_touched_slices(const Widening *w, Store atomic, StageList *stages) {
+static void widen_touched_slices(const ScatterWidening *w, Store atomic, StageList *stages) {
   Compilation *c = w->c;
   Ir *ir = c->ir;
   const Expr *always = ir_bool(ir, true);
@@ -218,7 +218,7 @@ static void widen_touched_slices(const Widening *w, Store atomic, StageList *sta
 
 // Gives the read of whether a second point picks a point's slice. The flags of slices that none
 // picks have no value, which a bool must have.
-static const Expr *find_shared_slices(const Widening *w, StageList *stages) {
+static const Expr *find_shared_slices(const ScatterWidening *w, StageList *stages) {
   Compilation *c = w->c;
   Ir *ir = c->ir;
   ExprList key = w->slices.key;
@@ -241,7 +241,7 @@ static const Expr *find_shared_slices(const Widening *w, StageList *stages) {
 
 // Only the points that own nothing use atomics, and an owner adds its own term as it rounds. So a
 // slice that one point picks, as each does in a permutation, never goes through the scratch.
-static void widen_shared_slices(const Widening *w, Store atomic, StageList *stages) {
+static void widen_shared_slices(const ScatterWidening *w, Store atomic, StageList *stages) {
   Compilation *c = w->c;
   Ir *ir = c->ir;
   Type type = w->wide->type;
@@ -292,6 +292,6 @@ void add_widened_scatter(Compilation *c, const Tensor *update, Store atomic, Sta
     widen_whole_target(c, update, atomic, stages);
     return;
   }
-  Widening widening = start_widening(c, update, slices, type, stages);
+  ScatterWidening widening = start_widening(c, update, slices, type, stages);
   (is_sparse ? widen_shared_slices : widen_touched_slices)(&widening, atomic, stages);
 }

@@ -14,7 +14,7 @@ typedef struct {
   const Expr *term;
   const Expr *keys[MAX_LEVELS]; // by the row's level
   Levels keyed, in_keys;
-} Grouping;
+} KeyGrouping;
 
 static bool is_flag(const Expr *expr) {
   while (expr->op == OP_CAST) expr = expr->args[0];
@@ -73,7 +73,7 @@ static const Expr *key_for(Ir *ir, const Expr *test, const Expr *index) {
 }
 
 // Whether the test gives one of the `rows` its key. No key may need a row that has one.
-static bool take_key(Ir *ir, ExprList rows, const Expr *test, Grouping *grouping) {
+static bool take_key(Ir *ir, ExprList rows, const Expr *test, KeyGrouping *grouping) {
   FOR_EACH (row, rows) {
     const Expr *key = key_for(ir, test, *row);
     if (!key || (*row)->uses & (grouping->keyed | grouping->in_keys) ||
@@ -87,8 +87,8 @@ static bool take_key(Ir *ir, ExprList rows, const Expr *test, Grouping *grouping
   return false;
 }
 
-static bool find_grouping(Ir *ir, ExprList rows, const Expr *reduction, Grouping *grouping) {
-  *grouping = (Grouping){.term = reduction};
+static bool find_grouping(Ir *ir, ExprList rows, const Expr *reduction, KeyGrouping *grouping) {
+  *grouping = (KeyGrouping){.term = reduction};
   for (; grouping->term->op == reduction->op; grouping->term = reduction_body(grouping->term)) {
     if (!is_rectangular(ir->arena, reduction_index(grouping->term))) return false;
     PUSH(ir->arena, grouping->indices, reduction_index(grouping->term));
@@ -108,7 +108,7 @@ static bool has_atomic_form(const Expr *expr) {
 
 // Adds the stages that fill scratch with the reduction, and gives its read; or null.
 static const Expr *scattered(Compilation *c, ExprList rows, const Expr *reduction,
-                             const Grouping *grouping, StageList *stages) {
+                             const KeyGrouping *grouping, StageList *stages) {
   Ir *ir = c->ir;
   Type type = grouping->term->type;
   const Expr *nothing = simple_cast(ir, type, identity_of(ir, reduction->op, reduction->type));
@@ -157,7 +157,7 @@ StageList scatter_by_keys(Compilation *c, const Stage *statement, const char **r
   ExprList nodes = walk_all(c->arena, roots.items, roots.count, outside_reductions, NULL);
   Rewrite *reading = rewrite_create(c->ir);
   FOR_EACH (node, nodes) {
-    Grouping grouping;
+    KeyGrouping grouping;
     if (!has_atomic_form(*node) || stages.count == 2 * MOST_SCATTERS ||
         !find_grouping(c->ir, statement->rows, *node, &grouping))
       continue;

@@ -14,7 +14,7 @@ enum { LONGEST_STEP = 1 << 16 };
 typedef struct {
   const Expr *place; // null if the subscript is no such thing
   const Expr *low, *extent;
-} Window;
+} PaddedWindow;
 
 static bool is_outside(const Expr *expr, const void *place) { return expr != place; }
 
@@ -47,19 +47,21 @@ static bool is_tame(Arena *arena, const Expr *expr) {
   return true;
 }
 
-static Window window_of(Ir *ir, const Expr *subscript) {
-  if (__builtin_popcountll(subscript->uses) < 2 || subscript->nesting) return (Window){0};
+static PaddedWindow window_of(Ir *ir, const Expr *subscript) {
+  if (__builtin_popcountll(subscript->uses) < 2 || subscript->nesting) return (PaddedWindow){0};
   ExprList nodes = walk(ir->arena, subscript);
   const Expr *place = NULL;
   FOR_EACH (node, nodes)
     if (!place && (*node)->uses == subscript->uses) place = *node;
-  if (!place || place->type != TYPE_I64 || !folds(ir->arena, subscript, place)) return (Window){0};
+  if (!place || place->type != TYPE_I64 || !folds(ir->arena, subscript, place))
+    return (PaddedWindow){0};
   Rewrite *simplifying = rewrite_create(ir);
   simplifying->after = simplified;
   const Expr *plain = rewrite(simplifying, place);
-  if (!is_tame(ir->arena, place) || !is_tame(ir->arena, plain)) return (Window){0};
+  if (!is_tame(ir->arena, place) || !is_tame(ir->arena, plain)) return (PaddedWindow){0};
   const Expr *low = launch_bound(ir, plain, false), *high = launch_bound(ir, plain, true);
-  return low && high ? (Window){place, low, shifted(ir, minus(ir, high, low), 1)} : (Window){0};
+  return low && high ? (PaddedWindow){place, low, shifted(ir, minus(ir, high, low), 1)}
+                     : (PaddedWindow){0};
 }
 
 // Its other subscripts run over whole dimensions, so that any bounds error still names its tensor.
@@ -107,7 +109,7 @@ static const Expr *name_image(Copier *copier, const Tensor *reader, const Expr *
   ExprList indices = {0};
   for (int d = 0; d < read->count; d++) {
     const Expr *at = read->args[d];
-    Window window = window_of(ir, at);
+    PaddedWindow window = window_of(ir, at);
     const Expr *index =
         ir_index(ir, d, ir_integer(ir, 0), window.place ? window.extent : index_end(at),
                  name_of_first_index(ir->arena, at));

@@ -30,14 +30,14 @@ static const double ADDRESSING = 1.3;
 typedef struct {
   const Tensor *tensor;
   double bytes; // that all the threads have moved so far
-} Traffic;
+} LoopTraffic;
 
 // What one thread does.
 typedef struct {
   const Team *team;
   Work work;
   double latency, code;
-  LIST(Traffic) traffic;
+  LIST(LoopTraffic) traffic;
 } Tally;
 
 // One run of a statement, in `loop`.
@@ -66,7 +66,7 @@ static double new_bytes(Tally *tally, const Tensor *tensor, double wanted) {
   Ir *ir = tally->team->nest->c->ir;
   int i = 0;
   while (i < tally->traffic.count && tally->traffic.items[i].tensor != tensor) i++;
-  if (i == tally->traffic.count) PUSH(ir->arena, tally->traffic, (Traffic){.tensor = tensor});
+  if (i == tally->traffic.count) PUSH(ir->arena, tally->traffic, (LoopTraffic){.tensor = tensor});
   double bytes = fmin(wanted, tensor_bytes(ir, tensor) - tally->traffic.items[i].bytes);
   tally->traffic.items[i].bytes += bytes;
   return bytes;

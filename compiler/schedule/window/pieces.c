@@ -95,7 +95,8 @@ static void place_read(const Pipeline *pipeline, Patch *patch, const int *points
     PUSH(ir->arena, patch->pieces, piece);
   }
   piece->used |= 1U << at;
-  map_put(&patch->elements, read, arena_copy(ir->arena, &(Element){piece, at}, sizeof(Element)));
+  map_put(&patch->elements, read,
+          arena_copy(ir->arena, &(PieceElement){piece, at}, sizeof(PieceElement)));
 }
 
 void find_pieces(const Pipeline *pipeline, Patch *patch, const int *points) {

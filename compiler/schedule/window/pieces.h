@@ -18,7 +18,7 @@ typedef struct Piece {
 typedef struct {
   Piece *piece;
   int at;
-} Element;
+} PieceElement;
 
 // Sets the patch's `pieces` and `elements`. The last step's patches have `points`.
 void find_pieces(const Pipeline *pipeline, Patch *patch, const int *points);

@@ -74,7 +74,7 @@ static void load_piece(const WindowBlock *block, Piece *piece) {
 
 static void emit_read(const WindowBlock *block, const Patch *patch, const Expr *read) {
   Emitter *e = block->e;
-  const Element *element = map_get(&patch->elements, read);
+  const PieceElement *element = map_get(&patch->elements, read);
   Piece *piece = element->piece;
   if (piece->scope != e->scope) load_piece(block, piece);
   int width;
@@ -97,7 +97,7 @@ typedef struct {
 } Loaded;
 
 static Loaded as_loaded(const Patch *patch, const Expr *node) {
-  const Element *element = map_get(&patch->elements, node);
+  const PieceElement *element = map_get(&patch->elements, node);
   if (!element) return (Loaded){.type = TYPE_COUNT};
   int width;
   return (Loaded){element->piece->holder, element->at - piece_start(element->piece, &width),
