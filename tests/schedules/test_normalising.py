@@ -33,6 +33,8 @@ def test_every_quotient_is_rounded_correctly(request, tmp_path, on, batch):
     x[3, 1, 2] = np.inf
     x[4, 2] *= -1
     x[5, 3, 3] = 0
+    x[6:20] *= 1e-4
+    x[20, 0] = [1e36, -1e36, 1e-5, 0]
     np.save(tmp_path / "x.npy", x)
     device.run("-", "x=x.npy", "-o", "out", input=SHARES, env=env)
     with np.errstate(all="ignore"):
