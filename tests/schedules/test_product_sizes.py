@@ -16,7 +16,7 @@ def test_each_count_of_rows_has_one_launch(tkc, most):
     found = launches(emit(tkc, "plan", LINEAR, WIDTHS | {"M": f"1..{most}"}))
     ranges = re.findall(r"(\d+)\.\.(\d+)", " ".join(found))
     counts = [count for low, high in ranges for count in range(int(low), int(high) + 1)]
-    assert 2 <= len(found) <= 3
+    assert 2 <= len(found) <= 6
     assert sorted(counts) == list(range(1, most + 1))
 
 

@@ -36,7 +36,8 @@ enum class Teamwork {
 //   epilogue(batch, row tile, column tile, row, column pair, sums[PRODUCTS][2], out[outputs][2])
 //   write(batch, row tile, column tile, output, row, column, a patch's address, piece or element)
 //   read(batch, row tile, column tile, row, eight columns, piece), whose values follow the sums
-// The right operands of sibling PRODUCTS lie side by side in a slot, and are multiplied as one.
+// Sibling PRODUCTS share one side. On the right, their operands lie side by side in a slot and are
+// multiplied as one. On the left they are multiplied in turn, and their sums lie the same way.
 template <class Shape> struct WgmmaProduct {
   using T = typename Shape::Left::Element;
   using U = typename Shape::Right::Element;
@@ -53,7 +54,8 @@ template <class Shape> struct WgmmaProduct {
   static constexpr bool ROLLED = Shape().rolled_epilogue, SPARSE = Shape().sparse;
   static constexpr bool WAITS = Shape().waits, LEFT_EARLY = Shape().left_is_input,
                         RIGHT_EARLY = Shape().right_is_input;
-  static constexpr int ROWS = Left::ROWS, COLUMNS = Right::ROWS, PRODUCTS = Right::COUNT;
+  static constexpr int ROWS = Left::ROWS, COLUMNS = Right::ROWS;
+  static constexpr int PRODUCTS = Left::COUNT * Right::COUNT;
   static constexpr int SHARING = DOWN * ACROSS, CLUSTER = SHARING * SPLIT_K;
   static constexpr int WARPGROUPS = TEAMWORK == Teamwork::alone ? 1 : 2;
   static constexpr bool PING_PONG = TEAMWORK == Teamwork::ping_pong,
@@ -149,16 +151,18 @@ template <class Shape> struct WgmmaProduct {
     allow_wide_wgmma();
     const auto left = SharedOperand<Left::TRANSPOSED>::at(slot + top * 128);
     const auto right = SharedOperand<Right::TRANSPOSED>::at(slot + Left::BYTES);
-    constexpr int WIDTH = PRODUCTS * COLUMNS / Shape().diagonal_blocks,
+    constexpr int WIDTH = Right::COUNT * COLUMNS / Shape().diagonal_blocks,
                   DEPTH = 4 / Shape().diagonal_blocks;
     begin_products();
 #pragma unroll
     for (int k = 0; k < 4; k++)
 #pragma unroll
-      for (int slab = 0, first = k / DEPTH * WIDTH; slab < SLABS; slab++)
-        warpgroup_multiply<T, U>(*(Sum(*)[WIDTH / 2])(sums[slab] + first / 2),
-                                 left.moved(slab * 64 * 128).along_k(k),
+      for (int i = 0, first = k / DEPTH * WIDTH; i < SLABS * Left::COUNT; i++) {
+        const int slab = i % SLABS, operand = i / SLABS;
+        warpgroup_multiply<T, U>(*(Sum(*)[WIDTH / 2])(sums[slab] + (operand * WIDTH + first) / 2),
+                                 left.moved((operand * ROWS + slab * 64) * 128).along_k(k),
                                  right.moved(first * 128).along_k(k % DEPTH), add || k % DEPTH);
+      }
     commit_products();
   }
 

@@ -7,13 +7,13 @@
 
 #include <math.h>
 
-enum { MOST_SHAPES = 3, MOST_STEPS = 48, SHORTEST_STEP = 16 };
+enum { MOST_SHAPES = 6, MOST_STEPS = 48, SHORTEST_STEP = 16 };
 
 // Another shape takes a size only if it is faster there by more than the estimates' error.
 static const double CLEAR_GAIN = 0.97;
 
 // A kernel more to compile must gain this much at some size: a share of the time, and cycles.
-static const double WORTHWHILE_GAIN = 0.93, WORTHWHILE_CYCLES = 5000;
+static const double WORTHWHILE_GAIN = 0.94, WORTHWHILE_CYCLES = 4000;
 
 // The likely counts of points along one side, in steps within which the count of tiles is the same.
 typedef struct {

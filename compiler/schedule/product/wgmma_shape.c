@@ -13,12 +13,14 @@
 #include <stdlib.h>
 
 enum { WIDEST = 256, MOST_SUMS = 128, MOST_SLOTS = 16, FEWEST_SLOTS = 3, MOST_SPLIT_K = 8 };
+enum { MOST_IN_TURN = 192 };       // sums of siblings on the left, whose widths add up past WIDEST
 enum { MOST_WITH_PARTIALS = 208 }; // registers for sums, partial sums and scales
 enum { SHORTEST_SIDE = 33 };       // less would leave most of the 64 rows of an instruction empty
 enum { PATCH_BYTES = 4096, BARRIER_BYTES = 16, STREAMING_RING_BYTES = 150 << 10 };
 
 // Cycles, and bytes in a cycle. These and the factors below are fitted to timings on an H100.
 static const double MEMORY_RATE = 1600, BLOCK_LOAD_RATE = 56, SHORTEST_STEP = 245;
+static const double SHARE_OF_COPY_RATE = 0.93; // that MEMORY_RATE is
 static const double CLUSTER_START = 400, TILE_END = 300, SPLIT_K_MEETING = 3900;
 static const double TICKETS_START = 3000, MASKING_A_ROW = 4;
 static const double PROMOTION_WAIT = 130; // from the end of one part's products to the next one's
@@ -31,7 +33,7 @@ typedef struct {
   const Product *p;
   TileAxes depth, axes[SIDES];
   bool along[SIDES];
-  double batches, steps, operand_bytes[SIDES], result_bytes;
+  double batches, steps, operand_bytes[SIDES], result_bytes, memory_rate;
   int epilogue_cost, epilogue_reads;
   bool has_patchable_read, stores_along_rows, may_be_sparse;
   StoreList patched;
@@ -103,6 +105,7 @@ static bool survey_product(const Product *p, WgmmaSurvey *s) {
                      depth,
                      .batches = typical_points(ir, p->batch),
                      .steps = typical_tile_count(ir, depth),
+                     .memory_rate = MEMORY_RATE,
                      .epilogue_cost = arithmetic_cost(ir->arena, stage_roots(ir->arena, p->stage)),
                      .patched = stores_along_columns(p)};
   if (p->addend) s->steps += typical_tile_count(ir, depth_tiling(p->addend));
@@ -178,7 +181,8 @@ static double step_cycles(const WgmmaSurvey *s, const WgmmaShape *shape, int str
          width = shape->lengths[RIGHT] * s->p->terms.count / fmax(s->p->diagonal_blocks, 1);
   double left = side_bytes(s, shape, LEFT), right = side_bytes(s, shape, RIGHT);
   double multiplying = fmax(rows * width / 32, promoted_step_cycles(s, shape));
-  double left_reads = shape->partial_columns ? 0.5 + 0.5 * width / shape->partial_columns : 1;
+  double left_reads = shape->partial_columns ? 0.5 + 0.5 * width / shape->partial_columns
+                                             : s->p->sides[LEFT].operands.count;
   double in_shared = 0.89 * (rows * (left_reads + width / 64) + (left + right) / 128);
   double loading =
       (left / shape->sharing[RIGHT] + (1 + 0.44 * straddles) * right / shape->sharing[LEFT]) /
@@ -231,7 +235,7 @@ static double memory_cycles(const WgmmaSurvey *s, const WgmmaShape *shape,
   for (int side = 0; side < SIDES; side++)
     bytes += s->operand_bytes[side] * (tile_counts[!side] > 1 ? 1.1 : 1) *
              (side == RIGHT ? 1 + 0.13 * straddling(s, shape, tile_counts) : 1);
-  return bytes / MEMORY_RATE;
+  return bytes / s->memory_rate;
 }
 
 // A wide cluster with the shortest ring keeps its blocks in step, so they read long runs of each
@@ -286,9 +290,10 @@ static bool fit_partial_sums(const WgmmaSurvey *s, WgmmaShape *shape) {
 static bool can_work_as(const WgmmaSurvey *s, const WgmmaShape *shape) {
   int rows = shape->lengths[LEFT], columns = shape->lengths[RIGHT];
   int sums = rows * columns * s->p->terms.count / 128; // of a thread, were it one warpgroup
+  int most = s->p->sides[LEFT].operands.count > 1 ? MOST_IN_TURN : MOST_SUMS;
   switch (shape->teamwork) {
-  case ALONE: return rows == 64;
-  case COOPERATIVE: return rows > 64 && sums <= 2 * MOST_SUMS;
+  case ALONE: return rows == 64 && sums <= most;
+  case COOPERATIVE: return rows > 64 && sums <= 2 * most;
   case PING_PONG: return shape->split_k == 1 && sums <= MOST_SUMS;
   default:
     return rows > 64 && sums <= 2 * MOST_SUMS && patch_count(s, shape) == 1 &&
@@ -369,7 +374,7 @@ static double tile_count_at(const WgmmaSurvey *s, int side, int length) {
 }
 
 static void add_shapes(const WgmmaSurvey *s, bool swapped, WgmmaShapes *shapes) {
-  int products = s->p->terms.count;
+  int products = s->p->sides[RIGHT].operands.count;
   double across[WIDEST / 8 + 1] = {0}; // tile counts by columns / 8, the same for any rows
   for (int rows = 64; rows <= WIDEST; rows *= 2) {
     double counts[] = {tile_count_at(s, LEFT, rows), 0};
@@ -384,7 +389,8 @@ static void add_shapes(const WgmmaSurvey *s, bool swapped, WgmmaShapes *shapes) 
       counts[RIGHT] = across[columns / 8];
       WgmmaShape shape = {swapped, .lengths = {rows, columns}};
       if (!has_range(s->p)) add_clusters(s, shape, counts, shapes);
-      if (s->may_be_sparse && columns % BOX_WIDTH == 0 && rows * width <= 2 * 128 * MOST_SUMS)
+      if (s->may_be_sparse && products == s->p->terms.count && columns % BOX_WIDTH == 0 &&
+          rows * width <= 2 * 128 * MOST_SUMS)
         add_sparse(s, shape, counts, shapes);
     }
   }
@@ -416,7 +422,7 @@ static WgmmaShapes all_shapes(const Product *p, WgmmaSurvey surveys[2]) {
   if (!suits_wgmma(p)) return all;
   if (survey_product(p, &surveys[0])) add_shapes(&surveys[0], false, &all);
   Product swapped = with_sides_swapped(p);
-  if (p->terms.count == 1 && !p->segment && !p->diagonal_blocks &&
+  if ((p->terms.count == 1 || !promoted_terms(p)) && !p->segment && !p->diagonal_blocks &&
       survey_product(COPY_ARRAY(p->ir->arena, &swapped, 1), &surveys[1]))
     add_shapes(&surveys[1], true, &all);
   return all;
@@ -440,6 +446,10 @@ static SweptShape sweep(WgmmaSurvey whole, WgmmaShape shape, int side, const int
                         int count) {
   double *cycles = NEW_ARRAY(whole.p->ir->arena, double, count);
   side ^= shape.swapped;
+  // Faster memory hides less of the work on rows that are not there.
+  const Target *target = &whole.p->c->facts->target;
+  whole.memory_rate =
+      fmax(MEMORY_RATE, SHARE_OF_COPY_RATE * target->memory_rate / target->megahertz);
   for (int i = 0; i < count; i++) {
     double share = (double)points[i] / (double)points[count - 1], tile_counts[SIDES];
     WgmmaSurvey part = whole;
