@@ -57,6 +57,14 @@ static TiledAxis tiled_axis(Ir *ir, const Expr *mask, const Expr *index, int siz
                      run};
 }
 
+bool masks_blocks_of_rows(Ir *ir, const Attention *attention, int joined, int least, int most) {
+  const Expr *mask = attention_mask(ir, attention);
+  if (!depends(mask, attention->key) || !is_led_by_data(ir->arena, &mask, 1)) return false;
+  const Expr *row = tile_row(ir, attention, joined);
+  mask = at_tile_row(ir, attention, joined, mask);
+  return is_constant_in_runs(ir, mask, row, least) && !is_constant_in_runs(ir, mask, row, 2 * most);
+}
+
 // The most that a row takes, to within a factor of 2.
 static double most_keys(Ir *ir, const Attention *attention) {
   IndexBounds taken = attention->taken;

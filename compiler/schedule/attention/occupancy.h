@@ -9,4 +9,7 @@
 // new table is added to `made`.
 const Expr *find_occupancy(Compilation *c, const Attention *attention, TensorList *made);
 
+// Whether data masks the keys for blocks of rows, each of `least` to `most` of them.
+bool masks_blocks_of_rows(Ir *ir, const Attention *attention, int joined, int least, int most);
+
 #endif

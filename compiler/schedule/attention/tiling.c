@@ -3,6 +3,7 @@
 #include "compiler/ir/range.h"
 #include "compiler/ir/simplify.h"
 #include "compiler/schedule/attention/matrix.h"
+#include "compiler/schedule/attention/occupancy.h"
 #include "compiler/schedule/attention/pieces.h"
 #include "compiler/stage/domain.h"
 #include "runtime/base/text.h"
@@ -106,6 +107,8 @@ static int warpgroup_count(Compilation *c, const Attention *attention, int joine
   if (attention->features * piece_products(attention) > 64 || matrix_width(attention->values) > 64)
     return 2;
   if (variant) return 1 + variant;
+  // A tile takes every key that any of its blocks needs.
+  if (masks_blocks_of_rows(c->ir, attention, joined, WARPGROUP_ROWS, 2 * WARPGROUP_ROWS)) return 2;
   // Measured. Three warpgroups' tiles of queries and keys do not line up along a mask's diagonal.
   bool slants = depends(attention->taken.end, attention->rows.items[attention->rows.count - 1]);
   const double row_cost[] = {[2] = 1.2, [3] = slants ? 1.06 : 0.97, [4] = 1};
