@@ -410,7 +410,7 @@ static const Expr *seam_of(const Expr *operand, int64_t *seam) {
 // Tiles must end at the seam. That must not force narrow ones on a product that wants the widest.
 static bool allows_seam(const Product *p, int64_t seam) {
   return target_has(&p->c->facts->target, HAS_WGMMA) &&
-         (seam % WIDEST_TILE == 0 || shortest_side(p) < BOX_WIDTH);
+         (seam % WIDEST_TILE == 0 || shortest_side(p) <= BOX_WIDTH);
 }
 
 // An operand may be several tensors end to end, if each tile lies within one of them.

@@ -71,7 +71,7 @@ static bool offer_end_to_end(const Product *p, const Stage *host, Offers *offers
 
 // A wide product gains little by one launch fewer, and would lose the patches for its stores.
 void offer_concatenated(const Product *p, StageList placed, Offers *offers) {
-  if (!suits_wgmma(p) || shortest_side(p) >= BOX_WIDTH || reads_pending_scratch(p->c, p->stage))
+  if (!suits_wgmma(p) || shortest_side(p) > BOX_WIDTH || reads_pending_scratch(p->c, p->stage))
     return;
   for (int at = placed.count - 1; at >= 0; at--) {
     const Stage *earlier = &placed.items[at];

@@ -13,7 +13,8 @@
 #include <stdlib.h>
 
 enum { WIDEST = 256, MOST_SUMS = 128, MOST_SLOTS = 16, FEWEST_SLOTS = 3, MOST_SPLIT_K = 8 };
-enum { MOST_IN_TURN = 192 };       // sums of siblings on the left, whose widths add up past WIDEST
+enum { MOST_IN_TURN = 192 }; // sums of siblings on the left, whose widths add up past WIDEST
+enum { NO_SIDE = -1 };
 enum { MOST_WITH_PARTIALS = 208 }; // registers for sums, partial sums and scales
 enum { SHORTEST_SIDE = 33 };       // less would leave most of the 64 rows of an instruction empty
 enum { PATCH_BYTES = 4096, BARRIER_BYTES = 16, STREAMING_RING_BYTES = 150 << 10 };
@@ -26,14 +27,14 @@ static const double TICKETS_START = 3000, MASKING_A_ROW = 4;
 static const double PROMOTION_WAIT = 130; // from the end of one part's products to the next one's
 static const double TALL_PING_PONG =
     1.07; // one warpgroup issues so many narrow products less evenly
-static const double FETCHING_A_SCALE = 15;
+static const double FETCHING_A_SCALE = 15, ZERO_FILLED_ROWS = 2.5;
 static const double UNSHARED_LOAD_RATE = 44; // of a block, while all load and none shares
 
 typedef struct {
   const Product *p;
   TileAxes depth, axes[SIDES];
   bool along[SIDES];
-  double batches, steps, operand_bytes[SIDES], result_bytes, memory_rate;
+  double batches, steps, points[SIDES], operand_bytes[SIDES], result_bytes, memory_rate;
   int epilogue_cost, epilogue_reads;
   bool has_patchable_read, stores_along_rows, may_be_sparse;
   StoreList patched;
@@ -120,9 +121,9 @@ static bool survey_product(const Product *p, WgmmaSurvey *s) {
   for (int side = 0; side < SIDES; side++) {
     if (!can_copy_side(p, side, depth, &s->along[side])) return false;
     s->axes[side] = side_axes(p, side);
+    s->points[side] = typical_points(ir, p->sides[side].indices);
     s->operand_bytes[side] = type_info[p->format].bytes * s->batches *
-                             p->sides[side].operands.count *
-                             typical_points(ir, p->sides[side].indices) * terms;
+                             p->sides[side].operands.count * s->points[side] * terms;
   }
   return true;
 }
@@ -176,7 +177,27 @@ static double promoted_step_cycles(const WgmmaSurvey *s, const WgmmaShape *shape
   return fmax(4 * points + blocks * promoting, warpgroups * blocks * points * each);
 }
 
-static double step_cycles(const WgmmaSurvey *s, const WgmmaShape *shape, int straddles) {
+// Whether the blocks along the side stream a vast operand, and share the other.
+static bool suits_a_wide_cluster(const WgmmaSurvey *s, const WgmmaShape *shape, int side) {
+  return shape->sharing[side] > 1 && s->along[side] && shape->lengths[side] >= WIDEST &&
+         s->operand_bytes[side] > (double)LONG_STREAM * type_info[s->p->format].bytes;
+}
+
+// TMA takes longer over a row that it must fill up with zeros, in whole or in part.
+static double slowness_of_last_tile(const WgmmaSurvey *s, const WgmmaShape *shape, int side) {
+  if (s->axes[side].count > 1 || suits_a_wide_cluster(s, shape, !side)) return 1;
+  double length = shape->lengths[side], whole = fmod(s->points[side] - 1, length) + 1;
+  if (s->along[side]) {
+    whole = floor(whole / BOX_WIDTH) * BOX_WIDTH;
+    length = ceil(length / BOX_WIDTH) * BOX_WIDTH;
+    if (s->points[side] >= length) return 1;
+  }
+  return (whole + (length - whole) * ZERO_FILLED_ROWS) / length;
+}
+
+// Of the tile that comes last along the side `last_of`, or of any other.
+static double step_cycles(const WgmmaSurvey *s, const WgmmaShape *shape, int straddles,
+                          int last_of) {
   double rows = shape->lengths[LEFT],
          width = shape->lengths[RIGHT] * s->p->terms.count / fmax(s->p->diagonal_blocks, 1);
   double left = side_bytes(s, shape, LEFT), right = side_bytes(s, shape, RIGHT);
@@ -184,9 +205,10 @@ static double step_cycles(const WgmmaSurvey *s, const WgmmaShape *shape, int str
   double left_reads = shape->partial_columns ? 0.5 + 0.5 * width / shape->partial_columns
                                              : s->p->sides[LEFT].operands.count;
   double in_shared = 0.89 * (rows * (left_reads + width / 64) + (left + right) / 128);
-  double loading =
-      (left / shape->sharing[RIGHT] + (1 + 0.44 * straddles) * right / shape->sharing[LEFT]) /
-      BLOCK_LOAD_RATE;
+  double loads[] = {left / shape->sharing[RIGHT],
+                    (1 + 0.44 * straddles) * right / shape->sharing[LEFT]};
+  if (last_of != NO_SIDE) loads[last_of] *= slowness_of_last_tile(s, shape, last_of);
+  double loading = (loads[LEFT] + loads[RIGHT]) / BLOCK_LOAD_RATE;
   double step = fmax(fmax(multiplying, in_shared), fmax(loading, SHORTEST_STEP));
   return (step + 0.01 * loading + 0.08 * in_shared) * (shape->slots < 4 ? 1.1 : 1) *
          (shape->sharing[RIGHT] > 1 ? 1.013 : 1);
@@ -243,9 +265,7 @@ static double memory_cycles(const WgmmaSurvey *s, const WgmmaShape *shape,
 static void widen_cluster(const WgmmaSurvey *s, WgmmaShape *shape, const double *tile_counts) {
   if (s->p->c->facts->target.largest_cluster < LARGEST_CLUSTER) return;
   for (int side = 0; side < SIDES; side++) {
-    if (shape->sharing[side] == 1 || !s->along[side] || shape->lengths[side] < WIDEST ||
-        s->operand_bytes[side] <= (double)LONG_STREAM * type_info[s->p->format].bytes)
-      continue;
+    if (!suits_a_wide_cluster(s, shape, side)) continue;
     WgmmaShape wide = *shape;
     wide.sharing[side] = LARGEST_CLUSTER;
     fit_ring(s, &wide, 0);
@@ -254,13 +274,23 @@ static void widen_cluster(const WgmmaSurvey *s, WgmmaShape *shape, const double 
   }
 }
 
+// Of the busiest multiprocessor, which takes one at least of the tiles that overhang.
+static double mean_step_cycles(const WgmmaSurvey *s, const WgmmaShape *shape,
+                               const double *tile_counts, double waves) {
+  int straddles = straddling(s, shape, tile_counts);
+  double step = step_cycles(s, shape, straddles, NO_SIDE), delay = 0;
+  for (int side = 0; side < SIDES; side++)
+    delay = fmax(delay, (step_cycles(s, shape, straddles, side) - step) /
+                            fmin(fmax(waves, 1), tile_counts[side]));
+  return step + delay;
+}
+
 // Sets the shape's cycles. Where each block streams one tile and mostly waits on memory, its steps
 // hide under that wait but its epilogue does not. The ring is then shortened, since a long one lets
 // some blocks run ahead and end early, which leaves too few to keep the memory busy.
 static void estimate(const WgmmaSurvey *s, WgmmaShape *shape, const double *tile_counts) {
   double waves = wave_count(s, shape, tile_counts), moving = memory_cycles(s, shape, tile_counts);
-  double loop =
-      ceil(s->steps / shape->split_k) * step_cycles(s, shape, straddling(s, shape, tile_counts));
+  double loop = ceil(s->steps / shape->split_k) * mean_step_cycles(s, shape, tile_counts, waves);
   double busy = busy_cycles(s, shape, waves, loop), exposed = 0.17 * fmin(busy, moving);
   if (waves <= 1 && busy < moving / 3) {
     exposed = busy_cycles(s, shape, waves, 0.03 * loop);
@@ -336,8 +366,8 @@ static void estimate_sparse(const WgmmaSurvey *s, WgmmaShape *shape, const doubl
   waves = longest > 1 ? fmax(waves + longest / 2, longest) : ceil(waves);
   double rows = (shape->lengths[LEFT] + shape->lengths[RIGHT]) / 2.0;
   double loading = (side_bytes(s, shape, LEFT) + side_bytes(s, shape, RIGHT)) / UNSHARED_LOAD_RATE;
-  double loop =
-      steps * fmax(step_cycles(s, shape, 0), loading) + spans.masked_steps * rows * MASKING_A_ROW;
+  double loop = steps * fmax(step_cycles(s, shape, 0, NO_SIDE), loading) +
+                spans.masked_steps * rows * MASKING_A_ROW;
   // An empty tile's stores take no time where a condition drops them.
   double empty = is_constant(s->p->stage->stores.items[0].condition) ? busy_cycles(s, shape, 1, 0)
                                                                      : 2 * TILE_END;
@@ -453,6 +483,7 @@ static SweptShape sweep(WgmmaSurvey whole, WgmmaShape shape, int side, const int
   for (int i = 0; i < count; i++) {
     double share = (double)points[i] / (double)points[count - 1], tile_counts[SIDES];
     WgmmaSurvey part = whole;
+    part.points[side] = (double)points[i];
     part.operand_bytes[side] *= share;
     part.result_bytes *= share;
     tile_counts[side] = (double)divide_up(points[i], shape.lengths[side]);
