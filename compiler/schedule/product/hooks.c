@@ -176,8 +176,20 @@ static bool store_interleaved(Spot *spot, const Store *first, ExprList elements)
 }
 
 // All the values are worked out before the first store, which may overwrite what they read.
+static void gather_fault(Spot *spot, const Store *store, const Expr *element, const Expr *fault) {
+  Ir *ir = spot->e->ir;
+  Scope *around = spot->e->scope;
+  const Expr *guard = store_guard(spot, store);
+  const Expr *own =
+      simple(ir, OP_SELECT, guard, element, ir_constant(ir, element->type, (Value){0}));
+  open_lanes(spot, (ExprList){0});
+  assign(spot->e, fault, ir_op(ir, OP_MAX, fault, own));
+  leave_to(spot->e, around);
+}
+
+// Bounds errors are reported at once, unless there is a `fault` to gather them in.
 static void emit_results(Spot *spot, const Stage *stage, const StoreList *handed_back,
-                         const Expr *out) {
+                         const Expr *out, const Expr *fault) {
   Emitter *e = spot->e;
   Ir *ir = e->ir;
   ExprList targets = {0}, values = {0};
@@ -200,12 +212,14 @@ static void emit_results(Spot *spot, const Stage *stage, const StoreList *handed
     int parts = interleaved_parts(stage, store, handed_back);
     if (parts && store_interleaved(spot, store, list_slice(targets, i, i + parts)))
       i += parts - 1;
+    else if (!store->target && fault)
+      gather_fault(spot, store, targets.items[i], fault);
     else if (position_in(handed_back, store) < 0)
       store_lanes(spot, store, targets.items[i]);
   }
 }
 
-void store_at_spot(Spot *spot, const Stage *stage) { emit_results(spot, stage, NULL, NULL); }
+void store_at_spot(Spot *spot, const Stage *stage) { emit_results(spot, stage, NULL, NULL, NULL); }
 
 Point point_parameters(const Tiled *t, const char *column_name, int lanes) {
   Ir *ir = t->p->ir;
@@ -223,6 +237,27 @@ Spot *spot_at(Tiled *t, Point at, int lanes) {
   return spot;
 }
 
+// A branch in the epilogue would make each of a thread's loads wait for the one before. So where
+// there may be bounds errors, they are reported at the end, and reads do not depend on them.
+static void declare_fault(Tiled *t) {
+  Ir *ir = t->p->ir;
+  FOR_EACH (store, t->p->stage->stores) {
+    if (store->target || t->fault) continue;
+    Local *local = local_of_type(ir, "fault", store->value->type);
+    add_statement(&t->e, (Statement){STATEMENT_DECLARE, local, .zeroed = true});
+    t->fault = local_element(ir, local, store->value->type, (ExprList){0});
+  }
+}
+
+static void read_ahead(Spot *spot, const Expr *read) {
+  Ir *ir = spot->e->ir;
+  const Expr *value = spot_value(spot, read);
+  Local *local = local_of_type(ir, JOIN(ir->arena, read->as.tensor->name, "_in"), read->type);
+  const Expr *element = declare_array(spot->e, local, read->type, (ExprList){&spot->lane, 1, 1});
+  assign_lanes(spot, (ExprList){&element, 1, 1}, (ExprList){&value, 1, 1});
+  rewrite_as(spot->at, read, element);
+}
+
 const Expr *emit_epilogue(Tiled *t, int lanes, const StoreList *handed_back) {
   const Product *p = t->p;
   if (p->segment) return emit_segment_epilogue(t);
@@ -230,6 +265,7 @@ const Expr *emit_epilogue(Tiled *t, int lanes, const StoreList *handed_back) {
   Point at = point_parameters(t, lanes == 2 ? "pair" : lanes == 4 ? "four" : "eight", lanes);
   const Expr *sums = array_parameter(ir, "sums", p->terms.items[0]->type, t->state, lanes);
   const Expr *out = handed_back ? array_parameter(ir, "out", TYPE_F32, "float", lanes) : NULL;
+  declare_fault(t);
   Scope *around = t->e.scope;
   const Expr *hook = open_lambda(&t->e, "epilogue", at.batch, at.row_tile, at.column_tile, at.row,
                                  at.column, sums, out, NULL);
@@ -242,8 +278,11 @@ const Expr *emit_epilogue(Tiled *t, int lanes, const StoreList *handed_back) {
   }
   if (t->patched_read)
     rewrite_as(spot->at, t->patched_read, array_item(ir, sums, p->reductions.count, spot->lane));
+  ExprList reads = t->fault ? epilogue_reads(p) : (ExprList){0};
+  FOR_EACH (read, reads)
+    if (*read != t->patched_read) read_ahead(spot, *read);
   t->e.avoids_branches = suits_tensor_cores(p);
-  emit_results(spot, p->stage, handed_back, out);
+  emit_results(spot, p->stage, handed_back, out, t->fault);
   t->e.avoids_branches = false;
   leave_to(&t->e, around);
   return hook;
@@ -293,6 +332,7 @@ Function call_skeleton(Tiled *t, const char *skeleton, const Expr *const *hooks,
   emit_all(&t->e, args, 3 + count);
   add_statement(&t->e, (Statement){STATEMENT_EVALUATE,
                                    .value = ir_node(ir, OP_CALL, TYPE_BOOL, run, 3 + count, args)});
+  if (t->fault) add_statement(&t->e, (Statement){STATEMENT_REPORT, .value = t->fault});
   return t->function;
 }
 

@@ -13,7 +13,8 @@ typedef struct {
   TileAxes batch, depth, sides[SIDES];
   int spare_tiles[SIDES];   // past the last, which a cluster may reach
   const Expr *patched_read; // whose values the skeleton hands to `epilogue` after the sums
-  const char *state;        // the CUDA type of a running result
+  const Expr *fault; // where a thread's epilogues gather their bounds errors, if they may have any
+  const char *state; // the CUDA type of a running result
   SkeletonShape shape;
   Function function;
   Emitter e;
