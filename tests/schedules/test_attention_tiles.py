@@ -32,6 +32,7 @@ def fused(tkc, kernel, arch="sm_90", **sizes):
         ("documents", {"arch": "sm_80"}, "empty tiles skipped by a table"),
         ("documents", {"S": None}, "empty tiles skipped by a table"),
         ("chosen_blocks", {"M": 32, "N": 32}, "empty tiles skipped by a table"),
+        ("chosen_blocks", {"M": 128, "N": 128, "S": 8192, "T": 8192, "D": 64}, "of 128 queries"),
         ("sigmoid_segments", {}, "empty tiles skipped by a table"),
         ("paged_window", PAGES | {"P": 16}, "keys fetched in boxes of 16"),
         ("paged_window", PAGES | {"P": 256}, "keys fetched in boxes of 128"),

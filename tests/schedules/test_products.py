@@ -62,6 +62,7 @@ PLANS = {
     "small and many": (form("batched"), {"B": 9999, "M": 32, "N": 32, "K": 32}, ["product by mma"]),
     "few results": (matmul(), {"M": 64, "N": 64, "K": 1 << 20}, [WGMMA, "column"]),
     "very few results": (matmul(), {"M": 8, "N": 8, "K": 1 << 22}, ["product by mma", "column"]),
+    "a thin gradient": (form("gradient"), {"M": 8, "N": 768, "K": 1 << 17}, [WGMMA, "column"]),
     "unequal parts": (
         form("gradient"),
         {"M": 256, "N": 2304, "K": 1 << 17},
