@@ -19,9 +19,9 @@ typedef struct {
   const Product *p;
   int side;
   ExprList weights;
-} Search;
+} WeightSearch;
 
-static bool is_key(const Search *search, const Expr *expr) {
+static bool is_key(const WeightSearch *search, const Expr *expr) {
   const Product *p = search->p;
   return expr->op == OP_READ && type_is_integer(expr->type) &&
          !(expr->uses & levels_of(p->depth)) &&
@@ -30,7 +30,7 @@ static bool is_key(const Search *search, const Expr *expr) {
 
 static bool is_no_key(const Expr *expr, const void *search) { return !is_key(search, expr); }
 
-static bool is_fetched(const Search *search, const Expr *expr) {
+static bool is_fetched(const WeightSearch *search, const Expr *expr) {
   if (expr->op != OP_READ || is_key(search, expr)) return false;
   Type type = expr->as.tensor->type;
   ExprList under = walk_all(search->p->ir->arena, expr->args, expr->count, NULL, NULL);
@@ -46,7 +46,7 @@ static bool is_not_fetched(const Expr *expr, const void *search) {
 // The outermost nodes of the side's operands and scales that `enter` stops at.
 static ExprList find_in_side(const Product *p, int side, Enter *enter) {
   Arena *arena = p->ir->arena;
-  Search search = {p, side, {0}};
+  WeightSearch search = {p, side, {0}};
   ExprList roots = {0}, found = {0};
   FOR_EACH (operand, p->sides[side].operands) {
     const Expr *read = main_read(p->ir, *operand);
@@ -125,14 +125,14 @@ typedef struct {
   const Expr *read, *base, *guard;
   int64_t offset; // from `base`
   bool is_placed;
-} Element;
+} NeededElement;
 
 typedef struct {
   Tiled *t;
   Brick brick;
   const Expr *batch, *tile, *step, *row, *term, *keys, *fetcher, *words; // the hooks' parameters
   ExprList reads, key_reads;
-  LIST(Element) elements;
+  LIST(NeededElement) elements;
   ExprMap seen;
   Widening *widening;
   Rewrite *rounding; // of comparisons
@@ -225,12 +225,12 @@ static void take_point(Bricklayer *b, int row, const Expr *term, ExprList exprs,
                              spot_value(spot, tensor_holds(ir, tensor, (*it)->args)));
     int64_t constant = linear_of(offset).constant;
     PUSH(ir->arena, b->elements,
-         (Element){read, shifted(ir, offset, -constant), rewrite(b->rounding, guard), constant,
-                   false});
+         (NeededElement){read, shifted(ir, offset, -constant), rewrite(b->rounding, guard),
+                         constant, false});
   }
 }
 
-static Element *element_after(const Bricklayer *b, const Element *first, int distance) {
+static NeededElement *element_after(const Bricklayer *b, const NeededElement *first, int distance) {
   FOR_EACH (it, b->elements)
     if (!it->is_placed && it->offset == first->offset + distance && it->base == first->base &&
         it->guard == first->guard && it->read->as.tensor == first->read->as.tensor)
@@ -239,7 +239,7 @@ static Element *element_after(const Bricklayer *b, const Element *first, int dis
 }
 
 // Fetches `bytes` from `first` on in one access, if they are aligned and all are needed.
-static void fetch_run(Bricklayer *b, Element *first, int bytes, bool is_stream) {
+static void fetch_run(Bricklayer *b, NeededElement *first, int bytes, bool is_stream) {
   Ir *ir = b->t->p->ir;
   const Tensor *tensor = first->read->as.tensor;
   int size = type_info[tensor->type].bytes, count = bytes / size;
@@ -254,7 +254,7 @@ static void fetch_run(Bricklayer *b, Element *first, int bytes, bool is_stream) 
   evaluate(&b->t->e, call(ir, TYPE_BOOL, function, b->fetcher, ir_integer(ir, b->word_count),
                           address_of(ir, tensor, offset), first->guard, NULL));
   for (int i = 0; i < count; i++) {
-    Element *element = i ? element_after(b, first, i) : first;
+    NeededElement *element = i ? element_after(b, first, i) : first;
     const Expr *word = array_item(ir, b->words, b->word_count + i * size / WORD_BYTES, NULL);
     add_source(b->widening, element->read, (Bits){word, i * size % WORD_BYTES * 8});
     element->is_placed = true;

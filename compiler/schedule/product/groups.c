@@ -11,12 +11,12 @@ enum { LOWEST_TILE = 16, HIGHEST_TILE = 128, COUNTED_TOGETHER = 256, DEEPEST = 8
 // The subscript by which a row chooses, and the dimension that it chooses from.
 typedef struct {
   const Expr *key, *choices;
-} Choice;
+} RowChoice;
 
 typedef struct {
   Compilation *c;
   Ir *ir;
-  Choice choice;
+  RowChoice choice;
   ExprList rows;            // that the key uses, which count as one
   const Expr *row_count;    // of those together
   const Expr *group_count;  // the choices, and a group at each end for keys that are outside them
@@ -29,23 +29,23 @@ typedef struct {
 } Grouping;
 
 // A matrix that spans the sum and some rows, and is chosen by the other rows alone.
-static Choice choice_in_read(Arena *arena, const Expr *read, Levels rows) {
+static RowChoice choice_in_read(Arena *arena, const Expr *read, Levels rows) {
   for (int d = 0; d < read->count; d++) {
     const Expr *key = read->args[d];
     Levels others = 0;
     for (int i = 0; i < read->count; i++) others |= i == d ? 0 : read->args[i]->uses;
     if (key->op != OP_INDEX && key->uses && !(key->needs & ~rows) && !(key->uses & others) &&
         (others & rows) && (others & ~rows) && is_led_by_data(arena, &key, 1))
-      return (Choice){key, read->as.tensor->shape[d]};
+      return (RowChoice){key, read->as.tensor->shape[d]};
   }
-  return (Choice){0};
+  return (RowChoice){0};
 }
 
-static Choice choice_in(Arena *arena, const Expr *reduction, Levels rows) {
+static RowChoice choice_in(Arena *arena, const Expr *reduction, Levels rows) {
   ExprList depth = {0};
   const Expr *term = nest_term(arena, reduction, &depth);
   ExprList nodes = walk_all(arena, &term, 1, outside_reductions, NULL);
-  Choice choice = {0};
+  RowChoice choice = {0};
   FOR_EACH (node, nodes)
     if ((*node)->op == OP_READ && !choice.key) choice = choice_in_read(arena, *node, rows);
   return choice;
@@ -86,14 +86,14 @@ static bool never_falls(const Expr *expr, Levels index, int depth) {
 
 // If the key is looked up in a table by a subscript that never falls, the choice of that subscript,
 // whose groups need no sorting. Otherwise a null key.
-static Choice choice_of_run(Arena *arena, Choice choice) {
+static RowChoice choice_of_run(Arena *arena, RowChoice choice) {
   const Expr *key = choice.key;
   while (key && key->op == OP_CAST) key = key->args[0];
-  if (!key || key->op != OP_READ || key->count != 1) return (Choice){0};
+  if (!key || key->op != OP_READ || key->count != 1) return (RowChoice){0};
   const Expr *run = key->args[0];
   bool is_in_order = __builtin_popcountll(run->uses) == 1 && is_led_by_data(arena, &run, 1) &&
                      never_falls(run, run->uses, 0);
-  return is_in_order ? (Choice){run, key->as.tensor->shape[0]} : (Choice){0};
+  return is_in_order ? (RowChoice){run, key->as.tensor->shape[0]} : (RowChoice){0};
 }
 
 static const Expr *clamped(Ir *ir, const Expr *value, int64_t low, const Expr *high) {
@@ -224,7 +224,7 @@ static const Expr *row_in_tile(Grouping *g, const Expr *tile, const Expr *within
 
 // A tile's key is clamped, so it stands for its rows' only as a subscript of the dimension that
 // they choose from, and in tests of whether it is inside that.
-static bool takes_clamped_key(const Choice *choice, const Expr *expr, int operand) {
+static bool takes_clamped_key(const RowChoice *choice, const Expr *expr, int operand) {
   if (expr->args[operand] != choice->key) return false;
   if (expr->op == OP_READ) return expr->as.tensor->shape[operand] == choice->choices;
   bool is_first = expr->op == OP_LESS || expr->op == OP_GREATER_EQUAL;
@@ -264,7 +264,7 @@ static Stage tile_by_group(Grouping *g, const Stage *statement) {
   return tiled;
 }
 
-static void offer_tiled(Compilation *c, const Stage *statement, Choice choice, Offers *offers) {
+static void offer_tiled(Compilation *c, const Stage *statement, RowChoice choice, Offers *offers) {
   Ir *ir = c->ir;
   Grouping g = {c, ir, choice, .group_count = shifted(ir, choice.choices, 2),
                 .height = LOWEST_TILE};
@@ -380,7 +380,7 @@ void offer_grouped(Compilation *c, const Stage *statement, Offers *offers) {
   int offered = offers->list.count;
   FOR_EACH (node, nodes) {
     if (!is_reduction(*node) || (*node)->uses != rows || offers->list.count > offered) continue;
-    Choice choice = choice_in(c->arena, *node, rows), by_run = choice_of_run(c->arena, choice);
+    RowChoice choice = choice_in(c->arena, *node, rows), by_run = choice_of_run(c->arena, choice);
     if (by_run.key && by_run.key->nesting)
       offer_cut(c, statement, *node, by_run.key, offers);
     else if (by_run.key)

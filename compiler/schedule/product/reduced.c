@@ -91,9 +91,9 @@ const Expr *product_reduced_for_each_row(const Compilation *c, const Stage *stat
 // The largest tensor in each factor, which tells a product however its indices are numbered.
 typedef struct {
   const Tensor *tensors[SIDES];
-} Factors;
+} FactorTensors;
 
-typedef LIST(Factors) FactorsList;
+typedef LIST(FactorTensors) FactorsList;
 
 static FactorsList products_in(Ir *ir, const Stage *stage) {
   FactorsList found = {0};
@@ -104,7 +104,7 @@ static FactorsList products_in(Ir *ir, const Stage *stage) {
     const Expr *term = nest_term(ir->arena, *node, &depth);
     if (typical_points(ir, depth) <= DEEPEST_TO_REPEAT) continue;
     const Expr *left = main_read(ir, term->args[0]), *right = main_read(ir, term->args[1]);
-    if (left && right) PUSH(ir->arena, found, (Factors){{left->as.tensor, right->as.tensor}});
+    if (left && right) PUSH(ir->arena, found, (FactorTensors){{left->as.tensor, right->as.tensor}});
   }
   return found;
 }

@@ -312,33 +312,33 @@ static const Expr *split_reduction(const Product *p, int sibling, const Expr *sp
   return simple(ir, op, subscripts[0], ir_read(ir, partial, subscripts));
 }
 
-static Split split_along(const Product *p, const Expr *index, int parts, double slack) {
+static DepthSplit split_along(const Product *p, const Expr *index, int parts, double slack) {
   const Expr *extent = index_extent(p->ir, index);
-  if (!is_constant(extent)) return (Split){index, RUN_TIME_PART};
+  if (!is_constant(extent)) return (DepthSplit){index, RUN_TIME_PART};
   int64_t unit = suits_tensor_cores(p) ? larger(step_terms(p), p->block) : 0;
   unit = index == innermost(p->depth) ? larger(unit, PART_UNIT) : 1;
-  return (Split){index, part_length(extent->range.low, parts, unit, slack)};
+  return (DepthSplit){index, part_length(extent->range.low, parts, unit, slack)};
 }
 
-static double share_of_a_part(Ir *ir, Split split) {
+static double share_of_a_part(Ir *ir, DepthSplit split) {
   return (double)split.length / typical_extent(ir, split.index);
 }
 
-Split choose_split(const Product *p, int parts, double slack) {
+DepthSplit choose_split(const Product *p, int parts, double slack) {
   Ir *ir = p->ir;
   const Expr *longest = p->depth.items[0];
   FOR_EACH (index, p->depth)
     if (typical_extent(ir, *index) > typical_extent(ir, longest)) longest = *index;
-  Split best = split_along(p, longest, parts, slack);
+  DepthSplit best = split_along(p, longest, parts, slack);
   FOR_EACH (index, p->depth) {
     if (!is_constant(index_extent(ir, *index)) || !is_constant(index_extent(ir, longest))) continue;
-    Split other = split_along(p, *index, parts, slack);
+    DepthSplit other = split_along(p, *index, parts, slack);
     if (share_of_a_part(ir, other) < share_of_a_part(ir, best)) best = other;
   }
   return best;
 }
 
-bool split_depth(const Product *p, Split split, Stage *result, TensorList *made) {
+bool split_depth(const Product *p, DepthSplit split, Stage *result, TensorList *made) {
   Ir *ir = p->ir;
   const Expr *extent = index_extent(ir, split.index);
   if (!merges_results(p->reductions.items[0]->op) || p->stage->rows.count == MAX_RANK) return false;

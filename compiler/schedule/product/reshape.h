@@ -29,14 +29,14 @@ bool sum_integers_as_floats(const Product *p, Stage *result);
 typedef struct {
   const Expr *index; // of the depth
   int64_t length;    // of a part, along that index
-} Split;
+} DepthSplit;
 
 // The split that comes nearest to so many `parts`. Equal parts are preferred, if they are less than
 // `slack` times as long.
-Split choose_split(const Product *p, int parts, double slack);
+DepthSplit choose_split(const Product *p, int parts, double slack);
 
 // Leaves the parts of each reduction to earlier stages, and combines them in order.
-bool split_depth(const Product *p, Split split, Stage *result, TensorList *made);
+bool split_depth(const Product *p, DepthSplit split, Stage *result, TensorList *made);
 
 // Stores what the stage reduces besides its contraction, and the reductions in its operands.
 bool cut_other_reductions(const Product *p, Stage *result, TensorList *made);

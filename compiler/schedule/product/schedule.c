@@ -63,7 +63,7 @@ static int parts_for_large_tiles(const Product *p) {
   return (int)fmin(parts, typical_points(p->ir, p->depth) / SHORTEST_LARGE_PART);
 }
 
-static bool offer_split(const Product *p, Split split, Offers *offers) {
+static bool offer_split(const Product *p, DepthSplit split, Offers *offers) {
   Stage combining;
   TensorList made = {0};
   if (!split_depth(p, split, &combining, &made)) return false;
@@ -75,8 +75,8 @@ static bool offer_split(const Product *p, Split split, Offers *offers) {
 static void offer_split_for_large_tiles(const Product *p, int offered_parts, Offers *offers) {
   int parts = parts_for_large_tiles(p);
   if (parts < 2) return;
-  Split even = choose_split(p, parts, SLACK_FOR_MASKS),
-        full = choose_split(p, parts, SLACK_FOR_TMA);
+  DepthSplit even = choose_split(p, parts, SLACK_FOR_MASKS),
+             full = choose_split(p, parts, SLACK_FOR_TMA);
   if (parts != offered_parts) offer_split(p, even, offers);
   if (suits_wgmma(p) && (full.index != even.index || full.length != even.length))
     offer_split(p, full, offers);

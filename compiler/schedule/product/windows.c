@@ -17,12 +17,12 @@ enum { MOST_WINDOWS = 4, SPARE_LEVEL = MAX_LEVELS - MOST_WINDOWS };
 typedef struct {
   const Expr *position, *tap;
   int64_t stride, dilation;
-} Window;
+} ConvolutionWindow;
 
 typedef struct {
   const Product *p;
   const Expr *image, *filter;
-  Window windows[MOST_WINDOWS];
+  ConvolutionWindow windows[MOST_WINDOWS];
   int count;
   Levels in_windows;
   const Expr *channel; // the index of the depth that comes last, or null if it has only taps
@@ -41,7 +41,7 @@ static void add_window(Convolution *v, int side, const Expr *node) {
       (node->uses & v->in_windows) || v->count == MOST_WINDOWS)
     return;
   Linear sum = linear_of(node);
-  Window window = {0};
+  ConvolutionWindow window = {0};
   FOR_EACH (index, v->p->sides[side].indices)
     if (linear_factor(&sum, *index) > 0 && is_plain(*index)) window.position = *index;
   FOR_EACH (index, v->p->depth)
@@ -66,11 +66,11 @@ static void find_windows(Convolution *v, int side) {
       }
   // The last window is the one along which the source lies.
   for (int i = 1; i < v->count; i++)
-    for (Window *w = &v->windows[i]; w > v->windows; w--) {
+    for (ConvolutionWindow *w = &v->windows[i]; w > v->windows; w--) {
       if (operand_stride_along(v->p->ir, v->image, w[-1].position) >=
           operand_stride_along(v->p->ir, v->image, w->position))
         break;
-      Window earlier = w[-1];
+      ConvolutionWindow earlier = w[-1];
       w[-1] = *w, *w = earlier;
     }
 }
@@ -98,7 +98,7 @@ static bool order_depth(Convolution *v) {
   for (int i = 0; i < v->count; i++)
     add_to_depth(v, v->windows[i].tap, index_end(v->windows[i].tap));
   v->channels = index_end(v->channel)->range.low;
-  const Window *last = &v->windows[v->count - 1];
+  const ConvolutionWindow *last = &v->windows[v->count - 1];
   while (v->channels * (llabs(last->dilation) > 1 ? 1 : last->stride) % aligned_pitch(v->p->format))
     v->channels++;
   add_to_depth(v, v->channel, ir_integer(ir, v->channels));
@@ -155,7 +155,8 @@ static const Expr *finish_packing(const Convolution *v, Packing *packing, const 
 }
 
 // The extent of a window's dimension. The last is rounded up, so that rows start at whole pieces.
-static const Expr *in_whole_pieces(const Convolution *v, const Window *window, const Expr *extent) {
+static const Expr *in_whole_pieces(const Convolution *v, const ConvolutionWindow *window,
+                                   const Expr *extent) {
   int64_t unit = 1;
   while (window == &v->windows[v->count - 1] && unit * v->channels % aligned_pitch(v->p->format))
     unit *= 2;
@@ -163,7 +164,7 @@ static const Expr *in_whole_pieces(const Convolution *v, const Window *window, c
 }
 
 // Taps that run backward are renumbered from the other end.
-static const Expr *old_tap(Ir *ir, const Window *window, const Expr *tap) {
+static const Expr *old_tap(Ir *ir, const ConvolutionWindow *window, const Expr *tap) {
   return window->dilation > 0 ? tap : minus(ir, shifted(ir, index_end(window->tap), -1), tap);
 }
 
@@ -174,7 +175,7 @@ static const Expr *pack_image(const Convolution *v) {
   Packing packing = start_packing(v, v->image, v->in_windows);
   const Expr **images = packing.to.rewrite->images;
   for (int i = 0; i < v->count; i++) {
-    const Window *w = &v->windows[i];
+    const ConvolutionWindow *w = &v->windows[i];
     int64_t dilation = llabs(w->dilation), reach = dilation * (index_end(w->tap)->range.low - 1);
     const Expr *last = scaled(ir, shifted(ir, index_end(w->position), -1), w->stride);
     const Expr *extent = simple(ir, OP_MAX, shifted(ir, last, reach + 1), ir_integer(ir, 1));
@@ -223,7 +224,7 @@ static Convolution convolution_on(const Product *p, int side) {
 
 // How many of a result's terms lie side by side in the packed image.
 static int64_t terms_in_a_run(const Convolution *v) {
-  const Window *last = &v->windows[v->count - 1];
+  const ConvolutionWindow *last = &v->windows[v->count - 1];
   return v->channels * (llabs(last->dilation) > 1 ? 1 : index_end(last->tap)->range.low);
 }
 
