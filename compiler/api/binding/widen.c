@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-static const double NEARLY = 1.05;
+static const double NEARLY = 1.03;
 
 // Each class that is tried is planned in full, so stepping through them ends after about as long as
 // a compilation takes. The memory that it used is a clock that reads the same in every run.
