@@ -372,7 +372,7 @@ Function lower_attention(Compilation *c, const Stage *stage) {
   const Attention *attention = stage->form;
   AttentionTiling tiling = attention->tiling;
   Function function = {.threads = 32 * tiling.warps * tiling.teams,
-                       .resident_blocks = 1,
+                       .resident_blocks = blocks_to_make_room_for(ir, attention),
                        .shared_bytes = tiling_shared_bytes(attention, tiling) * tiling.teams,
                        .arch_specific = tiling.on_wgmma};
   Emitter e = emitter_start(ir, &function.body, key_level(attention) + 2);

@@ -206,6 +206,17 @@ int resident_teams(Compilation *c, const Attention *attention) {
   return tiling.on_wgmma ? 1 : (int)smaller(larger(fitting, 1), decodes(tiling) ? 8 : 2);
 }
 
+// With a tile or two of keys, a block mostly waits for its first loads, and only others can fill
+// that time. Narrow heads leave them the registers.
+int blocks_to_make_room_for(Ir *ir, const Attention *attention) {
+  AttentionTiling tiling = attention->tiling;
+  if (tiling.on_wgmma || decodes(tiling) || tiling.rows > SLAB * tiling.warps ||
+      typical_extent(ir, attention->key) > 2 * tiling.keys)
+    return 1;
+  int registers = slab_registers(attention, tiling);
+  return registers <= 64 ? 4 : registers <= 80 ? 3 : 1;
+}
+
 static double query_tiles(Ir *ir, const Attention *attention) {
   AttentionTiling tiling = attention->tiling;
   return ceil(typical_points(ir, list_tail(attention->rows, tiling.joined)) / tiling.rows) *

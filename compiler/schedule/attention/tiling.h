@@ -28,4 +28,7 @@ const char *describe_attention(Arena *arena, const Attention *attention);
 // How many teams a multiprocessor runs at once.
 int resident_teams(Compilation *c, const Attention *attention);
 
+// How many blocks the CUDA compiler is told to leave registers for.
+int blocks_to_make_room_for(Ir *ir, const Attention *attention);
+
 #endif
