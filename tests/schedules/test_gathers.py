@@ -109,3 +109,21 @@ def test_a_product_loads_complex_numbers_in_vectors(tkc):
 
 def test_a_clamped_float_needs_no_bounds_check(tkc):
     assert "bounds error" not in plan_of(tkc, "sample_planes", CASES["sample_planes"][0])
+
+
+@pytest.mark.parametrize(
+    ("device", "dtype"),
+    [("shim", np.float32), ("gpu", np.float32), ("gpu", np.float64)],
+    indirect=["device"],
+)
+def test_scattered_extremes_of_each_sign_and_nan(device, dtype):
+    values = np.array([np.nan, -np.nan, np.inf, -np.inf, 2, 1, 0, -1, -2], dtype)
+    start, *terms = (it.ravel() for it in np.meshgrid(values, values, values))
+    inputs = {"x": np.concatenate(terms), "ids": np.tile(np.arange(len(start), dtype=np.int32), 2)}
+    folder = device.tkc.folder
+    for name, array in (inputs | {"top": start, "bottom": start}).items():
+        np.save(folder / f"{name}.npy", array)
+    given = [f"{name}={folder / name}.npy" for name in (*inputs, "top", "bottom")]
+    device.run(KERNELS, "-k", "extremes", *given, "-o", "got")
+    np.testing.assert_array_equal(np.load(folder / "got/top.npy"), np.max([start, *terms], 0))
+    np.testing.assert_array_equal(np.load(folder / "got/bottom.npy"), np.min([start, *terms], 0))

@@ -7,6 +7,13 @@ template <class T> __device__ auto unsigned_like(T) {
     return 0ULL;
 }
 
+template <class T> __device__ auto signed_like(T) {
+  if constexpr (sizeof(T) == 4)
+    return 0;
+  else
+    return 0LL;
+}
+
 template <class T, class Op> __device__ void atomic(T *at, typename Same<T>::Type value, Op op) {
   using Bits = decltype(unsigned_like(value));
   constexpr bool IS_INTEGER = T(0.5) == 0;
@@ -17,13 +24,19 @@ template <class T, class Op> __device__ void atomic(T *at, typename Same<T>::Typ
   } else if constexpr (IS_INTEGER) {
     is_a<Op, Max> ? atomicMax(at, value) : atomicMin(at, value);
   } else {
-    for (Bits seen = *(volatile Bits *)at, old = ~seen, next; seen != old;) {
-      T held;
-      memcpy(&held, &(old = seen), sizeof(T));
-      held = op(held, value);
-      memcpy(&next, &held, sizeof(T));
-      if (next != old) seen = atomicCAS((Bits *)at, old, next);
-    }
+    // Floats are ordered as their patterns are, and the other way if negative. A NaN is given the
+    // pattern that wins, but one that is there already may have any.
+    using Signed = decltype(signed_like(value));
+    constexpr bool RISES = is_a<Op, Max>;
+    const T held = *(volatile T *)at, next = op(held, value);
+    Bits old, bits;
+    memcpy(&old, &held, sizeof(T)), memcpy(&bits, &next, sizeof(T));
+    if (bits == old || held != held) return;
+    if (next != next) bits = ~Bits(0) >> int(RISES);
+    if (Signed(bits) >= 0)
+      RISES ? atomicMax((Signed *)at, Signed(bits)) : atomicMin((Signed *)at, Signed(bits));
+    else
+      RISES ? atomicMin((Bits *)at, bits) : atomicMax((Bits *)at, bits);
   }
 }
 
