@@ -86,7 +86,8 @@ static void stream_reductions(Reductions *pass, const Expr *column) {
   Prefixes prefixes = ragged_prefixes_start(tile, column, terms);
   Place any = stream_column(tile, column, &step);
   reductions_bank(pass, step);
-  if (!is_integer(any.column_lane_inside, 1) &&
+  // The rows of a warp scan together, so they cannot take different branches.
+  if (!prefixes.scans.count && !is_integer(any.column_lane_inside, 1) &&
       step->range.high >= FEWEST_STEPS_WITH_AN_INTERIOR - 1) {
     const Expr *length = step_length(tile);
     const Expr *shift = column_shift(tile, column);
@@ -98,7 +99,6 @@ static void stream_reductions(Reductions *pass, const Expr *column) {
     Scope *around = tile->e->scope;
     open_if(tile->e, interior);
     Place whole = sweep_column(tile, column, step, shift, true);
-    prefixes_step(&prefixes, &whole);
     reductions_step(pass, &whole, (ExprList){0});
     leave_to(tile->e, around);
     open_if(tile->e, simple(ir, OP_NOT, interior));

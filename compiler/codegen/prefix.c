@@ -71,6 +71,12 @@ Prefixes ragged_prefixes_start(Tile *tile, const Expr *column, ExprList roots) {
   Prefixes prefixes = {.tile = tile};
   if (tile->layout->scans_ragged_rows) prefixes.scans = ragged_scans(tile->ir, column, roots);
   FOR_EACH (scan, prefixes.scans) PUSH(tile->ir->arena, prefixes.carries, start_carry(tile, scan));
+  if (!prefixes.scans.count || !tile->share) return prefixes;
+  Ir *ir = tile->ir;
+  Place rows = place_copy(tile);
+  const Expr *has_terms = below(ir, ir_integer(ir, 0), placed(&rows, index_extent(ir, column)));
+  prefixes.lanes = declare_constant(tile->e, "scanning_lanes",
+                                    call(ir, TYPE_U32, "tk::lanes_where", has_terms, NULL));
   return prefixes;
 }
 
@@ -97,8 +103,8 @@ static void call_helpers(const Prefixes *prefixes, int number, const Expr *terms
   const Expr *exclusive = ir_bool(ir, scan->exclusive);
   if (tile->share) {
     evaluate(tile->e,
-             call(ir, TYPE_BOOL, ".scan", tile->share, terms, prefixes->carries.items[number].state,
-                  identity, functor, exclusive, NULL));
+             call(ir, TYPE_BOOL, ".scan", tile->share, prefixes->lanes, terms,
+                  prefixes->carries.items[number].state, identity, functor, exclusive, NULL));
     return;
   }
   if (!tile->layout->tile_sums) {

@@ -10,6 +10,7 @@ typedef struct {
   Tile *tile;
   ScanList scans;
   LIST(Accumulator) carries; // what the earlier tiles of the row come to
+  const Expr *lanes;         // where lanes are dealt out: the mask of those whose rows have terms
 
   bool totals_only;
 } Prefixes;

@@ -28,13 +28,12 @@ template <int TEAM> struct Share {
     return from_lane(value, threadIdx.x - place * TEAM);
   }
 
-  // Replaces a step's terms with their running values, which go on from `carry`. Only the row's own
-  // lanes take part, since an empty row beside it takes no step.
+  // Replaces a step's terms with their running values, which go on from `carry`. The `lanes` are
+  // those whose rows have terms. Such rows take one step each, or one of them has the whole warp.
   template <class T, int SLOTS, int N, class Op>
-  __device__ void scan(T (&terms)[SLOTS][N], T &carry, typename Same<T>::Type identity, Op op,
-                       bool exclusive) const {
+  __device__ void scan(unsigned lanes, T (&terms)[SLOTS][N], T &carry,
+                       typename Same<T>::Type identity, Op op, bool exclusive) const {
     const int first = threadIdx.x % 32 - place * TEAM;
-    const unsigned lanes = ~0U >> (32 - teams * TEAM) << (first - first % TEAM);
     const auto of_team = [&](T value, int team) {
       return T(__shfl_sync(lanes, +value, first + max(team, 0) * TEAM));
     };
@@ -45,7 +44,7 @@ template <int TEAM> struct Share {
 #pragma unroll
       for (int i = 1; i < N; i++) before[s] = op(before[s], terms[s][i]);
     }
-    for (int step = 1; step < teams; step *= 2) {
+    for (int step = 1; __any_sync(lanes, step < teams); step *= 2) {
 #pragma unroll
       for (int s = 0; s < SLOTS; s++) {
         const T earlier = of_team(before[s], place - step);
@@ -62,6 +61,8 @@ template <int TEAM> struct Share {
     carry = op(carry, total);
   }
 };
+
+__device__ inline unsigned lanes_where(bool holds) { return __ballot_sync(~0U, holds); }
 
 // Combines the values of one team, whatever the warp's other lanes are doing.
 template <int TEAM, class T, class Op> __device__ T reduce_team(T value, Op op) {
