@@ -130,6 +130,7 @@ static double warps_for_rows(const Survey *survey, Axis features) {
 // they take the registers of other warps, which only a few long rows can spare.
 static double slots_for(const Survey *survey, Axis features) {
   if (survey->stage->live_rows) return merges_parts(survey) || features.threads == 1 ? 8 : 4;
+  if (has_ragged_scans(survey->c->ir, survey->stage)) return 4; // each takes shuffles of its own
   double terms_of_a_team = mean_length(survey) * features.threads / WARP;
   return terms_of_a_team >= (features.threads == 1 ? 1 : SHORTEST_PART) ? 8 : 4;
 }
