@@ -8,7 +8,7 @@
 #include <math.h>
 
 enum { MOST_ELEMENTS = 16, MOST_DIVIDED = 32, MOST_LANES = 64 };
-enum { BYTES_IN_FLIGHT = 32, WORD_BYTES = 4 };
+enum { BYTES_IN_FLIGHT = 32 };
 
 static bool outside_reads(const Expr *expr, const void *context) {
   (void)context;
@@ -66,21 +66,15 @@ static ExprList divided_elements(const Survey *survey, ExprList order) {
 
 // How many points make whole vectors of the widest heavy access, or 0 if one does not lie in order.
 static int points_for_whole_vectors(const Survey *survey, const Expr *point, int length) {
-  int widest = 0, whole = VECTOR_BYTES;
+  int widest = 0;
   FOR_EACH (access, survey->accesses) {
     double stride = stride_along(survey->c->ir, access, point);
     if (!access->heavy || !stride) continue;
-    // The elements of a point that is gathered share the work of finding it. Short vectors keep a
-    // warp's points close together.
-    if (access->read && !access->in_loop && is_irregular(survey->c->arena, access->offset)) {
-      whole = WORD_BYTES;
-      continue;
-    }
     if (access->in_loop || stride > fmax(MOST_ELEMENTS, length)) return 0;
     widest = (int)larger(widest, access->element_bytes);
   }
   int bytes = length * widest;
-  return widest ? (int)larger(whole / (bytes & -bytes), 1) : 0;
+  return widest ? (int)larger(VECTOR_BYTES / (bytes & -bytes), 1) : 0;
 }
 
 bool interleaved_layout(const Survey *survey, ExprList order, Layout *layout) {
