@@ -169,7 +169,7 @@ int held_number(const Team *team, const Expr *element, const Expr *dealt) {
 }
 
 // How many registers it takes; 0 if it cannot be held.
-static int describe_held(const Team *team, StepList loops, const Visit *visit, Held *held) {
+static int describe_held(const Team *team, StepList loops, const Visit *visit, HeldInput *held) {
   const Nest *nest = team->nest;
   const Expr *element = visit->node;
   if (element->op != OP_READ || element->nesting || element->needs & ~visit->unrolled ||
@@ -177,7 +177,7 @@ static int describe_held(const Team *team, StepList loops, const Visit *visit, H
     return 0;
   FOR_EACH (loop, loops)
     if (mentions(nest->c->arena, element, (*loop)->pass)) return 0;
-  *held = (Held){element, .dealt = NULL};
+  *held = (HeldInput){element, .dealt = NULL};
   const Expr *indices[MAX_LEVELS] = {0};
   ExprList nodes = walk(nest->c->arena, element);
   FOR_EACH (node, nodes)
@@ -202,7 +202,7 @@ void choose_held_inputs(Team *team) {
       Visits visits =
           step->pass ? (Visits){0} : visit_statement(team, step, members_in(team, *loop));
       FOR_EACH (visit, visits) {
-        Held held;
+        HeldInput held;
         int registers = describe_held(team, loops, visit, &held);
         if (!registers || team->registers + registers > most ||
             held_number(team, held.element, held.dealt) >= 0)

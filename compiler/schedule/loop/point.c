@@ -48,7 +48,7 @@ const Expr *waiting_element(const NestWriter *w, int stream, const Expr *side) {
                        w->chunk.feed->streams.items[stream].value->type, (ExprList){at, 2, 2});
 }
 
-const Expr *streamed_element(const Point *at, const ExprMap *uses, const Expr *node) {
+const Expr *streamed_element(const NestPoint *at, const ExprMap *uses, const Expr *node) {
   const NestWriter *w = at->w;
   const StreamUse *use = map_get(uses, node);
   if (!use) return NULL;
@@ -57,7 +57,7 @@ const Expr *streamed_element(const Point *at, const ExprMap *uses, const Expr *n
 }
 
 // In shared memory, neighbouring threads use neighbouring banks.
-const Expr *element_on_chip(const Point *at, const State *state, const Expr *element) {
+const Expr *element_on_chip(const NestPoint *at, const State *state, const Expr *element) {
   const NestWriter *w = at->w;
   Ir *ir = w->ir;
   const Local *local = w->states[state - w->nest->states.items];
@@ -81,9 +81,9 @@ const Expr *element_on_chip(const Point *at, const State *state, const Expr *ele
   return local_element(ir, local, element->type, (ExprList){&offset, 1, 1});
 }
 
-const Expr *held_element(const Point *at, int number) {
+const Expr *held_element(const NestPoint *at, int number) {
   Ir *ir = at->w->ir;
-  const Held *held = &at->w->team->held.items[number];
+  const HeldInput *held = &at->w->team->held.items[number];
   ExprList subscripts = {0};
   if (differs_by_side(at->w->team, held->element)) PUSH(ir->arena, subscripts, at->side);
   FOR_EACH (index, held->indices) PUSH(ir->arena, subscripts, at->steps[(*index)->as.number]);
@@ -91,7 +91,7 @@ const Expr *held_element(const Point *at, int number) {
 }
 
 static const Expr *lower_node(Rewrite *self, const Expr *expr) {
-  Point at = *(const Point *)self->context;
+  NestPoint at = *(const NestPoint *)self->context;
   const NestWriter *w = at.w;
   Ir *ir = w->ir;
   at.rewrite = self;
@@ -117,10 +117,10 @@ static const Expr *lower_node(Rewrite *self, const Expr *expr) {
                 element_on_chip(&at, state, expr), ir_constant(ir, expr->type, (Value){0}));
 }
 
-Point *first_point(NestWriter *w, const Expr *side) {
-  Point *at = NEW(w->ir->arena, Point);
-  *at = (Point){w, rewrite_create(w->ir), .members = members_in(w->team, w->loop),
-                .copies = w->team->is.parts, .side = side};
+NestPoint *first_point(NestWriter *w, const Expr *side) {
+  NestPoint *at = NEW(w->ir->arena, NestPoint);
+  *at = (NestPoint){w, rewrite_create(w->ir), .members = members_in(w->team, w->loop),
+                    .copies = w->team->is.parts, .side = side};
   at->rewrite->context = at;
   at->rewrite->before = lower_node;
   return at;
@@ -132,9 +132,10 @@ static const Expr *dealt_place(Ir *ir, int run, const Expr *slot, const Expr *me
   return plus(ir, scaled(ir, vector, run), modulo(ir, slot, run));
 }
 
-Point *inner_point(const Point *outer, const Expr *index, const Expr *step, const Expr *value) {
+NestPoint *inner_point(const NestPoint *outer, const Expr *index, const Expr *step,
+                       const Expr *value) {
   Arena *arena = outer->w->ir->arena;
-  Point *at = COPY_ARRAY(arena, outer, 1);
+  NestPoint *at = COPY_ARRAY(arena, outer, 1);
   at->rewrite = COPY_ARRAY(arena, outer->rewrite, 1);
   at->rewrite->context = at;
   at->rewrite->done = (ExprMap){.arena = arena};
@@ -155,8 +156,8 @@ void open_lane(NestWriter *w, const Expr *lane) {
   if (!is_constant(lane)) open_loop(w->e, lane, true);
 }
 
-Point *open_index(const Point *outer, const Expr *index, const Expr *member, const Expr *sharers,
-                  const Expr **step) {
+NestPoint *open_index(const NestPoint *outer, const Expr *index, const Expr *member,
+                      const Expr *sharers, const Expr **step) {
   NestWriter *w = outer->w;
   Ir *ir = w->ir;
   const Expr *low = rewrite(outer->rewrite, index_low(index));
@@ -180,7 +181,7 @@ Point *open_index(const Point *outer, const Expr *index, const Expr *member, con
   if (sharers || unrolls) open_if(w->e, is_inside);
   if (sharers) place = emit(w->e, position(ir, index->name, place, extent));
 
-  Point *at = inner_point(outer, index, *step, plus(ir, low, place));
+  NestPoint *at = inner_point(outer, index, *step, plus(ir, low, place));
   at->loop = loop;
   at->rolled = NULL;
   at->copies *= unrolls ? (int)steps : 1;

@@ -17,22 +17,23 @@ typedef struct {
   const Expr *rolled;     // the next index to open, if its loop is not to be written out; or null
   const Expr *side;       // which of the team's parts
   const State *in_memory; // which is being moved, so that its reads go there; or null
-} Point;
+} NestPoint;
 
 // point.c
-Point *first_point(NestWriter *w, const Expr *side);
-Point *inner_point(const Point *outer, const Expr *index, const Expr *step, const Expr *value);
+NestPoint *first_point(NestWriter *w, const Expr *side);
+NestPoint *inner_point(const NestPoint *outer, const Expr *index, const Expr *step,
+                       const Expr *value);
 
 // Opens a thread's loop over `index`, which `sharers` deal out if they are not null.
-Point *open_index(const Point *outer, const Expr *index, const Expr *member, const Expr *sharers,
-                  const Expr **step);
+NestPoint *open_index(const NestPoint *outer, const Expr *index, const Expr *member,
+                      const Expr *sharers, const Expr **step);
 
-const Expr *element_on_chip(const Point *at, const State *state, const Expr *element);
-const Expr *held_element(const Point *at, int number);
-const Expr *streamed_element(const Point *at, const ExprMap *uses, const Expr *node); // or null
+const Expr *element_on_chip(const NestPoint *at, const State *state, const Expr *element);
+const Expr *held_element(const NestPoint *at, int number);
+const Expr *streamed_element(const NestPoint *at, const ExprMap *uses, const Expr *node); // or null
 
 // reductions.c. Works out those that need only the indices at `bound`, however deep they stand.
-void write_ready_reductions(Point *at, ExprList roots, Levels bound);
+void write_ready_reductions(NestPoint *at, ExprList roots, Levels bound);
 
 static inline const Expr *is_zero(Ir *ir, const Expr *value) {
   return simple(ir, OP_EQUAL, value, ir_integer(ir, 0));

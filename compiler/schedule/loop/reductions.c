@@ -8,7 +8,7 @@
 enum { TERMS_FOR_AN_ACCUMULATOR = 8, MOST_ACCUMULATORS = 4, BRIEF_TERM = 24 };
 
 // A thread's terms go to several accumulators in turn, so that they need not wait for each other.
-static int count_accumulators(const Point *at, const Expr *reduction, bool is_dealt) {
+static int count_accumulators(const NestPoint *at, const Expr *reduction, bool is_dealt) {
   int64_t terms = fixed_steps(at->w->team, reduction_index(reduction), is_dealt ? at->members : 1);
   if (!merges_results(reduction->op) || !is_unrolled(terms, at->copies) || at->w->team->is.is_grid)
     return 1;
@@ -16,7 +16,7 @@ static int count_accumulators(const Point *at, const Expr *reduction, bool is_de
       smaller(terms / TERMS_FOR_AN_ACCUMULATOR, MOST_ACCUMULATORS / at->w->team->is.parts), 1);
 }
 
-static void merge_in_team(const Point *at, const Accumulator *accumulator) {
+static void merge_in_team(const NestPoint *at, const Accumulator *accumulator) {
   const Team *team = at->w->team;
   Arena *arena = at->w->ir->arena;
   accumulator_merge(
@@ -26,7 +26,7 @@ static void merge_in_team(const Point *at, const Accumulator *accumulator) {
           : arena_printf(arena, "tk::reduce_lanes<%d, %d>", at->members, member_stride(team)));
 }
 
-static const Expr *write_reduction(const Point *at, const Expr *reduction) {
+static const Expr *write_reduction(const NestPoint *at, const Expr *reduction) {
   NestWriter *w = at->w;
   Ir *ir = w->ir;
   const Expr *index = reduction_index(reduction), *body = reduction_body(reduction);
@@ -46,7 +46,7 @@ static const Expr *write_reduction(const Point *at, const Expr *reduction) {
 
   Scope *around = open_moment(w);
   const Expr *step;
-  Point *inner =
+  NestPoint *inner =
       open_index(at, index, w->member, is_dealt ? ir_integer(ir, at->members) : NULL, &step);
   if (inner->loop && !inner->loop->unrolled && !body->nesting &&
       walk(ir->arena, body).count <= BRIEF_TERM)
@@ -71,13 +71,13 @@ static const Expr *write_reduction(const Point *at, const Expr *reduction) {
   return accumulator_result(ir, &one);
 }
 
-static bool is_written(const Point *at, const Expr *reduction) {
+static bool is_written(const NestPoint *at, const Expr *reduction) {
   const Rewrite *scope = at->rewrite;
   while (scope->outer && !(reduction->needs & scope->bound)) scope = scope->outer;
   return map_get(&scope->done, reduction);
 }
 
-void write_ready_reductions(Point *at, ExprList roots, Levels bound) {
+void write_ready_reductions(NestPoint *at, ExprList roots, Levels bound) {
   ExprList nodes = walk_all(at->w->ir->arena, roots.items, roots.count, outside_reductions, NULL);
   FOR_EACH (node, nodes) {
     if (!is_reduction(*node)) continue;
@@ -91,7 +91,7 @@ void write_ready_reductions(Point *at, ExprList roots, Levels bound) {
 }
 
 void team_values(NestWriter *w, const Expr **exprs, int count) {
-  Point *at = first_point(w, ir_integer(w->ir, 0));
+  NestPoint *at = first_point(w, ir_integer(w->ir, 0));
   write_ready_reductions(at, (ExprList){exprs, count, count}, 0);
   for (int i = 0; i < count; i++) exprs[i] = rewrite(at->rewrite, exprs[i]);
 }

@@ -10,7 +10,7 @@
 enum { LONGEST_LANE = 32 };
 
 // Of the parts that a statement does not tell apart, the first stores for all.
-static const Expr *stores_to_memory(const Point *at, unsigned axes) {
+static const Expr *stores_to_memory(const NestPoint *at, unsigned axes) {
   const NestWriter *w = at->w;
   const Expr *stores = w->has_parts;
   for (int axis = 0; axis < w->nest->axes.count; axis++)
@@ -19,7 +19,7 @@ static const Expr *stores_to_memory(const Point *at, unsigned axes) {
   return stores;
 }
 
-static void write_to_memory(const Point *at, const Store *store, const Expr *value) {
+static void write_to_memory(const NestPoint *at, const Store *store, const Expr *value) {
   Ir *ir = at->w->ir;
   Emitter *e = at->w->e;
   if (store->mode == STORE_FAULT) {
@@ -38,7 +38,7 @@ static void write_to_memory(const Point *at, const Store *store, const Expr *val
 }
 
 // Loads at once the elements that a read takes as the lane goes along them.
-static void load_vectors(const Point *at, const Expr *lane, const Expr *value) {
+static void load_vectors(const NestPoint *at, const Expr *lane, const Expr *value) {
   Ir *ir = at->w->ir;
   ExprList nodes = walk_all(ir->arena, &value, 1, outside_reductions, NULL);
   FOR_EACH (node, nodes) {
@@ -58,8 +58,8 @@ static void load_vectors(const Point *at, const Expr *lane, const Expr *value) {
 }
 
 // False if the elements do not lie side by side.
-static bool store_vector(const Point *at, const Expr *lane, const Store *store, const Expr *value,
-                         const Expr *stores) {
+static bool store_vector(const NestPoint *at, const Expr *lane, const Store *store,
+                         const Expr *value, const Expr *stores) {
   NestWriter *w = at->w;
   Ir *ir = w->ir;
   Run run;
@@ -90,7 +90,8 @@ typedef struct {
   int held;               // the input that it puts in registers instead, or -1
 } Task;
 
-static void write_store(const Point *at, const Task *task, const Expr *lane, const Expr *member) {
+static void write_store(const NestPoint *at, const Task *task, const Expr *lane,
+                        const Expr *member) {
   NestWriter *w = at->w;
   Ir *ir = w->ir;
   const Store *store = task->dealing.store;
@@ -128,7 +129,8 @@ static void write_store(const Point *at, const Task *task, const Expr *lane, con
 }
 
 // Whether a statement's last index can be its lane.
-static bool can_be_a_lane(const Point *at, const Task *task, ExprList roots, const Expr *index) {
+static bool can_be_a_lane(const NestPoint *at, const Task *task, ExprList roots,
+                          const Expr *index) {
   int64_t steps = fixed_steps(at->w->team, index, 1);
   FOR_EACH (root, roots)
     if ((*root)->nesting) return false;
@@ -142,7 +144,7 @@ static void write_task(NestWriter *w, Task task) {
   Scope *around = open_moment(w);
   open_if(w->e, w->is_in_a_team);
   const Expr *lane = lane_of(ir, w->team->is.parts);
-  Point *at = first_point(w, lane);
+  NestPoint *at = first_point(w, lane);
   at->in_memory = task.in_memory;
   const Expr *member = w->member, *sharers = ir_integer(ir, at->members), *step;
   if (w->grid) {
@@ -173,7 +175,7 @@ void hold_inputs(NestWriter *w) {
   const Team *team = w->team;
   w->held = NEW_ARRAY(ir->arena, Local *, team->held.count);
   for (int i = 0; i < team->held.count; i++) {
-    const Held *held = &team->held.items[i];
+    const HeldInput *held = &team->held.items[i];
     const Expr *element = held->element;
     w->held[i] =
         local_of_type(ir, JOIN(ir->arena, element->as.tensor->name, "_held"), element->type);

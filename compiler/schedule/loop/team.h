@@ -53,7 +53,7 @@ typedef struct {
   const Expr *element;
   ExprList indices;  // that it uses, by level
   const Expr *dealt; // among those, or null
-} Held;
+} HeldInput;
 
 typedef struct {
   const State *owner; // of the array that it lies in, which may be itself
@@ -73,7 +73,7 @@ typedef struct {
   Home *homes;          // by state
   SharedPlace *places;  // likewise, for those in shared memory
   LoopPlan *loops;
-  LIST(Held) held;
+  LIST(HeldInput) held;
   Visits *visits;              // by statement
   int registers, shared_bytes; // for a thread, and for a block
   int relay_bytes;             // of the latter; see is_relayed
