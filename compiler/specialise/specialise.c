@@ -261,6 +261,7 @@ static tk_status specialise_statement(Specialiser *s, const Tensor *checked) {
   s->arithmetic = arithmetic_for(c->ir, usage->nodes, s->storing->precision, c->facts->fast_math);
   Rewrite *with = start_rewrite(s);
   Tensor *tensor = specialise_tensor(s, checked, with);
+  ExprList indices = tensor->indices; // of its bounds errors, even if it becomes a gather
   if (checked->kind == TENSOR_UPDATED) invert_update(s, tensor);
   bool stored = tensor->kind != TENSOR_LET || usage->updated;
   if (!stored && usage->reads.count) {
@@ -281,7 +282,6 @@ static tk_status specialise_statement(Specialiser *s, const Tensor *checked) {
   else if (stored)
     PUSH(c->arena, *s->stages, defining_stage(c, tensor));
 
-  ExprList indices = tensor->indices;
   const Expr *fault = rewrite(with, statement_fault(&s->faults, checked, &indices.count));
   if (is_integer(fault, 0)) return TK_OK;
   if (checked->kind != TENSOR_LET || usage->updated)
