@@ -11,13 +11,24 @@ static const Expr *distance_rolled(Ir *ir, const Expr *expr, const Expr *row) {
   return is_known_at_launch(ir->arena, distance) ? distance : NULL;
 }
 
-static bool is_not(const Expr *expr, const void *roll) { return expr != roll; }
+typedef struct {
+  const Expr *row, *roll;
+} Search;
+
+// A reduction that does not use the row may bind an index that is the same node.
+static bool leads_to_the_row(const Expr *expr, const void *context) {
+  const Search *search = context;
+  return expr != search->roll && (expr->uses & search->row->uses);
+}
 
 // The roll through which alone the reductions see `row`, or null.
-static const Expr *roll_of(Ir *ir, ExprList reductions, ExprList nodes, const Expr *row) {
+static const Expr *roll_of(Ir *ir, ExprList reductions, const Expr *row) {
+  ExprList nodes = walk_all(ir->arena, reductions.items, reductions.count, leads_to_the_row,
+                            &(Search){row, NULL});
   FOR_EACH (node, nodes) {
     if (!distance_rolled(ir, *node, row)) continue;
-    ExprList others = walk_all(ir->arena, reductions.items, reductions.count, is_not, *node);
+    ExprList others = walk_all(ir->arena, reductions.items, reductions.count, leads_to_the_row,
+                               &(Search){row, *node});
     return list_holds(&others, row) ? NULL : *node;
   }
   return NULL;
@@ -32,10 +43,10 @@ bool roll_the_store(Ir *ir, const Stage *statement, Stage *rolled) {
            reductions = {0};
   FOR_EACH (node, outer)
     if (is_reduction(*node)) PUSH(ir->arena, reductions, *node);
-  ExprList nodes = walk_all(ir->arena, reductions.items, reductions.count, NULL, NULL), rolls = {0};
+  ExprList rolls = {0};
   Rewrite *with = rewrite_create(ir);
   FOR_EACH (row, statement->rows) {
-    const Expr *roll = roll_of(ir, reductions, nodes, *row);
+    const Expr *roll = roll_of(ir, reductions, *row);
     if (!roll) continue;
     PUSH(ir->arena, rolls, roll);
     with->images[(*row)->as.number] =
