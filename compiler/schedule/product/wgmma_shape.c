@@ -28,6 +28,7 @@ static const double PROMOTION_WAIT = 130; // from the end of one part's products
 static const double TALL_PING_PONG =
     1.07; // one warpgroup issues so many narrow products less evenly
 static const double FETCHING_A_SCALE = 15, ZERO_FILLED_ROWS = 2.5;
+static const double BURST_RATE = 2400;       // of stores alone, which L2 partly takes up
 static const double UNSHARED_LOAD_RATE = 44; // of a block, while all load and none shares
 
 typedef struct {
@@ -226,6 +227,19 @@ static double wave_count(const WgmmaSurvey *s, const WgmmaShape *shape, const do
   return ceil(waves) - fmin(0.05 + 0.035 * waves, 0.7) * (ceil(waves) - fmax(waves, 1));
 }
 
+// Blocks that stop to store wide results all do so at once. Where L2 cannot keep those, they wait
+// for the memory, which then stands idle while they multiply.
+static double burst_cycles(const WgmmaSurvey *s, const WgmmaShape *shape) {
+  const Product *p = s->p;
+  const Target *target = &p->c->facts->target;
+  const Tensor *result = p->stage->stores.items[0].target;
+  if (!result || p->segment || shape->is_sparse) return 0;
+  int bytes = type_info[result->type].bytes;
+  if (bytes < 4 || bytes * typical_points(p->ir, p->stage->rows) <= target->l2_bytes) return 0;
+  return (double)bytes * shape->lengths[LEFT] * shape->lengths[RIGHT] / shape->split_k *
+         target->multiprocessors / BURST_RATE;
+}
+
 // The time for which the busiest multiprocessor works. `loop` is the time of one tile's steps.
 static double busy_cycles(const WgmmaSurvey *s, const WgmmaShape *shape, double waves,
                           double loop) {
@@ -244,6 +258,7 @@ static double busy_cycles(const WgmmaSurvey *s, const WgmmaShape *shape, double 
   }
   if (shape->teamwork == DEFERRING)
     return waves * (loop + computing + storing / 4) + 0.75 * storing;
+  storing = fmax(storing, burst_cycles(s, shape));
   return waves *
          (loop + computing + storing + (shape->split_k > 1 ? SPLIT_K_MEETING + 42 * points : 0));
 }
