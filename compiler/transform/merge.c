@@ -110,6 +110,27 @@ static bool forward(Compilation *c, const Stage *producer, const Stage *statemen
          !reads_results(c->arena, shaped, producer);
 }
 
+static bool reads_tensor(ExprList reads, const Tensor *tensor) {
+  FOR_EACH (read, reads)
+    if ((*read)->as.tensor == tensor) return true;
+  return false;
+}
+
+// A forwarded formula may name lets that its stage has since taken in, and that nothing stores.
+static bool reads_a_lost_let(Arena *arena, StageList stages, int at, const Stage *statement,
+                             const Stage *forwarded) {
+  ExprList reads = stage_reads(arena, forwarded), own = stage_reads(arena, statement),
+           producers = stage_reads(arena, &stages.items[at]);
+  FOR_EACH (read, reads) {
+    const Tensor *tensor = (*read)->as.tensor;
+    bool is_there =
+        tensor->kind != TENSOR_LET || reads_tensor(own, tensor) || reads_tensor(producers, tensor);
+    FOR_EACH (stage, stages) is_there = is_there || stage_writes(stage, tensor);
+    if (!is_there) return true;
+  }
+  return false;
+}
+
 // A map can join a stage with fewer rows, if the rest of its indices match a column there.
 static bool take_rows_of(Compilation *c, Stage *map, const Stage *other) {
   if (!is_map(c->arena, map)) return false;
@@ -133,7 +154,9 @@ bool merge_stages(Compilation *c, StageList stages, int at, const Stage *stateme
       share_a_target(&earlier, &later))
     return false;
   bool consumes = reads_results(c->arena, &later, &earlier);
-  if (consumes && !forward(c, &earlier, statement, &later)) return false;
+  if (consumes && (!forward(c, &earlier, statement, &later) ||
+                   reads_a_lost_let(c->arena, stages, at, statement, &later)))
+    return false;
   for (int i = at + 1; consumes && i < stages.count; i++)
     if (depends_on(c->arena, &later, &stages.items[i])) return false;
   if (!align_rows(c, &earlier, &later)) return false;
