@@ -30,8 +30,8 @@ def estimate(options: Namespace, work: Workload) -> Row:
 
 
 def estimate_all(works: list[Workload], options: Namespace) -> dict[str, Row]:
-    """What to add to the row of each workload whose time is the GPU's."""
-    works = [work for work in works if work.group != "latency"]
+    """What to add to the row of each workload whose time is that of one plan on the GPU."""
+    works = [work for work in works if work.group != "latency" and not work.gradients]
     with ThreadPoolExecutor(options.jobs) as threads:
         rows = threads.map(functools.partial(estimate, options), works)
         return {work.name: row for work, row in zip(works, rows, strict=True)}
