@@ -147,7 +147,10 @@ class Printer:
         if not self.random or (node.kind != "float" and node.terms == "0"):
             return text
         if node.rescaled and node.form == "f16({})" and self.random.random() < 0.5:
-            text = f"(abs({parts[0]}) < {SMALLEST_F16} ? f32({parts[0]}) : {text})"
+            # Against a maximum so far, a subnormal weight is larger, and rounds on another grid.
+            factor = self.random.choice([1.5, 3.0, 1024.0])
+            other = f"f32(f16(({parts[0]}) * {factor})) / {factor}"
+            text = f"(abs({parts[0]}) < {SMALLEST_F16} ? {other} : {text})"
         if node.terms != "0" and node.is_constant():
             # A constant would be jittered as an f64, whatever type its sum has.
             in_f32 = node.narrowed in FLOATS[:3]

@@ -116,6 +116,8 @@ def judge(library, case, arrays, expected, found):
 
 def judge_bad_gathers(library, case, arrays, found):
     """A float that a bad gather gives is NaN. All else is unspecified after a bounds error."""
+    if any(0 in array.shape for array in arrays):  # then no data is needed to lead a read outside
+        return Outcome("bounds error")
     padded = replace(case, pads_gathers=True)
     with Kernel(library, padded, arrays) as kernel:
         expected = outcome_of(kernel.evaluate)
