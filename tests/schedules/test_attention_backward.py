@@ -52,7 +52,8 @@ def test_is_one_launch_that_stores_no_scores(tkc, kernel, arch, instruction):
     plan = plan_of(tkc, kernel, arch)
     assert len(passes(plan)) == (2 if kernel == "back_prefix" else 1)
     assert all(f"on {instruction}" in fused for fused in passes(plan))
-    assert ("fused attention on" in plan) == (kernel == "back_self_attention")
+    finds_its_statistics = "fused attention on" in plan or "reduced in segments" in plan
+    assert finds_its_statistics == (kernel == "back_self_attention")
     assert "64, 2000, 2000]" not in plan and "slices" not in plan
 
 

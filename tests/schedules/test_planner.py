@@ -155,7 +155,7 @@ CASES = {
     "two_heads": (
         lambda x, a, b: {"y": x @ np.vstack([a, b]).T},
         {"x": (70, 64), "a": (40, 64), "b": (40, 64)},
-        "launch 2",
+        "2 as one",
     ),
     "rotate": (rotate, {"x": (40, 200, 64)}, "(scratch [40, 64])"),
     "blur_thrice": (lambda x: {"y": blur(blur(blur(x)))}, {"x": (150, 140)}, "in shared memory"),

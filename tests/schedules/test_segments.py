@@ -114,7 +114,7 @@ def run_on(request, where, source, **inputs):
 
 
 def rows_on(where):
-    return 20000 if where == "gpu" else 130
+    return 20000 if where == "gpu" else 126  # more would be a chain on the small shim
 
 
 @pytest.mark.parametrize("where", ["shim80", "shim90", "gpu"])

@@ -17,7 +17,7 @@
 
 enum { LANES = 4, WIDEST_COPY = 16, REGISTERS = 64 * 1024, MOST_REGISTERS = 255 };
 enum { LONGEST_LOOP = 4096, SPARE_REGISTERS = 16, MOST_BLOCKS = 4, MOST_LONE_WARPS = 16 };
-enum { COST_OF_A_READ = 4 }; // in instructions, with its address and its guard
+enum { COST_OF_A_READ = 4 };              // in instructions, with its address and its guard
 enum { LONE_TILE_INSTRUCTIONS = 200000 }; // that could have run in the time
 
 static const RegisterShape shapes[] = {
