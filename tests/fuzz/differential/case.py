@@ -28,6 +28,8 @@ fn jitter(v, place, common, scale, terms, flushes) =
     : v + unit * steps
 """
 LAST_PLACE = {"f16": 150, "bf16": 1200}  # as a jitter's scale
+COARSE_JITTERS = 32  # later ones move a value by about one last place, as `==` may need
+FINE_SCALE = 0.02
 SMALLEST_F16 = 2**-14  # with all its digits
 HAS_FAST_FORM = re.compile(r"/|\*\*|\b(r?sqrt|exp|log|sigmoid|erf|pow|sin|cos|tan|mean)")
 
@@ -133,6 +135,7 @@ class Printer:
     def __init__(self, case, jitter=None):
         self.case = case
         self.random = None if jitter is None else random.Random(jitter)
+        self.is_fine = self.random and jitter >= COARSE_JITTERS
         self.fast_forms = self.random and HAS_FAST_FORM.search(Printer(case).program())
 
     def text(self, node, is_exact=False):
@@ -175,7 +178,8 @@ class Printer:
         common = self.random.randint(-8, 8) * 2 * (terms // 128)
         place = f"{self.random.getrandbits(40)}{place}"
         flushes = "true" if terms or not is_exact else "false"
-        return f"jitter({text}, {place}, {common}, {scale or node.spread}, {terms or 1}, {flushes})"
+        scale = FINE_SCALE if self.is_fine else scale or node.spread
+        return f"jitter({text}, {place}, {common}, {scale}, {terms or 1}, {flushes})"
 
     def program(self):
         statements = zip(self.case.statements, exact_statements(self.case.statements), strict=True)

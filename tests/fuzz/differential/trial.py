@@ -11,10 +11,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from arrays import Array
+from case import COARSE_JITTERS
 from library import BOUNDS, CUDA, PLAN, Kernel, TkError
 from planning import slow_to_compile, slower_than_unfused, too_slow
 
-JITTERS = 32
+JITTERS = 2 * COARSE_JITTERS
 LAST_PLACE = {"f16": 2**-10, "bf16": 2**-7, "f32": 2**-23, "f64": 2**-52}
 TINY = {"f16": 2**-24, "bf16": 2**-126, "f32": 2**-126, "f64": 2**-1022}
 
