@@ -108,7 +108,8 @@ def test_seeded_cases_on_the_shim(tkc, form, arch, words):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_seeded_cases_on_a_gpu(gpu, form):
-    assert "product by" in check_cases(gpu.tkc, [form], 4_000_000, 4)
+    terms = 64_000_000 if form == "scaled experts" else 16_000_000  # fewer would go to a layout
+    assert "product by" in check_cases(gpu.tkc, [form], terms, 4)
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])

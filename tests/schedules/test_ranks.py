@@ -191,7 +191,8 @@ SMALL = {
 }
 KINDS = ["f32", "bf16", "f64", "u8", "i32", "i64"]
 LARGE = {
-    **{f"rows of {n}": (SORT, "f32", (1001, n), SORT_ALL) for n in [2, 7, 32, 100, 513]},
+    **{f"rows of {n}": (SORT, "f32", (1001, n), "map") for n in [2, 7]},
+    **{f"rows of {n}": (SORT, "f32", (1001, n), SORT_ALL) for n in [13, 32, 100, 513]},
     **{f"block of {kind}": (SORT, kind, (300, 2000), SORT_ALL) for kind in KINDS},
     **{f"radix of {kind}": (SORT, kind, (6, 70001), RADIX) for kind in [*KINDS, "bool"]},
     **{f"median of {kind}": (MEDIAN, kind, (150, 4096), SELECT) for kind in KINDS},
@@ -207,7 +208,7 @@ LARGE = {
     "values by radix": (VALUES, "f32", (6, 100000), RADIX),
     "top by a warp": (TOP, "f32", (3000, 300, 40), f"{SELECT}.*32 threads"),
     **{f"few of {kind}": (TOP, kind, (9000, 128, 4), KEEP) for kind in ["f16", "i32", "f64"]},
-    "short columns": (COLUMNS, "f32", (7, 50000), KEEP),
+    "short columns": (COLUMNS, "f32", (7, 50000), "map"),
     "many of the top": (TOP, "f32", (132, 20000, 2048), SELECT),
     "radix of wide keys in small tiles": (SORT, "f64", (1, 20001), RADIX),
     "top of many groups": (TOP_PAST_THE_END, "f32", (3, 500000, 300), "best"),
