@@ -331,7 +331,7 @@ static void stay_for_totals(const Survey *survey, RowVariant variant, Axis *rows
   int groups = survey->stage->groups;
   if (typical_extent(survey->c->ir, survey->column) < LONG_TOTALLED_ROW)
     rows->threads =
-        (int)smaller(larger(SMALLEST_BLOCK / layout->column.threads, 1), groups & -groups);
+        (int)larger(smaller(SMALLEST_BLOCK / layout->column.threads, groups & -groups), 1);
   layout->column.threads = (int)larger(layout->column.threads, WARP / rows->threads);
   layout->blocks = groups / rows->threads;
   if (variant.megabytes && layout->resident) layout->lookahead = layout->blocks;
