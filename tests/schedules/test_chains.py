@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import TKC, run, shim_environment
+from planned_cases import cases
 
 KERNELS = Path(__file__).with_name("chains.tk")
 H100 = shim_environment(arch=90, multiprocessors=132)
@@ -34,12 +35,6 @@ LARGE = [
     ("crout", "B=100001 N=5", "1 thread to a part, state in registers, slices on chip"),
     ("align", "B=20 M=700 N=300", "memory, by diagonals"),
 ]
-
-
-def cases(rows):
-    return pytest.mark.parametrize(
-        ("kernel", "sizes", "words"), rows, ids=[f"{k} {s}" for k, s, _ in rows]
-    )
 
 
 def options(kernel, sizes):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import SHIM, TKC, run, shim_environment
+from planned_cases import cases
 
 KERNELS = Path(__file__).with_name("loops.tk")
 H100 = shim_environment(arch=90, multiprocessors=132)
@@ -50,12 +51,6 @@ LARGE = [
     ("eliminate", "B=1 N=140", "scratch: 0 bytes"),
     ("diffuse", "M=500 N=601", "all blocks in step"),
 ]
-
-
-def cases(rows):
-    return pytest.mark.parametrize(
-        ("kernel", "sizes", "words"), rows, ids=[f"{k} {s}" for k, s, _ in rows]
-    )
 
 
 def options(kernel, sizes):

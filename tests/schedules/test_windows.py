@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import TKC, run, shim_environment
+from planned_cases import cases
 
 KERNELS = Path(__file__).with_name("windows.tk")
 # A GPU that a small case fills, so that its threads get patches as they do in a large one.
@@ -61,12 +62,6 @@ LARGE = [
     ("relax", "T=f32 H=1500 W=1001", "window"),
     ("disparity", "T=u8 H=200 W=512", "window"),
 ]
-
-
-def cases(rows):
-    return pytest.mark.parametrize(
-        ("kernel", "sizes", "words"), rows, ids=[f"{k} {s}" for k, s, _ in rows]
-    )
 
 
 def options(kernel, sizes):
